@@ -1,0 +1,40 @@
+//! The chores of the workspace. Tests use the toolkit and the corpus through this library.
+
+pub mod corpus;
+pub mod nvdisasm;
+pub mod toolkit;
+
+use std::fs::{self, File};
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+/// The folder that holds the workspace's `Cargo.toml`.
+pub fn workspace_root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is a folder of the workspace")
+}
+
+/// Runs `command` to its end and gives what it printed. If it fails, the error holds its messages.
+pub fn output(command: &mut Command) -> Result<String> {
+    let output = command.output().with_context(|| format!("cannot start {command:?}"))?;
+    let printed = String::from_utf8_lossy(&output.stdout).into_owned();
+    ensure!(
+        output.status.success(),
+        "{command:?} failed ({}):\n{printed}{}",
+        output.status,
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(printed)
+}
+
+/// Waits until no other thread or process holds `folder`, which is created if need be.
+/// Dropping the file lets the next one in.
+fn lock(folder: &Path) -> Result<File> {
+    let take = || {
+        fs::create_dir_all(folder)?;
+        let file = File::create(folder.join(".lock"))?;
+        file.lock().map(|()| file)
+    };
+    take().with_context(|| format!("cannot lock {}", folder.display()))
+}
