@@ -1,0 +1,51 @@
+"""What nvdisasm's life ranges leave out or get wrong. Each rule errs towards more reads."""
+
+import re
+
+from fields import Field
+
+# These belong to the graphics pipeline and never occur in a compute kernel.
+GRAPHICS = {"AL2P", "ALD", "AST", "CSMTEST", "IPA", "ISBERD", "ISBEWR", "LDTRAM", "OUT", "PIXLD"}
+
+# Life ranges cannot be had for these with arbitrary targets, and those of a call show its convention.
+# They read what they print, and write nothing.
+CONTROL_FLOW = re.compile(r"BPT|BRA|BREAK|BRX|BSSY|CALL|EXIT|JM[PX]|KILL|RET|RTT|WARPSYNC")
+# The register that these name is the low half of an address.
+INDIRECT = re.compile(r"BRX|CALL|JMX|RET")
+
+TEXTURE = re.compile(r"TEX|TLD|TMML|TXD|TXQ|FOOTPRINT")
+SURFACE = re.compile(r"SU[ALQRS]")
+
+
+def corrected(text: str, field: Field, printed: bool, read: int, written: int) -> tuple[int, int]:
+    """How many registers from `field` on the instruction `text` reads and writes, given the chart's counts."""
+    if printed and not read and not written:
+        if CONTROL_FLOW.match(text):
+            read = 2 if INDIRECT.match(text) and field.file in ("R", "UR") else 1
+        elif field.file == "UR" and (TEXTURE.match(text) or SURFACE.match(text)):
+            # The chart omits the handle. It may be a pair, of a texture and a sampler.
+            read = 2
+        else:
+            raise RuntimeError(f"the chart does not show how {text} uses {field}")
+    if text.startswith("LDGSTS"):
+        # Its predicate only says whether to fill with zeros.
+        written = 0
+    if re.match(r"MOV \w+, [^,]+, ", text):
+        # A third operand limits the move to some lanes of each quad.
+        read = max(read, written)
+    if TEXTURE.match(text) and field == Field("R", 64, inverted=False):
+        # The second destination is charted even where the first one holds all channels.
+        read = max(read, written)
+    return read, written
+
+
+def whole_file_operands(text: str) -> list[str]:
+    """The table's entries for `PR` and `UPR`, all predicates under a mask, which the chart omits."""
+    found = re.match(r"(U?)(P2U?R|R2U?P)\b.*, (\S+)$", text.replace("] [", "]["))
+    if not found:
+        return []
+    file = f"{found[1]}P"
+    reads = found[2].startswith("P")
+    if re.match(r"-?0x", found[3]):
+        return [f"{'r' if reads else 'w'}:{file}&32"]
+    return [f"{'r' if reads else 'rw'}:{file}&"]

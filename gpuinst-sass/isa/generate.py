@@ -1,0 +1,87 @@
+"""Regenerates the decoder's table: generate.py TOOLKIT, where TOOLKIT/bin holds nvdisasm and ptxas."""
+
+import argparse
+import re
+import sys
+import tempfile
+from pathlib import Path
+from random import Random
+
+from bits import BODY, FORM, GUARD, PLAIN, put
+from corrections import CONTROL_FLOW, GRAPHICS, whole_file_operands
+from fields import find_fields
+from forms import Encodings, name_of
+from names import spelling
+from oracle import Inquiry, Oracle, run_together
+from table import Form, render
+from widths import learn_widths
+
+TABLE = Path(__file__).resolve().parents[1] / "src/sm90/decode/table.txt"
+TRIES_PER_FORM = 32
+CONSTANT = re.compile(r"\bc\[(0x\w+)\]")
+BANK = 54
+
+
+def sweep(oracle: Oracle) -> dict[int, list[int]]:
+    """For each form that exists, some words that nvdisasm prints."""
+    random = Random(0)
+    words = [
+        opcode | variant << 91 | PLAIN | (random.getrandbits(128) & BODY if attempt else 0)
+        for opcode in range(4096)
+        for variant in range(2)
+        for attempt in range(TRIES_PER_FORM)
+    ]
+    oracle.ask_texts(words)
+    seeds: dict[int, list[int]] = {}
+    for word in words:
+        if (text := oracle.texts[word]) and name_of(text)[0] not in GRAPHICS:
+            seeds.setdefault(word & FORM, []).append(word)
+    return seeds
+
+
+def constant_bank(encodings: Encodings, oracle: Oracle) -> list[str]:
+    banks = {word: CONSTANT.search(oracle.texts[word] or "") for word in encodings.names}
+    if not any(banks.values()):
+        return []
+    for word, bank in banks.items():
+        if not bank or int(bank[1], 16) != word >> BANK & 31:
+            raise RuntimeError(f"{oracle.texts[word]} does not have its bank at bit {BANK}")
+    return [f"c{BANK}"]
+
+
+def describe(encodings: Encodings, oracle: Oracle) -> Inquiry[Form]:
+    fields = yield from find_fields(encodings, oracle)
+    operands = yield from learn_widths(encodings, fields, oracle)
+    guarded = put(encodings.base, GUARD, 0)
+    yield [guarded]
+    guard = re.match(r"@(U?P)0 ", oracle.texts[guarded] or "")
+    if not guard:
+        raise RuntimeError(f"{oracle.texts[guarded]} has no guard")
+    extras = whole_file_operands(oracle.texts[encodings.base] or "") + constant_bank(encodings, oracle)
+    return Form(encodings.form, guard[1], spelling(encodings), operands, extras)
+
+
+def learn(oracle: Oracle) -> list[Form]:
+    seeds = sweep(oracle)
+    print(f"{len(seeds)} forms: learning their names", file=sys.stderr)
+    forms = {form: Encodings(form, oracle) for form in seeds}
+    found = run_together({form: forms[form].learn(seeds[form]) for form in forms}, oracle.ask_texts)
+    for form in [form for form in forms if not found[form]]:
+        print(f"left out, as it has no valid encoding: {oracle.texts[forms.pop(form).base]}", file=sys.stderr)
+
+    print("learning their operands", file=sys.stderr)
+    flow = {form for form, known in forms.items() if CONTROL_FLOW.match(known.names[known.base][0])}
+    described = run_together({form: describe(forms[form], oracle) for form in sorted(flow)}, oracle.ask_texts)
+    others = {form: describe(forms[form], oracle) for form in forms if form not in flow}
+    return [*described.values(), *run_together(others, oracle.ask_accesses).values()]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("toolkit", type=Path)
+    with tempfile.TemporaryDirectory() as scratch:
+        TABLE.write_text(render(learn(Oracle(parser.parse_args().toolkit, Path(scratch)))))
+
+
+if __name__ == "__main__":
+    main()

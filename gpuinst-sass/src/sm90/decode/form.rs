@@ -1,0 +1,136 @@
+//! One row of the table, and how it is applied to a word.
+
+use super::alias::imad_alias;
+use super::{Decoded, bits};
+use crate::{Guard, Opcode, Register, RegisterSet};
+
+/// An opcode with one arrangement of operands.
+pub(super) struct Form {
+    pub guard: File,
+    /// The parts of the name in order. An empty one adds nothing.
+    pub name: Vec<Lookup<&'static str>>,
+    pub operands: Vec<Operand>,
+    /// Where the number of the constant bank lies.
+    pub bank: Option<u32>,
+}
+
+/// A value that some bits of the word choose.
+pub(super) struct Lookup<T> {
+    /// The position and length of each run of bits. The first run is the lowest part of the index.
+    pub runs: Vec<(u32, u32)>,
+    /// `None` where the encoding is not valid.
+    pub entries: Vec<Option<T>>,
+}
+
+pub(super) struct Operand {
+    pub read: bool,
+    pub written: bool,
+    pub file: File,
+    pub members: Members,
+}
+
+/// Which registers of its file an operand stands for.
+pub(super) enum Members {
+    /// `count` in a row, from the one whose number, or its complement, lies at `position`.
+    Run { position: u32, inverted: bool, count: Lookup<u8> },
+    /// The predicates whose bits are set in the mask at this position.
+    Masked(u32),
+    /// Every predicate.
+    All,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum File {
+    General,
+    Uniform,
+    Predicate,
+    UniformPredicate,
+}
+
+impl Form {
+    pub fn decode(&self, word: u128) -> Option<Decoded> {
+        let (mut reads, mut writes) = (RegisterSet::EMPTY, RegisterSet::EMPTY);
+        for operand in &self.operands {
+            operand.for_each(word, |register| {
+                if operand.read {
+                    reads.insert(register);
+                }
+                if operand.written {
+                    writes.insert(register);
+                }
+            })?;
+        }
+        let predicate = self.guard.register(bits(word, 12, 3));
+        reads.insert(predicate);
+        Some(Decoded {
+            opcode: self.opcode(word)?,
+            guard: (bits(word, 12, 4) != 7).then_some(Guard { predicate, negated: bits(word, 15, 1) == 1 }),
+            reads,
+            writes,
+            constant_bank: self.bank.map(|position| bits(word, position, 5) as u8),
+        })
+    }
+
+    fn opcode(&self, word: u128) -> Option<Opcode> {
+        let (family, modifiers) = self.name.split_first()?;
+        let mut name = String::with_capacity(64);
+        name.push_str(family.get(word)?);
+        for modifier in imad_alias(word).map(Some).into_iter().chain(modifiers.iter().map(|m| m.get(word))) {
+            let modifier = modifier?;
+            if !modifier.is_empty() {
+                name.push('.');
+                name.push_str(modifier);
+            }
+        }
+        Some(Opcode::new(&name))
+    }
+}
+
+impl<T: Copy> Lookup<T> {
+    fn get(&self, word: u128) -> Option<T> {
+        let runs = self.runs.iter().rev();
+        let index = runs.fold(0, |index, &(position, count)| index << count | bits(word, position, count));
+        *self.entries.get(index as usize)?
+    }
+}
+
+impl Operand {
+    /// Visits its registers, or gives `None` if the encoding is not valid.
+    fn for_each(&self, word: u128, visit: impl FnMut(Register)) -> Option<()> {
+        let constant = self.file.constant();
+        let (numbers, mask) = match &self.members {
+            Members::Run { position, inverted, count } => {
+                let first = bits(if *inverted { !word } else { word }, *position, 8) & constant;
+                (first..constant.min(first + u32::from(count.get(word)?)), None)
+            }
+            Members::Masked(position) => (0..constant, Some(bits(word, *position, 8))),
+            Members::All => (0..constant, None),
+        };
+        numbers
+            .filter(|number| mask.is_none_or(|mask| mask >> number & 1 == 1))
+            .map(|number| self.file.register(number))
+            .for_each(visit);
+        Some(())
+    }
+}
+
+impl File {
+    /// The number of `RZ` or `PT`, which is also the mask of a field.
+    fn constant(self) -> u32 {
+        match self {
+            Self::General => 255,
+            Self::Uniform => 63,
+            Self::Predicate | Self::UniformPredicate => 7,
+        }
+    }
+
+    fn register(self, number: u32) -> Register {
+        let number = number as u8;
+        match self {
+            Self::General => Register::General(number),
+            Self::Uniform => Register::Uniform(number),
+            Self::Predicate => Register::Predicate(number),
+            Self::UniformPredicate => Register::UniformPredicate(number),
+        }
+    }
+}
