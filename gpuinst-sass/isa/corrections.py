@@ -2,6 +2,7 @@
 
 import re
 
+from bits import Lookup, subsets
 from fields import Field
 
 # These belong to the graphics pipeline and never occur in a compute kernel.
@@ -13,12 +14,15 @@ CONTROL_FLOW = re.compile(r"BPT|BRA|BREAK|BRX|BSSY|CALL|EXIT|JM[PX]|KILL|RET|RTT
 # The register that these name is the low half of an address.
 INDIRECT = re.compile(r"BRX|CALL|JMX|RET")
 
+# Where the last predicate of these lies, with its negation. All four bits are clear if it is left out.
+CONDITIONS = {"LD": 64, "LDG": 64, "BMMA": 87, "DMMA": 87, "HMMA": 87, "IMMA": 87}
+
 TEXTURE = re.compile(r"TEX|TLD|TMML|TXD|TXQ|FOOTPRINT")
 SURFACE = re.compile(r"SU[ALQRS]")
 
 
 def corrected(text: str, field: Field, printed: bool, read: int, written: int) -> tuple[int, int]:
-    """How many registers from `field` on the instruction `text` reads and writes, given the chart's counts."""
+    """How many registers from `field` on the instruction `text` reads and writes, given the chart's."""
     if printed and not read and not written:
         if CONTROL_FLOW.match(text):
             read = 2 if INDIRECT.match(text) and field.file in ("R", "UR") else 1
@@ -33,10 +37,27 @@ def corrected(text: str, field: Field, printed: bool, read: int, written: int) -
     if re.match(r"MOV \w+, [^,]+, ", text):
         # A third operand limits the move to some lanes of each quad.
         read = max(read, written)
+    if re.match(r"ULDC.* \[", text):
+        # This form has a predicate of its own, which may leave the destination as it was.
+        read = max(read, written)
     if TEXTURE.match(text) and field == Field("R", 64, inverted=False):
         # The second destination is charted even where the first one holds all channels.
         read = max(read, written)
     return read, written
+
+
+def with_conditional_write(family: str, field: Field, read: Lookup, written: Lookup) -> Lookup:
+    """`read`, or `written` wherever a predicate among the operands may keep the destination as it was."""
+    position = CONDITIONS.get(family)
+    if position is None or field != Field("R", 16, inverted=False):
+        return read
+    condition = 0xF << position
+    entries = {
+        value | predicate: count if predicate else "0"
+        for value, count in written.entries.items()
+        for predicate in subsets(condition)
+    }
+    return Lookup(written.mask | condition, entries)
 
 
 def whole_file_operands(text: str) -> list[str]:

@@ -1,6 +1,5 @@
 """Finds the register fields of a form by flipping bits and watching which number changes."""
 
-import itertools
 import re
 from typing import NamedTuple
 
@@ -65,10 +64,11 @@ def find_fields(encodings: Encodings, oracle: Oracle) -> Inquiry[list[Field]]:
                         field = Field(old[0], bit + 1 - (old[1] ^ new[1]).bit_length(), inverted)
                         if field.register(word) == old:
                             found[index] = field
-        ordered = [found[index] for index in sorted(found)]
-        for last, field in itertools.pairwise([None, *ordered]):
-            if field is not None and field not in fields:
-                fields.insert(fields.index(last) + 1 if last else 0, field)
+        place = 0
+        for _, field in sorted(found.items()):
+            if field not in fields:
+                fields.insert(place, field)
+            place = max(place, fields.index(field) + 1)
     return fields
 
 

@@ -97,8 +97,11 @@ class Encodings:
 
     def _noise(self) -> int:
         """Any word of the form. Some encodings are valid only with RZ, or only without it."""
+        # Mostly clear and mostly set bits bring up the cases that need a whole field to be so.
+        a, b, c = (self.random.getrandbits(128) for _ in range(3))
+        noise = self.random.choice([a, a, a & b & c, a | b | c])
         zeros = sum(0xFF << field for field in (16, 24, 32, 64) if self.random.random() < 0.1)
-        return self.form | PLAIN | (self.random.getrandbits(128) | zeros) & BODY
+        return self.form | PLAIN | (noise | zeros) & BODY
 
     def _enumerate(self) -> Inquiry[None]:
         new = [group for group in self.groups if group not in self.values]

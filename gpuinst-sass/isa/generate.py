@@ -8,13 +8,13 @@ from pathlib import Path
 from random import Random
 
 from bits import BODY, FORM, GUARD, PLAIN, put
-from corrections import CONTROL_FLOW, GRAPHICS, whole_file_operands
+from corrections import CONTROL_FLOW, GRAPHICS, whole_file_operands, with_conditional_write
 from fields import find_fields
 from forms import Encodings, name_of
 from names import spelling
 from oracle import Inquiry, Oracle, run_together
 from table import Form, render
-from widths import learn_widths
+from widths import Operand, learn_widths
 
 TABLE = Path(__file__).resolve().parents[1] / "src/sm90/decode/table.txt"
 TRIES_PER_FORM = 32
@@ -51,7 +51,11 @@ def constant_bank(encodings: Encodings, oracle: Oracle) -> list[str]:
 
 def describe(encodings: Encodings, oracle: Oracle) -> Inquiry[Form]:
     fields = yield from find_fields(encodings, oracle)
-    operands = yield from learn_widths(encodings, fields, oracle)
+    family = encodings.names[encodings.base][0]
+    operands = [
+        Operand(field, with_conditional_write(family, field, read, written), written)
+        for field, read, written in (yield from learn_widths(encodings, fields, oracle))
+    ]
     guarded = put(encodings.base, GUARD, 0)
     yield [guarded]
     guard = re.match(r"@(U?P)0 ", oracle.texts[guarded] or "")

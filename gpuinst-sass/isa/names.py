@@ -12,9 +12,14 @@ def spelling(encodings: Encodings) -> list[Lookup]:
     pieces: list[tuple[int, set[str]]] = []
     for group, parts in _in_order(encodings):
         # A piece that needs no bits beyond those of the last one shares its lookup.
-        if pieces and pieces[-1][0] == group and _mask(encodings, group, parts | pieces[-1][1]) in (
-            _mask(encodings, group, parts),
-            _mask(encodings, group, pieces[-1][1]),
+        if (
+            pieces
+            and pieces[-1][0] == group
+            and _mask(encodings, group, parts | pieces[-1][1])
+            in (
+                _mask(encodings, group, parts),
+                _mask(encodings, group, pieces[-1][1]),
+            )
         ):
             pieces[-1][1].update(parts)
         else:

@@ -11,7 +11,7 @@ from oracle import Accesses, Inquiry, Oracle, Register
 
 # Numbers for the general register fields, so far apart that the widest operands do not touch.
 GENERAL = {24: 8, 32: 28, 16: 48, 64: 72}
-SAMPLES = 50
+SAMPLES = 120
 
 
 class Operand(NamedTuple):
@@ -61,7 +61,8 @@ def learn_widths(encodings: Encodings, fields: list[Field], oracle: Oracle) -> I
         wrong = [
             word
             for word in samples
-            if (counts := probes.counts(word)) and [lookup.get(word) for lookup in lookups] != [*map(str, counts)]
+            if (counts := probes.counts(word))
+            and [lookup.get(word) for lookup in lookups] != [*map(str, counts)]
         ]
         if not wrong:
             return [Operand(field, *lookups[2 * i : 2 * i + 2]) for i, field in enumerate(fields)]
@@ -109,7 +110,9 @@ class Probes:
         return put(word, self.mask, self._value)
 
     def _measure(self, probe: int, text: str) -> list[int]:
-        chart = Accesses(frozenset(), frozenset()) if CONTROL_FLOW.match(text) else self._oracle.accesses[probe]
+        chart = (
+            Accesses(frozenset(), frozenset()) if CONTROL_FLOW.match(text) else self._oracle.accesses[probe]
+        )
         reads, writes = set(chart.reads), set(chart.writes)
         firsts = [field.register(probe) for field in self._fields]
         counts = {first: (_take(reads, first), _take(writes, first)) for first in sorted(firsts)}
