@@ -34,11 +34,17 @@ def corrected(text: str, field: Field, printed: bool, read: int, written: int) -
     if text.startswith("LDGSTS"):
         # Its predicate only says whether to fill with zeros.
         written = 0
+        if field.file == "UR" and re.search(r"UR\d+.*desc", text):
+            # The descriptor follows the offset's register. The chart shows only its first half.
+            read = 3
     if re.match(r"MOV \w+, [^,]+, ", text):
         # A third operand limits the move to some lanes of each quad.
         read = max(read, written)
     if re.match(r"ULDC.* \[", text):
         # This form has a predicate of its own, which may leave the destination as it was.
+        read = max(read, written)
+    if text.startswith("VIMNMX") and field == Field("P", 84, inverted=False):
+        # The second predicate is not printed or charted where the first is PT.
         read = max(read, written)
     if TEXTURE.match(text) and field == Field("R", 64, inverted=False):
         # The second destination is charted even where the first one holds all channels.

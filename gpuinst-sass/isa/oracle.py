@@ -77,7 +77,8 @@ class Oracle:
 
     def _run(self, content: bytes, *options: str) -> subprocess.CompletedProcess[str]:
         self._file.write_bytes(content)
-        return subprocess.run([self._nvdisasm, *options, self._file], capture_output=True, text=True)
+        command: list[str | Path] = [self._nvdisasm, *options, self._file]
+        return subprocess.run(command, capture_output=True, text=True, check=False)
 
     def _list(self, words: Sequence[int]) -> None:
         # nvdisasm prints nothing but the addresses of the words that it refuses, until there are none.
