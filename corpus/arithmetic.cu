@@ -48,8 +48,10 @@ extern "C" __global__ void bit_tricks(const unsigned* in, unsigned* out) {
     keep(__byte_perm(a, b, c), __funnelshift_l(a, b, c), __funnelshift_rc(a, b, c), __mul24(a, b));
     keep(__umulhi(a, b), __mulhi(a, b), __umul64hi(uint64_t(a) << 32 | b, ~uint64_t(c)), __sad(a, b, c));
     keep(__dp4a(a, b, c), __dp2a_lo(int(a), int(b), int(c)), __dp2a_hi(a, b, c));
-    keep(__vabsdiffu4(a, b), __vsadu4(a, b), __vadd2(a, b), __vmaxs2(a, c), __vcmpltu4(a, b), __vaddss4(a, b));
-    keep(__vimax3_s32(a, b, c), __viaddmin_u32(a, b, c), __viaddmax_s16x2_relu(a, b, c), __vimin3_u16x2(a, b, c));
+    keep(__vabsdiffu4(a, b), __vsadu4(a, b), __vadd2(a, b), __vmaxs2(a, c), __vcmpltu4(a, b),
+         __vaddss4(a, b));
+    keep(__vimax3_s32(a, b, c), __viaddmin_u32(a, b, c), __viaddmax_s16x2_relu(a, b, c),
+         __vimin3_u16x2(a, b, c));
     bool greater;
     keep(__vibmax_s32(a, b, &greater));
     keep(greater);
@@ -84,7 +86,8 @@ template <typename T>
 __global__ void reals(const T* in, T* out, T uniform) {
     T a = in[threadIdx.x], b = in[threadIdx.x + 32], c = in[threadIdx.x + 64];
     Sink<T> keep(out);
-    keep(a + b, a * uniform, fma(a, b, -c), a / b, T(1) / c, fmin(a, b), fmax(fabs(a), uniform), a * T(0.3) + 2);
+    keep(a + b, a * uniform, fma(a, b, -c), a / b, T(1) / c, fmin(a, b), fmax(fabs(a), uniform),
+         a * T(0.3) + 2);
     keep(a < b ? a : c, !(a >= b), isnan(a), isinf(b), copysign(a, b), floor(a), ceil(b), trunc(c), rint(a));
     keep(sqrt(a), rsqrt(b), cbrt(c), exp(a), exp2(b), log(c), log1p(a), pow(a, b), sin(a), cos(b), tan(c));
     keep(atan2(a, b), asin(c), tanh(a), erf(b), lgamma(c), fmod(a, b), hypot(a, c), ldexp(a, int(b)));
@@ -112,8 +115,8 @@ __device__ void convert(const void* in, void* out) {
 
 template <typename From>
 __global__ void conversions(const void* in, void* out) {
-    convert<From, int8_t, uint8_t, short, unsigned short, int, unsigned, long long, unsigned long long, __half,
-            __nv_bfloat16, float, double>(in, out);
+    convert<From, int8_t, uint8_t, short, unsigned short, int, unsigned, long long, unsigned long long,
+            __half, __nv_bfloat16, float, double>(in, out);
 }
 template __global__ void conversions<short>(const void*, void*);
 template __global__ void conversions<unsigned>(const void*, void*);
@@ -130,7 +133,8 @@ extern "C" __global__ void narrow_conversions(const float2* in, unsigned* out) {
     __half2_raw halves = __nv_cvt_fp8x2_to_halfraw2(out[threadIdx.x], __NV_E5M2);
     Sink<unsigned> keep(out);
     keep(tf32, e4m3, halves.x, __nv_cvt_halfraw2_to_fp8x2(halves, __NV_SATFINITE, __NV_E4M3));
-    keep(__nv_cvt_float_to_fp8(pair.y, __NV_SATFINITE, __NV_E5M2), __bfloat162int_rz(__float2bfloat16_rz(pair.x)));
+    keep(__nv_cvt_float_to_fp8(pair.y, __NV_SATFINITE, __NV_E5M2),
+         __bfloat162int_rz(__float2bfloat16_rz(pair.x)));
 }
 
 template <typename Pair>
@@ -139,7 +143,8 @@ __global__ void packed(const Pair* in, Pair* out) {
     Sink<Pair> keep(out);
     keep(a + b, a * b, __hfma2(a, b, c), __hfma2_relu(a, b, c), __hadd2_sat(a, c), a / b, __habs2(a), -b);
     keep(__hmin2(a, b), __hmax2_nan(a, c), __hmax2(__hmax2(a, b), c), __hlt2(a, b), __hbgeu2(a, b) ? a : c);
-    keep(h2exp(a), h2log2(b), h2rsqrt(c), h2floor(a), h2sin(b), __lowhigh2highlow(a), Pair(a.x * b.y, c.x + a.y));
+    keep(h2exp(a), h2log2(b), h2rsqrt(c), h2floor(a), h2sin(b), __lowhigh2highlow(a),
+         Pair(a.x * b.y, c.x + a.y));
 }
 template __global__ void packed(const __half2*, __half2*);
 template __global__ void packed(const __nv_bfloat162*, __nv_bfloat162*);

@@ -11,8 +11,8 @@ __device__ unsigned shared_address(const void* pointer) { return __cvta_generic_
 
 __device__ void wait(unsigned barrier, unsigned phase) {
     asm volatile(
-        "{ .reg .pred done; again: mbarrier.try_wait.parity.shared.b64 done, [%0], %1; @!done bra again; }" ::"r"(
-            barrier),
+        "{ .reg .pred done; again: mbarrier.try_wait.parity.shared.b64 done, [%0], %1; @!done bra again; }" ::
+            "r"(barrier),
         "r"(phase)
         : "memory");
 }
@@ -32,7 +32,9 @@ extern "C" __global__ void async_copies(uint4* data, int size) {
     asm volatile("cp.async.wait_group 1;" ::: "memory");
     asm volatile("mbarrier.arrive.shared.b64 %0, [%1];" : "=l"(state) : "r"(at));
     asm volatile("{ .reg .pred done; mbarrier.test_wait.shared.b64 done, [%1], %2; selp.u32 %0, 1, 0, done; }"
-                 : "=r"(ready) : "r"(at), "l"(state) : "memory");
+                 : "=r"(ready)
+                 : "r"(at), "l"(state)
+                 : "memory");
     asm volatile("mbarrier.arrive_drop.shared.b64 _, [%0];" ::"r"(at));
     asm volatile("mbarrier.inval.shared.b64 [%0];" ::"r"(at));
     data[threadIdx.x] = tile[threadIdx.x + ready];
@@ -51,14 +53,19 @@ extern "C" __global__ void __cluster_dims__(2, 1, 1)
         asm volatile("mbarrier.init.shared.b64 [%0], 1; fence.mbarrier_init.release.cluster;" ::"r"(at));
         asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], 4096;" ::"r"(at));
         asm volatile("cp.async.bulk." LOAD " [%0], [%1], 512, [%2];" ::"r"(to), "l"(data), "r"(at));
-        asm volatile("cp.async.bulk.tensor.1d." LOAD " [%0], [%1, {%3}], [%2];" ::"r"(to), "l"(&map), "r"(at), "r"(x));
-        asm volatile("cp.async.bulk.tensor.2d." LOAD ".multicast::cluster [%0], [%1, {%3,%4}], [%2], %5;" ::"r"(to),
+        asm volatile("cp.async.bulk.tensor.1d." LOAD " [%0], [%1, {%3}], [%2];" ::"r"(to), "l"(&map), "r"(at),
+                     "r"(x));
+        asm volatile("cp.async.bulk.tensor.2d." LOAD
+                     ".multicast::cluster [%0], [%1, {%3,%4}], [%2], %5;" ::"r"(to),
                      "l"(&map), "r"(at), "r"(x), "r"(y), "h"(uint16_t(3)));
-        asm volatile("cp.async.bulk.tensor.5d." LOAD ".L2::cache_hint [%0], [%1, {%3,%4,%3,%4,%3}], [%2], %5;" ::"r"(to),
+        asm volatile("cp.async.bulk.tensor.5d." LOAD
+                     ".L2::cache_hint [%0], [%1, {%3,%4,%3,%4,%3}], [%2], %5;" ::"r"(to),
                      "l"(&map), "r"(at), "r"(x), "r"(y), "l"(policy));
-        asm volatile("cp.async.bulk.tensor.4d.im2col." LOAD " [%0], [%1, {%3,%4,%3,%4}], [%2], {%5,%5};" ::"r"(to),
+        asm volatile("cp.async.bulk.tensor.4d.im2col." LOAD
+                     " [%0], [%1, {%3,%4,%3,%4}], [%2], {%5,%5};" ::"r"(to),
                      "l"(&map), "r"(at), "r"(x), "r"(y), "h"(uint16_t(y)));
-        asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1,%2,%1}];" ::"l"(&map), "r"(x), "r"(y));
+        asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1,%2,%1}];" ::"l"(&map), "r"(x),
+                     "r"(y));
         asm volatile("cp.async.bulk.prefetch.L2.global [%0], 256;" ::"l"(data));
     }
     wait(at, 0);
@@ -68,11 +75,15 @@ extern "C" __global__ void __cluster_dims__(2, 1, 1)
     if (leader) {
         asm volatile("fence.proxy.tensormap::generic.acquire.gpu [%0], 128;" ::"l"(data));
         asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], 512;" ::"l"(data), "r"(to));
-        asm volatile("cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32 [%0], [%1], 512;" ::"l"(data), "r"(to));
-        asm volatile("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%2,%3}], [%1];" ::"l"(&map), "r"(to),
-                     "r"(x), "r"(y));
-        asm volatile("cp.reduce.async.bulk.tensor.3d.global.shared::cta.max.bulk_group [%0, {%2,%3,%2}], [%1];" ::"l"(
-                         &map), "r"(to), "r"(x), "r"(y));
+        asm volatile(
+            "cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32 [%0], [%1], 512;" ::"l"(data),
+            "r"(to));
+        asm volatile("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%2,%3}], [%1];" ::"l"(&map),
+                     "r"(to), "r"(x), "r"(y));
+        asm volatile(
+            "cp.reduce.async.bulk.tensor.3d.global.shared::cta.max.bulk_group [%0, {%2,%3,%2}], [%1];" ::"l"(
+                &map),
+            "r"(to), "r"(x), "r"(y));
         asm volatile("cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 0;");
     }
 }
@@ -87,12 +98,18 @@ extern "C" __global__ void __cluster_dims__(4, 1, 1) clusters(int* data) {
     cluster.sync();
     int* remote = cluster.map_shared_rank(tile, peer);
     x += remote[threadIdx.x] + atomicAdd(remote, x);
-    asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(to) : "r"(shared_address(tile + 4 * threadIdx.x)), "r"(peer));
+    asm("mapa.shared::cluster.u32 %0, %1, %2;"
+        : "=r"(to)
+        : "r"(shared_address(tile + 4 * threadIdx.x)), "r"(peer));
     asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(at) : "r"(shared_address(&barrier)), "r"(peer));
-    asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%2,%2,%2,%2}, [%1];" ::"r"(to),
-                 "r"(at), "r"(x));
-    asm volatile("red.async.relaxed.cluster.shared::cluster.mbarrier::complete_tx::bytes.add.u32 [%0], %2, [%1];" ::"r"(to),
-                 "r"(at), "r"(x));
+    asm volatile(
+        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%2,%2,%2,%2}, [%1];" ::"r"(
+            to),
+        "r"(at), "r"(x));
+    asm volatile(
+        "red.async.relaxed.cluster.shared::cluster.mbarrier::complete_tx::bytes.add.u32 [%0], %2, [%1];" ::
+            "r"(to),
+        "r"(at), "r"(x));
     asm volatile("mbarrier.arrive.release.cluster.shared::cluster.b64 _, [%0];" ::"r"(at));
     wait(shared_address(&barrier), 0);
     asm volatile("griddepcontrol.launch_dependents;");

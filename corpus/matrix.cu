@@ -20,14 +20,18 @@ struct Fragment {
 };
 
 // The shapes with four accumulator registers, by their registers for A and B.
-#define MMA_2_1(op, kind, d) \
-    asm volatile(op " {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};" : OUT4(kind, d.v) : IN2("r", a.v), "r"(b.v[0]))
-#define MMA_4_2(op, kind, d)                                                    \
+#define MMA_2_1(op, kind, d)                                        \
+    asm volatile(op " {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};" \
+                 : OUT4(kind, d.v)                                  \
+                 : IN2("r", a.v), "r"(b.v[0]))
+#define MMA_4_2(op, kind, d)                                                 \
     asm volatile(op " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
-                 : OUT4(kind, d.v) : IN4("r", a.v), IN2("r", b.v))
-#define MMA_SPARSE(op, kind, d)                                                               \
+                 : OUT4(kind, d.v)                                           \
+                 : IN4("r", a.v), IN2("r", b.v))
+#define MMA_SPARSE(op, kind, d)                                                              \
     asm volatile(op " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9,%10,%11}, {%0,%1,%2,%3}, %12, 0;" \
-                 : OUT4(kind, d.v) : IN4("r", a.v), IN4("r", b.v), "r"(metadata))
+                 : OUT4(kind, d.v)                                                           \
+                 : IN4("r", a.v), IN4("r", b.v), "r"(metadata))
 #define MMA "mma.sync.aligned."
 #define SPARSE "mma.sp::ordered_metadata.sync.aligned."
 
@@ -38,8 +42,11 @@ extern "C" __global__ void warp_matrices(unsigned* data, float* reals, int* inte
     Fragment<float, 4> f(reals);
     Fragment<int, 4> n(integers);
     asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1,%2,%3,%4};" ::"r"(row), IN4("r", a.v));
-    asm volatile("stmatrix.sync.aligned.m8n8.x2.trans.shared.b16 [%0+512], {%1,%2};" ::"r"(row), IN2("r", b.v));
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];" : OUT4("r", a.v) : "r"(row));
+    asm volatile("stmatrix.sync.aligned.m8n8.x2.trans.shared.b16 [%0+512], {%1,%2};" ::"r"(row),
+                 IN2("r", b.v));
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
+                 : OUT4("r", a.v)
+                 : "r"(row));
     asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0,%1}, [%2+512];" : OUT2("r", b.v) : "r"(row));
     asm volatile("ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%0}, [%1+1024];" : "=r"(b.v[2]) : "r"(row));
     asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(b.v[3]));
@@ -54,7 +61,8 @@ extern "C" __global__ void warp_matrices(unsigned* data, float* reals, int* inte
     MMA_4_2(MMA "m16n8k256.row.col.s32.b1.b1.s32.and.popc", "r", n);
     MMA_SPARSE(SPARSE "m16n8k64.row.col.s32.s8.u8.s32", "r", n);
     asm volatile(MMA "m16n8k16.row.col.f16.f16.f16.f16 {%0,%1}, {%2,%3,%4,%5}, {%6,%7}, {%0,%1};"
-                 : OUT2("r", h.v) : IN4("r", a.v), IN2("r", b.v));
+                 : OUT2("r", h.v)
+                 : IN4("r", a.v), IN2("r", b.v));
     h.store(data);
     f.store(reals);
     n.store(integers);
@@ -64,19 +72,26 @@ extern "C" __global__ void double_matrices(double* data) {
     Fragment<double, 8> a(data);
     Fragment<double, 4> b(data + 1024), d(data + 2048);
     asm volatile(MMA "m8n8k4.row.col.f64.f64.f64.f64 {%0,%1}, {%2}, {%3}, {%0,%1};"
-                 : OUT2("d", d.v) : "d"(a.v[0]), "d"(b.v[0]));
-    asm volatile(MMA "m16n8k16.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5,%6,%7,%8,%9,%10,%11},"
-                     "{%12,%13,%14,%15}, {%0,%1,%2,%3};"
-                 : OUT4("d", d.v) : IN4("d", a.v), IN4("d", (a.v + 4)), IN4("d", b.v));
+                 : OUT2("d", d.v)
+                 : "d"(a.v[0]), "d"(b.v[0]));
+    asm volatile(MMA
+                 "m16n8k16.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5,%6,%7,%8,%9,%10,%11},"
+                 "{%12,%13,%14,%15}, {%0,%1,%2,%3};"
+                 : OUT4("d", d.v)
+                 : IN4("d", a.v), IN4("d", (a.v + 4)), IN4("d", b.v));
     d.store(data);
 }
 
 // Eight accumulator registers. A comes from shared memory (%8) or from registers (%10-%13).
-#define WGMMA(op, kind, d, operands)                                                              \
-    asm volatile("{ .reg .pred keep; setp.ne.u32 keep, %14, 0; wgmma.fence.sync.aligned;"       \
-                 "wgmma.mma_async." op " {%0,%1,%2,%3,%4,%5,%6,%7}, " operands ";"               \
-                 "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0; }"          \
-                 : OUT8(kind, d.v) : "l"(left), "l"(right), IN4("r", a.v), "r"(keep) : "memory")
+#define WGMMA(op, kind, d, operands)                                             \
+    asm volatile(                                                                \
+        "{ .reg .pred keep; setp.ne.u32 keep, %14, 0; wgmma.fence.sync.aligned;" \
+        "wgmma.mma_async." op " {%0,%1,%2,%3,%4,%5,%6,%7}, " operands            \
+        ";"                                                                      \
+        "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0; }"    \
+        : OUT8(kind, d.v)                                                        \
+        : "l"(left), "l"(right), IN4("r", a.v), "r"(keep)                        \
+        : "memory")
 
 extern "C" __global__ void __launch_bounds__(384, 1)
     warp_group_matrices(unsigned* data, float* reals, uint64_t left, uint64_t right, unsigned keep) {

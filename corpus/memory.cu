@@ -61,7 +61,8 @@ __device__ T integer_atomics(T* p, T x) {
     atomicMax(p + 10, x);
     atomicOr(p + 11, x);
     return atomicAdd(p, x) + atomicMin(p + 1, x) + atomicAnd(p + 2, x) + atomicXor(p + 3, x) +
-           atomicExch(p + 4, x) + atomicCAS(p + 5, x, x + 1) + atomicAdd_system(p + 6, x) + atomicAdd_block(p + 7, 1);
+           atomicExch(p + 4, x) + atomicCAS(p + 5, x, x + 1) + atomicAdd_system(p + 6, x) +
+           atomicAdd_block(p + 7, 1);
 }
 
 template <typename T>
@@ -72,7 +73,8 @@ __global__ void atomics(T* data, int which) {
     x = integer_atomics(tile + threadIdx.x, x);
     x = integer_atomics(either(data, tile, which) + threadIdx.x, x);
     cuda::atomic_ref<T, cuda::thread_scope_device> flag(data[1024]);
-    while (flag.load(cuda::memory_order_acquire) != x) {}
+    while (flag.load(cuda::memory_order_acquire) != x) {
+    }
     flag.store(x + 1, cuda::memory_order_release);
 }
 template __global__ void atomics(int*, int);
@@ -104,7 +106,9 @@ extern "C" __global__ void wide_atomics(float4* vectors, unsigned __int128* wide
 
 extern "C" __global__ void multicast(float* data) {
     float sum;
-    asm volatile("multimem.ld_reduce.relaxed.sys.global.add.f32 %0, [%1];" : "=f"(sum) : "l"(data + threadIdx.x));
+    asm volatile("multimem.ld_reduce.relaxed.sys.global.add.f32 %0, [%1];"
+                 : "=f"(sum)
+                 : "l"(data + threadIdx.x));
     asm volatile("multimem.st.relaxed.sys.global.f32 [%0], %1;" ::"l"(data + threadIdx.x), "f"(sum));
 }
 

@@ -15,7 +15,11 @@ __device__ void mix(float* data, int rounds) {
 }
 
 // All 255 registers, and spills.
-extern "C" __global__ void __launch_bounds__(128, 1) spills(float* data, int rounds) { mix<300>(data, rounds); }
+extern "C" __global__ void __launch_bounds__(128, 1) spills(float* data, int rounds) {
+    mix<300>(data, rounds);
+}
 
 // The 64 registers that a block of 1024 threads allows, and spills.
-extern "C" __global__ void __launch_bounds__(1024, 1) bounded(float* data, int rounds) { mix<80>(data, rounds); }
+extern "C" __global__ void __launch_bounds__(1024, 1) bounded(float* data, int rounds) {
+    mix<80>(data, rounds);
+}

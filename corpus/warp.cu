@@ -12,13 +12,16 @@ __device__ __forceinline__ unsigned collectives(unsigned mask, unsigned x) {
     int same;
     x += __shfl_sync(mask, x, x & 31) + __shfl_up_sync(mask, x, 1) + __shfl_down_sync(mask, x, x, 8);
     x += __shfl_xor_sync(mask, double(x), 4);
-    x += __ballot_sync(mask, x & 1) + __any_sync(mask, x > 9) + __all_sync(mask, x < 99) + __uni_sync(mask, x & 2);
+    x += __ballot_sync(mask, x & 1) + __any_sync(mask, x > 9) + __all_sync(mask, x < 99) +
+         __uni_sync(mask, x & 2);
     x += __match_any_sync(mask, x) + __match_all_sync(mask, x * 5ull << 20, &same);
     __syncwarp(mask);
     return same + __reduce_add_sync(mask, x) + __reduce_min_sync(mask, int(x)) + __reduce_xor_sync(mask, x);
 }
 
-extern "C" __global__ void converged(unsigned* data) { data[threadIdx.x] = collectives(~0u, data[threadIdx.x]); }
+extern "C" __global__ void converged(unsigned* data) {
+    data[threadIdx.x] = collectives(~0u, data[threadIdx.x]);
+}
 
 extern "C" __global__ void diverged(unsigned* data, const unsigned* masks) {
     unsigned x = data[threadIdx.x];

@@ -74,7 +74,8 @@ pub fn disassemble_words(toolkit: &Toolkit, words: &[u128]) -> Result<Vec<Option
     }
     let file = tempfile::NamedTempFile::new()?;
     // nvdisasm prints nothing but the addresses of the words that it refuses, until there are none.
-    let mut refused = HashSet::new();
+    // For a word of zeros it gives no address.
+    let mut refused: HashSet<usize> = (0..words.len()).filter(|&index| words[index] == 0).collect();
     loop {
         let kept = words.iter().enumerate().map(|(i, &word)| if refused.contains(&i) { NOP } else { word });
         fs::write(&file, kept.flat_map(u128::to_le_bytes).collect::<Vec<u8>>())?;
@@ -186,4 +187,25 @@ fn life_ranges(body: &str) -> HashMap<u32, Accesses> {
         }
     }
     found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn labels_become_the_offsets_that_raw_words_print() {
+        let toolkit = Toolkit::find().unwrap();
+        let sections = disassemble(&toolkit, &crate::corpus::cubin("control").unwrap()).unwrap();
+        let listed = &sections.iter().find(|section| section.name == ".text.collatz").unwrap().instructions;
+        let mut words: Vec<u128> = listed.iter().map(|instruction| instruction.word).collect();
+        words.extend([0, 1]);
+
+        let mut raw = disassemble_words(&toolkit, &words).unwrap();
+        assert_eq!(raw.split_off(listed.len()), [None, None]);
+        assert_eq!(&raw.into_iter().flatten().collect::<Vec<_>>(), listed);
+        assert!(
+            listed.iter().any(|instruction| instruction.opcode() == "BRA" && instruction.guard().is_some())
+        );
+    }
 }
