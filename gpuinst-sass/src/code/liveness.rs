@@ -1,0 +1,60 @@
+//! Which registers hold a value that the program may still read.
+
+use super::instruction::Effects;
+use crate::sm90::resources::SYSTEM_CALL_REGISTERS;
+use crate::{Instruction, Kernel, Outside, RegisterSet};
+
+/// The live registers and predicates of a kernel, as one thread sees them. Uniform ones are shared
+/// by threads that stand at other places, so one that is dead here may be in use there.
+pub struct Liveness<'a> {
+    kernel: &'a Kernel,
+    pub(crate) effects: Vec<Effects>,
+    live_out: Vec<RegisterSet>,
+}
+
+impl<'a> Liveness<'a> {
+    /// Analyses `kernel` with its callees.
+    pub fn new(kernel: &'a Kernel) -> Self {
+        let graph = &kernel.graph;
+        let mut effects: Vec<Effects> = kernel.instructions().iter().map(Instruction::effects).collect();
+        let arguments = RegisterSet::general_below(match kernel.outside() {
+            Outside::Pointers => u8::MAX,
+            _ => SYSTEM_CALL_REGISTERS,
+        });
+        for (block, _) in graph.blocks.iter().zip(&graph.calls_outside).filter(|(_, outside)| **outside) {
+            effects[block.ids.end - 1].reads |= arguments;
+        }
+
+        let mut liveness = Self { kernel, effects, live_out: vec![RegisterSet::EMPTY; graph.blocks.len()] };
+        let predecessors = graph.predecessors();
+        let mut pending: std::collections::BTreeSet<usize> = (0..graph.blocks.len()).collect();
+        while let Some(block) = pending.pop_last() {
+            let ids = graph.blocks[block].ids.clone();
+            let live_in = ids.rfold(liveness.live_out[block], |live, id| liveness.step_back(live, id));
+            for &predecessor in &predecessors[block] {
+                if !(live_in - liveness.live_out[predecessor]).is_empty() {
+                    liveness.live_out[predecessor] |= live_in;
+                    pending.insert(predecessor);
+                }
+            }
+        }
+        liveness
+    }
+
+    /// What is live before each instruction of the block with this index.
+    pub fn within(&self, block: usize) -> Vec<RegisterSet> {
+        let mut live = self.live_out[block];
+        let step = |id| {
+            live = self.step_back(live, id);
+            live
+        };
+        let mut sets: Vec<RegisterSet> = self.kernel.blocks()[block].ids.clone().rev().map(step).collect();
+        sets.reverse();
+        sets
+    }
+
+    fn step_back(&self, live: RegisterSet, id: usize) -> RegisterSet {
+        let Effects { reads, writes } = self.effects[id];
+        if self.kernel.instructions()[id].guard().is_some() { live | reads } else { (live - writes) | reads }
+    }
+}

@@ -1,0 +1,363 @@
+//! A cubin's ELF layer as plain data that can be edited and written again.
+//!
+//! The `object` crate reads it. Its writer refuses CUDA's section types, so the writer is ours.
+
+use std::borrow::Cow;
+
+use object::LittleEndian as LE;
+use object::elf::FileHeader64;
+use object::read::elf::{FileHeader, SectionHeader, Sym};
+
+use super::bytes_at;
+use crate::Error;
+
+pub const MAGIC: &[u8] = b"\x7fELF";
+const MACHINE_CUDA: u16 = 190;
+const HEADER_SIZE: usize = 64;
+const SECTION_HEADER_SIZE: u16 = 64;
+const SEGMENT_HEADER_SIZE: u16 = 56;
+const MAX_ALIGNMENT: u64 = 1 << 16;
+
+const SYMTAB: u32 = 2;
+pub const STRTAB: u32 = 3;
+const RELA: u32 = 4;
+const NOBITS: u32 = 8;
+const REL: u32 = 9;
+pub const SYMTAB_SHNDX: u32 = 18;
+/// `NOBITS`, and the types that unlinked cubins give to global, local, shared and reserved memory.
+const WITHOUT_BYTES: [u32; 5] = [NOBITS, 0x7000_0007, 0x7000_0009, 0x7000_000a, 0x7000_0015];
+
+const WRITE: u64 = 1;
+const ALLOC: u64 = 2;
+const EXECUTE: u64 = 4;
+
+/// Whether `bytes` start like a cubin rather than like a host program.
+pub fn is_cubin(bytes: &[u8]) -> bool {
+    bytes.starts_with(MAGIC) && bytes_at(bytes, 18).map(u16::from_le_bytes) == Some(MACHINE_CUDA)
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Section<'a> {
+    pub name: Cow<'a, str>,
+    pub kind: u32,
+    pub flags: u64,
+    pub link: u32,
+    pub info: u32,
+    pub alignment: u64,
+    pub entry_size: u64,
+    pub data: Cow<'a, [u8]>,
+    /// The size of a section that has no bytes in the file.
+    pub reserved: u64,
+}
+
+impl Section<'_> {
+    pub fn is_code(&self) -> bool {
+        self.flags & EXECUTE != 0
+    }
+
+    pub fn is_relocations(&self) -> bool {
+        matches!(self.kind, REL | RELA)
+    }
+
+    /// The section that this one belongs to: the one that it relocates, describes or serves.
+    pub fn owner(&self) -> Option<usize> {
+        (self.info != 0 && !self.is_code() && self.kind != SYMTAB).then_some(self.info as usize)
+    }
+
+    pub fn size(&self) -> u64 {
+        self.data.len() as u64 + self.reserved
+    }
+
+    pub fn relocations(&self) -> impl Iterator<Item = Relocation> {
+        let size = if self.kind == RELA { 24 } else { 16 };
+        self.data.chunks_exact(size).map(|entry| {
+            let field = |at| bytes_at(entry, at).map(u64::from_le_bytes);
+            let info = field(8).unwrap_or_default();
+            Relocation {
+                offset: field(0).unwrap_or_default(),
+                kind: info as u32,
+                symbol: (info >> 32) as usize,
+                addend: field(16).map(|addend| addend as i64),
+            }
+        })
+    }
+
+    pub fn set_relocations(&mut self, relocations: &[Relocation]) {
+        let fields = relocations.iter().flat_map(|entry| {
+            let info = (entry.symbol as u64) << 32 | u64::from(entry.kind);
+            [entry.offset, info].into_iter().chain(entry.addend.map(|addend| addend as u64))
+        });
+        self.data = fields.flat_map(u64::to_le_bytes).collect();
+    }
+
+    pub fn to_owned(&self) -> Section<'static> {
+        Section { name: self.name.to_string().into(), data: self.data.to_vec().into(), ..*self }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Relocation {
+    pub offset: u64,
+    pub kind: u32,
+    pub symbol: usize,
+    /// `None` where the addend stands in the place that is relocated.
+    pub addend: Option<i64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Symbol<'a> {
+    pub name: Cow<'a, str>,
+    pub info: u8,
+    pub other: u8,
+    /// The index of its section, or 0 if it is undefined.
+    pub section: usize,
+    /// An index with a special meaning, such as "absolute", in place of `section`.
+    pub special: u16,
+    pub value: u64,
+    pub size: u64,
+}
+
+impl Symbol<'_> {
+    pub fn is_function(&self) -> bool {
+        self.info & 15 == 2
+    }
+
+    pub fn is_section(&self) -> bool {
+        self.info & 15 == 3
+    }
+
+    /// Whether it names a texture, surface or sampler reference.
+    pub fn is_texture(&self) -> bool {
+        matches!(self.info & 15, 10..=12)
+    }
+
+    pub fn is_kernel(&self) -> bool {
+        self.is_function() && self.other & 0x10 != 0 && self.section != 0
+    }
+
+    /// What ptxas leaves in the table for a symbol that it has removed.
+    pub fn removed() -> Symbol<'static> {
+        Symbol { other: 1, ..Symbol::default() }
+    }
+
+    pub fn to_owned(&self) -> Symbol<'static> {
+        Symbol { name: self.name.to_string().into(), ..*self }
+    }
+}
+
+/// `write` rebuilds the symbol table and appends every name to its string table again. What the
+/// string tables held stays in place, since prototype records point into it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Elf<'a> {
+    /// The file header up to the table offsets: identification, type, machine, version and entry.
+    pub identity: [u8; 32],
+    pub flags: u32,
+    pub has_segments: bool,
+    pub section_names: usize,
+    pub sections: Vec<Section<'a>>,
+    pub symbols: Vec<Symbol<'a>>,
+}
+
+impl<'a> Elf<'a> {
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, Error> {
+        if !is_cubin(bytes) {
+            return Err(Error::Foreign);
+        }
+        let elf = Self::read(bytes).map_err(Error::cubin)?;
+        let count = elf.sections.len();
+        let stray = |section: &Section| {
+            section.link as usize >= count
+                || section.owner().is_some_and(|owner| owner >= count)
+                || section.alignment > MAX_ALIGNMENT
+                || section.is_relocations() && section.relocations().any(|r| r.symbol >= elf.symbols.len())
+        };
+        if let Some(section) = elf.sections.iter().find(|section| stray(section)) {
+            return Err(Error::cubin(format!("section {} points outside the file", section.name)));
+        }
+        if let Some(symbol) = elf.symbols.iter().find(|symbol| symbol.section >= count) {
+            return Err(Error::cubin(format!("symbol {} lies in no section", symbol.name)));
+        }
+        Ok(elf)
+    }
+
+    fn read(bytes: &'a [u8]) -> object::Result<Self> {
+        let header = FileHeader64::<LE>::parse(bytes)?;
+        let table = header.sections(LE, bytes)?;
+        let mut sections = Vec::with_capacity(table.len());
+        for section in table.iter() {
+            let kind = section.sh_type(LE).0;
+            let without_bytes = WITHOUT_BYTES.contains(&kind);
+            let rebuilt = matches!(kind, 0 | SYMTAB);
+            sections.push(Section {
+                name: String::from_utf8_lossy(table.section_name(LE, section)?),
+                kind,
+                flags: section.sh_flags(LE).0,
+                link: if kind == 0 { 0 } else { section.sh_link(LE) },
+                info: section.sh_info(LE),
+                alignment: section.sh_addralign(LE),
+                entry_size: section.sh_entsize(LE),
+                data: if without_bytes || rebuilt { &[] } else { section.data(LE, bytes)? }.into(),
+                reserved: if without_bytes { section.sh_size(LE) } else { 0 },
+            });
+        }
+        let table = table.symbols(LE, bytes, object::elf::SHT_SYMTAB)?;
+        let mut symbols = Vec::with_capacity(table.len());
+        for (index, symbol) in table.enumerate() {
+            let section = table.symbol_section(LE, symbol, index)?;
+            symbols.push(Symbol {
+                name: String::from_utf8_lossy(table.symbol_name(LE, symbol)?),
+                info: symbol.st_info().0,
+                other: symbol.st_other().0,
+                section: section.map_or(0, |section| section.0),
+                special: if section.is_some() { 0 } else { symbol.st_shndx(LE).0 },
+                value: symbol.st_value(LE),
+                size: symbol.st_size(LE),
+            });
+        }
+        Ok(Self {
+            identity: bytes_at(bytes, 0).unwrap_or_default(),
+            flags: header.e_flags(LE).0,
+            has_segments: !header.program_headers(LE, bytes)?.is_empty(),
+            section_names: header.shstrndx(LE, bytes)? as usize,
+            sections,
+            symbols,
+        })
+    }
+
+    /// The number in `sm_90`. ABI version 8 moved it up by a byte.
+    pub fn architecture(&self) -> u32 {
+        (if self.identity[8] >= 8 { self.flags >> 8 } else { self.flags }) & 0xff
+    }
+
+    pub fn find(&self, name: &str) -> Option<usize> {
+        self.sections.iter().position(|section| section.name == name)
+    }
+
+    /// The section that serves `owner` and whose name starts with `prefix`.
+    pub fn find_owned(&self, owner: usize, prefix: &str) -> Option<usize> {
+        self.sections.iter().position(|s| s.owner() == Some(owner) && s.name.starts_with(prefix))
+    }
+
+    /// The indices of the sections that relocate `target`.
+    pub fn relocation_sections(&self, target: usize) -> impl Iterator<Item = usize> {
+        (0..self.sections.len()).filter(move |&index| {
+            self.sections[index].is_relocations() && self.sections[index].owner() == Some(target)
+        })
+    }
+
+    pub fn relocations_of(&self, target: usize) -> impl Iterator<Item = Relocation> {
+        self.relocation_sections(target).flat_map(|index| self.sections[index].relocations())
+    }
+
+    pub fn write(&self) -> Vec<u8> {
+        let mut contents: Vec<Cow<[u8]>> = self.sections.iter().map(|s| Cow::from(&*s.data)).collect();
+        let names: Vec<u32> = self
+            .sections
+            .iter()
+            .map(|s| add_string(contents[self.section_names].to_mut(), &s.name))
+            .collect();
+        if let Some(table) = self.sections.iter().position(|section| section.kind == SYMTAB) {
+            contents[table] = self.symbol_table(contents[self.sections[table].link as usize].to_mut()).into();
+        }
+
+        let mut file = vec![0; HEADER_SIZE];
+        let mut headers = Vec::<u8>::new();
+        let mut segments: Vec<Segment> = Vec::new();
+        for ((section, content), name) in self.sections.iter().zip(&contents).zip(names) {
+            file.resize(file.len().next_multiple_of(section.alignment.max(1) as usize), 0);
+            let offset = if section.kind == 0 { 0 } else { file.len() as u64 };
+            file.extend_from_slice(content);
+            headers.extend([name, section.kind].map(u32::to_le_bytes).as_flattened());
+            let size = content.len() as u64 + section.reserved;
+            headers.extend([section.flags, 0, offset, size].map(u64::to_le_bytes).as_flattened());
+            headers.extend([section.link, section.info].map(u32::to_le_bytes).as_flattened());
+            headers.extend([section.alignment, section.entry_size].map(u64::to_le_bytes).as_flattened());
+            if self.has_segments && section.flags & ALLOC != 0 {
+                Segment::cover(&mut segments, section, offset);
+            }
+        }
+        file.resize(file.len().next_multiple_of(8), 0);
+        let headers_at = file.len() as u64;
+        file.extend(headers);
+
+        let segments_at = if self.has_segments { file.len() as u64 } else { 0 };
+        if self.has_segments {
+            let size = (segments.len() as u64 + 2) * u64::from(SEGMENT_HEADER_SIZE);
+            let table = |kind| Segment { kind, flags: Segment::READ, offset: segments_at, size, reserved: 0 };
+            segments.splice(0..0, [table(Segment::TABLE), table(Segment::LOAD)]);
+            segments.iter().for_each(|segment| segment.write(&mut file));
+        }
+
+        let mut header = self.identity.to_vec();
+        header.extend([segments_at, headers_at].map(u64::to_le_bytes).as_flattened());
+        header.extend(self.flags.to_le_bytes());
+        let [segment_count, section_count, names] =
+            [segments.len(), self.sections.len(), self.section_names].map(|number| number as u16);
+        let sizes = [
+            HEADER_SIZE as u16,
+            SEGMENT_HEADER_SIZE,
+            segment_count,
+            SECTION_HEADER_SIZE,
+            section_count,
+            names,
+        ];
+        header.extend(sizes.map(u16::to_le_bytes).as_flattened());
+        file[..HEADER_SIZE].copy_from_slice(&header);
+        file
+    }
+
+    fn symbol_table(&self, strings: &mut Vec<u8>) -> Vec<u8> {
+        let mut table = Vec::new();
+        for symbol in &self.symbols {
+            table.extend(add_string(strings, &symbol.name).to_le_bytes());
+            table.extend([symbol.info, symbol.other]);
+            table.extend((symbol.section as u16 | symbol.special).to_le_bytes());
+            table.extend([symbol.value, symbol.size].map(u64::to_le_bytes).as_flattened());
+        }
+        table
+    }
+}
+
+fn add_string(table: &mut Vec<u8>, text: &str) -> u32 {
+    if table.is_empty() {
+        table.push(0);
+    }
+    if text.is_empty() {
+        return 0;
+    }
+    let at = table.len();
+    table.extend(text.bytes().chain([0]));
+    at as u32
+}
+
+/// A program header. ptxas gives one to each run of loaded sections with the same rights.
+struct Segment {
+    kind: u32,
+    flags: u32,
+    offset: u64,
+    size: u64,
+    reserved: u64,
+}
+
+impl Segment {
+    const LOAD: u32 = 1;
+    const TABLE: u32 = 6;
+    const READ: u32 = 4;
+
+    fn cover(segments: &mut Vec<Self>, section: &Section, offset: u64) {
+        let flags = Self::READ | u32::from(section.flags & WRITE != 0) << 1 | u32::from(section.is_code());
+        if segments.last().is_none_or(|last| last.flags != flags) {
+            segments.push(Self { kind: Self::LOAD, flags, offset, size: 0, reserved: 0 });
+        }
+        if let Some(last) = segments.last_mut() {
+            last.size = offset + section.data.len() as u64 - last.offset;
+            last.reserved = last.reserved.saturating_add(section.reserved);
+        }
+    }
+
+    fn write(&self, file: &mut Vec<u8>) {
+        file.extend([self.kind, self.flags].map(u32::to_le_bytes).as_flattened());
+        let fields = [self.offset, 0, 0, self.size, self.size.saturating_add(self.reserved), 8];
+        file.extend(fields.map(u64::to_le_bytes).as_flattened());
+    }
+}

@@ -1,0 +1,137 @@
+//! Cuts a module down to what one kernel needs.
+//!
+//! Library cubins hold hundreds of kernels in tens of megabytes, and each rewritten kernel is loaded
+//! as a module of its own. Symbols keep their indices, because records that we do not know may
+//! hold them.
+
+use rustc_hash::FxHashSet;
+
+use super::attributes::{self, EXTERNS, FUNCTION_SECTION, MODULE_SECTION, PER_FUNCTION};
+use super::elf::{Elf, Relocation, STRTAB, SYMTAB_SHNDX, Section, Symbol};
+use super::{cells, from_cells};
+use crate::Refusal;
+
+/// Debug data describes the old code, and so does the second encoding that newer toolchains add.
+const STALE: [&str; 5] = [".debug", ".nv_debug", ".nv.merc", ".nv.capmerc", ".nv.dbg"];
+const PROTOTYPES: &str = ".nv.prototype";
+
+/// The sections of code that `kernel` reaches through relocations, its own first.
+pub fn reachable_code(elf: &Elf, kernel: usize) -> Vec<usize> {
+    let mut code = vec![elf.symbols[kernel].section];
+    let mut next = 0;
+    while let Some(&section) = code.get(next) {
+        for relocation in elf.relocations_of(section) {
+            let target = elf.symbols[relocation.symbol].section;
+            if elf.sections[target].is_code() && !code.contains(&target) {
+                code.push(target);
+            }
+        }
+        next += 1;
+    }
+    code
+}
+
+/// The undefined functions that `code` calls: the driver's `vprintf`, `malloc` and the like.
+pub fn externs(elf: &Elf, code: &[usize]) -> Result<FxHashSet<usize>, Refusal> {
+    let mut symbols = FxHashSet::default();
+    for &section in code {
+        symbols.extend(elf.relocations_of(section).map(|relocation| relocation.symbol));
+        if let Some(info) = elf.find_owned(section, FUNCTION_SECTION) {
+            for record in attributes::read(&elf.sections[info])?.iter().filter(|record| record.id == EXTERNS)
+            {
+                symbols.extend(cells(&record.value).map(|symbol| symbol as usize));
+            }
+        }
+    }
+    symbols.retain(|&index| elf.symbols.get(index).is_some_and(|s| s.is_function() && s.section == 0));
+    Ok(symbols)
+}
+
+/// A copy of `elf` with no code but `code`.
+pub fn extract(elf: &Elf, code: &[usize]) -> Result<Elf<'static>, Refusal> {
+    let externs = externs(elf, code)?;
+    let wanted = |index, section: &Section| match section.is_code() {
+        true => code.contains(&index),
+        false => section.kind != SYMTAB_SHNDX && !STALE.iter().any(|prefix| section.name.starts_with(prefix)),
+    };
+    let mut copy = select(elf, wanted)?;
+    for (index, symbol) in copy.symbols.iter_mut().enumerate() {
+        if symbol.is_function() && symbol.section == 0 && !externs.contains(&index) {
+            *symbol = Symbol::removed();
+        }
+    }
+    forget_removed_symbols(&mut copy, elf)?;
+    Ok(copy)
+}
+
+/// A copy of `elf` with the sections that are `wanted`, less those that serve an unwanted one.
+pub fn select(elf: &Elf, wanted: impl Fn(usize, &Section) -> bool) -> Result<Elf<'static>, Refusal> {
+    // Relocations serve a constant bank, which serves code: no chain is longer.
+    let chain =
+        |index| std::iter::successors(Some(index), |&index: &usize| elf.sections[index].owner()).take(3);
+    let kept = |index| index == 0 || chain(index).all(|index| wanted(index, &elf.sections[index]));
+    let mut renumbered = vec![0; elf.sections.len()];
+    let mut sections = Vec::new();
+    // Only prototype records point into the string tables.
+    let keeps_strings = elf.find(PROTOTYPES).is_some();
+    for (index, section) in elf.sections.iter().enumerate().filter(|&(index, _)| kept(index)) {
+        renumbered[index] = sections.len();
+        sections.push(match section.kind == STRTAB && !keeps_strings {
+            true => Section { data: (&[]).into(), ..section.clone() }.to_owned(),
+            false => section.to_owned(),
+        });
+    }
+    if sections.len() >= 0xff00 {
+        return Err(Refusal::Overflow { field: "the number of sections", value: sections.len() as i64 });
+    }
+    for section in &mut sections {
+        section.link = renumbered[section.link as usize] as u32;
+        if let Some(owner) = section.owner() {
+            section.info = renumbered[owner] as u32;
+        }
+    }
+    let symbols = elf.symbols.iter().map(|symbol| match renumbered[symbol.section] {
+        0 if symbol.section != 0 => Symbol::removed(),
+        section => Symbol { section, ..symbol.to_owned() },
+    });
+    Ok(Elf { sections, symbols: symbols.collect(), section_names: renumbered[elf.section_names], ..*elf })
+}
+
+/// Drops the records, call-graph edges and relocations that name a removed symbol.
+fn forget_removed_symbols(copy: &mut Elf, original: &Elf) -> Result<(), Refusal> {
+    let removed = Symbol::removed();
+    let gone = |index: u32| copy.symbols.get(index as usize) == Some(&removed);
+    let holds_variables: Vec<bool> = copy.sections.iter().map(super::variables::is_global).collect();
+    for section in &mut copy.sections {
+        if section.name == MODULE_SECTION {
+            attributes::edit(section, |records| {
+                records
+                    .retain(|r| !(PER_FUNCTION.contains(&r.id) && cells(&r.value).next().is_some_and(gone)));
+                Ok(())
+            })?;
+        } else if section.name == ".nv.callgraph" || section.name == PROTOTYPES {
+            // Pairs, in lists that each start with (0, -n). Lists 1 and 4 pair two functions.
+            let mut two_functions = false;
+            let cells: Vec<u32> = cells(&section.data).collect();
+            let pairs = cells.as_chunks().0.iter().filter(|&&[first, second]| {
+                if first == 0 {
+                    two_functions = matches!(second as i32, -1 | -4);
+                }
+                !(gone(first) || two_functions && gone(second))
+            });
+            section.data = from_cells(pairs.flatten().copied()).into();
+        } else if section.is_relocations() {
+            let (kept, lost): (Vec<Relocation>, _) =
+                section.relocations().partition(|r| !gone(r.symbol as u32));
+            // The original's variables are used in place of ours, so their contents do not matter.
+            let matters = !holds_variables[section.info as usize];
+            let mut lost = lost.iter().map(|relocation| &original.symbols[relocation.symbol]);
+            if let Some(function) = lost.find(|symbol| matters && symbol.section != 0 && !symbol.is_kernel())
+            {
+                return Err(Refusal::FunctionAddress(function.name.to_string()));
+            }
+            section.set_relocations(&kept);
+        }
+    }
+    Ok(())
+}

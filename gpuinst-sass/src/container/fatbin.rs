@@ -1,0 +1,161 @@
+//! Finds the cubins and the PTX in a fatbin, an executable, or a shared or static library.
+//!
+//! A fatbin is a 16-byte header and a run of entries, each with a header of its own.
+
+use std::borrow::Cow;
+use std::io::Read;
+
+use object::LittleEndian as LE;
+use object::elf::FileHeader64;
+use object::read::archive::ArchiveFile;
+use object::read::elf::{FileHeader, SectionHeader};
+
+use super::{bytes_at, elf};
+use crate::{Cubin, Error};
+
+const MAGIC: [u8; 4] = 0xba55_ed50_u32.to_le_bytes();
+const ARCHIVE_MAGIC: &[u8] = b"!<arch>\n";
+const HOST_SECTIONS: [&[u8]; 2] = [b".nv_fatbin", b"__nv_relfatbin"];
+const LZ4: u64 = 0x2000;
+const ZSTD: u64 = 0x8000;
+/// Far above the largest cubin of any library, and low enough to refuse a damaged size at once.
+const MAX_UNPACKED: u64 = 1 << 30;
+
+/// What an [`Image`] holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ImageKind {
+    /// Machine code.
+    Cubin,
+    /// PTX, which the driver compiles when it loads it.
+    Ptx,
+    /// Something else, such as input for link-time optimisation.
+    Other,
+}
+
+/// One piece of GPU code in a file, perhaps compressed.
+#[derive(Clone, Debug)]
+pub struct Image<'a> {
+    /// What it holds.
+    pub kind: ImageKind,
+    /// The number in `sm_90`.
+    pub architecture: u32,
+    payload: &'a [u8],
+    flags: u64,
+    unpacked_size: u64,
+}
+
+impl<'a> Image<'a> {
+    /// Its bytes, decompressed if need be.
+    pub fn bytes(&self) -> Result<Cow<'a, [u8]>, Error> {
+        if self.flags & (LZ4 | ZSTD) == 0 {
+            return Ok(self.payload.into());
+        }
+        if self.unpacked_size > MAX_UNPACKED {
+            return Err(damaged(format!("an entry claims to unpack to {} bytes", self.unpacked_size)));
+        }
+        let mut bytes = Vec::new();
+        if self.flags & ZSTD != 0 {
+            let decoder = ruzstd::decoding::StreamingDecoder::new(self.payload).map_err(damaged)?;
+            decoder.take(self.unpacked_size).read_to_end(&mut bytes).map_err(damaged)?;
+        } else {
+            bytes = lz4_flex::decompress(self.payload, self.unpacked_size as usize).map_err(damaged)?;
+        }
+        if bytes.len() as u64 != self.unpacked_size {
+            return Err(damaged("an entry unpacks to the wrong size"));
+        }
+        Ok(bytes.into())
+    }
+}
+
+fn damaged(problem: impl ToString) -> Error {
+    Error::damaged("fatbin", problem)
+}
+
+/// The GPU code in `file`: a cubin, a fatbin, an executable, or a shared or static library.
+pub fn images(file: &[u8]) -> Result<Vec<Image<'_>>, Error> {
+    let mut images = Vec::new();
+    if elf::is_cubin(file) {
+        let architecture = Cubin::parse(file)?.architecture();
+        images.push(Image {
+            kind: ImageKind::Cubin,
+            architecture,
+            payload: file,
+            flags: 0,
+            unpacked_size: 0,
+        });
+    } else if file.starts_with(&MAGIC) {
+        read_fatbins(file, &mut images)?;
+    } else if file.starts_with(elf::MAGIC) {
+        read_host_file(file, &mut images)?;
+    } else if file.starts_with(ARCHIVE_MAGIC) {
+        let damaged = |problem| Error::damaged("static library", problem);
+        for member in ArchiveFile::parse(file).map_err(damaged)?.members() {
+            let member = member.and_then(|member| member.data(file)).map_err(damaged)?;
+            if member.starts_with(elf::MAGIC) {
+                read_host_file(member, &mut images)?;
+            }
+        }
+    } else {
+        return Err(Error::Foreign);
+    }
+    Ok(images)
+}
+
+fn read_host_file<'a>(file: &'a [u8], images: &mut Vec<Image<'a>>) -> Result<(), Error> {
+    let damaged = |problem| Error::damaged("ELF file", problem);
+    let table =
+        FileHeader64::<LE>::parse(file).and_then(|header| header.sections(LE, file)).map_err(damaged)?;
+    // A linked program keeps the relocatable input of its device link beside the result.
+    match HOST_SECTIONS.iter().find_map(|name| table.section_by_name(LE, name)) {
+        Some((_, section)) => read_fatbins(section.data(LE, file).map_err(damaged)?, images),
+        None => Ok(()),
+    }
+}
+
+/// Reads fatbins that stand one after another, with zeros between them.
+fn read_fatbins<'a>(bytes: &'a [u8], images: &mut Vec<Image<'a>>) -> Result<(), Error> {
+    let mut rest = bytes;
+    while let Some(start) = rest.iter().position(|&byte| byte != 0) {
+        rest = &rest[start..];
+        let offset = bytes.len() - rest.len();
+        if !rest.starts_with(&MAGIC) {
+            return Err(damaged(format!("no header at offset {offset:#x}")));
+        }
+        let cut_short = || damaged(format!("the one at offset {offset:#x} is cut short"));
+        let header_size = bytes_at(rest, 6).map(u16::from_le_bytes).ok_or_else(cut_short)?;
+        let (_, mut entries, tail) = split(rest, header_size.into()).ok_or_else(cut_short)?;
+        while !entries.is_empty() {
+            let (image, tail) = read_entry(entries).ok_or_else(cut_short)?;
+            images.push(image);
+            entries = tail;
+        }
+        rest = tail;
+    }
+    Ok(())
+}
+
+/// Splits off a header, and the body whose size stands at byte 8 of that header.
+fn split(bytes: &[u8], header_size: usize) -> Option<(&[u8], &[u8], &[u8])> {
+    let (header, rest) = bytes.split_at_checked(header_size)?;
+    let (body, rest) = rest.split_at_checked(u64::from_le_bytes(bytes_at(header, 8)?).try_into().ok()?)?;
+    Some((header, body, rest))
+}
+
+fn read_entry(bytes: &[u8]) -> Option<(Image<'_>, &[u8])> {
+    let (header, body, rest) = split(bytes, u32::from_le_bytes(bytes_at(bytes, 4)?) as usize)?;
+    let flags = u64::from_le_bytes(bytes_at(header, 40)?);
+    let packed_size = u32::from_le_bytes(bytes_at(header, 16)?) as usize;
+    let image = Image {
+        kind: match u16::from_le_bytes(bytes_at(header, 0)?) {
+            1 => ImageKind::Ptx,
+            2 => ImageKind::Cubin,
+            _ => ImageKind::Other,
+        },
+        architecture: u32::from_le_bytes(bytes_at(header, 28)?),
+        payload: if flags & (LZ4 | ZSTD) == 0 { body } else { body.get(..packed_size)? },
+        flags,
+        unpacked_size: bytes_at(header, 56).map_or(0, u64::from_le_bytes),
+    };
+    Some((image, rest))
+}

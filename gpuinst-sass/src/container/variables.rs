@@ -1,0 +1,102 @@
+//! Lets a kernel that is loaded as a module of its own use the original module's variables.
+
+use super::elf::{Elf, Relocation, Section, Symbol};
+use super::{bytes_at, extract};
+use crate::Refusal;
+
+/// The bank of `__constant__` variables.
+pub const USER_BANK: u8 = 3;
+const USER_BANK_SECTION: &str = ".nv.constant3";
+
+/// A whole address in data, as it is or converted to a generic one.
+const ADDRESS_64: [u32; 2] = [2, 4];
+/// The halves of an address, as the immediate of an instruction.
+const LOW_32_AT_32: u32 = 56;
+const HIGH_32_AT_32: u32 = 57;
+
+/// A `__constant__` variable.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Constant {
+    /// The mangled name.
+    pub name: String,
+    /// Its place in the bank.
+    pub offset: u64,
+    /// Its size in bytes.
+    pub size: u64,
+}
+
+pub fn is_global(section: &Section) -> bool {
+    matches!(&*section.name, ".nv.global" | ".nv.global.init")
+}
+
+/// The `__constant__` variables, in the order of the bank.
+pub fn constants(elf: &Elf) -> Vec<Constant> {
+    let bank = elf.find(USER_BANK_SECTION);
+    let symbols = elf.symbols.iter().filter(|s| Some(s.section) == bank && !s.is_section() && s.size != 0);
+    let mut constants: Vec<Constant> =
+        symbols.map(|s| Constant { name: s.name.to_string(), offset: s.value, size: s.size }).collect();
+    constants.sort_by_key(|constant| constant.offset);
+    constants
+}
+
+/// Writes the addresses that `address_of` gives in place of the relocations against variables, and
+/// drops the module's own copies of them.
+pub fn share(
+    mut elf: Elf<'static>,
+    address_of: &mut dyn FnMut(&str) -> Option<u64>,
+) -> Result<Elf<'static>, Refusal> {
+    let mut still_used = Vec::new();
+    for index in 0..elf.sections.len() {
+        let section = &elf.sections[index];
+        let target = section.info as usize;
+        if !section.is_relocations() || is_global(&elf.sections[target]) {
+            continue;
+        }
+        let mut kept = Vec::new();
+        for relocation in section.relocations().collect::<Vec<_>>() {
+            let symbol = &elf.symbols[relocation.symbol];
+            let home = &elf.sections[symbol.section];
+            let is_address = [LOW_32_AT_32, HIGH_32_AT_32].contains(&relocation.kind)
+                || ADDRESS_64.contains(&relocation.kind);
+            if !(is_global(home) || home.name == USER_BANK_SECTION && is_address) {
+                kept.push(relocation);
+            } else if is_literal(symbol) {
+                still_used.push(symbol.section);
+                kept.push(relocation);
+            } else {
+                let name = symbol.name.to_string();
+                let unique = elf.symbols.iter().filter(|other| other.name == name).count() == 1;
+                let Some(address) = unique.then(|| address_of(&name)).flatten() else {
+                    return Err(Refusal::Variable(name));
+                };
+                apply(elf.sections[target].data.to_mut(), relocation, address)
+                    .ok_or(Refusal::Relocation { kind: relocation.kind, symbol: name })?;
+            }
+        }
+        elf.sections[index].set_relocations(&kept);
+    }
+    let mut initialisers =
+        elf.sections.iter_mut().filter(|section| section.name.ends_with(".nv.global.init"));
+    initialisers.by_ref().filter(|section| section.is_relocations()).for_each(|s| s.set_relocations(&[]));
+    extract::select(&elf, |index, section| !is_global(section) || still_used.contains(&index))
+}
+
+/// String literals cannot change, and linked files repeat their names: a copy serves as well.
+fn is_literal(symbol: &Symbol) -> bool {
+    symbol.name.starts_with("$str") || symbol.name.starts_with("__unnamed_")
+}
+
+fn apply(bytes: &mut [u8], relocation: Relocation, address: u64) -> Option<()> {
+    let at = usize::try_from(relocation.offset).ok()?;
+    if ADDRESS_64.contains(&relocation.kind) {
+        let addend = relocation.addend.or(bytes_at(bytes, at).map(i64::from_le_bytes))?;
+        *bytes.get_mut(at..)?.first_chunk_mut()? = address.wrapping_add_signed(addend).to_le_bytes();
+    } else {
+        let immediate = bytes.get_mut(at.checked_add(4)?..)?.first_chunk_mut()?;
+        // A half that holds its own addend could not carry into the other one.
+        let addend = relocation.addend.or((*immediate == [0; 4]).then_some(0))?;
+        let shift = [(LOW_32_AT_32, 0), (HIGH_32_AT_32, 32)].iter().find(|half| half.0 == relocation.kind)?.1;
+        *immediate = ((address.wrapping_add_signed(addend) >> shift) as u32).to_le_bytes();
+    }
+    Some(())
+}

@@ -1,0 +1,45 @@
+//! Bytes in, bytes out: fatbins, cubins, instructions, control flow, liveness and rewriting.
+//!
+//! [`images`] finds the GPU code in a file, [`Cubin`] lists its kernels, [`Kernel`] decodes one with
+//! its callees, and [`rewrite`] gives a cubin in which that kernel counts what it executes. Nothing
+//! here needs a GPU, a driver or nvdisasm.
+//!
+//! ```no_run
+//! use gpuinst_sass::{Cubin, ImageKind, Kernel};
+//!
+//! let file = std::fs::read("app")?;
+//! for image in gpuinst_sass::images(&file)?.iter().filter(|image| image.kind == ImageKind::Cubin) {
+//!     let bytes = image.bytes()?;
+//!     let cubin = Cubin::parse(&bytes)?;
+//!     for name in cubin.kernel_names() {
+//!         println!("{name}: {} blocks", Kernel::decode(&cubin, name)?.blocks().len());
+//!     }
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod code;
+mod container;
+mod demangle;
+mod error;
+mod opcode;
+mod registers;
+mod rewrite;
+pub mod sm90;
+
+pub use code::instruction::{Block, Instruction, Routine};
+pub use code::kernel::{Kernel, Outside};
+pub use code::liveness::Liveness;
+pub use container::cubin::{Cubin, KernelInfo};
+pub use container::fatbin::{Image, ImageKind, images};
+pub use container::lines::{SourceLine, SourceLines};
+pub use container::variables::Constant;
+pub use demangle::demangle;
+pub use error::{Error, Refusal};
+pub use opcode::Opcode;
+pub use registers::{Guard, Register, RegisterSet};
+pub use rewrite::counters::{Counters, Counting, Unit};
+pub use rewrite::parameter::{Destination, Parameter};
+pub use rewrite::{Rewritten, Strategy, Tally, rewrite};

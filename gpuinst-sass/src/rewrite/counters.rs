@@ -1,0 +1,93 @@
+//! Merges requests to count instructions into as few counters as possible.
+
+use std::collections::BTreeMap;
+
+use crate::{Guard, Kernel};
+
+/// What one execution of an instruction adds to its count.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Unit {
+    /// One for the warp.
+    #[default]
+    Warps,
+    /// One for each active thread.
+    Threads,
+}
+
+/// How instructions are counted. The default counts warps, whatever their guards say.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Counting {
+    /// Warps or threads.
+    pub unit: Unit,
+    /// Leaves out the threads whose guard is false. A warp counts if any of its threads is left.
+    pub exclude_predicated_off: bool,
+}
+
+/// One counter, which is right wherever in its block it is bumped, unless it has a guard.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Counter {
+    pub block: usize,
+    pub unit: Unit,
+    /// The guard, and the id of the instruction before which it holds the right value.
+    pub guard: Option<(Guard, usize)>,
+}
+
+impl Counter {
+    /// Whether it goes up by one each time, so that nothing needs to be computed.
+    pub fn adds_one(&self) -> bool {
+        self.unit == Unit::Warps && self.guard.is_none()
+    }
+}
+
+/// The counters that give the requested counts of one kernel.
+#[derive(Clone, Debug)]
+pub struct Counters {
+    pub(crate) counters: Vec<Counter>,
+    served: BTreeMap<Counting, Vec<(u32, u32)>>,
+}
+
+impl Counters {
+    /// The counter that is always there: the warps that executed the kernel's first block.
+    pub const ENTRY: usize = 0;
+
+    /// Merges `requests`, each the id of an instruction of `kernel` and how to count it.
+    pub fn new(kernel: &Kernel, requests: impl IntoIterator<Item = (usize, Counting)>) -> Self {
+        let mut requests: Vec<(usize, Counting)> = requests.into_iter().collect();
+        requests.sort_unstable();
+        requests.dedup();
+        let follows_guards = requests.iter().any(|(_, counting)| counting.exclude_predicated_off);
+        let mut requests = requests.into_iter().peekable();
+
+        let mut counters = vec![Counter { block: 0, unit: Unit::Warps, guard: None }];
+        let mut served = BTreeMap::<Counting, Vec<(u32, u32)>>::new();
+        // The counters of this block that the next instruction can share.
+        let mut open = vec![Self::ENTRY];
+        for (block, ids) in kernel.blocks().iter().map(|block| block.ids.clone()).enumerate() {
+            for instruction in &kernel.instructions()[ids] {
+                while let Some((id, counting)) = requests.next_if(|&(id, _)| id == instruction.id()) {
+                    let guard = instruction.guard().filter(|_| counting.exclude_predicated_off);
+                    let serves = |c: &Counter| c.unit == counting.unit && c.guard.map(|g| g.0) == guard;
+                    let counter = open.iter().copied().find(|&c| serves(&counters[c])).unwrap_or_else(|| {
+                        open.push(counters.len());
+                        counters.push(Counter { block, unit: counting.unit, guard: guard.map(|g| (g, id)) });
+                        counters.len() - 1
+                    });
+                    served.entry(counting).or_default().push((id as u32, counter as u32));
+                }
+                if follows_guards {
+                    let writes = instruction.writes();
+                    open.retain(|&c| {
+                        counters[c].guard.is_none_or(|(guard, _)| !writes.contains(guard.predicate))
+                    });
+                }
+            }
+            open.clear();
+        }
+        Self { counters, served }
+    }
+
+    /// The id of each instruction that is counted in this way, with the index of its counter.
+    pub fn served(&self, counting: Counting) -> &[(u32, u32)] {
+        self.served.get(&counting).map_or(&[], Vec::as_slice)
+    }
+}

@@ -1,0 +1,106 @@
+//! The code that adds a warp's uniform registers to memory when its active threads all exit.
+//!
+//! Each active lane takes one counter, so one atomic instruction adds up to 24 of them. With fewer
+//! lanes the code loops. It clears the registers, since other threads of the warp may exit later.
+
+use super::homes::{BYTES_PER_REGISTER, Homes};
+use super::scratch::ExitGroup;
+use super::sequences;
+use crate::sm90::emit::{self, PT};
+use crate::sm90::flow;
+use crate::sm90::resources::{INTEGER_LATENCY, PREDICATE_LATENCY, PREDICATES, UNIFORM_TO_THREAD_LATENCY};
+use crate::sm90::word::{ALL_SCOREBOARDS, Word};
+use crate::{Instruction, Refusal};
+
+const SLOT_BYTES: usize = 8;
+/// One predicate tells whether a lane has something to add. Each other one selects a register.
+const ADDS: u8 = PREDICATES - 1;
+const GROUP: usize = ADDS as usize;
+const READ: u8 = 0;
+const ARRIVED: [u8; 2] = [1, 2];
+
+pub fn code(homes: &Homes, group: &ExitGroup, parameter_at: u32) -> Result<Vec<Word>, Refusal> {
+    let [rank, _] = group.singles;
+    // The lanes that leave have no live register, but an earlier instruction may still be using one.
+    let mut code = vec![emit::lower_lanes(rank).wait(ALL_SCOREBOARDS).signal_written(ARRIVED[0])];
+    if !homes.has_direct {
+        code.push(emit::sm_id(homes.amount).signal_written(ARRIVED[1]));
+        code.extend(sequences::locate(homes, parameter_at, ARRIVED[1])?);
+    }
+    code.extend([
+        emit::ballot(homes.amount, PT, false).stall(UNIFORM_TO_THREAD_LATENCY),
+        emit::and_uniform(rank, homes.amount).wait(1 << ARRIVED[0]).stall(INTEGER_LATENCY),
+        emit::count_bits(rank).signal_written(ARRIVED[0]),
+        emit::ucount_bits(homes.amount).stall(INTEGER_LATENCY),
+        emit::umultiply(homes.amount, SLOT_BYTES as u32).stall(2),
+    ]);
+    let first_pair = homes.bytes.len() * BYTES_PER_REGISTER;
+    code.extend(pass(homes, group, &homes.bytes, BYTES_PER_REGISTER, 0)?);
+    code.extend(pass(homes, group, &homes.pairs, 1, first_pair)?);
+    code.extend(homes.held_registers().map(|register| emit::umov(register, 0)));
+    code.extend([emit::umov(homes.one, 1).stall(2), emit::exit()]);
+    Ok(code)
+}
+
+/// The loop that adds `registers`, each with `per_register` counters, to the slots from `first_slot`.
+fn pass(
+    homes: &Homes,
+    group: &ExitGroup,
+    registers: &[u8],
+    per_register: usize,
+    first_slot: usize,
+) -> Result<Vec<Word>, Refusal> {
+    if registers.is_empty() {
+        return Ok(Vec::new());
+    }
+    let ([rank, offset], value) = (group.singles, group.pair);
+    let halves = if per_register == 1 { 2 } else { 1 };
+    let selectors = registers.len().min(GROUP);
+    let bytes_of = |registers: usize| (registers * per_register * SLOT_BYTES) as u32;
+
+    // Eight times the lane's number is both the offset of its slot and the shift to its byte.
+    let mut code = vec![
+        emit::mov(value + 1, 0).stall(2),
+        emit::multiply(offset, rank, SLOT_BYTES as u32).wait(1 << ARRIVED[0]).stall(INTEGER_LATENCY),
+    ];
+    let top = code.len();
+    code.extend((0..selectors).map(|n| emit::at_least(n as u8, offset, bytes_of(n + 1)).stall(2)));
+    lengthen_last(&mut code, PREDICATE_LATENCY);
+
+    for (number, registers) in registers.chunks(GROUP).enumerate() {
+        for half in 0..halves {
+            code.push(emit::mov_uniform(value + half, registers[0] + half).wait(1 << READ).stall(2));
+            for n in 1..=registers.len() {
+                let next = registers.get(n).map(|register| emit::mov_uniform(value + half, register + half));
+                code.push(next.unwrap_or(emit::mov(value + half, 0)).guarded(n as u8 - 1, false).stall(2));
+            }
+        }
+        lengthen_last(&mut code, INTEGER_LATENCY);
+        if halves == 1 {
+            code.extend([
+                emit::shift_right(value, offset).stall(INTEGER_LATENCY),
+                emit::low_byte(ADDS, value),
+            ]);
+        } else {
+            code.push(emit::either_nonzero(ADDS, value, value + 1));
+        }
+        lengthen_last(&mut code, PREDICATE_LATENCY);
+        let at = first_slot * SLOT_BYTES + bytes_of(number * GROUP) as usize;
+        code.push(emit::add_to_memory(homes.base, offset, at, value)?.guarded(ADDS, false).signal_read(READ));
+    }
+
+    code.extend([
+        emit::add_uniform(offset, homes.amount).wait(1 << READ).stall(INTEGER_LATENCY),
+        emit::at_least(ADDS, offset, bytes_of(selectors)).stall(PREDICATE_LATENCY),
+        emit::any_false(ADDS, ADDS).stall(PREDICATE_LATENCY),
+    ]);
+    let again = emit::branch().guarded(ADDS, false);
+    code.push(flow::aim(again, code.len() * Instruction::SIZE, (top * Instruction::SIZE) as i64)?);
+    Ok(code)
+}
+
+fn lengthen_last(code: &mut [Word], cycles: u8) {
+    if let Some(last) = code.last_mut() {
+        *last = last.stall(cycles);
+    }
+}

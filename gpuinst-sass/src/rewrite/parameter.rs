@@ -1,0 +1,101 @@
+//! The parameter through which a rewritten kernel learns where its counts go.
+
+use crate::container::attributes::{self, Attribute, FUNCTION_SECTION};
+use crate::container::attributes::{LARGE_PARAMETER, PARAMETER, PARAMETER_BANK, PARAMETER_BYTES};
+use crate::container::elf::{Elf, Symbol};
+use crate::sm90::resources::{PARAMETER_BASE, SMALL_PARAMETER_LIMIT};
+use crate::{Error, Refusal};
+
+/// The value of the added parameter: zeroed sets of 64-bit slots, of which each SM adds to one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Destination {
+    /// The device address of the first set.
+    pub address: u64,
+    /// How many sets there are: a power of two.
+    pub sets: u32,
+    /// The bytes from one set to the next.
+    pub stride: u32,
+}
+
+impl Destination {
+    /// The size of the parameter.
+    pub const SIZE: usize = 16;
+
+    /// The parameter as the kernel reads it.
+    pub fn to_bytes(self) -> [u8; Self::SIZE] {
+        (u128::from(self.address) | u128::from(self.sets - 1) << 64 | u128::from(self.stride) << 96)
+            .to_le_bytes()
+    }
+}
+
+/// Where the added parameter stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Parameter {
+    /// Its index, which is the number of the original's parameters.
+    pub ordinal: usize,
+    /// Its offset in a packed buffer of parameters.
+    pub offset: usize,
+}
+
+/// Adds the parameter to the kernel in section `code`. Also gives its offset in constant bank 0.
+pub(crate) fn append(elf: &mut Elf, code: usize) -> Result<(Parameter, u32), Refusal> {
+    let missing = || Error::cubin("a kernel has no attributes or no parameter bank");
+    let info = elf.find_owned(code, FUNCTION_SECTION).ok_or_else(missing)?;
+    let bank = elf.find_owned(code, ".nv.constant0.").ok_or_else(missing)?;
+    let mut records = attributes::read(&elf.sections[info])?;
+
+    let (symbol, start, size) =
+        match records.iter().find(|r| r.id == PARAMETER_BANK).map(Attribute::cells).as_deref() {
+            Some(&[symbol, extent]) => (symbol, extent & 0xffff, extent >> 16),
+            Some(_) => return Err(Refusal::Attribute(PARAMETER_BANK)),
+            None => (section_symbol(elf, bank), PARAMETER_BASE, 0),
+        };
+    let (offset, length) = (size.next_multiple_of(8), Destination::SIZE as u32);
+    let total = offset + length;
+    let total_16 = u16::try_from(total)
+        .or(Err(Refusal::Overflow { field: "the parameter space", value: total.into() }))?;
+
+    let is_parameter = |record: &Attribute| matches!(record.id, PARAMETER | LARGE_PARAMETER);
+    let ordinal = records.iter().filter(|record| is_parameter(record)).count();
+    let first = records.iter().position(is_parameter).unwrap_or(records.len());
+    let place = ordinal as u32 | offset << 16;
+    let large = total > SMALL_PARAMETER_LIMIT || records.iter().any(|record| record.id == LARGE_PARAMETER);
+    records.insert(first, Attribute::sized(PARAMETER, [0, place, length << 18 | 0x1f << 12]));
+    for record in records.iter_mut().filter(|record| large && record.id == PARAMETER) {
+        let &[index, place, details] = &record.cells()[..] else { return Err(Refusal::Attribute(PARAMETER)) };
+        *record = Attribute::sized(LARGE_PARAMETER, [index, place, details >> 18]);
+    }
+    for new in [
+        Attribute::half_word(PARAMETER_BYTES, total_16),
+        Attribute::sized(PARAMETER_BANK, [symbol, start | total << 16]),
+    ] {
+        match records.iter_mut().find(|record| record.id == new.id) {
+            Some(old) => *old = new,
+            None => records.push(new),
+        }
+    }
+    attributes::write(&mut elf.sections[info], &records)?;
+
+    // What follows the parameters in the bank would be overwritten.
+    let bank = &mut elf.sections[bank].data;
+    if bank.len() > (start + offset) as usize
+        && bank[(start + offset) as usize..].iter().any(|&byte| byte != 0)
+    {
+        return Err(Refusal::Attribute(PARAMETER_BANK));
+    }
+    bank.to_mut().resize((start + total) as usize, 0);
+    Ok((Parameter { ordinal, offset: offset as usize }, start + offset))
+}
+
+fn section_symbol(elf: &mut Elf, section: usize) -> u32 {
+    let index = elf.symbols.iter().position(|symbol| symbol.is_section() && symbol.section == section);
+    index.unwrap_or_else(|| {
+        elf.symbols.push(Symbol {
+            name: elf.sections[section].name.clone(),
+            info: 3,
+            section,
+            ..Symbol::default()
+        });
+        elf.symbols.len() - 1
+    }) as u32
+}

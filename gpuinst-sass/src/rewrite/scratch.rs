@@ -1,0 +1,267 @@
+//! Finds registers and predicates that added code may use without the program noticing.
+
+use super::Strategy;
+use super::counters::Counter;
+use crate::code::in_flight::{InFlight, InFlightMap};
+use crate::sm90::flow::Flow;
+use crate::sm90::resources::{self, PREDICATES, RESERVED_REGISTERS, STACK_POINTER};
+use crate::sm90::word::{SCOREBOARDS, Word};
+use crate::{Kernel, Liveness, Outside, Refusal, Register, RegisterSet};
+
+/// The kernel's words as they will be encoded. A kernel without a stack never waits for the load of
+/// its stack pointer; with a scoreboard on that load, we can.
+pub fn prepare(kernel: &Kernel) -> Vec<Word> {
+    let mut words: Vec<Word> = kernel.instructions().iter().map(|instruction| instruction.word).collect();
+    if resources::loads_stack_pointer(words[0]) && words[0].write_scoreboard().is_none() {
+        words[0] = words[0].signal_written(scoreboards_by_use(&words)[0]);
+    }
+    words
+}
+
+/// The scoreboards, from the one that the code uses least to the one that it uses most.
+fn scoreboards_by_use(words: &[Word]) -> Vec<u8> {
+    let mut uses = [0; SCOREBOARDS as usize];
+    let used = words.iter().flat_map(|word| [word.write_scoreboard(), word.read_scoreboard()]).flatten();
+    used.for_each(|scoreboard| uses[usize::from(scoreboard)] += 1);
+    let mut order: Vec<u8> = (0..SCOREBOARDS).rev().collect();
+    order.sort_by_key(|&scoreboard| uses[usize::from(scoreboard)]);
+    order
+}
+
+/// A general register or pair, and whether it must be saved on the stack.
+#[derive(Clone, Copy, Debug)]
+pub struct Borrowed {
+    pub register: u8,
+    pub spill: bool,
+}
+
+/// A place where a counter can be added to in memory, and what is borrowed for that.
+#[derive(Clone, Debug)]
+pub struct Site {
+    /// The instruction before which the code goes.
+    pub id: usize,
+    pub predicate: u8,
+    /// Where the predicate is kept meanwhile, if it is live.
+    pub keeper: Option<Borrowed>,
+    /// The pair for the amount, or `None` if the pair that always holds 1 serves.
+    pub pair: Option<Borrowed>,
+    /// The scoreboards to wait for first.
+    pub waits: u8,
+    /// The scoreboard for the added code.
+    pub scoreboard: u8,
+    /// Roughly the cycles that it takes beyond the best case.
+    pub cost: u32,
+}
+
+impl Site {
+    pub fn spills(&self) -> bool {
+        [self.keeper, self.pair].iter().flatten().any(|borrowed| borrowed.spill)
+    }
+
+    pub fn highest_register(&self) -> u8 {
+        self.keeper.map_or(0, |keeper| keeper.register).max(self.pair.map_or(0, |pair| pair.register + 1))
+    }
+}
+
+/// Exits of one section that share the code which empties the uniform registers into memory.
+#[derive(Clone, Debug)]
+pub struct ExitGroup {
+    pub exits: Vec<usize>,
+    pub pair: u8,
+    pub singles: [u8; 2],
+}
+
+/// What a kernel leaves free.
+pub struct Room<'a> {
+    kernel: &'a Kernel,
+    liveness: &'a Liveness<'a>,
+    in_flight: InFlightMap<'a>,
+    scoreboards: Vec<u8>,
+    strategy: Strategy,
+    has_stack_pointer: bool,
+    /// Every register and predicate that the kernel names.
+    pub used: RegisterSet,
+    /// A pair that the kernel never touches, which can hold 1 from start to end.
+    pub ones: Option<u8>,
+    register_count: u32,
+}
+
+impl<'a> Room<'a> {
+    pub fn new(
+        kernel: &'a Kernel,
+        words: &'a [Word],
+        liveness: &'a Liveness<'a>,
+        strategy: Strategy,
+    ) -> Self {
+        let instructions = kernel.instructions();
+        let used = liveness.effects.iter().fold(RegisterSet::EMPTY, |all, e| all | e.reads | e.writes);
+        let register_count = kernel.info().registers;
+        // Warps that trade registers among themselves count on the size of the block's pool.
+        let fixed = instructions.iter().any(|i| resources::changes_register_count(i.opcode()));
+        let limit = if fixed { register_count } else { resources::free_register_count(register_count) };
+        let after = instructions.iter().filter_map(|i| resources::register_count_after(i.word, i.opcode()));
+        let always_owned = after.fold(limit, u32::min).saturating_sub(RESERVED_REGISTERS);
+        let unused = general_below(always_owned) - used;
+        Self {
+            kernel,
+            liveness,
+            in_flight: InFlightMap::new(
+                kernel,
+                words,
+                &liveness.effects,
+                limit.saturating_sub(RESERVED_REGISTERS),
+            ),
+            scoreboards: scoreboards_by_use(words),
+            strategy,
+            has_stack_pointer: resources::loads_stack_pointer(words[0]),
+            used,
+            ones: first_pair(unused)
+                .filter(|_| strategy == Strategy::Fastest && kernel.outside() <= Outside::Assert),
+            register_count,
+        }
+    }
+
+    /// Notes that the added code uses general registers up to this one.
+    pub fn claim(&mut self, register: u8) {
+        self.register_count = self.register_count.max(u32::from(register) + 1 + RESERVED_REGISTERS);
+    }
+
+    pub fn register_count(&self) -> u32 {
+        self.register_count
+    }
+
+    /// The cheapest site for each counter. They must be in the order of their blocks.
+    pub fn sites(&self, counters: &[Counter]) -> Vec<Result<Site, Refusal>> {
+        let mut sites = Vec::new();
+        for group in counters.chunk_by(|a, b| a.block == b.block) {
+            let block = group[0].block;
+            let ids = self.kernel.blocks()[block].ids.clone();
+            let mut best: Vec<Option<Site>> = vec![None; group.len()];
+            let unguarded: Vec<usize> = (0..group.len()).filter(|&n| group[n].guard.is_none()).collect();
+            let mut guarded = group.iter().enumerate().filter_map(|(n, c)| Some((n, c.guard?.1))).peekable();
+            let states = self.liveness.within(block).into_iter().zip(self.in_flight.within(block));
+            for (id, (live, in_flight)) in ids.clone().zip(states) {
+                let due = std::iter::from_fn(|| guarded.next_if(|&(_, at)| at == id).map(|(n, _)| n));
+                for n in unguarded.iter().copied().chain(due) {
+                    let to_beat = best[n].as_ref().map_or(u32::MAX, |site| site.cost);
+                    if to_beat > 0 {
+                        let site = self.site(id, live, &in_flight, group[n].adds_one());
+                        best[n] = site.filter(|site| site.cost < to_beat).or(best[n].take());
+                    }
+                }
+            }
+            let refusal = |counter: &Counter| {
+                Refusal::NoRegister(
+                    self.kernel.instructions()[counter.guard.map_or(ids.start, |g| g.1)].offset(),
+                )
+            };
+            sites.extend(
+                best.into_iter().zip(group).map(|(site, counter)| site.ok_or_else(|| refusal(counter))),
+            );
+        }
+        sites
+    }
+
+    fn site(&self, id: usize, live: RegisterSet, in_flight: &InFlight, adds_one: bool) -> Option<Site> {
+        let stack_pointer = Register::General(STACK_POINTER);
+        let can_spill = self.has_stack_pointer && id > 0 && !in_flight.is_arriving(stack_pointer);
+        let live = if self.strategy == Strategy::Spill && can_spill { RegisterSet::ALL } else { live };
+        let predicates: RegisterSet = (0..PREDICATES).map(Register::Predicate).collect();
+        let mut usable = self.usable(in_flight) | (predicates - in_flight.unguarded());
+        usable = usable - set([stack_pointer]);
+        // From the cheapest to the dearest: dead, dead after a wait, live, live after a wait.
+        let busy = in_flight.guarded();
+        let pick = |usable: RegisterSet, find: &dyn Fn(RegisterSet) -> Option<u8>| {
+            let choices = [(live | busy, false), (live, false), (busy, true), (RegisterSet::EMPTY, true)];
+            choices
+                .into_iter()
+                .find_map(|(taken, spill)| Some(Borrowed { register: find(usable - taken)?, spill }))
+        };
+
+        let last_predicate =
+            |set: RegisterSet| (0..PREDICATES).rfind(|&p| set.contains(Register::Predicate(p)));
+        let predicate = pick(usable, &last_predicate)?;
+        let mut touched = set([Register::Predicate(predicate.register)]);
+        let mut pair = None;
+        if !(adds_one && self.ones.is_some()) {
+            let borrowed = pair.insert(pick(usable, &first_pair)?);
+            touched |= pair_set(borrowed.register);
+        }
+        let mut keeper = None;
+        if predicate.spill {
+            let borrowed = keeper.insert(pick(usable - touched, &|set| generals(set).next())?);
+            touched.insert(Register::General(borrowed.register));
+        }
+        let idle = self.scoreboards.iter().find(|&&scoreboard| in_flight.held >> scoreboard & 1 == 0);
+        let scoreboard = *idle.unwrap_or(&self.scoreboards[0]);
+        let mut site =
+            Site { id, predicate: predicate.register, keeper, pair, waits: 0, scoreboard, cost: 0 };
+        if site.spills() {
+            can_spill.then(|| touched.insert(stack_pointer))?;
+        }
+        site.waits = in_flight.waits_for(touched);
+        let waits_for_others = site.waits != 0 || idle.is_none() && (pair.is_some() || site.spills());
+        site.cost = 40 * u32::from(keeper.is_some())
+            + 100 * u32::from(site.spills())
+            + 150 * u32::from(waits_for_others);
+        Some(site)
+    }
+
+    /// The general registers that may be overwritten once every scoreboard is released.
+    fn usable(&self, in_flight: &InFlight) -> RegisterSet {
+        general_below(in_flight.owned)
+            - in_flight.unguarded()
+            - self.ones.map_or(RegisterSet::EMPTY, pair_set)
+    }
+
+    /// Registers for the code that runs at each exit, or `None` if some exit cannot have such code.
+    pub fn exit_groups(&self) -> Option<Vec<ExitGroup>> {
+        let choose = |free: RegisterSet| {
+            let pair = first_pair(free)?;
+            let mut singles = generals(free - pair_set(pair));
+            Some((pair, [singles.next()?, singles.next()?]))
+        };
+        let mut groups: Vec<(usize, RegisterSet, Vec<usize>)> = Vec::new();
+        for (index, block) in self.kernel.blocks().iter().enumerate() {
+            let last = &self.kernel.instructions()[block.ids.end - 1];
+            if last.flow != Flow::Exit {
+                continue;
+            }
+            if last.opcode().modifiers().next().is_some() {
+                return None;
+            }
+            let section = self.kernel.sections.iter().position(|section| section.ids.contains(&last.id()))?;
+            let free = self.usable(&self.in_flight.within(index).last()?);
+            match groups.iter_mut().find(|group| group.0 == section && choose(group.1 & free).is_some()) {
+                Some((_, shared, exits)) => {
+                    *shared = *shared & free;
+                    exits.push(last.id());
+                }
+                None => groups.push((section, free, vec![last.id()])),
+            }
+        }
+        let group = |(_, free, exits)| choose(free).map(|(pair, singles)| ExitGroup { exits, pair, singles });
+        groups.into_iter().map(group).collect()
+    }
+}
+
+fn set<const N: usize>(registers: [Register; N]) -> RegisterSet {
+    registers.into_iter().collect()
+}
+
+fn pair_set(even: u8) -> RegisterSet {
+    set([even, even + 1].map(Register::General))
+}
+
+fn general_below(limit: u32) -> RegisterSet {
+    RegisterSet::general_below(limit.min(255) as u8)
+}
+
+fn generals(set: RegisterSet) -> impl Iterator<Item = u8> {
+    set.iter()
+        .map_while(|register| if let Register::General(number) = register { Some(number) } else { None })
+}
+
+fn first_pair(set: RegisterSet) -> Option<u8> {
+    generals(set).find(|&number| number % 2 == 0 && set.contains(Register::General(number + 1)))
+}

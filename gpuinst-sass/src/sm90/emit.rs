@@ -1,0 +1,197 @@
+//! The instructions that the rewriter adds. Each starts unguarded, with a stall of one cycle.
+//!
+//! `r` is a general register, `u` a uniform one, `p` a predicate; a pair is named by its even half.
+
+use super::word::Word;
+use crate::{Guard, Refusal, Register};
+
+pub const RZ: u8 = 255;
+const URZ: u8 = 63;
+pub const PT: u8 = 7;
+
+/// The opcode with the three usual operand fields, the last of which may be an immediate.
+fn word(form: u64, first: u8, second: u8, third: impl Into<u64>, high: u64) -> Word {
+    Word::new(form | u64::from(first) << 16 | u64::from(second) << 24 | third.into() << 32, high)
+}
+
+pub fn nop() -> Word {
+    Word::new(0x918, 0)
+}
+
+/// `BRA`, still to be aimed.
+pub fn branch() -> Word {
+    Word::new(0x947, 0x380_0000).stall(5)
+}
+
+/// A branch, still to be aimed, that is taken if `exit` would end every active thread.
+pub fn branch_if_all_leave(exit: Word) -> Word {
+    let conditional = super::flow::is_conditional(exit);
+    let branch = branch().put(12, 4, exit.get(12, 4)).put(87, 4, exit.get(87, 4));
+    branch.put(32, 2, conditional.into()).wait(exit.wait_mask())
+}
+
+pub fn exit() -> Word {
+    Word::new(0x94d, 0x380_0000).stall(5)
+}
+
+/// `ELECT p`: true in one of the active threads.
+pub fn elect(p: u8) -> Word {
+    word(0x82f, URZ, 0, 0_u8, 0x380_0000 | u64::from(p) << 17)
+}
+
+/// `REDG.E.ADD.64.STRONG.GPU [r_offset.U32 + u_base + bytes], r_value`
+pub fn add_to_memory(u_base: u8, r_offset: u8, bytes: usize, r_value: u8) -> Result<Word, Refusal> {
+    word(0x98e, 0, r_offset, r_value, 0x810_e500 | u64::from(u_base)).put_signed(
+        40,
+        24,
+        bytes as i64,
+        "a counter's offset",
+    )
+}
+
+/// `STL [R1 + bytes], r`, of one register or a pair.
+pub fn store_local(bytes: i8, r: u8, pair: bool) -> Word {
+    word(0x387, 0, 1, r, if pair { 0x10_0a00 } else { 0x10_0800 }).put(40, 24, i64::from(bytes) as u64)
+}
+
+/// `LDL r, [R1 + bytes]`, of one register or a pair.
+pub fn load_local(r: u8, bytes: i8, pair: bool) -> Word {
+    word(0x983, r, 1, 0_u8, if pair { 0x10_0a00 } else { 0x10_0800 }).put(40, 24, i64::from(bytes) as u64)
+}
+
+/// `MOV r, value`
+pub fn mov(r: u8, value: u32) -> Word {
+    word(0x802, r, 0, value, 0xf00)
+}
+
+/// `MOV r, u`
+pub fn mov_uniform(r: u8, u: u8) -> Word {
+    word(0xc02, r, 0, u, 0x800_0f00)
+}
+
+/// `S2R r, SR_LTMASK`: the lanes below this one. Needs a scoreboard.
+pub fn lower_lanes(r: u8) -> Word {
+    word(0x919, r, 0, 0_u8, 0x3900)
+}
+
+/// `POPC r, r`. Needs a scoreboard.
+pub fn count_bits(r: u8) -> Word {
+    word(0x309, r, 0, r, 0)
+}
+
+/// `r &= u`
+pub fn and_uniform(r: u8, u: u8) -> Word {
+    word(0xc12, r, r, u, 0xf8e_c0ff)
+}
+
+/// `r &= 0xff; p = r != 0`
+pub fn low_byte(p: u8, r: u8) -> Word {
+    word(0x812, r, r, 0xff_u8, 0x780_c0ff | u64::from(p) << 17)
+}
+
+/// `p = (r_a | r_b) != 0`
+pub fn either_nonzero(p: u8, r_a: u8, r_b: u8) -> Word {
+    word(0x212, RZ, r_a, r_b, 0x780_fcff | u64::from(p) << 17)
+}
+
+/// `r >>= r_bits % 32`
+pub fn shift_right(r: u8, r_bits: u8) -> Word {
+    word(0x219, r, r, r_bits, 0x1eff)
+}
+
+/// `r = r_a * factor`
+pub fn multiply(r: u8, r_a: u8, factor: u32) -> Word {
+    word(0x824, r, r_a, factor, 0x78e_00ff)
+}
+
+/// `r += u`
+pub fn add_uniform(r: u8, u: u8) -> Word {
+    word(0xc10, r, r, u, 0xfff_e0ff)
+}
+
+/// `p = r >= value`, unsigned.
+pub fn at_least(p: u8, r: u8, value: u32) -> Word {
+    word(0x80c, 0, r, value, 0x3f0_6070 | u64::from(p) << 17)
+}
+
+/// `p = p_in is false in any active thread`
+pub fn any_false(p: u8, p_in: u8) -> Word {
+    word(0x806, RZ, 0, 0_u8, 0x400_0100 | u64::from(p) << 17 | u64::from(p_in) << 23)
+}
+
+/// `r = p ? 1 : 0`
+pub fn predicate_to_register(r: u8, p: u8) -> Word {
+    word(0x807, r, RZ, 1_u8, 0x400_0000 | u64::from(p) << 23)
+}
+
+/// `UMOV u, value`
+pub fn umov(u: u8, value: u32) -> Word {
+    word(0x882, u, 0, value, 0)
+}
+
+/// `u += value`
+pub fn uadd(u: u8, value: u32) -> Word {
+    word(0x890, u, u, value, 0xfff_e03f)
+}
+
+/// `u &= u_mask`
+pub fn uand(u: u8, u_mask: u8) -> Word {
+    word(0x292, u, u, u_mask, 0xf8e_c03f)
+}
+
+/// `u >>= bits`
+pub fn ushift_right(u: u8, bits: u32) -> Word {
+    word(0x899, u, URZ, bits, 0x801_1600 | u64::from(u))
+}
+
+/// `u *= factor`
+pub fn umultiply(u: u8, factor: u32) -> Word {
+    word(0x8a4, u, u, factor, 0xf8e_0200 | u64::from(URZ))
+}
+
+/// `u += u_a * factor`, in one register or with 64 bits in a pair.
+pub fn umultiply_add(u: u8, u_a: u8, factor: u32, pair: bool) -> Word {
+    let (form, high) = if pair { (0x8a5, 0xf8e_0000) } else { (0x8a4, 0xf8e_0200) };
+    word(form, u, u_a, factor, high | u64::from(u))
+}
+
+/// `u_pair += u_a * u_b`
+pub fn uindex(u_pair: u8, u_a: u8, u_b: u8) -> Word {
+    word(0x2a5, u_pair, u_a, u_b, 0xf8e_0000 | u64::from(u_pair))
+}
+
+/// `UPOPC u, u`
+pub fn ucount_bits(u: u8) -> Word {
+    word(0x2bf, u, 0, u, 0x800_0000)
+}
+
+/// `VOTEU.ANY u, UPT, p`: the active lanes in which a predicate is true, or false if `negated`.
+pub fn ballot(u: u8, p: u8, negated: bool) -> Word {
+    word(0x886, u, 0, 0_u8, 0xe_0100 | u64::from(p) << 23 | u64::from(negated) << 26)
+}
+
+/// The active lanes in which `guard` holds, as one or two instructions that depend on each other.
+pub fn lanes_where(u: u8, guard: Option<Guard>) -> Vec<Word> {
+    match guard {
+        Some(Guard { predicate: Register::Predicate(p), negated }) => vec![ballot(u, p, negated)],
+        Some(Guard { predicate: Register::UniformPredicate(p), negated }) => {
+            vec![ballot(u, PT, false), umov(u, 0).guarded(p, !negated)]
+        }
+        _ => vec![ballot(u, PT, false)],
+    }
+}
+
+/// `S2UR u, SR_VIRTUALSMID`. Needs a scoreboard.
+pub fn sm_id(u: u8) -> Word {
+    word(0x9c3, u, 0, 0_u8, 0x4300)
+}
+
+/// `ULDC u, c[0x0][bytes]`, of one register or a pair.
+pub fn load_parameter(u: u8, bytes: u32, pair: bool) -> Result<Word, Refusal> {
+    word(0xab9, u, 0, 0_u8, if pair { 0xa00 } else { 0x800 }).put_signed(
+        38,
+        16,
+        bytes.into(),
+        "the parameter space",
+    )
+}

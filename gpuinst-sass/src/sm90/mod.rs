@@ -1,0 +1,10 @@
+//! Everything that is particular to sm_90 (Hopper).
+
+pub mod decode;
+pub(crate) mod emit;
+pub(crate) mod flow;
+pub(crate) mod resources;
+pub(crate) mod word;
+
+/// The number in `sm_90`.
+pub const ARCHITECTURE: u32 = 90;
