@@ -1,0 +1,166 @@
+//! Launches and tables as text: our own layout, and the lines of NVBit's sample tools.
+
+use std::borrow::Cow;
+use std::fmt::{self, Display};
+use std::io::{self, Write};
+
+use crate::{Cell, Header, Launch, Table, Unit};
+
+const BAR_WIDTH: u128 = 30;
+
+/// A number with a comma between its thousands.
+#[derive(Clone, Copy, Debug)]
+pub struct Grouped(pub u64);
+
+impl Display for Grouped {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut text = self.0.to_string();
+        (1..text.len()).rev().skip(2).step_by(3).for_each(|at| text.insert(at, ','));
+        f.pad(&text)
+    }
+}
+
+/// `1 launch`, `2 launches`.
+pub fn plural(count: u64, one: &str, many: &str) -> String {
+    format!("{} {}", Grouped(count), if count == 1 { one } else { many })
+}
+
+/// `text` with its control characters escaped: names come from binaries, and go to terminals.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if !text.contains(char::is_control) {
+        return text.into();
+    }
+    text.chars()
+        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
+        .collect()
+}
+
+/// `1,024 warp instructions`.
+pub fn instructions(count: u64, header: &Header) -> String {
+    let unit = if header.unit == Unit::Warps { "warp" } else { "thread" };
+    let guards = if header.exclude_predicated_off { " with a true guard" } else { "" };
+    format!("{} {unit} instructions{guards}", Grouped(count))
+}
+
+/// `4x2x1`.
+pub fn shape([x, y, z]: [u32; 3]) -> String {
+    format!("{x}x{y}x{z}")
+}
+
+/// A launch in our own layout.
+pub fn launch(out: &mut impl Write, header: &Header, launch: &Launch) -> io::Result<()> {
+    let record = &launch.record;
+    let node = if record.graph { " (graph node)" } else { "" };
+    writeln!(out, "launch {}{node}: {}", record.number, printable(&launch.kernel.name))?;
+    write!(out, "  grid {}, block {}", shape(record.grid), shape(record.block))?;
+    record.instructions.iter().try_for_each(|&count| write!(out, ", {}", instructions(count, header)))?;
+    writeln!(out)?;
+    tables(out, launch.tables)
+}
+
+/// Tables in aligned columns. A histogram is sorted by its counts, and gets shares and bars.
+pub fn tables(out: &mut impl Write, tables: &[Table]) -> io::Result<()> {
+    for table in tables {
+        if tables.len() > 1 {
+            writeln!(out, "  {}:", printable(&table.name))?;
+        }
+        if table.is_histogram() { histogram(out, table)? } else { columns(out, table)? }
+    }
+    Ok(())
+}
+
+fn text(cell: &Cell) -> Cow<'_, str> {
+    match cell {
+        Cell::Number(number) => Grouped(*number).to_string().into(),
+        Cell::Text(text) => printable(text),
+    }
+}
+
+fn counts(histogram: &Table) -> Vec<(&Cell, u64)> {
+    histogram.rows.iter().filter_map(|row| Some((row.first()?, row.get(1)?.number()?))).collect()
+}
+
+fn histogram(out: &mut impl Write, table: &Table) -> io::Result<()> {
+    let mut rows = counts(table);
+    rows.sort_by_key(|&(name, count)| (std::cmp::Reverse(count), name));
+    let most = rows.first().map_or(0, |row| row.1).max(1);
+    let total = rows.iter().map(|row| row.1 as f64).sum::<f64>().max(1.0);
+    let names = rows.iter().map(|row| text(row.0).chars().count()).max().unwrap_or(0).min(200);
+    let numbers = Grouped(most).to_string().len();
+    for (name, count) in rows {
+        let bar = "#".repeat((u128::from(count) * BAR_WIDTH).div_ceil(most.into()) as usize);
+        let share = 100.0 * count as f64 / total;
+        writeln!(out, "  {:names$}  {:>numbers$}  {share:5.1}%  {bar}", text(name), Grouped(count))?;
+    }
+    Ok(())
+}
+
+fn columns(out: &mut impl Write, table: &Table) -> io::Result<()> {
+    let heads = table.columns().map(|name| printable(name)).collect();
+    let rows = table.rows.iter().map(|row| row.iter().map(text).collect());
+    let lines: Vec<Vec<Cow<str>>> = std::iter::once(heads).chain(rows).collect();
+    let width = |column: usize| {
+        lines.iter().filter_map(|line| line.get(column)).map(|cell| cell.chars().count()).max()
+    };
+    let widths: Vec<usize> = (0..lines[0].len()).map(|column| width(column).unwrap_or(0).min(200)).collect();
+    let is_number = |column: usize| table.rows.first().and_then(|row| row.get(column)?.number()).is_some();
+    for line in &lines {
+        let cells = line.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| {
+            if is_number(column) { format!("  {cell:>width$}") } else { format!("  {cell:width$}") }
+        });
+        writeln!(out, "{}", cells.collect::<String>().trim_end())?;
+    }
+    Ok(())
+}
+
+/// Which of NVBit's sample tools `--format nvbit` imitates.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum NvbitLines {
+    /// A blank line and a line of totals for each launch, and the sum at the end.
+    #[default]
+    InstrCount,
+    /// The same without the blank lines.
+    InstrCountBb,
+    /// The line of totals with the demangled name, then the first histogram sorted by name.
+    OpcodeHist,
+}
+
+/// Prints NVBit's lines, which carry a running total.
+#[derive(Debug)]
+pub struct Nvbit {
+    lines: NvbitLines,
+    mangled: bool,
+    total: u64,
+}
+
+impl Nvbit {
+    /// `mangled` is NVBit's `MANGLED_NAMES`.
+    pub fn new(lines: NvbitLines, mangled: bool) -> Self {
+        Self { lines, mangled: mangled && lines != NvbitLines::OpcodeHist, total: 0 }
+    }
+
+    /// The lines for one launch.
+    pub fn launch(&mut self, out: &mut impl Write, launch: &Launch) -> io::Result<()> {
+        let (number, count) = (launch.record.number, launch.record.instructions.unwrap_or(0));
+        let name = printable(if self.mangled { &launch.kernel.mangled } else { &launch.kernel.name });
+        let blocks: u128 = launch.record.grid.map(u128::from).iter().product();
+        let gap = if self.lines == NvbitLines::InstrCount { "\n" } else { "" };
+        self.total = self.total.saturating_add(count);
+        write!(out, "{gap}kernel {number} - {name} - #thread-blocks {blocks},  ")?;
+        writeln!(out, "kernel instructions {count}, total instructions {}", self.total)?;
+        let histogram = launch.tables.iter().find(|table| table.is_histogram());
+        let mut rows =
+            histogram.filter(|_| self.lines == NvbitLines::OpcodeHist).map(counts).unwrap_or_default();
+        rows.sort();
+        rows.iter().filter(|row| row.1 != 0).try_for_each(|(name, count)| writeln!(out, "  {name} = {count}"))
+    }
+
+    /// The line at the end of the run, if this style has one.
+    pub fn finish(&self, out: &mut impl Write) -> io::Result<()> {
+        match self.lines {
+            NvbitLines::OpcodeHist => Ok(()),
+            _ => writeln!(out, "Total app instructions: {}", self.total),
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! Reads stored results, one launch at a time.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use rustc_hash::FxHashMap;
+
+use crate::record::{FILE_NAME, FORMAT_NAME, Line, Signature};
+use crate::{Account, Error, FORMAT_VERSION, Header, Kernel, Launch, Table};
+
+/// Far beyond the tables of any launch, so that a foreign file cannot fill the memory.
+const MAX_LINE_BYTES: u64 = 256 << 20;
+const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+
+/// The stored results of one process.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Process {
+    file: PathBuf,
+}
+
+/// The processes at `path`: the folder that was given to `--out`, one process's folder, or its file.
+pub fn open(path: &Path) -> Result<Vec<Process>, Error> {
+    if !fs::metadata(path).map_err(Error::read(path))?.is_dir() {
+        return Ok(vec![Process { file: path.into() }]);
+    }
+    let mut folders = vec![path.to_owned()];
+    for entry in fs::read_dir(path).map_err(Error::read(path))? {
+        folders.push(entry.map_err(Error::read(path))?.path());
+    }
+    // A folder that we may not enter could hold results: reading it will say so.
+    let is_absent =
+        |file: &Path| fs::metadata(file).is_err_and(|e| e.kind() != std::io::ErrorKind::PermissionDenied);
+    let files = folders.into_iter().map(|folder| folder.join(FILE_NAME)).filter(|file| !is_absent(file));
+    let mut processes: Vec<Process> = files.map(|file| Process { file }).collect();
+    processes.sort();
+    if processes.is_empty() { Err(Error::NoResults(path.into())) } else { Ok(processes) }
+}
+
+impl Process {
+    /// The name of its folder.
+    pub fn name(&self) -> String {
+        let folder = self.file.parent().and_then(Path::file_name);
+        folder.unwrap_or(self.file.as_os_str()).to_string_lossy().into_owned()
+    }
+
+    /// Starts to read from the beginning.
+    pub fn read(&self) -> Result<Reader, Error> {
+        let input = BufReader::new(File::open(&self.file).map_err(Error::read(&self.file))?);
+        let mut lines = Lines { path: self.file.clone(), input, number: 0, bytes: Vec::new() };
+        lines.advance()?;
+        let first = lines.bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&lines.bytes);
+        match serde_json::from_slice::<Signature>(first) {
+            Ok(Signature { format, version }) if format == FORMAT_NAME && version > FORMAT_VERSION => {
+                return Err(Error::Newer { path: lines.path, version });
+            }
+            Ok(signature) if signature.format == FORMAT_NAME => {}
+            _ => return Err(Error::Foreign(lines.path)),
+        }
+        let Some(Line::Header(header)) = lines.next()? else {
+            return Err(lines.damaged("the header is missing"));
+        };
+        Ok(Reader {
+            lines,
+            header: header.into_owned(),
+            kernels: FxHashMap::default(),
+            summary: Vec::new(),
+            account: None,
+        })
+    }
+}
+
+#[derive(Debug)]
+struct Lines {
+    path: PathBuf,
+    input: BufReader<File>,
+    number: u64,
+    bytes: Vec<u8>,
+}
+
+impl Lines {
+    /// Reads the next line that is not blank, and says whether there was one.
+    fn advance(&mut self) -> Result<bool, Error> {
+        loop {
+            self.bytes.clear();
+            self.number += 1;
+            let read = self.input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut self.bytes);
+            match read.map_err(Error::read(&self.path))? as u64 {
+                MAX_LINE_BYTES => return Err(self.damaged("it is too long")),
+                0 => return Ok(false),
+                _ if self.bytes.trim_ascii().is_empty() => {}
+                _ => return Ok(true),
+            }
+        }
+    }
+
+    fn next(&mut self) -> Result<Option<Line<'static>>, Error> {
+        if !self.advance()? {
+            return Ok(None);
+        }
+        match serde_json::from_slice(&self.bytes) {
+            Ok(line) => Ok(Some(line)),
+            // The process ended, or is still running, in the middle of this line.
+            Err(_) if !self.bytes.ends_with(b"\n") => Ok(None),
+            Err(problem) => Err(self.damaged(problem.to_string().replace(" at line 1 column", " at column"))),
+        }
+    }
+
+    fn damaged(&self, problem: impl ToString) -> Error {
+        Error::Damaged { path: self.path.clone(), line: self.number, problem: problem.to_string() }
+    }
+}
+
+/// Reads one process's results in the order in which its launches finished.
+#[derive(Debug)]
+pub struct Reader {
+    lines: Lines,
+    header: Header,
+    kernels: FxHashMap<u32, (Kernel, Vec<Table>)>,
+    summary: Vec<Table>,
+    account: Option<Account>,
+}
+
+impl Reader {
+    /// What was run, and how.
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    /// The next launch. A file that was cut short ends with its last whole launch.
+    pub fn next_launch(&mut self) -> Result<Option<Launch<'_>>, Error> {
+        while let Some(line) = self.lines.next()? {
+            let unknown = |id| self.lines.damaged(format!("kernel {id} was not introduced"));
+            let checked = |tables: std::borrow::Cow<[Table]>| {
+                tables.iter().try_for_each(Table::check).map_err(|problem| self.lines.damaged(problem))?;
+                Ok::<_, Error>(tables.into_owned())
+            };
+            match line {
+                Line::Header(_) => return Err(self.lines.damaged("a second header")),
+                Line::Kernel(kernel) => {
+                    drop(self.kernels.insert(kernel.id, (kernel.into_owned(), Vec::new())))
+                }
+                Line::Tables { kernel, tables } => {
+                    self.kernels.get_mut(&kernel).ok_or_else(|| unknown(kernel))?.1 = checked(tables)?;
+                }
+                Line::Launch(record) => {
+                    let (kernel, tables) =
+                        self.kernels.get(&record.kernel).ok_or_else(|| unknown(record.kernel))?;
+                    return Ok(Some(Launch { record, kernel, tables }));
+                }
+                Line::Summary(tables) => self.summary.extend(checked(tables)?),
+                Line::Account(account) => self.account = Some(account.into_owned()),
+            }
+        }
+        Ok(None)
+    }
+
+    /// The tables that belong to no launch, as far as they have been read.
+    pub fn summary(&self) -> &[Table] {
+        &self.summary
+    }
+
+    /// The account, once the last launch has been read. There is none if the process was killed or
+    /// is still running.
+    pub fn account(&self) -> Option<&Account> {
+        self.account.as_ref()
+    }
+}

@@ -1,0 +1,119 @@
+//! The lines of a results file.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Account, Table};
+
+/// The version of the stored format that this crate writes, and the newest that it reads.
+pub const FORMAT_VERSION: u32 = 1;
+pub(crate) const FORMAT_NAME: &str = "gpuinst-results";
+pub(crate) const FILE_NAME: &str = "results.jsonl";
+
+/// The first line, which every version of the format starts with.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Signature {
+    pub format: String,
+    pub version: u32,
+}
+
+/// Any later line.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Line<'a> {
+    Header(Cow<'a, Header>),
+    Kernel(Cow<'a, Kernel>),
+    /// The tables of the kernel's launches from here on.
+    Tables {
+        kernel: u32,
+        tables: Cow<'a, [Table]>,
+    },
+    Launch(LaunchRecord),
+    /// What the tool reported about the process or a context as a whole.
+    Summary(Cow<'a, [Table]>),
+    Account(Cow<'a, Account>),
+}
+
+/// What one execution of an instruction adds to its count.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Unit {
+    /// One for the warp.
+    #[default]
+    Warps,
+    /// One for each active thread.
+    Threads,
+}
+
+/// What was run, and how.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Header {
+    /// The tool's name.
+    pub tool: String,
+    /// The version of gpuinst that the tool was built with.
+    pub gpuinst: String,
+    /// The engine's name.
+    pub engine: String,
+    /// The program and its arguments.
+    pub command: Vec<String>,
+    /// The name of the machine.
+    pub host: String,
+    /// The process's id.
+    pub pid: u32,
+    /// What the counts are in.
+    pub unit: Unit,
+    /// Whether the counts leave out threads whose guard was false.
+    pub exclude_predicated_off: bool,
+}
+
+/// A kernel. Two with the same name are different code.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Kernel {
+    /// Its number within the process.
+    pub id: u32,
+    /// The demangled name.
+    pub name: String,
+    /// The name in the binary.
+    pub mangled: String,
+}
+
+/// What is stored for each launch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LaunchRecord {
+    /// Its number among all the launches of the process, from 0.
+    pub number: u64,
+    /// The id of its kernel.
+    pub kernel: u32,
+    /// The ordinal of the GPU.
+    pub device: u32,
+    /// Blocks in the grid.
+    pub grid: [u32; 3],
+    /// Threads in a block.
+    pub block: [u32; 3],
+    /// Dynamic shared memory in bytes.
+    pub shared_bytes: u32,
+    /// Whether it was a node of a graph.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub graph: bool,
+    /// The sum of the counts, if the tool counts instructions.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub instructions: Option<u64>,
+}
+
+/// A launch with its kernel and its results.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Launch<'a> {
+    /// Its number, shape and total.
+    #[serde(flatten)]
+    pub record: LaunchRecord,
+    /// Its kernel.
+    #[serde(flatten, serialize_with = "names")]
+    pub kernel: &'a Kernel,
+    /// What the tool reported for it.
+    pub tables: &'a [Table],
+}
+
+fn names<S: serde::Serializer>(kernel: &&Kernel, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map([("name", &kernel.name), ("mangled", &kernel.mangled)])
+}

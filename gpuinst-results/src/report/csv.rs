@@ -1,0 +1,96 @@
+//! The CSV report: the columns of one table, after those that say whose rows they are.
+
+use std::io::{self, Write};
+
+use super::totals::ProcessTotals;
+use super::{By, each_launch};
+use crate::print::shape;
+use crate::{Cell, Error, Table};
+
+pub fn write(
+    out: &mut impl Write,
+    totals: &[ProcessTotals],
+    wanted: Option<&str>,
+    by: By,
+) -> Result<(), Error> {
+    let chosen = choose(totals, wanted)?;
+    let mut csv = ::csv::Writer::from_writer(out);
+    let lead: &[&str] = match by {
+        By::Kernel => &["process", "kernel", "launches"],
+        By::Launch => &["process", "kernel", "launch", "grid", "block"],
+    };
+    let columns: Vec<&str> =
+        chosen.map_or(vec!["instructions"], |table| table.columns().map(|c| &**c).collect());
+    csv.write_record(lead.iter().chain(&columns)).map_err(output_error)?;
+
+    let mut rows = |lead: &[Cell], instructions: Option<u64>, tables: &[Table]| {
+        let total = [vec![instructions.map_or(Cell::from(""), Cell::from)]];
+        let alike = tables.iter().filter(|table| chosen.is_some_and(|chosen| same_shape(table, chosen)));
+        let mut rows = alike.flat_map(|table| &table.rows).chain(total.iter().filter(|_| chosen.is_none()));
+        rows.try_for_each(|row| csv.write_record(lead.iter().chain(row).map(field))).map_err(output_error)
+    };
+    for process in totals {
+        let owner = |kernel: &str| vec![process.name.clone().into(), kernel.to_owned().into()];
+        match by {
+            By::Kernel => process.kernels.iter().try_for_each(|kernel| {
+                rows(
+                    &[owner(&kernel.name), vec![kernel.launches.into()]].concat(),
+                    kernel.instructions,
+                    &kernel.tables,
+                )
+            })?,
+            By::Launch => each_launch(process, |launch| {
+                let record = &launch.record;
+                let which = vec![record.number.into(), shape(record.grid).into(), shape(record.block).into()];
+                rows(&[owner(&launch.kernel.name), which].concat(), record.instructions, launch.tables)
+            })?,
+        }
+        if chosen.is_some() {
+            let mut nobody = owner("");
+            nobody.resize(lead.len(), "".into());
+            rows(&nobody, None, &process.summary)?;
+        }
+    }
+    Ok(csv.flush()?)
+}
+
+fn same_shape(a: &Table, b: &Table) -> bool {
+    a.name == b.name && a.columns().eq(b.columns())
+}
+
+/// The table to write, or `None` if the tool reports nothing but totals.
+fn choose<'a>(totals: &'a [ProcessTotals], wanted: Option<&str>) -> Result<Option<&'a Table>, Error> {
+    let mut shapes: Vec<&Table> = Vec::new();
+    for process in totals {
+        for table in process.kernels.iter().flat_map(|kernel| &kernel.tables).chain(&process.summary) {
+            if !shapes.iter().any(|known| same_shape(known, table)) {
+                shapes.push(table);
+            }
+        }
+    }
+    let names = shapes.iter().map(|table| &*table.name).collect::<Vec<_>>().join(", ");
+    shapes.retain(|table| wanted.is_none_or(|name| table.name == name));
+    match (&shapes[..], wanted) {
+        ([], None) => Ok(None),
+        ([only], _) => Ok(Some(only)),
+        ([], Some(name)) if names.is_empty() => {
+            Err(Error::Report(format!("there is no table {name}, nor any other")))
+        }
+        ([], Some(name)) => Err(Error::Report(format!("there is no table {name}; there are: {names}"))),
+        (_, None) => Err(Error::Report(format!("CSV holds one table; choose with --table from: {names}"))),
+        (_, Some(name)) => Err(Error::Report(format!("the tables named {name} differ in their columns"))),
+    }
+}
+
+/// A spreadsheet would run text that starts like a formula, so such text gets a leading quote.
+fn field(cell: &Cell) -> String {
+    let text = cell.to_string();
+    if text.starts_with(['=', '+', '-', '@', '\t', '\r']) { format!("'{text}") } else { text }
+}
+
+fn output_error(error: ::csv::Error) -> Error {
+    match error.into_kind() {
+        ::csv::ErrorKind::Io(cause) => cause.into(),
+        other => io::Error::other(format!("{other:?}")).into(),
+    }
+}

@@ -1,0 +1,92 @@
+//! What a tool reports: tables whose rows can be summed over launches.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// Text that is often a literal, and then costs nothing to pass on.
+pub type Text = Cow<'static, str>;
+
+/// One value in a table.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(untagged)]
+#[non_exhaustive]
+pub enum Cell {
+    /// A count, or another whole number.
+    Number(u64),
+    /// A name.
+    Text(Text),
+}
+
+impl Cell {
+    /// The number in it, if it is one.
+    pub fn number(&self) -> Option<u64> {
+        if let Self::Number(number) = self { Some(*number) } else { None }
+    }
+}
+
+impl From<u64> for Cell {
+    fn from(number: u64) -> Self {
+        Self::Number(number)
+    }
+}
+
+impl From<&'static str> for Cell {
+    fn from(text: &'static str) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+impl From<String> for Cell {
+    fn from(text: String) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+impl fmt::Display for Cell {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(f),
+            Self::Text(text) => text.fmt(f),
+        }
+    }
+}
+
+/// A named table. Each row has a cell for each key, and then a number for each value.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Table {
+    /// Its name.
+    pub name: Text,
+    /// The columns that say what a row is about.
+    pub keys: Vec<Text>,
+    /// The columns that are summed when rows with the same keys are merged.
+    pub values: Vec<Text>,
+    /// The rows.
+    pub rows: Vec<Vec<Cell>>,
+}
+
+impl Table {
+    /// The names of all its columns.
+    pub fn columns(&self) -> impl Iterator<Item = &Text> {
+        self.keys.iter().chain(&self.values)
+    }
+
+    /// Says what is wrong if a row does not fit the columns.
+    pub fn check(&self) -> Result<(), String> {
+        let (name, keys, values) = (&self.name, self.keys.len(), self.values.len());
+        let fits =
+            |row: &[Cell]| row.len() == keys + values && row[keys..].iter().all(|c| c.number().is_some());
+        match self.rows.iter().position(|row| !fits(row)) {
+            Some(row) => {
+                Err(format!("row {row} of table {name} does not hold {keys} keys and {values} numbers"))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Whether it gives one number for each name.
+    pub fn is_histogram(&self) -> bool {
+        self.keys.len() == 1 && self.values.len() == 1
+    }
+}

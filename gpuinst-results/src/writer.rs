@@ -1,0 +1,94 @@
+//! Stores the results of one process as its launches finish.
+
+use std::borrow::Cow;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use rustc_hash::FxHashMap;
+
+use crate::record::{FILE_NAME, FORMAT_NAME, Line, Signature};
+use crate::{Account, Error, FORMAT_VERSION, Header, Launch, Table};
+
+/// Appends whole lines to a new folder's results file. They reach the file at each `flush`.
+#[derive(Debug)]
+pub struct Writer {
+    path: PathBuf,
+    file: File,
+    buffer: Vec<u8>,
+    /// The tables last written for each kernel. Most launches repeat them.
+    tables: FxHashMap<u32, Vec<Table>>,
+}
+
+/// Creates `folder` if need be, and makes sure that a process could store its results there.
+pub fn check_writable(folder: &Path) -> Result<(), Error> {
+    let trial = new_folder(folder, &format!(".trial-{}", std::process::id()))?;
+    fs::remove_dir(trial).map_err(Error::write(folder))
+}
+
+/// Makes a folder in `parent` that was not there before, so that nothing is ever overwritten.
+fn new_folder(parent: &Path, name: &str) -> Result<PathBuf, Error> {
+    let not_a_folder = |cause: io::Error| match cause.kind() {
+        io::ErrorKind::AlreadyExists => io::ErrorKind::NotADirectory.into(),
+        _ => cause,
+    };
+    fs::create_dir_all(parent).map_err(not_a_folder).map_err(Error::write(parent))?;
+    let (mut folder, mut attempt) = (parent.join(name), 1);
+    loop {
+        match fs::create_dir(&folder) {
+            Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => attempt += 1,
+            outcome => return outcome.map(|()| folder).map_err(Error::write(parent)),
+        }
+        folder = parent.join(format!("{name}-{attempt}"));
+    }
+}
+
+impl Writer {
+    /// Starts the results of the process that `header` describes, in a new folder within `parent`.
+    pub fn create(parent: &Path, header: &Header) -> Result<Self, Error> {
+        let path =
+            new_folder(parent, &format!("{}-{}", header.host.replace('/', "_"), header.pid))?.join(FILE_NAME);
+        let file = File::create_new(&path).map_err(Error::write(&path))?;
+        let mut writer = Self { path, file, buffer: Vec::new(), tables: FxHashMap::default() };
+        writer.line(&Signature { format: FORMAT_NAME.into(), version: FORMAT_VERSION });
+        writer.line(&Line::Header(Cow::Borrowed(header)));
+        writer.flush().map(|()| writer)
+    }
+
+    /// Adds a launch.
+    pub fn launch(&mut self, launch: &Launch) {
+        let kernel = launch.kernel.id;
+        if !self.tables.contains_key(&kernel) {
+            self.line(&Line::Kernel(Cow::Borrowed(launch.kernel)));
+        }
+        let known = self.tables.entry(kernel).or_default();
+        if known != launch.tables {
+            *known = launch.tables.to_vec();
+            self.line(&Line::Tables { kernel, tables: launch.tables.into() });
+        }
+        self.line(&Line::Launch(launch.record));
+    }
+
+    /// Adds tables that belong to no launch.
+    pub fn summary(&mut self, tables: &[Table]) {
+        self.line(&Line::Summary(tables.into()));
+    }
+
+    /// Adds the account, which marks the results as complete.
+    pub fn account(&mut self, account: &Account) {
+        self.line(&Line::Account(Cow::Borrowed(account)));
+    }
+
+    /// Hands everything that was added to the operating system.
+    pub fn flush(&mut self) -> Result<(), Error> {
+        let outcome = self.file.write_all(&self.buffer);
+        self.buffer.clear();
+        outcome.map_err(Error::write(&self.path))
+    }
+
+    fn line(&mut self, line: &impl serde::Serialize) {
+        serde_json::to_writer(&mut self.buffer, line)
+            .expect("a record is plain data, and a Vec takes any bytes");
+        self.buffer.push(b'\n');
+    }
+}
