@@ -1,0 +1,129 @@
+//! The code that a tool reads.
+
+use std::sync::Arc;
+
+use gpuinst_sass::{Cubin, Kernel, Refusal, Routine, SourceLines, demangle};
+use once_cell::sync::OnceCell;
+
+use crate::engine::image::Image;
+use crate::{Error, Instruction, Result, SourceLine, nvdisasm};
+
+/// A decoded kernel with its callees. What few tools need is worked out when first asked for.
+#[derive(Debug)]
+pub(crate) struct Code {
+    pub image: Arc<Image>,
+    pub kernel: Kernel,
+    names: Vec<OnceCell<String>>,
+    lines: OnceCell<SourceLines>,
+    text: OnceCell<std::result::Result<Vec<String>, String>>,
+}
+
+impl Code {
+    pub fn decode(image: Arc<Image>, name: &str) -> std::result::Result<Self, Refusal> {
+        let kernel = Kernel::decode(&Cubin::parse(image.bytes())?, name)?;
+        let names = vec![OnceCell::new(); kernel.routines().len()];
+        Ok(Self { image, kernel, names, lines: OnceCell::new(), text: OnceCell::new() })
+    }
+
+    pub fn functions(&self) -> impl ExactSizeIterator<Item = Function<'_>> {
+        (0..self.names.len()).map(|index| Function { code: self, index })
+    }
+
+    /// Whether `instruction` is one of this kernel's, and not just one with a valid id.
+    pub fn holds(&self, instruction: &Instruction) -> bool {
+        self.kernel.instructions().get(instruction.id()).is_some_and(|ours| std::ptr::eq(ours, instruction))
+    }
+}
+
+/// A kernel's own code, or that of a device function which it calls.
+#[derive(Clone, Copy, Debug)]
+pub struct Function<'a> {
+    code: &'a Code,
+    index: usize,
+}
+
+impl<'a> Function<'a> {
+    fn routine(&self) -> &'a Routine {
+        &self.code.kernel.routines()[self.index]
+    }
+
+    /// The demangled name.
+    pub fn name(&self) -> &'a str {
+        self.code.names[self.index].get_or_init(|| demangle(self.mangled_name()))
+    }
+
+    /// The name in the binary.
+    pub fn mangled_name(&self) -> &'a str {
+        &self.routine().name
+    }
+
+    /// Whether it is the kernel itself and not a callee.
+    pub fn is_kernel(&self) -> bool {
+        self.index == 0
+    }
+
+    /// Its instructions in order.
+    pub fn instructions(&self) -> &'a [Instruction] {
+        &self.code.kernel.instructions()[self.routine().ids.clone()]
+    }
+
+    /// Its blocks in order.
+    pub fn blocks(&self) -> impl ExactSizeIterator<Item = Block<'a>> + use<'a> {
+        let kernel = &self.code.kernel;
+        let blocks = kernel.blocks()[self.routine().blocks.clone()].iter().enumerate();
+        blocks
+            .map(|(number, block)| Block { number, instructions: &kernel.instructions()[block.ids.clone()] })
+    }
+
+    /// The source line of one of its instructions, if it was compiled with `-lineinfo` or `-G`.
+    pub fn source(&self, instruction: &Instruction) -> Result<Option<&'a SourceLine>> {
+        self.check(instruction)?;
+        let read = || SourceLines::read(&Cubin::parse(self.code.image.bytes())?, &self.code.kernel);
+        Ok(self.code.lines.get_or_try_init(read)?.of(instruction))
+    }
+
+    /// The full text of one of its instructions. This needs nvdisasm, which takes a second for each
+    /// kernel that is not in the cache: ask in `after_launch`, where the program does not wait.
+    pub fn text(&self, instruction: &Instruction) -> Result<&'a str> {
+        self.check(instruction)?;
+        let text =
+            self.code.text.get_or_init(|| nvdisasm::text(&self.code.kernel).map_err(|e| format!("{e:#}")));
+        Ok(&text.as_ref().map_err(|problem| Error::msg(problem.clone()))?[instruction.id()])
+    }
+
+    fn check(&self, instruction: &Instruction) -> Result<()> {
+        anyhow::ensure!(
+            self.code.holds(instruction),
+            "the instruction belongs to another kernel than {}",
+            self.name()
+        );
+        Ok(())
+    }
+}
+
+/// A run of instructions that the same threads of a warp execute from first to last.
+///
+/// A block ends wherever threads may leave, part or meet: after a branch, call, return or exit, and
+/// also after `BSYNC`, `WARPSYNC`, `BAR` and `YIELD`.
+#[derive(Clone, Copy, Debug)]
+pub struct Block<'a> {
+    number: usize,
+    instructions: &'a [Instruction],
+}
+
+impl<'a> Block<'a> {
+    /// Its number within its function, from 0.
+    pub fn number(&self) -> usize {
+        self.number
+    }
+
+    /// Its instructions in order. There is at least one.
+    pub fn instructions(&self) -> &'a [Instruction] {
+        self.instructions
+    }
+
+    /// Its first instruction.
+    pub fn first(&self) -> &'a Instruction {
+        &self.instructions[0]
+    }
+}

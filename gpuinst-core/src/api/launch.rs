@@ -1,0 +1,125 @@
+//! A launch, before it starts and after it has finished.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use super::plan::block_counting;
+use crate::cuda::Shape;
+use crate::runtime::kernel::{Kernel, Prepared};
+use crate::{Block, Counting, Counts, Function};
+
+/// One execution of a kernel.
+#[derive(Clone, Debug)]
+pub struct Launch {
+    pub(crate) number: u64,
+    pub(crate) kernel: Arc<Kernel>,
+    pub(crate) shape: Shape,
+    pub(crate) context_id: u64,
+    pub(crate) is_graph_node: bool,
+}
+
+impl Launch {
+    /// Its number among all the launches of the process, from 0, selected or not.
+    pub fn number(&self) -> u64 {
+        self.number
+    }
+
+    /// The kernel's demangled name.
+    pub fn name(&self) -> &str {
+        self.kernel.demangled()
+    }
+
+    /// The kernel's name in the binary.
+    pub fn mangled_name(&self) -> &str {
+        &self.kernel.target.name
+    }
+
+    /// Blocks in the grid.
+    pub fn grid(&self) -> [u32; 3] {
+        self.shape.grid
+    }
+
+    /// Threads in a block.
+    pub fn block(&self) -> [u32; 3] {
+        self.shape.block
+    }
+
+    /// Dynamic shared memory for each block, in bytes.
+    pub fn shared_bytes(&self) -> u32 {
+        self.shape.shared_bytes
+    }
+
+    /// The [`id`](crate::Context::id) of its context.
+    pub fn context_id(&self) -> u64 {
+        self.context_id
+    }
+
+    /// Whether it is a node of a graph that is being replayed.
+    pub fn is_graph_node(&self) -> bool {
+        self.is_graph_node
+    }
+}
+
+/// A launch that is about to start. It is instrumented unless the tool says otherwise.
+#[derive(Debug)]
+pub struct Starting<'a> {
+    pub(crate) launch: &'a Launch,
+    pub(crate) skipped: bool,
+}
+
+impl Starting<'_> {
+    /// Has this launch run the original kernel. It gets no result.
+    pub fn skip(&mut self) {
+        self.skipped = true;
+    }
+}
+
+impl Deref for Starting<'_> {
+    type Target = Launch;
+    fn deref(&self) -> &Launch {
+        self.launch
+    }
+}
+
+/// An instrumented launch whose results have arrived.
+#[derive(Debug)]
+pub struct Finished<'a> {
+    pub(crate) launch: &'a Launch,
+    pub(crate) prepared: &'a Prepared,
+    pub(crate) counting: Counting,
+    /// The value of each counter.
+    pub(crate) values: &'a [u64],
+}
+
+impl<'a> Finished<'a> {
+    /// The kernel, and then each of its callees.
+    pub fn functions(&self) -> impl ExactSizeIterator<Item = Function<'a>> + use<'a> {
+        self.prepared.code.functions()
+    }
+
+    /// What [`Plan::count`](crate::Plan::count) asked for.
+    pub fn counts(&self) -> Counts<'a> {
+        self.counts_as(self.counting)
+    }
+
+    /// What the plan asked to have counted in this way.
+    pub fn counts_as(&self, counting: Counting) -> Counts<'a> {
+        Counts {
+            code: &self.prepared.code,
+            served: self.prepared.counters.served(counting),
+            values: self.values,
+        }
+    }
+
+    /// What [`Plan::count_block`](crate::Plan::count_block) asked for, or `None` if it did not.
+    pub fn executions(&self, block: Block) -> Option<u64> {
+        self.counts_as(block_counting(self.counting)).of(block.first())
+    }
+}
+
+impl Deref for Finished<'_> {
+    type Target = Launch;
+    fn deref(&self) -> &Launch {
+        self.launch
+    }
+}

@@ -1,0 +1,49 @@
+//! Where a tool puts its results.
+
+use gpuinst_results::Table;
+
+use crate::{Cell, Error, Result, Text};
+
+/// The tables that a hook reports. They are printed and stored as the user chose, and
+/// `gpuinst report` sums them for each kernel.
+#[derive(Debug, Default)]
+pub struct Output {
+    pub(crate) tables: Vec<Table>,
+}
+
+impl Output {
+    /// Reports a count for each of some names. The table and its first column are called `name`.
+    pub fn histogram<K: Into<Cell>>(
+        &mut self,
+        name: impl Into<Text>,
+        counts: impl IntoIterator<Item = (K, u64)>,
+    ) -> Result<()> {
+        let name = name.into();
+        let rows = counts.into_iter().map(|(key, count)| vec![key.into(), count.into()]).collect();
+        self.add(Table { keys: vec![name.clone()], name, values: vec!["count".into()], rows })
+    }
+
+    /// Reports a table. Each row has a cell for each of `keys`, which say what it is about, and
+    /// then a number for each of `values`, which can be summed over launches.
+    pub fn table(
+        &mut self,
+        name: impl Into<Text>,
+        keys: &[&'static str],
+        values: &[&'static str],
+        rows: impl IntoIterator<Item = Vec<Cell>>,
+    ) -> Result<()> {
+        let [keys, values] = [keys, values].map(|names| names.iter().map(|&name| name.into()).collect());
+        self.add(Table { name: name.into(), keys, values, rows: rows.into_iter().collect() })
+    }
+
+    fn add(&mut self, table: Table) -> Result<()> {
+        table.check().map_err(Error::msg)?;
+        anyhow::ensure!(
+            self.tables.iter().all(|t| t.name != table.name),
+            "two tables are named {}",
+            table.name
+        );
+        self.tables.push(table);
+        Ok(())
+    }
+}

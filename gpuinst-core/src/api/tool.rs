@@ -1,0 +1,73 @@
+//! The trait that a tool implements.
+
+use crate::{Context, DriverCall, Finished, Function, Init, Module, NvbitLines, Output, Plan, Result};
+use crate::{Starting, ToolOption};
+
+/// A tool. Every hook is optional, and doing nothing leaves the program as it is.
+///
+/// Hooks may run on several threads at once. If one returns an error or panics, that is reported
+/// once, no hook is called again, and the program runs on unchanged.
+#[allow(unused_variables, reason = "the names document the hooks")]
+pub trait Tool: Send + Sync + 'static {
+    /// The options that `--set NAME=VALUE` may set. Read them in [`at_init`](Self::at_init).
+    fn options(&self) -> &'static [ToolOption] {
+        &[]
+    }
+
+    /// Which of NVBit's sample tools `--format nvbit` imitates for this tool.
+    fn nvbit_lines(&self) -> NvbitLines {
+        NvbitLines::default()
+    }
+
+    /// Once, before every other hook. `gpuinst inspect --tool` calls it too, without a program.
+    fn at_init(&mut self, init: &mut Init) -> Result<()> {
+        Ok(())
+    }
+
+    /// Once, when the process exits, after every other hook.
+    fn at_term(&self, out: &mut Output) -> Result<()> {
+        Ok(())
+    }
+
+    /// Once for each context, before its modules and launches. It may allocate and copy.
+    fn at_ctx_init(&self, context: &Context) -> Result<()> {
+        Ok(())
+    }
+
+    /// Once for each context, after its last result. It may allocate and copy.
+    fn at_ctx_term(&self, context: &Context, out: &mut Output) -> Result<()> {
+        Ok(())
+    }
+
+    /// When the driver has loaded a code object into a context. It runs inside the driver.
+    fn at_module_load(&self, module: &Module) -> Result<()> {
+        Ok(())
+    }
+
+    /// When a code object is unloaded, or its context ends. It runs inside the driver.
+    fn at_module_unload(&self, module: &Module) -> Result<()> {
+        Ok(())
+    }
+
+    /// Once for a kernel and once for each of its callees, before its first instrumented launch.
+    fn instrument_function(&self, function: &Function, plan: &mut Plan) -> Result<()> {
+        Ok(())
+    }
+
+    /// Before each launch that the user's filters select, on the thread that launches. A graph
+    /// replay calls it for each kernel node; a capture does not call it.
+    fn at_launch(&self, launch: &mut Starting) -> Result<()> {
+        Ok(())
+    }
+
+    /// When an instrumented launch has finished, on a thread of our own, one launch at a time. The
+    /// launches of a stream come in their order.
+    fn after_launch(&self, launch: &Finished, out: &mut Output) -> Result<()> {
+        Ok(())
+    }
+
+    /// Before and after each driver call that [`Init::watch_driver_call`] asked for.
+    fn at_driver_call(&self, call: &DriverCall) -> Result<()> {
+        Ok(())
+    }
+}

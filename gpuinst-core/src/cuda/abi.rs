@@ -1,0 +1,190 @@
+//! The driver's structs, and the two ways in which a kernel's arguments are passed.
+
+use std::ffi::c_void;
+use std::ptr::null_mut;
+
+use gpuinst_sass::Destination;
+
+use super::{Context, Function, Shape, Stream, Substitute};
+
+const END: usize = 0;
+const BUFFER_POINTER: usize = 1;
+const BUFFER_SIZE: usize = 2;
+
+/// `kernelParams` and `extra`, which stand side by side in every struct that has both.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Arguments {
+    /// A pointer to each argument.
+    pub list: *mut *mut c_void,
+    /// Pairs of a key and a value, which give one packed buffer.
+    pub extra: *mut *mut c_void,
+}
+
+impl Arguments {
+    /// The packed buffer, if the arguments come as one.
+    ///
+    /// # Safety
+    /// The pointers are what the program gave to the driver call in progress.
+    pub unsafe fn packed<'a>(self) -> Option<&'a [u8]> {
+        let (mut buffer, mut size, mut item) = (null_mut::<u8>(), null_mut::<usize>(), self.extra);
+        // SAFETY: the driver would read the same list, size and buffer.
+        unsafe {
+            while self.list.is_null() && !item.is_null() && *item as usize != END {
+                match *item as usize {
+                    BUFFER_POINTER => buffer = item.add(1).read().cast(),
+                    BUFFER_SIZE => size = item.add(1).read().cast(),
+                    _ => return None,
+                }
+                item = item.add(2);
+            }
+            (!buffer.is_null() && !size.is_null()).then(|| std::slice::from_raw_parts(buffer, *size))
+        }
+    }
+}
+
+/// Room for a launch's arguments with one more added. It must not move until the launch returns.
+#[derive(Default)]
+pub struct Extended {
+    list: Vec<*mut c_void>,
+    bytes: Vec<u8>,
+    size: usize,
+}
+
+impl Extended {
+    /// `None` if the program's arguments are such that the driver will reject them.
+    ///
+    /// # Safety
+    /// `original` is what the program gave to a launch of the kernel that `substitute` replaces.
+    pub unsafe fn extend(&mut self, original: Arguments, substitute: &Substitute) -> Option<Arguments> {
+        let (parameter, value) = (substitute.parameter, substitute.destination.to_bytes());
+        self.list.clear();
+        self.bytes.clear();
+        // SAFETY: the caller's promise.
+        if let Some(packed) = unsafe { original.packed() } {
+            self.bytes.extend_from_slice(packed);
+            self.bytes.resize(parameter.offset, 0);
+            self.bytes.extend(value);
+            self.size = parameter.offset + Destination::SIZE;
+            let (buffer, size) = (self.bytes.as_mut_ptr().cast(), (&raw mut self.size).cast());
+            self.list.extend([BUFFER_POINTER as _, buffer, BUFFER_SIZE as _, size, END as _]);
+            return Some(Arguments { list: null_mut(), extra: self.list.as_mut_ptr() });
+        }
+        if parameter.ordinal > 0 {
+            if original.list.is_null() {
+                return None;
+            }
+            // SAFETY: the list has a pointer for each parameter of the original kernel.
+            self.list
+                .extend_from_slice(unsafe { std::slice::from_raw_parts(original.list, parameter.ordinal) });
+        }
+        self.bytes.extend(value);
+        self.list.push(self.bytes.as_mut_ptr().cast());
+        let extra = if original.list.is_null() { null_mut() } else { original.extra };
+        Some(Arguments { list: self.list.as_mut_ptr(), extra })
+    }
+}
+
+/// `cuLaunchKernel_params`. `cuLaunchCooperativeKernel_params` is the same without `extra`.
+#[repr(C)]
+pub struct Launch {
+    pub function: Function,
+    pub shape: Shape,
+    pub stream: Stream,
+    pub arguments: Arguments,
+}
+
+/// `cuLaunchKernelEx_params`
+#[repr(C)]
+pub struct LaunchEx {
+    pub config: *const LaunchConfig,
+    pub function: Function,
+    pub arguments: Arguments,
+}
+
+/// The start of `CUlaunchConfig`.
+#[repr(C)]
+pub struct LaunchConfig {
+    pub shape: Shape,
+    pub stream: Stream,
+}
+
+/// `CUDA_KERNEL_NODE_PARAMS_v2` and `_v3`. The first version ends before `kernel`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct KernelNodeParams {
+    pub function: Function,
+    pub shape: Shape,
+    pub arguments: Arguments,
+    pub kernel: Function,
+    pub context: Context,
+}
+
+impl KernelNodeParams {
+    pub const FIRST_VERSION_SIZE: usize = std::mem::offset_of!(Self, kernel);
+
+    pub fn new(function: Function, shape: Shape, list: *mut *mut c_void) -> Self {
+        let arguments = Arguments { list, extra: null_mut() };
+        Self { function, shape, arguments, kernel: Function(0), context: Context(0) }
+    }
+
+    pub fn empty() -> Self {
+        Self::new(Function(0), Shape::default(), null_mut())
+    }
+}
+
+/// `CUDA_MEMCPY3D`: a source, a destination and three extents.
+#[derive(Default)]
+#[repr(C)]
+pub struct Copy3d {
+    pub source: CopySide,
+    pub destination: CopySide,
+    pub extent: [usize; 3],
+}
+
+#[derive(Default)]
+#[repr(C)]
+pub struct CopySide {
+    pub x_bytes: u64,
+    y_z_level_type_host: [usize; 5],
+    pub device: u64,
+    array_reserved_pitch_height: [usize; 4],
+}
+
+#[cfg(test)]
+mod tests {
+    use gpuinst_sass::Parameter;
+
+    use super::*;
+
+    fn substitute(ordinal: usize, offset: usize) -> Substitute {
+        let destination = Destination { address: 0x1122, sets: 4, stride: 128 };
+        Substitute { function: Function(9), parameter: Parameter { ordinal, offset }, destination }
+    }
+
+    const VALUE: [u8; 16] = [0x22, 0x11, 0, 0, 0, 0, 0, 0, 3, 0, 0, 0, 128, 0, 0, 0];
+
+    #[test]
+    fn a_packed_buffer_is_padded_and_extended() {
+        let (mut bytes, mut size) = ([1_u8, 2, 3, 4], 4_usize);
+        let mut extra: [*mut c_void; 5] =
+            [2 as _, (&raw mut size).cast(), 1 as _, bytes.as_mut_ptr().cast(), null_mut()];
+        let mut room = Extended::default();
+        // SAFETY: the pointers are to the arrays above, and then into `room`.
+        let packed = unsafe {
+            let original = Arguments { list: null_mut(), extra: extra.as_mut_ptr() };
+            room.extend(original, &substitute(1, 8)).unwrap().packed().unwrap()
+        };
+        assert_eq!(packed, [&[1, 2, 3, 4, 0, 0, 0, 0][..], &VALUE].concat());
+    }
+
+    #[test]
+    fn only_a_kernel_without_parameters_may_come_without_arguments() {
+        let (mut room, none) = (Extended::default(), Arguments { list: null_mut(), extra: null_mut() });
+        // SAFETY: null pointers are never read, and the new list points into `room`.
+        unsafe {
+            assert!(room.extend(none, &substitute(2, 16)).is_none());
+            assert_eq!(*room.extend(none, &substitute(0, 0)).unwrap().list.read().cast::<[u8; 16]>(), VALUE);
+        }
+    }
+}

@@ -1,0 +1,349 @@
+//! Turns the driver calls that an engine intercepts into calls of the runtime.
+//!
+//! A call's arguments come as its `<name>_params` struct, and what is written there before the call
+//! is what the driver then uses. Nothing promises that, so each context starts with a proof.
+
+use std::cell::RefCell;
+use std::ffi::c_void;
+use std::ptr::null_mut;
+
+use super::abi::{self, Arguments, Extended, KernelNodeParams};
+use super::library::LibCuda;
+use super::{Context, Driver, Function, Graph, GraphExec, Library, Module, Node, Shape, Stream, Substitute};
+use crate::runtime::graphs::{NodeChange, Replay};
+use crate::runtime::launches::Armed;
+use crate::runtime::{Runtime, Unloaded};
+
+/// What a driver function means to us.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Launch,
+    LaunchCooperative,
+    LaunchEx,
+    /// The launch calls that CUDA has withdrawn, which are only counted.
+    LaunchOld,
+    GraphLaunch,
+    Instantiate,
+    InstantiateWithFlags,
+    InstantiateWithParams,
+    ExecUpdate,
+    ExecDestroy,
+    SetKernelNode,
+    SetNode,
+    SetChildGraph,
+    SetEnabled,
+    GraphDestroy,
+    DestroyNode,
+    BeginCapture,
+    EndCapture,
+    StreamDestroy,
+    ContextCreate,
+    ContextDestroy,
+    PrimaryRetain,
+    PrimaryRelease,
+    PrimaryReset,
+    /// Gives a module through its first argument.
+    GivesModule,
+    /// Gives a library through its first argument.
+    GivesLibrary,
+    /// Takes a kernel as the argument with this index, and may load its module.
+    TakesKernel(usize),
+    ModuleUnload,
+    LibraryUnload,
+    FunctionAttribute,
+    KernelAttribute,
+    CacheConfig,
+    ProfilerStart,
+    ProfilerStop,
+}
+
+/// A driver function: its kind, and what its suffixes say.
+#[derive(Clone, Copy, Debug)]
+pub struct Meaning {
+    pub kind: Kind,
+    default_stream: Stream,
+    is_first_version: bool,
+}
+
+/// `cuStreamBeginCapture` for `cuStreamBeginCapture_v2_ptsz`.
+pub fn base_name(name: &str) -> &str {
+    name.split('_').next().unwrap_or(name)
+}
+
+impl Meaning {
+    /// `None` for a function that the runtime need not see.
+    pub fn of(name: &str) -> Option<Self> {
+        let kind = match base_name(name) {
+            "cuLaunchKernel" => Kind::Launch,
+            "cuLaunchCooperativeKernel" => Kind::LaunchCooperative,
+            "cuLaunchKernelEx" => Kind::LaunchEx,
+            "cuLaunch" | "cuLaunchGrid" | "cuLaunchGridAsync" | "cuLaunchCooperativeKernelMultiDevice" => {
+                Kind::LaunchOld
+            }
+            "cuGraphLaunch" => Kind::GraphLaunch,
+            "cuGraphInstantiate" => Kind::Instantiate,
+            "cuGraphInstantiateWithFlags" => Kind::InstantiateWithFlags,
+            "cuGraphInstantiateWithParams" => Kind::InstantiateWithParams,
+            "cuGraphExecUpdate" => Kind::ExecUpdate,
+            "cuGraphExecDestroy" => Kind::ExecDestroy,
+            "cuGraphExecKernelNodeSetParams" => Kind::SetKernelNode,
+            "cuGraphExecNodeSetParams" => Kind::SetNode,
+            "cuGraphExecChildGraphNodeSetParams" => Kind::SetChildGraph,
+            "cuGraphNodeSetEnabled" => Kind::SetEnabled,
+            "cuGraphDestroy" => Kind::GraphDestroy,
+            "cuGraphDestroyNode" => Kind::DestroyNode,
+            "cuStreamBeginCapture" | "cuStreamBeginCaptureToGraph" => Kind::BeginCapture,
+            "cuStreamEndCapture" => Kind::EndCapture,
+            "cuStreamDestroy" => Kind::StreamDestroy,
+            "cuCtxCreate" => Kind::ContextCreate,
+            "cuCtxDestroy" => Kind::ContextDestroy,
+            "cuDevicePrimaryCtxRetain" => Kind::PrimaryRetain,
+            "cuDevicePrimaryCtxRelease" => Kind::PrimaryRelease,
+            "cuDevicePrimaryCtxReset" => Kind::PrimaryReset,
+            "cuModuleLoad"
+            | "cuModuleLoadData"
+            | "cuModuleLoadDataEx"
+            | "cuModuleLoadFatBinary"
+            | "cuLibraryGetModule" => Kind::GivesModule,
+            "cuLibraryLoadData" | "cuLibraryLoadFromFile" => Kind::GivesLibrary,
+            "cuKernelGetFunction" => Kind::TakesKernel(1),
+            "cuKernelGetAttribute" | "cuFuncGetAttribute" => Kind::TakesKernel(2),
+            "cuModuleUnload" => Kind::ModuleUnload,
+            "cuLibraryUnload" => Kind::LibraryUnload,
+            "cuFuncSetAttribute" => Kind::FunctionAttribute,
+            "cuKernelSetAttribute" => Kind::KernelAttribute,
+            "cuFuncSetCacheConfig" | "cuKernelSetCacheConfig" => Kind::CacheConfig,
+            "cuProfilerStart" => Kind::ProfilerStart,
+            "cuProfilerStop" => Kind::ProfilerStop,
+            _ => return None,
+        };
+        let default_stream = if name.ends_with("_ptsz") { Stream::PER_THREAD } else { Stream::LEGACY };
+        Some(Self { kind, default_stream, is_first_version: !name.contains("_v") })
+    }
+}
+
+/// A driver call in progress.
+pub struct Call {
+    meaning: Meaning,
+    context: Context,
+    parameters: *mut c_void,
+}
+
+/// What a thread carries from the start of a call to its end.
+#[derive(Default)]
+struct Carried {
+    arguments: Extended,
+    launch: Option<Armed>,
+    replay: Option<Replay>,
+}
+
+thread_local! {
+    /// Leaked, so that it has no destructor: programs launch kernels from their own destructors.
+    static CARRIED: &'static RefCell<Carried> = Box::leak(Box::default());
+}
+
+impl Call {
+    /// # Safety
+    /// `parameters` points to the arguments of a call, now in progress, that has this `meaning`.
+    pub unsafe fn new(meaning: Meaning, context: Context, parameters: *mut c_void) -> Self {
+        Self { meaning, context, parameters }
+    }
+
+    /// The argument with this index, where all before it take 8 bytes each.
+    fn word(&self, index: usize) -> usize {
+        // SAFETY: each caller names an argument that the functions of its kind have.
+        unsafe { self.parameters.cast::<usize>().add(index).read() }
+    }
+
+    /// The 4-byte argument at this offset.
+    fn int(&self, offset: usize) -> i32 {
+        // SAFETY: as in `word`.
+        unsafe { self.parameters.byte_add(offset).cast::<i32>().read() }
+    }
+
+    /// The handle that a successful call has written through its first argument.
+    fn given(&self) -> usize {
+        // SAFETY: the driver has just written there.
+        unsafe { *(self.word(0) as *const usize) }
+    }
+
+    fn stream(&self, stream: usize) -> Stream {
+        if stream == 0 { self.meaning.default_stream } else { Stream(stream) }
+    }
+
+    /// What a launch call launches, or `None` if the driver will reject its configuration.
+    fn launch(&self) -> Option<(Function, Shape, Stream)> {
+        // SAFETY: the kind tells the struct, and no field is read that a cooperative launch lacks.
+        let (function, shape, stream) = unsafe {
+            if self.meaning.kind == Kind::LaunchEx {
+                let launch = &*self.parameters.cast::<abi::LaunchEx>();
+                let config = launch.config.as_ref()?;
+                (launch.function, config.shape, config.stream)
+            } else {
+                let launch = self.parameters.cast::<abi::Launch>();
+                ((*launch).function, (*launch).shape, (*launch).stream)
+            }
+        };
+        Some((function, shape, self.stream(stream.0)))
+    }
+
+    /// Has this launch call launch `substitute`. False if its arguments are not usable.
+    pub fn substitute(&self, substitute: &Substitute) -> bool {
+        let has_extra = self.meaning.kind != Kind::LaunchCooperative;
+        // SAFETY: as in `launch`. The new arguments stay where they are until this thread's next launch.
+        CARRIED.with(|carried| unsafe {
+            let (function, arguments) = if self.meaning.kind == Kind::LaunchEx {
+                let launch = self.parameters.cast::<abi::LaunchEx>();
+                (&raw mut (*launch).function, &raw mut (*launch).arguments)
+            } else {
+                let launch = self.parameters.cast::<abi::Launch>();
+                (&raw mut (*launch).function, &raw mut (*launch).arguments)
+            };
+            let extra = if has_extra { (*arguments).extra } else { null_mut() };
+            let original = Arguments { list: (*arguments).list, extra };
+            let Some(extended) = carried.borrow_mut().arguments.extend(original, substitute) else {
+                return false;
+            };
+            (*function, (*arguments).list) = (substitute.function, extended.list);
+            if has_extra {
+                (*arguments).extra = extended.extra;
+            }
+            true
+        })
+    }
+
+    /// Before the driver acts.
+    pub fn before(&self, runtime: &'static Runtime) {
+        match self.meaning.kind {
+            Kind::Launch | Kind::LaunchCooperative | Kind::LaunchEx => {
+                let Some((function, shape, stream)) = self.launch() else { return };
+                let Some(armed) = runtime.before_launch(self.context, function, shape, stream) else {
+                    return;
+                };
+                match self.substitute(&armed.substitute) {
+                    true => CARRIED.with(|carried| carried.borrow_mut().launch = Some(armed)),
+                    false => runtime.after_launch(armed, Err("its arguments are missing".into())),
+                }
+            }
+            Kind::LaunchOld => runtime.pass_over("it was launched through a call that CUDA has withdrawn"),
+            Kind::GraphLaunch => {
+                let replay = runtime.before_replay(GraphExec(self.word(0)), self.stream(self.word(1)));
+                CARRIED.with(|carried| carried.borrow_mut().replay = replay);
+            }
+            Kind::GraphDestroy => {
+                if let Some(stand_in) = runtime.before_graph_destroy(Graph(self.word(0))) {
+                    // SAFETY: the graph is the only argument.
+                    unsafe { self.parameters.cast::<Graph>().write(stand_in) };
+                }
+            }
+            Kind::DestroyNode => runtime.before_node_destroy(Node(self.word(0))),
+            Kind::ExecDestroy => runtime.before_exec_destroy(GraphExec(self.word(0))),
+            Kind::BeginCapture => runtime.before_capture(),
+            Kind::StreamDestroy => runtime.before_stream_destroy(Stream(self.word(0))),
+            Kind::ContextDestroy => runtime.close_context(Context(self.word(0))),
+            Kind::PrimaryRelease => runtime.before_primary_release(self.int(0)),
+            Kind::PrimaryReset => runtime.before_primary_reset(self.int(0)),
+            Kind::ModuleUnload => runtime.forget(Unloaded::Module(Module(self.word(0)))),
+            Kind::LibraryUnload => runtime.forget(Unloaded::Library(Library(self.word(0)))),
+            _ => {}
+        }
+    }
+
+    /// After the driver has acted, and returned `code`.
+    pub fn after(&self, runtime: &'static Runtime, driver: &LibCuda, code: u32) {
+        let outcome = || {
+            if code == 0 {
+                Ok(())
+            } else {
+                Err(format!("the driver rejected it with {}", driver.error_name(code)))
+            }
+        };
+        match self.meaning.kind {
+            Kind::Launch | Kind::LaunchCooperative | Kind::LaunchEx => {
+                let armed = CARRIED.with(|carried| carried.borrow_mut().launch.take());
+                armed.into_iter().for_each(|armed| runtime.after_launch(armed, outcome()));
+            }
+            Kind::GraphLaunch => {
+                let replay = CARRIED.with(|carried| carried.borrow_mut().replay.take());
+                replay.into_iter().for_each(|replay| runtime.after_replay(replay, outcome()));
+            }
+            Kind::BeginCapture if code != 0 => runtime.after_capture(),
+            Kind::EndCapture if ends_capture(code) => runtime.after_capture(),
+            _ if code == 0 => self.after_success(runtime, driver),
+            _ => {}
+        }
+    }
+
+    fn after_success(&self, runtime: &'static Runtime, driver: &LibCuda) {
+        let instantiated = |flags: usize| {
+            runtime.after_instantiate(
+                self.context,
+                GraphExec(self.given()),
+                Graph(self.word(1)),
+                flags as u64,
+            );
+        };
+        let changed = |change| runtime.after_node_change(GraphExec(self.word(0)), Node(self.word(1)), change);
+        // SAFETY: the driver has just accepted the struct at this address, which has this size.
+        let kernel_at = |address: usize, size| unsafe {
+            let mut params = KernelNodeParams::empty();
+            std::ptr::copy_nonoverlapping(address as *const u8, (&raw mut params).cast(), size);
+            NodeChange::Kernel(driver.copy_kernel_node(&params))
+        };
+        let engine = runtime.engine();
+        match self.meaning.kind {
+            Kind::Instantiate => instantiated(0),
+            Kind::InstantiateWithFlags => instantiated(self.word(2)),
+            // SAFETY: the struct that the driver has just accepted starts with the flags.
+            Kind::InstantiateWithParams => instantiated(unsafe { *(self.word(2) as *const usize) }),
+            Kind::ExecUpdate => runtime.after_exec_update(GraphExec(self.word(0)), Graph(self.word(1))),
+            Kind::SetKernelNode if self.meaning.is_first_version => {
+                changed(kernel_at(self.word(2), KernelNodeParams::FIRST_VERSION_SIZE));
+            }
+            Kind::SetKernelNode => changed(kernel_at(self.word(2), size_of::<KernelNodeParams>())),
+            // SAFETY: `CUgraphNodeParams` has its type first, and that type's struct at byte 16.
+            Kind::SetNode => {
+                match unsafe { (*(self.word(2) as *const u32), *((self.word(2) + 16) as *const Graph)) } {
+                    (0, _) => changed(kernel_at(self.word(2) + 16, size_of::<KernelNodeParams>())),
+                    (4, graph) => changed(NodeChange::Child(graph)),
+                    _ => {}
+                }
+            }
+            Kind::SetChildGraph => changed(NodeChange::Child(Graph(self.word(2)))),
+            Kind::SetEnabled => changed(NodeChange::Enabled(self.int(16) != 0)),
+            Kind::ContextCreate => drop(runtime.context(Context(self.given()))),
+            Kind::PrimaryRetain => runtime.after_primary_retain(self.int(8), Context(self.given())),
+            Kind::ModuleUnload | Kind::LibraryUnload => engine.tidy(),
+            Kind::FunctionAttribute => {
+                engine.attribute_set(Function(self.word(0)), self.int(8) as u32, self.int(12))
+            }
+            Kind::KernelAttribute => {
+                engine.attribute_set(Function(self.word(1)), self.int(0) as u32, self.int(4))
+            }
+            Kind::CacheConfig => engine.cache_config_set(Function(self.word(0)), self.int(8)),
+            Kind::ProfilerStart => runtime.set_profiling(true),
+            Kind::ProfilerStop => runtime.set_profiling(false),
+            _ => {}
+        }
+        engine.loaded_by_last_call(self.context, &|| self.module(driver));
+    }
+
+    /// The module that this call, which has succeeded, gave or worked on.
+    fn module(&self, driver: &LibCuda) -> Option<Module> {
+        let of_kernel =
+            |index| driver.resolve(self.context, Function(self.word(index))).ok().map(|target| target.module);
+        match self.meaning.kind {
+            Kind::GivesModule => Some(Module(self.given())),
+            Kind::GivesLibrary => driver.module_of_library(Library(self.given())).ok(),
+            Kind::TakesKernel(index) => of_kernel(index),
+            Kind::KernelAttribute => of_kernel(1),
+            Kind::FunctionAttribute | Kind::CacheConfig => of_kernel(0),
+            _ => None,
+        }
+    }
+}
+
+/// Whether `cuStreamEndCapture` has ended one: it succeeded, or the capture was invalidated or unjoined.
+fn ends_capture(code: u32) -> bool {
+    matches!(code, 0 | 901 | 904)
+}

@@ -1,0 +1,246 @@
+//! Interception through CUPTI's callbacks.
+
+use std::ffi::{CStr, c_char, c_void};
+use std::path::{Path, PathBuf};
+use std::ptr::{null, null_mut};
+
+use anyhow::{Context as _, Result, bail, ensure};
+use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
+use once_cell::sync::OnceCell;
+
+use super::find::{CUPTI_NAMES, cupti_candidates};
+use super::{Images, Native};
+use crate::DriverCall;
+use crate::cuda::Context;
+use crate::cuda::calls::{Call, Kind, Meaning, base_name};
+use crate::cuda::library::LibCuda;
+use crate::runtime::{Runtime, Unloaded, proof, reentry};
+
+const DRIVER_API: u32 = 1;
+const RESOURCE: u32 = 3;
+const CONTEXT_DESTROY_STARTING: u32 = 2;
+const MODULE_LOADED: u32 = 6;
+const MODULE_UNLOAD_STARTING: u32 = 7;
+const MULTIPLE_SUBSCRIBERS: u32 = 39;
+/// Beyond the id of any driver function.
+const ID_LIMIT: u32 = 2048;
+
+/// The start of `CUpti_CallbackData`.
+#[repr(C)]
+struct CallbackData {
+    is_exit: u32,
+    function_name: *const c_char,
+    parameters: *mut c_void,
+    result: *const u32,
+    symbol_name: *const c_char,
+    context: Context,
+}
+
+/// `CUpti_ResourceData`
+#[repr(C)]
+struct ResourceData {
+    context: Context,
+    stream: usize,
+    module: *const ModuleData,
+}
+
+/// `CUpti_ModuleResourceData`
+#[repr(C)]
+struct ModuleData {
+    id: u32,
+    size: usize,
+    cubin: *const u8,
+}
+
+type Callback = unsafe extern "C" fn(*mut c_void, u32, u32, *const c_void);
+
+/// A loaded CUPTI. It is never unloaded.
+pub struct Cupti {
+    /// Where it was found.
+    pub path: PathBuf,
+    subscribe: unsafe extern "C" fn(*mut usize, Callback, *mut c_void) -> u32,
+    enable: unsafe extern "C" fn(u32, usize, u32, u32) -> u32,
+    callback_name: unsafe extern "C" fn(u32, u32, *mut *const c_char) -> u32,
+}
+
+/// A driver function that is intercepted.
+struct Hook {
+    name: String,
+    meaning: Option<Meaning>,
+    is_watched: bool,
+}
+
+struct Subscriber {
+    runtime: &'static Runtime,
+    native: &'static Native,
+    driver: &'static LibCuda,
+    /// By callback id.
+    hooks: Vec<Option<Hook>>,
+}
+
+static SUBSCRIBER: OnceCell<Subscriber> = OnceCell::new();
+
+impl Cupti {
+    /// Takes the copy in the process, since two copies clash; else `GPUINST_CUPTI`; else the first
+    /// that is installed.
+    pub fn find() -> Result<Self> {
+        if let Some(loaded) =
+            CUPTI_NAMES.iter().find_map(|name| Self::open(name.as_ref(), libc::RTLD_NOLOAD).ok())
+        {
+            return Ok(loaded);
+        }
+        if let Some(path) = std::env::var_os("GPUINST_CUPTI").filter(|path| !path.is_empty()) {
+            return Self::open(path.as_ref(), 0).context("GPUINST_CUPTI does not name CUPTI");
+        }
+        let found =
+            CUPTI_NAMES.into_iter().flat_map(cupti_candidates).find_map(|path| Self::open(&path, 0).ok());
+        found.context(
+            "CUPTI was not found: `pip install nvidia-cuda-cupti`, or set GPUINST_CUPTI to libcupti.so.13",
+        )
+    }
+
+    fn open(path: &Path, flags: i32) -> Result<Self> {
+        // SAFETY: the library is NVIDIA's or the user's choice, the signatures are those of
+        // `cupti_callbacks.h`, and the functions stay valid because it is never closed.
+        unsafe {
+            let library = Library::open(Some(path), RTLD_NOW | RTLD_LOCAL | flags)?;
+            let cupti = Self {
+                path: path.into(),
+                subscribe: *library.get(b"cuptiSubscribe")?,
+                enable: *library.get(b"cuptiEnableCallback")?,
+                callback_name: *library.get(b"cuptiGetCallbackName")?,
+            };
+            std::mem::forget(library);
+            Ok(cupti)
+        }
+    }
+
+    /// The name of each driver function, by callback id.
+    pub fn driver_functions(&self) -> Vec<Option<String>> {
+        let name = |id| {
+            let mut name = null();
+            // SAFETY: on success CUPTI sets the pointer to a static string.
+            unsafe {
+                let known = (self.callback_name)(DRIVER_API, id, &raw mut name) == 0 && !name.is_null();
+                known.then(|| CStr::from_ptr(name).to_string_lossy().into_owned())
+            }
+        };
+        (0..ID_LIMIT).map(name).collect()
+    }
+
+    /// Starts to pass the driver's calls to `runtime`.
+    pub fn intercept(
+        &self,
+        runtime: &'static Runtime,
+        native: &'static Native,
+        driver: &'static LibCuda,
+    ) -> Result<()> {
+        let names = self.driver_functions();
+        let covers = |watched: &String, name: &str| watched == name || watched == base_name(name);
+        for watched in runtime.watched_calls() {
+            ensure!(
+                names.iter().flatten().any(|name| covers(watched, name)),
+                "the tool watches {watched}, which is no driver function"
+            );
+        }
+        let hook = |name: Option<String>| {
+            let name = name?;
+            let (meaning, is_watched) =
+                (Meaning::of(&name), runtime.watched_calls().iter().any(|w| covers(w, &name)));
+            (meaning.is_some() || is_watched).then_some(Hook { name, meaning, is_watched })
+        };
+        let hooks = names.into_iter().map(hook).collect();
+        let subscriber = SUBSCRIBER.get_or_init(|| Subscriber { runtime, native, driver, hooks });
+
+        let mut handle = 0;
+        // SAFETY: `callback` has the signature that CUPTI asks for, and needs no user data.
+        match unsafe { (self.subscribe)(&raw mut handle, callback, null_mut()) } {
+            0 => {}
+            MULTIPLE_SUBSCRIBERS => bail!("another profiler is using CUPTI, which serves one at a time"),
+            code => {
+                bail!("cuptiSubscribe gave error {code}; `gpuinst doctor` checks {}", self.path.display())
+            }
+        }
+        let calls =
+            (0..ID_LIMIT).filter(|&id| subscriber.hooks[id as usize].is_some()).map(|id| (DRIVER_API, id));
+        for (domain, id) in [CONTEXT_DESTROY_STARTING, MODULE_LOADED, MODULE_UNLOAD_STARTING]
+            .map(|id| (RESOURCE, id))
+            .into_iter()
+            .chain(calls)
+        {
+            // SAFETY: the handle is the one that CUPTI has just given.
+            let code = unsafe { (self.enable)(1, handle, domain, id) };
+            ensure!(code == 0, "cuptiEnableCallback gave error {code} for callback {id} of domain {domain}");
+        }
+        Ok(())
+    }
+}
+
+unsafe extern "C" fn callback(_: *mut c_void, domain: u32, id: u32, data: *const c_void) {
+    let Some(subscriber) = SUBSCRIBER.get() else { return };
+    // SAFETY: the domain tells the type of the data, which is valid until we return.
+    subscriber.runtime.contain(|| unsafe {
+        match domain {
+            DRIVER_API => subscriber.driver_call(id, &*data.cast()),
+            RESOURCE => subscriber.resource(id, &*data.cast()),
+            _ => {}
+        }
+    });
+}
+
+impl Subscriber {
+    /// # Safety
+    /// `data` is what CUPTI passed for the callback `id`.
+    unsafe fn driver_call(&self, id: u32, data: &CallbackData) {
+        let Some(Some(hook)) = self.hooks.get(id as usize) else { return };
+        // SAFETY: the meaning comes from CUPTI's own name for this id, and the result is set on exit.
+        let (call, result) = unsafe {
+            let call = hook.meaning.map(|meaning| Call::new(meaning, data.context, data.parameters));
+            (call, (data.is_exit != 0).then(|| *data.result))
+        };
+        let Some(_inside) = reentry::enter() else {
+            let is_launch =
+                hook.meaning.is_some_and(|meaning| meaning.kind == Kind::Launch) && result.is_none();
+            if let Some((call, substitute)) = call.zip(is_launch.then(proof::take_substitute).flatten()) {
+                call.substitute(&substitute);
+            }
+            return;
+        };
+        if hook.is_watched {
+            self.runtime.driver_call(&DriverCall { name: &hook.name, result, parameters: data.parameters });
+        }
+        match (call, result) {
+            (Some(call), Some(code)) => call.after(self.runtime, self.driver, code),
+            (Some(call), None) => {
+                Images::call_starts();
+                call.before(self.runtime);
+            }
+            (None, _) => {}
+        }
+    }
+
+    /// # Safety
+    /// `data` is what CUPTI passed for the callback `id`.
+    unsafe fn resource(&self, id: u32, data: &ResourceData) {
+        let (context, images) = (data.context, &self.native.images);
+        let _inside = reentry::enter();
+        if id == CONTEXT_DESTROY_STARTING {
+            self.runtime.abandon_context(context);
+            return images.context_destroyed(context);
+        }
+        // SAFETY: the other callbacks are about a module.
+        let Some(module) = (unsafe { data.module.as_ref() }) else { return };
+        if id == MODULE_LOADED && !module.cubin.is_null() {
+            // SAFETY: CUPTI lends the cubin until we return.
+            let cubin = unsafe { std::slice::from_raw_parts(module.cubin, module.size) };
+            if let Some(image) = images.loaded(context, module.id, cubin) {
+                self.runtime.module_loaded(context, module.id, image);
+            }
+        } else if id == MODULE_UNLOAD_STARTING
+            && let Some(image) = images.unloaded(context, module.id)
+        {
+            self.runtime.forget(Unloaded::Image(context, image.digest));
+            self.runtime.module_unloaded(context, module.id);
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! The native engine: CUPTI intercepts, `gpuinst-sass` rewrites, and the rewritten kernel is loaded
+//! as a sibling module and launched in the original's place.
+
+#[allow(unsafe_code)]
+pub mod cupti;
+pub mod find;
+mod images;
+mod sibling;
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use gpuinst_sass::{Counters, Strategy, sm90};
+
+pub use self::images::Images;
+use self::images::Owner;
+use self::sibling::{Shared, Sibling};
+use super::{Engine, Instrumented};
+use crate::api::function::Code;
+use crate::cuda::{Context, Device, Driver, Function, Module, Target};
+
+pub struct Native {
+    pub images: Images,
+    shared: Arc<Shared>,
+    strategy: Strategy,
+}
+
+impl Native {
+    pub fn new(driver: &'static dyn Driver, strategy: Strategy) -> Self {
+        Self { images: Images::default(), shared: Arc::new(Shared::new(driver)), strategy }
+    }
+}
+
+/// Says why the native engine cannot work on `device`, if it cannot.
+pub fn check_device(device: &Device) -> Result<()> {
+    let Device { name, architecture, .. } = device;
+    ensure!(
+        *architecture == sm90::ARCHITECTURE,
+        "{name} is sm_{architecture}, and the native engine supports only sm_90"
+    );
+    Ok(())
+}
+
+impl Engine for Native {
+    fn name(&self) -> &'static str {
+        "native"
+    }
+
+    fn check_device(&self, device: &Device) -> Result<()> {
+        check_device(device)
+    }
+
+    fn load_own(&self, context: Context, ptx: &str) -> Result<Module> {
+        let module =
+            Owner::Runtime.loads(|| self.shared.driver.load_module(format!("{ptx}\0").as_bytes()))?;
+        self.images.bind_last(context, &|| Some(module));
+        Ok(module)
+    }
+
+    fn decode(&self, target: &Target) -> Result<Code> {
+        Ok(Code::decode(self.images.find(self.shared.driver, target)?, &target.name)?)
+    }
+
+    fn instrument(&self, target: &Target, code: &Code, counters: &Counters) -> Result<Box<dyn Instrumented>> {
+        Ok(Box::new(Sibling::load(self.shared.clone(), target, code, counters, self.strategy)?))
+    }
+
+    fn loaded_by_last_call(&self, context: Context, module: &dyn Fn() -> Option<Module>) {
+        self.images.bind_last(context, module);
+    }
+
+    fn attribute_set(&self, handle: Function, attribute: u32, value: i32) {
+        self.shared.note(handle, Some(attribute), value);
+    }
+
+    fn cache_config_set(&self, handle: Function, config: i32) {
+        self.shared.note(handle, None, config);
+    }
+
+    fn tidy(&self) {
+        self.shared.tidy();
+    }
+
+    fn context_ends(&self, context: Context) {
+        self.shared.context_ends(context);
+    }
+}

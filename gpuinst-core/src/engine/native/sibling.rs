@@ -1,0 +1,199 @@
+//! A rewritten kernel, loaded as a module of its own and kept in step with the original.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use anyhow::{Context as _, Result, ensure};
+use gpuinst_sass::{Counters, Cubin, Destination, Parameter, Strategy};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use super::images::Owner;
+use crate::api::function::Code;
+use crate::cuda::{Context, Current, Driver, Function, Module, Stream, Substitute, Target};
+use crate::engine::Instrumented;
+
+const MAX_THREADS_PER_BLOCK: u32 = 0;
+/// What a program can set: dynamic shared memory, the carve-out, whether clusters may be larger
+/// than is portable, their shape, and how they are scheduled.
+const SETTABLE: [u32; 7] = [8, 9, 14, 11, 12, 13, 15];
+
+/// What all siblings share.
+pub struct Shared {
+    pub driver: &'static dyn Driver,
+    /// Goes up whenever the program changes a setting of any kernel.
+    epoch: AtomicU64,
+    /// The latest value of each attribute, and under `None` the cache configuration, which the
+    /// driver cannot be asked for. Libraries set the same values again before every launch.
+    settings: Mutex<FxHashMap<(Function, Option<u32>), i32>>,
+    /// Every sibling's module, and whether it is still in use.
+    modules: Mutex<FxHashMap<u64, (Context, Module, bool)>>,
+    next_id: AtomicU64,
+}
+
+impl Shared {
+    pub fn new(driver: &'static dyn Driver) -> Self {
+        let (settings, modules) = Default::default();
+        Self { driver, epoch: AtomicU64::new(1), settings, modules, next_id: AtomicU64::new(0) }
+    }
+
+    pub fn note(&self, handle: Function, attribute: Option<u32>, value: i32) {
+        if self.settings.lock().insert((handle, attribute), value) != Some(value) {
+            self.epoch.fetch_add(1, Ordering::Release);
+        }
+    }
+
+    pub fn tidy(&self) {
+        // Handles may come back for other kernels.
+        self.settings.lock().retain(|(_, attribute), _| attribute.is_none());
+        let unused: Vec<_> = self.modules.lock().extract_if(|_, (_, _, in_use)| !*in_use).collect();
+        for (_, (context, module, _)) in unused {
+            // If this fails the context is past use, and the module goes with it.
+            drop(Current::new(self.driver, context).and_then(|_current| self.driver.unload_module(module)));
+        }
+    }
+
+    pub fn context_ends(&self, context: Context) {
+        self.settings.lock().retain(|(_, attribute), _| attribute.is_none());
+        self.modules.lock().retain(|_, entry| entry.0 != context);
+    }
+}
+
+pub struct Sibling {
+    shared: Arc<Shared>,
+    id: u64,
+    /// The original, as the program names it and as a `CUfunction`.
+    original: [Function; 2],
+    function: Function,
+    parameter: Parameter,
+    slots: Vec<u32>,
+    slot_count: u32,
+    /// The original's `__constant__` variables, and where this module has each run of them.
+    constants: Vec<Range<u64>>,
+    copies: Vec<u64>,
+    epoch: AtomicU64,
+}
+
+impl Sibling {
+    pub fn load(
+        shared: Arc<Shared>,
+        target: &Target,
+        code: &Code,
+        counters: &Counters,
+        strategy: Strategy,
+    ) -> Result<Self> {
+        let driver = shared.driver;
+        let mut address_of = |name: &str| driver.variable(target.module, name).ok();
+        let cubin = Cubin::parse(code.image.bytes())?;
+        let rewritten = gpuinst_sass::rewrite(&cubin, &code.kernel, counters, strategy, &mut address_of)?;
+        let module = Owner::Engine
+            .loads(|| driver.load_module(&rewritten.cubin))
+            .context("the rewritten kernel did not load")?;
+        let id = shared.next_id.fetch_add(1, Ordering::Relaxed);
+        shared.modules.lock().insert(id, (target.context, module, true));
+        let mut sibling = Self {
+            shared,
+            id,
+            original: [target.handle, target.function],
+            function: Function(0),
+            parameter: rewritten.parameter,
+            slots: rewritten.slots,
+            slot_count: rewritten.slot_count,
+            constants: Vec::new(),
+            copies: Vec::new(),
+            epoch: AtomicU64::new(0),
+        };
+        sibling.function = Owner::Engine
+            .loads(|| driver.function(module, &target.name))
+            .context("the rewritten kernel did not load")?;
+
+        let threads = |function| driver.attribute(function, MAX_THREADS_PER_BLOCK);
+        ensure!(
+            threads(sibling.function)? >= threads(target.function)?,
+            "the rewritten kernel allows smaller blocks"
+        );
+        let mut bank = None;
+        for constant in code.kernel.constants() {
+            let find = |module| {
+                driver
+                    .variable(module, &constant.name)
+                    .with_context(|| format!("its constant {}", constant.name))
+            };
+            let (from, to) = (find(target.module)?, find(module)?);
+            // Variables that lie in one piece in both modules take one copy.
+            let origins = Some([from, to].map(|address| address.wrapping_sub(constant.offset)));
+            match sibling.constants.last_mut() {
+                Some(run) if origins == bank => run.end = run.end.max(from + constant.size),
+                _ => {
+                    sibling.constants.push(from..from + constant.size);
+                    sibling.copies.push(to);
+                }
+            }
+            bank = origins;
+        }
+        Ok(sibling)
+    }
+
+    fn copy_settings(&self) -> Result<()> {
+        let driver = self.shared.driver;
+        for attribute in SETTABLE {
+            let wanted = driver.attribute(self.original[1], attribute)?;
+            if driver.attribute(self.function, attribute)? != wanted {
+                driver.set_attribute(self.function, attribute, wanted)?;
+            }
+        }
+        let config = self
+            .original
+            .iter()
+            .rev()
+            .find_map(|&handle| self.shared.settings.lock().get(&(handle, None)).copied());
+        Ok(config.map_or(Ok(()), |config| driver.set_cache_config(self.function, config))?)
+    }
+}
+
+impl Instrumented for Sibling {
+    fn slots(&self) -> &[u32] {
+        &self.slots
+    }
+
+    fn slot_count(&self) -> u32 {
+        self.slot_count
+    }
+
+    fn refresh(&self, stream: Stream) -> Result<()> {
+        let epoch = self.shared.epoch.load(Ordering::Acquire);
+        if self.epoch.load(Ordering::Acquire) != epoch {
+            self.copy_settings().context("its attributes could not be copied")?;
+            self.epoch.store(epoch, Ordering::Release);
+        }
+        for (from, &to) in self.constants.iter().zip(&self.copies) {
+            let copied = self.shared.driver.copy(to, from.start, (from.end - from.start) as usize, stream);
+            copied.context("its constants could not be copied")?;
+        }
+        Ok(())
+    }
+
+    fn copied_memory(&self) -> &[Range<u64>] {
+        &self.constants
+    }
+
+    fn substitute(&self, destination: Destination) -> Substitute {
+        Substitute { function: self.function, parameter: self.parameter, destination }
+    }
+}
+
+impl Drop for Sibling {
+    fn drop(&mut self) {
+        if let Some((_, _, in_use)) = self.shared.modules.lock().get_mut(&self.id) {
+            *in_use = false;
+        }
+    }
+}
+
+impl fmt::Debug for Sibling {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Sibling({:?} for {:?})", self.function, self.original[1])
+    }
+}

@@ -1,0 +1,111 @@
+//! What the `gpuinst` command needs of this crate. Not for tools, and not stable.
+
+#[allow(unsafe_code)]
+pub mod library;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use gpuinst_results::Account;
+use serde::{Deserialize, Serialize};
+
+pub use crate::cuda::Device;
+use crate::cuda::library::LibCuda;
+pub use crate::engine::native::check_device;
+use crate::engine::native::cupti::Cupti;
+pub use crate::nvdisasm::{find as find_nvdisasm, text as disassemble};
+pub use crate::settings::{SET_PREFIX, Variables, environment, pattern};
+
+/// Names the folder in which each process tells `gpuinst run` how it is doing.
+pub const STATUS_VARIABLE: &str = "GPUINST_RUN_STATUS";
+
+/// How a process that has loaded the tool is doing.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Status {
+    /// Its account so far.
+    Running(Account),
+    /// It has said all that there is to say.
+    Closed,
+}
+
+impl Status {
+    /// The folder is gone if the process has outlived `gpuinst run`, and then nobody asks.
+    pub(crate) fn leave(&self, folder: &Path) {
+        let file = folder.join(std::process::id().to_string());
+        let partial = file.with_extension("new");
+        let bytes = serde_json::to_vec(self).unwrap_or_default();
+        drop(
+            crate::os::without_write_signals(|| fs::write(&partial, bytes))
+                .and_then(|()| fs::rename(partial, file)),
+        );
+    }
+
+    /// What each process has left in `folder`, by process id.
+    pub fn gather(folder: &Path) -> Vec<(u32, Self)> {
+        let read = |file: fs::DirEntry| {
+            Some((
+                file.file_name().to_str()?.parse().ok()?,
+                serde_json::from_slice(&fs::read(file.path()).ok()?).ok()?,
+            ))
+        };
+        let mut all: Vec<(u32, Self)> =
+            fs::read_dir(folder).into_iter().flatten().flatten().filter_map(read).collect();
+        all.sort_by_key(|entry| entry.0);
+        all
+    }
+}
+
+/// What the command asks of a tool's library, as JSON. Later versions only add to it.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Request {
+    Describe,
+    Check { variables: Variables },
+    Rewrite { variables: Variables, cubin: Vec<u8>, kernel: String },
+}
+
+/// What a tool says of itself.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Description {
+    /// Its name.
+    pub name: String,
+    /// What it reports.
+    pub summary: String,
+    /// What `--set` can set.
+    pub options: Vec<OptionDescription>,
+}
+
+/// An option of a tool.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct OptionDescription {
+    /// Its name.
+    pub name: String,
+    /// Its value unless it is set.
+    pub default: String,
+    /// What it does.
+    pub help: String,
+}
+
+/// A kernel as a tool would have it run.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Rewrite {
+    /// The module that holds it.
+    pub cubin: Vec<u8>,
+    /// The new offset of each original instruction.
+    pub offsets: Vec<u32>,
+    /// The counters that are kept in uniform registers.
+    pub held: usize,
+    /// The counters that are added to in memory.
+    pub direct: usize,
+}
+
+/// The CUDA version that the driver supports, as 13000 for 13.0, and its GPUs.
+pub fn find_driver() -> Result<(u32, Result<Vec<Device>>)> {
+    let driver = Box::leak(Box::new(LibCuda::load()?));
+    Ok((driver.version()?, driver.devices().map_err(Into::into)))
+}
+
+/// The CUPTI that a program would get if it brought none of its own.
+pub fn find_cupti() -> Result<PathBuf> {
+    Cupti::find().map(|cupti| cupti.path)
+}

@@ -1,0 +1,62 @@
+//! Write tools that instrument NVIDIA GPU programs.
+//!
+//! A tool is a `cdylib` with one type that implements [`Tool`] and is marked with [`tool`]. It reads
+//! each [`Function`], says in a [`Plan`] what to count, and gets the counts of each launch.
+//!
+//! ```
+//! use gpuinst_core::{Finished, Function, Output, Plan, Result, Tool};
+//!
+//! /// Counts the loads from global memory.
+//! #[gpuinst_core::tool]
+//! #[derive(Default)]
+//! struct Loads;
+//!
+//! impl Tool for Loads {
+//!     fn instrument_function(&self, function: &Function, plan: &mut Plan) -> Result<()> {
+//!         for instruction in function.instructions() {
+//!             if instruction.opcode().family().as_str() == "LDG" {
+//!                 plan.count(instruction);
+//!             }
+//!         }
+//!         Ok(())
+//!     }
+//!
+//!     fn after_launch(&self, launch: &Finished, out: &mut Output) -> Result<()> {
+//!         out.histogram("opcode", launch.counts().by(|instruction| instruction.opcode().as_str()))
+//!     }
+//! }
+//! ```
+//!
+//! Run it with `gpuinst run path/to/libloads.so -- ./app`, or name it in `CUDA_INJECTION64_PATH`.
+
+mod api;
+mod cuda;
+mod engine;
+#[doc(hidden)]
+pub mod entry;
+#[doc(hidden)]
+pub mod launcher;
+mod nvdisasm;
+mod os;
+mod runtime;
+mod settings;
+
+pub use api::context::{Context, ContextBuffer};
+pub use api::counts::Counts;
+pub use api::events::{DriverCall, Module};
+pub use api::function::{Block, Function};
+pub use api::init::{Init, ToolOption};
+pub use api::launch::{Finished, Launch, Starting};
+pub use api::output::Output;
+pub use api::plan::Plan;
+pub use api::tool::Tool;
+pub use gpuinst_macros::tool;
+pub use gpuinst_results::print::NvbitLines;
+pub use gpuinst_results::{Cell, Text};
+pub use gpuinst_sass::{Counting, Guard, Instruction, Opcode, Register, RegisterSet, SourceLine, Unit};
+
+/// What a hook fails with. `?` converts any standard error, and `Error::msg` makes one from text.
+pub type Error = anyhow::Error;
+
+/// What every hook returns. An error is reported once and switches the tool off.
+pub type Result<T> = std::result::Result<T, Error>;

@@ -1,0 +1,115 @@
+//! The full text of instructions, from nvdisasm. It takes a second to start, so the text is cached.
+
+use std::fs::{self, DirBuilder};
+use std::io::Write;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{env, io};
+
+use anyhow::{Context, Result, ensure};
+use gpuinst_sass::{Instruction, Kernel};
+use xxhash_rust::xxh3::{Xxh3, xxh3_128};
+
+use crate::engine::native::find;
+
+/// When the cache has grown beyond this, its oldest entries are removed.
+const CACHE_BYTES: u64 = 256 << 20;
+
+/// `NVDISASM` if it is set, else the first that is installed.
+pub fn find() -> Result<PathBuf> {
+    let chosen = env::var_os("NVDISASM").filter(|name| !name.is_empty()).map(PathBuf::from);
+    let name = chosen.clone().unwrap_or("nvdisasm".into());
+    let folders =
+        find::search_path().into_iter().chain(find::toolkits().into_iter().map(|root| root.join("bin")));
+    let mut files = chosen.iter().cloned().chain(folders.map(|folder| folder.join(&name)));
+    files.find(|file| file.is_file()).with_context(|| match chosen {
+        Some(chosen) => format!("NVDISASM names {}, which is no file", chosen.display()),
+        None => "nvdisasm was not found: `pip install nvidia-cuda-nvdisasm`, or set NVDISASM to it".into(),
+    })
+}
+
+/// The text of each instruction of `kernel`, by id.
+pub fn text(kernel: &Kernel) -> Result<Vec<String>> {
+    let program = find()?;
+    let sections = kernel.instructions().chunk_by(|a, b| a.offset() < b.offset());
+    Ok(sections.map(|section| section_text(&program, section)).collect::<Result<Vec<_>>>()?.concat())
+}
+
+fn section_text(program: &Path, instructions: &[Instruction]) -> Result<Vec<String>> {
+    let code: Vec<u8> =
+        instructions.iter().flat_map(|instruction| instruction.bits().to_le_bytes()).collect();
+    let version = fs::metadata(program)?;
+    let mut key = Xxh3::new();
+    [&version.len().to_le_bytes()[..], &version.mtime().to_le_bytes(), &code]
+        .iter()
+        .for_each(|part| key.update(part));
+    let entry = cache_folder().map(|folder| folder.join(format!("{:032x}.sass", key.digest128())));
+
+    let listing = match entry.as_deref().and_then(load) {
+        Some(listing) => listing,
+        None => {
+            let listing = disassemble(program, &code)?;
+            // Without a cache it is only slower.
+            entry.iter().for_each(|entry| drop(store(entry, &listing)));
+            listing
+        }
+    };
+    let lines: Vec<String> = listing.lines().map(String::from).collect();
+    ensure!(
+        lines.len() == instructions.len(),
+        "nvdisasm listed {} of {} instructions",
+        lines.len(),
+        instructions.len()
+    );
+    Ok(lines)
+}
+
+/// One line for each instruction.
+fn disassemble(program: &Path, code: &[u8]) -> Result<String> {
+    let mut file = tempfile::NamedTempFile::new().context("cannot make a temporary file for nvdisasm")?;
+    file.write_all(code)?;
+    let mut command = Command::new(program);
+    command.args(["-b", "SM90a"]).arg(file.path()).env_remove("CUDA_INJECTION64_PATH").stdin(Stdio::null());
+    let output = command.output().with_context(|| format!("cannot run {}", program.display()))?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "nvdisasm failed: {}", complaint.lines().next().unwrap_or("no message"));
+    let listing = String::from_utf8_lossy(&output.stdout);
+    let texts = listing
+        .lines()
+        .filter_map(|line| line.trim_start().strip_prefix("/*")?.split_once("*/")?.1.split_once(';'));
+    Ok(texts.map(|(text, _)| text.split_whitespace().collect::<Vec<_>>().join(" ") + "\n").collect())
+}
+
+fn cache_folder() -> Option<PathBuf> {
+    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let shared = || variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
+    variable("GPUINST_CACHE").or_else(|| Some(shared()?.join("gpuinst")))
+}
+
+/// An entry is a line with the digest of the listing, and then the listing.
+fn load(entry: &Path) -> Option<String> {
+    let text = fs::read_to_string(entry).ok()?;
+    let (digest, listing) = text.split_once('\n')?;
+    (u128::from_str_radix(digest, 16) == Ok(xxh3_128(listing.as_bytes()))).then(|| listing.into())
+}
+
+fn store(entry: &Path, listing: &str) -> io::Result<()> {
+    let folder = entry.parent().ok_or(io::ErrorKind::NotFound)?;
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(format!("{:x}\n{listing}", xxh3_128(listing.as_bytes())).as_bytes())?;
+    file.persist(entry)?;
+
+    let ours = fs::read_dir(folder)?.flatten().filter(|file| file.path().extension() == entry.extension());
+    let mut entries: Vec<_> = ours.filter_map(|file| Some((file.metadata().ok()?, file.path()))).collect();
+    entries.sort_by_key(|(metadata, _)| std::cmp::Reverse(metadata.mtime()));
+    let mut total = 0;
+    for (metadata, path) in entries {
+        total += metadata.len();
+        if total > CACHE_BYTES {
+            fs::remove_file(path)?;
+        }
+    }
+    Ok(())
+}

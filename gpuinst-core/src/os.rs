@@ -1,0 +1,92 @@
+//! What we need of the operating system beyond the standard library.
+
+#![allow(unsafe_code)]
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::mem::MaybeUninit;
+use std::ptr::null_mut;
+use std::thread::{self, Thread};
+
+use crate::runtime::sink::Console;
+
+/// Maps a file that nothing will change.
+pub fn map(file: &File) -> io::Result<memmap2::Mmap> {
+    // SAFETY: the callers' files have no name, so no other process can change them.
+    unsafe { memmap2::Mmap::map(file) }
+}
+
+/// Has `handler` run when the process exits, before the handlers that were registered earlier.
+pub fn at_exit(handler: extern "C" fn()) {
+    // SAFETY: the handler lives in this library, which the driver never unloads.
+    unsafe { libc::atexit(handler) };
+}
+
+/// Runs `work` with `signals` blocked on this thread, or all of them for `None`.
+fn blocking<T>(signals: Option<&[i32]>, work: impl FnOnce(&libc::sigset_t) -> T) -> T {
+    let [mut set, mut before] = [MaybeUninit::uninit(); 2];
+    // SAFETY: each set is initialised by the first call that it is given to.
+    unsafe {
+        if signals.is_some() {
+            libc::sigemptyset(set.as_mut_ptr())
+        } else {
+            libc::sigfillset(set.as_mut_ptr())
+        };
+        for &signal in signals.unwrap_or_default() {
+            libc::sigaddset(set.as_mut_ptr(), signal);
+        }
+        libc::pthread_sigmask(libc::SIG_BLOCK, set.as_ptr(), before.as_mut_ptr());
+        let outcome = work(set.assume_init_ref());
+        libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), null_mut());
+        outcome
+    }
+}
+
+/// Starts a thread that takes none of the program's signals.
+pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<Thread> {
+    let builder = thread::Builder::new().name(name.into()).stack_size(8 << 20);
+    blocking(None, |_| builder.spawn(work)).map(|handle| handle.thread().clone())
+}
+
+/// Runs `write` so that a closed pipe or a size limit gives an error, and does not end the program.
+pub fn without_write_signals<T, E>(write: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+    blocking(Some(&[libc::SIGPIPE, libc::SIGXFSZ]), |set| {
+        let at_once = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: the pointers are to locals. This takes the signal that the failed write raised.
+        write().inspect_err(|_| _ = unsafe { libc::sigtimedwait(set, null_mut(), &at_once) })
+    })
+}
+
+/// The process's own standard output and standard error.
+pub struct Streams;
+
+impl Console for Streams {
+    /// Goes through C's buffer, as NVBit's lines do, so that it never cuts one of the program's in two.
+    fn out(&self, bytes: &[u8]) {
+        unsafe extern "C" {
+            static stdout: *mut libc::FILE;
+        }
+        let _ = without_write_signals(|| {
+            // SAFETY: the C library locks the stream, and the pointer and length are a slice's.
+            let done = unsafe {
+                libc::fwrite(bytes.as_ptr().cast(), 1, bytes.len(), stdout) == bytes.len()
+                    && libc::fflush(stdout) == 0
+            };
+            done.then_some(()).ok_or(())
+        });
+    }
+
+    fn err(&self, bytes: &[u8]) {
+        drop(without_write_signals(|| io::stderr().write_all(bytes)));
+    }
+}
+
+pub fn command_line() -> Vec<String> {
+    let bytes = fs::read("/proc/self/cmdline").unwrap_or_default();
+    let arguments = bytes.strip_suffix(b"\0").unwrap_or(&bytes).split(|&byte| byte == 0);
+    arguments.map(|argument| String::from_utf8_lossy(argument).into()).collect()
+}
+
+pub fn host_name() -> String {
+    fs::read_to_string("/proc/sys/kernel/hostname").map_or("localhost".into(), |name| name.trim().into())
+}

@@ -1,0 +1,311 @@
+//! Graph replays, with a result for each kernel node each time.
+//!
+//! The program's graphs are never changed. Before a replay, the nodes of the executable graph whose
+//! choice differs from last time are pointed at the instrumented kernel or back at the original. An
+//! instrumented node counts into memory of its own, which one small kernel after the replay empties.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use super::Runtime;
+use super::collector::{self, Batch};
+use super::context::{ContextState, Opened, STAGING_CELLS};
+use super::launches::{Launches, Pending};
+use super::outline::{Outline, Slot};
+use super::pool::{Loan, Term};
+use crate::Launch;
+use crate::cuda::{self, Context, Current, Event, Graph, GraphExec, KernelNode, Node, NodeKind, Stream};
+
+const DEVICE_LAUNCH: u64 = 4;
+
+/// What the program has changed in one node of an executable graph.
+pub enum NodeChange {
+    Kernel(cuda::Result<KernelNode>),
+    Child(Graph),
+    Enabled(bool),
+}
+
+struct Exec {
+    context: Opened,
+    /// Its nodes, or why we do not know them.
+    outline: Result<Outline, String>,
+    others: Vec<NodeKind>,
+    /// Why its nodes cannot be changed, if they cannot.
+    frozen: Option<&'static str>,
+    /// The stream of the last instrumented replay, and an event after its counters were taken.
+    last: Option<(Stream, Event)>,
+}
+
+#[derive(Default)]
+struct Tables {
+    execs: FxHashMap<GraphExec, (Graph, Arc<Mutex<Exec>>)>,
+    /// Nodes are named by the graph that they were instantiated from, so that must live as long as
+    /// its executables do. These are the ones that the program has destroyed meanwhile.
+    kept: Vec<Graph>,
+}
+
+#[derive(Default)]
+pub struct Graphs(Mutex<Tables>);
+
+/// A replay in which some nodes count.
+pub struct Replay {
+    exec: Arc<Mutex<Exec>>,
+    stream: Stream,
+    batch: Batch,
+    launches: Vec<(Launch, usize)>,
+    homes: Vec<Loan>,
+}
+
+impl Runtime {
+    fn exec(&self, handle: GraphExec) -> Option<Arc<Mutex<Exec>>> {
+        self.graphs.0.lock().execs.get(&handle).map(|entry| entry.1.clone())
+    }
+
+    pub fn after_instantiate(&self, context: Context, handle: GraphExec, graph: Graph, flags: u64) {
+        self.before_exec_destroy(handle);
+        let Ok(context) = self.context(context) else { return };
+        let outline = Outline::read(self.driver, graph).map_err(|error| format!("{error:#}"));
+        let others = outline.iter().flat_map(Outline::others).collect();
+        let frozen = (flags & DEVICE_LAUNCH != 0).then_some("its graph may be launched from the device");
+        let exec = Exec { context, outline, others, frozen, last: None };
+        self.graphs.0.lock().execs.insert(handle, (graph, Arc::new(Mutex::new(exec))));
+    }
+
+    pub fn after_exec_update(&self, handle: GraphExec, graph: Graph) {
+        self.change(handle, |outline| outline.update(Outline::read(self.driver, graph)?));
+    }
+
+    pub fn after_node_change(&self, handle: GraphExec, node: Node, change: NodeChange) {
+        self.change(handle, |outline| {
+            let unknown = || anyhow::anyhow!("a node that we do not know was updated");
+            let is_it = |slot: &&mut Slot| slot.handle == node;
+            match change {
+                NodeChange::Kernel(launch) => {
+                    let slot = outline.slots().into_iter().find(is_it).ok_or_else(unknown)?;
+                    (slot.launch, slot.armed) = (launch?, None);
+                }
+                NodeChange::Child(graph) => {
+                    outline.child(node).ok_or_else(unknown)?.update(Outline::read(self.driver, graph)?)?
+                }
+                NodeChange::Enabled(on) => {
+                    outline.slots().into_iter().filter(is_it).for_each(|slot| slot.is_enabled = on)
+                }
+            }
+            Ok(())
+        });
+    }
+
+    fn change(&self, handle: GraphExec, change: impl FnOnce(&mut Outline) -> anyhow::Result<()>) {
+        let Some(exec) = self.exec(handle) else { return };
+        let exec = &mut *exec.lock();
+        let Ok(outline) = &mut exec.outline else { return };
+        match change(outline) {
+            Ok(()) => exec.others = outline.others(),
+            Err(error) => {
+                // Nodes may go on counting, so their memory can never be lent again.
+                std::mem::forget(
+                    outline.slots().into_iter().filter_map(|slot| slot.armed.take()).collect::<Vec<_>>(),
+                );
+                exec.outline = Err(format!("{error:#}"));
+            }
+        }
+    }
+
+    /// Gives an empty graph for the driver to destroy instead, if `graph` must be kept.
+    pub fn before_graph_destroy(&self, graph: Graph) -> Option<Graph> {
+        let is_source = self.graphs.0.lock().execs.values().any(|entry| entry.0 == graph);
+        let stand_in = is_source.then(|| self.driver.create_graph())?;
+        match stand_in {
+            Ok(_) => self.graphs.0.lock().kept.push(graph),
+            Err(_) => self.freeze(|source, _| source == graph),
+        }
+        stand_in.ok()
+    }
+
+    pub fn before_node_destroy(&self, node: Node) {
+        self.freeze(|_, outline| outline.holds(node));
+    }
+
+    fn freeze(&self, is_affected: impl Fn(Graph, &Outline) -> bool) {
+        let execs: Vec<_> = self.graphs.0.lock().execs.values().cloned().collect();
+        for (source, exec) in execs {
+            let exec = &mut *exec.lock();
+            if exec.outline.as_ref().is_ok_and(|outline| is_affected(source, outline)) {
+                exec.frozen = Some("the graph that its node came from has lost nodes");
+            }
+        }
+    }
+
+    pub fn before_exec_destroy(&self, handle: GraphExec) {
+        let mut tables = self.graphs.0.lock();
+        let Some((source, exec)) = tables.execs.remove(&handle) else { return };
+        let is_needed = tables.execs.values().any(|entry| entry.0 == source);
+        let unneeded = tables.kept.extract_if(.., |&mut kept| kept == source && !is_needed).next();
+        drop(tables);
+        // The program has been told that it is gone, so there is nobody to tell of a failure.
+        unneeded.into_iter().for_each(|graph| drop(self.driver.destroy_graph(graph)));
+        let exec = exec.lock();
+        exec.last.iter().for_each(|&(_, event)| exec.context.streams.give_back(event));
+    }
+
+    /// `None` if no node of the replay counts.
+    pub fn before_replay(&self, handle: GraphExec, stream: Stream) -> Option<Replay> {
+        if self.is_captured(stream) {
+            return None;
+        }
+        let unseen =
+            |reason: &str| self.pass_over(&format!("a whole graph, whose kernels are not known: {reason}"));
+        let shared = self.exec(handle).or_else(|| {
+            unseen("it was instantiated without a context");
+            None
+        })?;
+        let mut guard = shared.lock();
+        let Exec { context, outline, others, frozen, last } = &mut *guard;
+        let outline = outline.as_mut().map_err(|reason| unseen(reason)).ok()?;
+        if others.contains(&NodeKind::Conditional) {
+            self.ledger.partial.add("a graph has conditional nodes, whose kernels are not seen", None);
+        }
+        let _current =
+            Current::new(self.driver, context.handle).map_err(|error| unseen(&error.to_string())).ok()?;
+
+        let (mut batch, mut launches, mut homes) = (Batch::default(), Vec::new(), Vec::new());
+        let slots = outline.slots();
+        let cells = slots
+            .iter()
+            .filter_map(|slot| slot.armed.as_ref())
+            .map(|(_, home)| collector::cells(home.destination));
+        let mut node = Change {
+            exec: handle,
+            frozen: *frozen,
+            others,
+            cells_left: STAGING_CELLS.saturating_sub(cells.sum()),
+        };
+        for slot in slots.into_iter().filter(|slot| slot.is_enabled) {
+            let launch = match slot.launch.context {
+                Some(other) if other != context.handle => {
+                    self.pass_over("its graph node belongs to another context");
+                    None
+                }
+                _ => self.select(context, slot.launch.handle, slot.launch.shape, true),
+            };
+            let launch = launch.filter(|launch| {
+                self.arm(context, slot, launch, stream, &mut node)
+                    .map_err(|reason| self.skip(launch, &reason))
+                    .is_ok()
+            });
+            if launch.is_none() && slot.armed.is_some() && frozen.is_none() {
+                // If it cannot be changed back, it goes on counting and the counts are dropped.
+                slot.armed
+                    .take_if(|_| self.driver.set_kernel_node(handle, slot.handle, &slot.launch).is_ok());
+            }
+            if let Some((kernel, home)) = &slot.armed {
+                if let Some(prepared) = kernel.prepared().filter(|_| launch.is_none()) {
+                    drop(prepared.instrumented.refresh(stream));
+                }
+                let first = batch.add(home.destination);
+                launches.extend(launch.map(|launch| (launch, first)));
+                homes.push(home.clone());
+            }
+        }
+        // The driver orders the replays of a graph, but not our kernel between them.
+        if let Some((_, event)) = last.filter(|&(before, _)| before != stream || stream == Stream::PER_THREAD)
+        {
+            self.driver.wait_for(stream, event).unwrap_or_else(|error| self.fail(context, &error));
+        }
+        drop(guard);
+        (!homes.is_empty()).then_some(Replay { exec: shared, stream, batch, launches, homes })
+    }
+
+    /// Has `slot` launch the instrumented kernel, or says why it cannot.
+    fn arm(
+        &self,
+        context: &ContextState,
+        slot: &mut Slot,
+        launch: &Launch,
+        stream: Stream,
+        node: &mut Change,
+    ) -> Result<(), String> {
+        let (equipment, prepared) = self.ready(context, launch, stream)?;
+        let instrumented = &prepared.instrumented;
+        let is_copied = |address| instrumented.copied_memory().iter().any(|range| range.contains(address));
+        if !instrumented.copied_memory().is_empty()
+            && node.others.iter().any(|o| matches!(o, NodeKind::Write(at) if is_copied(at)))
+        {
+            return Err("its graph writes to __constant__ variables that it reads".into());
+        }
+        if slot.armed.as_ref().is_some_and(|(kernel, _)| Arc::ptr_eq(kernel, &launch.kernel)) {
+            return Ok(());
+        }
+        if let Some(reason) = node.frozen {
+            return Err(reason.into());
+        }
+        let home = equipment.pool.lend(instrumented.slot_count() as usize, launch.shape.warps(), Term::Graph);
+        let home = home.filter(|home| collector::cells(home.destination) <= node.cells_left);
+        let home = home.ok_or("the memory for the counters of graphs is used up")?;
+        let substitute = instrumented.substitute(home.destination);
+        let mut changed = KernelNode { handle: substitute.function, ..slot.launch.clone() };
+        if changed.arguments.len() != substitute.parameter.ordinal {
+            return Err("its graph node's arguments could not be read".into());
+        }
+        changed.arguments.push(substitute.destination.to_bytes().into());
+        let set = self.driver.set_kernel_node(node.exec, slot.handle, &changed);
+        set.map_err(|error| format!("its graph node could not be changed: {error}"))?;
+        node.cells_left -= collector::cells(home.destination);
+        slot.armed = Some((launch.kernel.clone(), home));
+        Ok(())
+    }
+
+    /// `outcome` says why the replay did not happen, if it did not.
+    pub fn after_replay(&self, replay: Replay, outcome: Result<(), String>) {
+        let Replay { exec, stream, batch, launches, homes } = replay;
+        let exec = &mut *exec.lock();
+        if let Err(reason) = outcome {
+            return launches.iter().for_each(|(launch, _)| self.ledger.skipped.note(&reason, launch));
+        }
+        let context = exec.context.clone();
+        let current = Current::new(self.driver, context.handle);
+        match current
+            .as_ref()
+            .map_err(ToString::to_string)
+            .and_then(|_| self.take_counts(exec, &batch, stream))
+        {
+            Ok(loan) => self.await_results(
+                &context,
+                stream,
+                Pending { loan, launches: Launches::Replay(launches, homes) },
+            ),
+            Err(reason) => {
+                // The nodes' counters are not zero, so no later replay could be trusted.
+                context.end(&reason);
+                self.ledger.instrumented(launches.len() as u64);
+                launches.iter().for_each(|(launch, _)| self.ledger.lost.note(&reason, launch));
+                self.lose(&context, context.streams.take_all(), &reason);
+            }
+        }
+    }
+
+    /// Moves the nodes' counts to memory that belongs to this replay alone.
+    fn take_counts(&self, exec: &mut Exec, batch: &Batch, stream: Stream) -> Result<Loan, String> {
+        let (driver, context) = (self.driver, &exec.context);
+        let equipment = context.equipment()?;
+        let loan = self.borrow(context, equipment, batch.cells(), 1)?;
+        let taken =
+            batch.launch(driver, equipment.collector, loan.destination.address, stream).and_then(|_| {
+                let event =
+                    exec.last.map_or_else(|| context.streams.take_event(driver), |(_, event)| Ok(event))?;
+                exec.last = Some((stream, event));
+                driver.record(event, stream)
+            });
+        taken.map(|()| loan).map_err(|error| format!("the counts of a graph could not be taken: {error}"))
+    }
+}
+
+/// What matters about its graph when a node is to be changed.
+struct Change<'a> {
+    exec: GraphExec,
+    frozen: Option<&'static str>,
+    others: &'a [NodeKind],
+    cells_left: usize,
+}

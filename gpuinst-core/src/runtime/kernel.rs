@@ -1,0 +1,140 @@
+//! What is known about each kernel, and the step from a tool's plan to instrumented code.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use anyhow::{Context as _, Result};
+use dashmap::DashMap;
+use gpuinst_sass::{Counters, demangle};
+use once_cell::sync::OnceCell;
+use rustc_hash::FxBuildHasher;
+
+use super::ledger::TOOL_OFF;
+use super::{Runtime, Unloaded};
+use crate::api::function::Code;
+use crate::api::plan;
+use crate::cuda::{self, Context, Function, Target};
+use crate::engine::Instrumented;
+
+/// A kernel in one context.
+#[derive(Debug)]
+pub struct Kernel {
+    pub target: Target,
+    /// Whether the user's patterns select it.
+    pub is_selected: bool,
+    demangled: OnceCell<String>,
+    launches: AtomicU64,
+    /// Its instrumented form or why it has none, from its first selected launch on.
+    prepared: OnceCell<Result<Prepared, String>>,
+}
+
+#[derive(Debug)]
+pub struct Prepared {
+    pub code: Code,
+    pub counters: Counters,
+    pub instrumented: Box<dyn Instrumented>,
+    /// How many counted instructions each counter stands for. Empty if the tool counts none.
+    pub weights: Vec<u64>,
+    /// Its entry in the results, from its first result on.
+    pub record: OnceCell<gpuinst_results::Kernel>,
+}
+
+impl Kernel {
+    pub fn demangled(&self) -> &str {
+        self.demangled.get_or_init(|| demangle(&self.target.name))
+    }
+
+    /// Counts a launch, and says how many came before it.
+    pub fn count_launch(&self) -> u64 {
+        self.launches.fetch_add(1, Ordering::Relaxed)
+    }
+
+    /// Its instrumented form, if it has one by now.
+    pub fn prepared(&self) -> Option<&Prepared> {
+        self.prepared.get()?.as_ref().ok()
+    }
+}
+
+/// The kernels of a context, each under all of its handles.
+#[derive(Default)]
+pub struct Kernels(DashMap<Function, Arc<Kernel>, FxBuildHasher>);
+
+impl Kernels {
+    pub fn forget(&self, unloaded: Unloaded) {
+        self.0.retain(|_, kernel| match unloaded {
+            Unloaded::Module(module) => kernel.target.module != module,
+            Unloaded::Library(library) => kernel.target.library != Some(library),
+            Unloaded::Image(context, digest) => {
+                context != kernel.target.context
+                    || kernel.prepared().is_some_and(|p| p.code.image.digest != digest)
+            }
+        });
+    }
+}
+
+impl Runtime {
+    pub(super) fn kernel(
+        &self,
+        kernels: &Kernels,
+        context: Context,
+        handle: Function,
+    ) -> cuda::Result<Arc<Kernel>> {
+        if let Some(known) = kernels.0.get(&handle) {
+            return Ok(known.clone());
+        }
+        let target = self.driver.resolve(context, handle)?;
+        self.engine.loaded_by_last_call(context, &|| Some(target.module));
+        let demangled = OnceCell::new();
+        let is_selected =
+            self.settings.selects_kernel(&target.name, || demangled.get_or_init(|| demangle(&target.name)));
+        let function = target.function;
+        let new =
+            Kernel { target, is_selected, demangled, launches: AtomicU64::new(0), prepared: OnceCell::new() };
+        let kernel = kernels.0.entry(function).or_insert(Arc::new(new)).clone();
+        kernels.0.insert(handle, kernel.clone());
+        Ok(kernel)
+    }
+
+    /// Instruments `kernel`, if that has not been tried yet.
+    pub(super) fn prepare<'a>(&self, kernel: &'a Kernel) -> Result<&'a Prepared, &'a str> {
+        let prepared = kernel
+            .prepared
+            .get_or_init(|| self.instrument(&kernel.target).map_err(|error| format!("{error:#}")));
+        prepared.as_ref().map_err(String::as_str)
+    }
+
+    fn instrument(&self, target: &Target) -> Result<Prepared> {
+        let code = self.engine.decode(target)?;
+        let counters = self
+            .hook("instrument_function", |tool| plan::make(tool, &code, &self.settings))
+            .context(TOOL_OFF)?;
+        let instrumented = self.engine.instrument(target, &code, &counters)?;
+        let served = counters.served(self.settings.counting);
+        let mut weights = vec![0; if served.is_empty() { 0 } else { instrumented.slots().len() }];
+        served.iter().for_each(|&(_, counter)| weights[counter as usize] += 1);
+        if self.settings.verbose {
+            self.list(&code, served);
+        }
+        Ok(Prepared { code, counters, instrumented, weights, record: OnceCell::new() })
+    }
+
+    /// NVBit's `TOOL_VERBOSE`.
+    fn list(&self, code: &Code, served: &[(u32, u32)]) {
+        for function in code.functions() {
+            self.sink.notice(&format!(
+                "instrumenting {} - {} instructions",
+                function.name(),
+                function.instructions().len()
+            ));
+            for instruction in function.instructions() {
+                if served.binary_search_by_key(&instruction.id(), |&(id, _)| id as usize).is_ok() {
+                    self.sink.notice(&format!(
+                        "  counting /*{:04x}*/ {}",
+                        instruction.offset(),
+                        instruction.opcode()
+                    ));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,237 @@
+//! The one path that every launch takes: number it, select it, instrument it, and wait for it.
+
+use std::sync::atomic::Ordering;
+
+use gpuinst_sass::Destination;
+
+use super::Runtime;
+use super::context::{ContextState, Equipment, Opened, STAGING_CELLS};
+use super::kernel::Prepared;
+use super::ledger::Choice;
+use super::pool::{Loan, Term};
+use crate::cuda::{Context, Current, Function, Shape, Stream, Substitute};
+use crate::{Launch, Starting};
+
+/// The launches that may wait for the worker. Each takes about 200 bytes.
+const MAX_OUTSTANDING: usize = 1 << 16;
+
+/// Counters that are on their way.
+pub struct Pending {
+    /// Where they are, until they are collected.
+    pub loan: Loan,
+    pub launches: Launches,
+}
+
+pub enum Launches {
+    One(Launch),
+    /// A graph replay: each launch with the first of its cells, and the memory of the graph's nodes.
+    Replay(Vec<(Launch, usize)>, #[expect(dead_code, reason = "in use until the replay ends")] Vec<Loan>),
+}
+
+impl Launches {
+    pub fn iter(&self) -> impl Iterator<Item = (&Launch, usize)> {
+        let (one, many) = match self {
+            Self::One(launch) => (Some((launch, 0)), &[][..]),
+            Self::Replay(launches, _) => (None, &launches[..]),
+        };
+        one.into_iter().chain(many.iter().map(|(launch, first)| (launch, *first)))
+    }
+}
+
+/// A launch that is to run instrumented.
+pub struct Armed {
+    pub substitute: Substitute,
+    context: Opened,
+    stream: Stream,
+    launch: Launch,
+    loan: Loan,
+}
+
+impl Runtime {
+    /// `None` if the launch is to run as it is.
+    pub fn before_launch(
+        &self,
+        context: Context,
+        handle: Function,
+        shape: Shape,
+        stream: Stream,
+    ) -> Option<Armed> {
+        if self.is_captured(stream) {
+            return None;
+        }
+        let context = self.context(context).map_err(|reason| self.pass_over(reason)).ok()?;
+        let launch = self.select(&context, handle, shape, false)?;
+        let armed = self.ready(&context, &launch, stream).and_then(|(equipment, prepared)| {
+            let loan =
+                self.borrow(&context, equipment, prepared.instrumented.slot_count() as usize, shape.warps())?;
+            Ok((prepared.instrumented.substitute(loan.destination), loan))
+        });
+        let (substitute, loan) = armed.map_err(|reason| self.skip(&launch, &reason)).ok()?;
+        Some(Armed { substitute, context, stream, launch, loan })
+    }
+
+    /// `outcome` says why the launch did not happen, if it did not.
+    pub fn after_launch(&self, armed: Armed, outcome: Result<(), String>) {
+        let Armed { context, stream, launch, loan, .. } = armed;
+        match outcome {
+            Ok(()) => self.await_results(&context, stream, Pending { loan, launches: Launches::One(launch) }),
+            Err(reason) => self.ledger.skipped.note(&reason, &launch),
+        }
+    }
+
+    /// A captured launch only adds a node to a graph. It is seen when the graph is replayed.
+    pub(super) fn is_captured(&self, stream: Stream) -> bool {
+        self.captures.any() && self.driver.is_capturing(stream)
+    }
+
+    /// Numbers a launch, and returns it if the user and the tool want it instrumented.
+    pub(super) fn select(
+        &self,
+        context: &ContextState,
+        handle: Function,
+        shape: Shape,
+        is_graph_node: bool,
+    ) -> Option<Launch> {
+        let kernel = match context.equipment() {
+            Ok(_) => self
+                .kernel(&context.kernels, context.handle, handle)
+                .map_err(|error| format!("its kernel is unknown: {error}")),
+            Err(reason) => Err(reason.into()),
+        };
+        let kernel = kernel.map_err(|reason| self.pass_over(&reason)).ok()?;
+        let (number, settings) = (self.ledger.see(), &self.settings);
+        let choice = if !kernel.is_selected {
+            Choice::Kernel
+        } else if !settings.selects_launch(number) {
+            Choice::Number
+        } else if !self.is_profiling.load(Ordering::Relaxed) {
+            Choice::Profiler
+        } else if settings.every > 1 && !kernel.count_launch().is_multiple_of(settings.every) {
+            Choice::Every
+        } else {
+            let launch = Launch { number, kernel, shape, context_id: context.id, is_graph_node };
+            let mut starting = Starting { launch: &launch, skipped: false };
+            match self.hook("at_launch", |tool| tool.at_launch(&mut starting)) {
+                None => Choice::ToolOff,
+                Some(()) if starting.skipped => Choice::Tool,
+                Some(()) => return Some(launch),
+            }
+        };
+        self.ledger.passed_over(choice);
+        None
+    }
+
+    /// Gets the instrumented kernel ready for a launch on `stream`, or says why it cannot be.
+    pub(super) fn ready<'a>(
+        &self,
+        context: &'a ContextState,
+        launch: &'a Launch,
+        stream: Stream,
+    ) -> Result<(&'a Equipment, &'a Prepared), String> {
+        let equipment = context.equipment()?;
+        self.check_stream(context, stream)?;
+        let prepared = self.prepare(&launch.kernel)?;
+        prepared.instrumented.refresh(stream).map_err(|error| format!("{error:#}"))?;
+        Ok((equipment, prepared))
+    }
+
+    fn check_stream(&self, context: &ContextState, stream: Stream) -> Result<(), &'static str> {
+        let is_default = stream == Stream::LEGACY || stream == Stream::PER_THREAD;
+        match is_default || self.driver.context_of(stream) == Ok(context.handle) {
+            true => Ok(()),
+            false => Err("its stream does not belong to the current context"),
+        }
+    }
+
+    /// Lends memory for one launch. This is the only place where the program waits for us.
+    pub(super) fn borrow(
+        &self,
+        context: &ContextState,
+        equipment: &Equipment,
+        slots: usize,
+        warps: u64,
+    ) -> Result<Loan, String> {
+        if slots > STAGING_CELLS {
+            return Err(format!("it needs {slots} counters, and there is room for {STAGING_CELLS}"));
+        }
+        let mut loan = None;
+        self.worker.wait_until(|| {
+            if context.outstanding.load(Ordering::Relaxed) < MAX_OUTSTANDING {
+                loan = equipment.pool.lend(slots, warps, Term::Launch);
+            }
+            loan.is_some()
+        });
+        loan.ok_or_else(|| "the memory for counters was taken by launches that did not finish".into())
+    }
+
+    pub(super) fn await_results(&self, context: &ContextState, stream: Stream, pending: Pending) {
+        let count = pending.launches.iter().count();
+        self.ledger.instrumented(count as u64);
+        context.outstanding.fetch_add(count, Ordering::Relaxed);
+        if let Err(error) = context.streams.push(self.driver, stream, pending) {
+            self.fail(context, &error);
+        }
+        if let Err(reason) = context.equipment() {
+            self.lose(context, context.streams.take_all(), reason);
+        }
+        self.worker.wake();
+        if !context.has_launched.swap(true, Ordering::Relaxed) {
+            (self.on_context)();
+        }
+    }
+
+    /// Notes a launch of which nothing but `reason` is known.
+    pub fn pass_over(&self, reason: &str) {
+        self.ledger.see();
+        self.ledger.skipped.add(reason, None);
+    }
+
+    /// Notes that a selected launch runs unchanged, and says so the first time.
+    pub(super) fn skip(&self, launch: &Launch, reason: &str) {
+        if self.host.is_off() {
+            self.ledger.passed_over(Choice::ToolOff);
+        } else if self.ledger.skipped.add(reason, Some(launch.name())) {
+            self.sink.notice(&format!(
+                "launch {} runs unchanged: {reason} [{}]",
+                launch.number,
+                launch.name()
+            ));
+        }
+    }
+
+    /// Notes that the results of instrumented launches will never come.
+    pub(super) fn lose(&self, context: &ContextState, pendings: Vec<Pending>, reason: &str) {
+        for (launch, _) in pendings.iter().flat_map(|pending| pending.launches.iter()) {
+            self.ledger.lost.note(reason, launch);
+            context.outstanding.fetch_sub(1, Ordering::Release);
+        }
+    }
+
+    /// A fault in any kernel ends all work in its context, ours too.
+    pub(super) fn fail(&self, context: &ContextState, error: &crate::cuda::Error) {
+        let reason = context.end(&format!("its context failed with {}", error.name));
+        self.lose(context, context.streams.take_all(), reason);
+    }
+
+    pub fn before_capture(&self) {
+        self.captures.begin();
+    }
+
+    pub fn after_capture(&self) {
+        self.captures.end();
+    }
+
+    pub fn before_stream_destroy(&self, stream: Stream) {
+        for context in self.open_contexts().iter().filter(|context| context.streams.is_waiting_for(stream)) {
+            let let_go = Current::new(self.driver, context.handle)
+                .and_then(|_current| context.streams.let_go(self.driver, &self.captures, stream));
+            let_go.unwrap_or_else(|error| self.fail(context, &error));
+        }
+    }
+}
+
+impl Pending {
+    pub fn destination(&self) -> Destination {
+        self.loan.destination
+    }
+}

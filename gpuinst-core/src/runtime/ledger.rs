@@ -1,0 +1,100 @@
+//! Keeps the account of what became of every launch.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use gpuinst_results::{Account, Reason};
+use parking_lot::Mutex;
+
+use crate::Launch;
+
+/// The reasons that the user or the tool chose. They can apply to millions of launches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Choice {
+    Kernel,
+    Number,
+    Every,
+    Profiler,
+    Tool,
+    ToolOff,
+}
+
+pub const TOOL_OFF: &str = "the tool was switched off";
+const CHOICES: [&str; 6] = [
+    "not selected by name",
+    "not selected by launch number",
+    "not selected by --every",
+    "not between cuProfilerStart and cuProfilerStop",
+    "not selected by the tool",
+    TOOL_OFF,
+];
+
+/// Launches by reason and kernel.
+#[derive(Default)]
+pub struct Tally(Mutex<BTreeMap<String, BTreeMap<Option<String>, u64>>>);
+
+impl Tally {
+    pub fn note(&self, reason: &str, launch: &Launch) {
+        self.add(reason, Some(launch.name()));
+    }
+
+    /// True if this is the first launch for this reason and kernel.
+    pub fn add(&self, reason: &str, kernel: Option<&str>) -> bool {
+        let mut reasons = self.0.lock();
+        let count = reasons.entry(reason.into()).or_default().entry(kernel.map(String::from)).or_default();
+        *count += 1;
+        *count == 1
+    }
+
+    fn reasons(&self) -> Vec<Reason> {
+        let reasons = self.0.lock();
+        let each =
+            reasons.iter().flat_map(|(reason, kernels)| kernels.iter().map(move |entry| (reason, entry)));
+        each.map(|(reason, (kernel, &launches))| Reason {
+            reason: reason.clone(),
+            kernel: kernel.clone(),
+            launches,
+        })
+        .collect()
+    }
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    seen: AtomicU64,
+    instrumented: AtomicU64,
+    chosen: [AtomicU64; CHOICES.len()],
+    pub skipped: Tally,
+    pub lost: Tally,
+    pub partial: Tally,
+}
+
+impl Ledger {
+    /// Notes a launch, and gives it its number.
+    pub fn see(&self) -> u64 {
+        self.seen.fetch_add(1, Relaxed)
+    }
+
+    pub fn instrumented(&self, launches: u64) {
+        self.instrumented.fetch_add(launches, Relaxed);
+    }
+
+    pub fn passed_over(&self, choice: Choice) {
+        self.chosen[choice as usize].fetch_add(1, Relaxed);
+    }
+
+    pub fn account(&self) -> Account {
+        let chosen = CHOICES.iter().zip(&self.chosen).map(|(&reason, count)| Reason {
+            reason: reason.into(),
+            kernel: None,
+            launches: count.load(Relaxed),
+        });
+        Account {
+            skipped: chosen.filter(|reason| reason.launches > 0).chain(self.skipped.reasons()).collect(),
+            lost: self.lost.reasons(),
+            partial: self.partial.reasons(),
+            instrumented: self.instrumented.load(Relaxed),
+            seen: self.seen.load(Relaxed),
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! Everything between an engine and a tool: contexts, launches of every kind, readback and the account.
+//!
+//! No lock here is held across a driver call that can wait for the GPU, except by the worker.
+
+mod collector;
+mod context;
+pub mod graphs;
+mod host;
+pub mod kernel;
+pub mod launches;
+mod ledger;
+mod outline;
+mod pool;
+pub mod proof;
+pub mod reentry;
+pub mod sink;
+mod streams;
+#[cfg(test)]
+mod tests;
+mod worker;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use anyhow::Result;
+use gpuinst_results::Account;
+use parking_lot::{Mutex, RwLock};
+use rustc_hash::FxHashMap;
+
+use self::context::Opened;
+pub use self::host::{Host, catch, quiet_panics};
+use self::ledger::Ledger;
+use self::sink::Sink;
+use self::streams::Captures;
+use self::worker::Worker;
+use crate::cuda::{self, Driver, Library};
+use crate::engine::Engine;
+use crate::engine::image::Image;
+use crate::settings::Settings;
+use crate::{DriverCall, Module, Output};
+
+/// Code that is going away.
+#[derive(Clone, Copy, Debug)]
+pub enum Unloaded {
+    Module(cuda::Module),
+    Library(Library),
+    /// A module with this digest. We cannot always tell it from its twins, so all of them go.
+    Image(cuda::Context, u128),
+}
+
+pub struct Runtime {
+    driver: &'static dyn Driver,
+    engine: &'static dyn Engine,
+    settings: Settings,
+    host: Host,
+    sink: Sink,
+    ledger: Ledger,
+    worker: Worker,
+    captures: Captures,
+    contexts: RwLock<FxHashMap<cuda::Context, Opened>>,
+    /// How often each device's primary context is retained, and its handle.
+    primaries: Mutex<FxHashMap<i32, (u32, cuda::Context)>>,
+    /// The program's modules by context and the engine's number, and whether the tool knows of each.
+    modules: Mutex<Vec<(cuda::Context, u32, Module, bool)>>,
+    graphs: graphs::Graphs,
+    next_context_id: AtomicU64,
+    next_module_id: AtomicU64,
+    is_profiling: AtomicBool,
+    is_exiting: AtomicBool,
+    /// Called when a context has opened, and again after its first instrumented launch.
+    on_context: fn(),
+}
+
+impl Runtime {
+    pub fn new(
+        driver: &'static dyn Driver,
+        engine: &'static dyn Engine,
+        settings: Settings,
+        host: Host,
+        sink: Sink,
+        on_context: fn(),
+    ) -> Result<&'static Self> {
+        let runtime = Box::leak(Box::new(Self {
+            driver,
+            engine,
+            is_profiling: settings.active_from_start.into(),
+            settings,
+            host,
+            sink,
+            ledger: Ledger::default(),
+            worker: Worker::default(),
+            captures: Captures::default(),
+            contexts: RwLock::default(),
+            primaries: Mutex::default(),
+            modules: Mutex::default(),
+            graphs: graphs::Graphs::default(),
+            next_context_id: AtomicU64::new(0),
+            next_module_id: AtomicU64::new(0),
+            is_exiting: AtomicBool::new(false),
+            on_context,
+        }));
+        runtime.start_worker()?;
+        Ok(runtime)
+    }
+
+    pub fn engine(&self) -> &dyn Engine {
+        self.engine
+    }
+
+    pub fn watched_calls(&self) -> &[String] {
+        &self.host.watched
+    }
+
+    /// Runs our own code where the program has called in. A panic in it switches the tool off.
+    pub fn contain(&self, work: impl FnOnce()) {
+        if let Err(problem) = catch(work) {
+            self.switch_off(&format!("gpuinst itself {problem}"));
+        }
+    }
+
+    fn switch_off(&self, problem: &str) {
+        if self.host.switch_off() {
+            self.sink
+                .notice(&format!("{problem}; {} is switched off, and the program runs on", self.host.name));
+        }
+    }
+
+    /// Calls a hook, unless the tool is off. `None` if it is off, now or before.
+    fn hook<T>(&self, name: &str, call: impl FnOnce(&dyn crate::Tool) -> Result<T>) -> Option<T> {
+        self.host.call(name, call)?.map_err(|problem| self.switch_off(&problem)).ok()
+    }
+
+    pub fn driver_call(&self, call: &DriverCall) {
+        self.hook("at_driver_call", |tool| tool.at_driver_call(call));
+    }
+
+    /// `cuProfilerStart` and `cuProfilerStop` matter only if the user asked to wait for them.
+    pub fn set_profiling(&self, on: bool) {
+        self.is_profiling.store(on || self.settings.active_from_start, Ordering::Relaxed);
+    }
+
+    pub fn module_loaded(&self, context: cuda::Context, number: u32, image: Arc<Image>) {
+        let module = Module { id: self.next_module_id.fetch_add(1, Ordering::Relaxed), image };
+        self.modules.lock().push((context, number, module, false));
+        if self.open_context(context).is_some_and(|state| state.is_announced()) {
+            self.announce_modules(context);
+        }
+    }
+
+    /// Modules may be loaded while their context is being created: the tool hears of them after it.
+    fn announce_modules(&self, context: cuda::Context) {
+        let mut modules = self.modules.lock();
+        let news = modules.iter_mut().filter(|entry| entry.0 == context && !entry.3).map(
+            |(_, _, module, is_known)| {
+                *is_known = true;
+                module.clone()
+            },
+        );
+        let news: Vec<Module> = news.collect();
+        drop(modules);
+        for module in news {
+            self.hook("at_module_load", |tool| tool.at_module_load(&module));
+        }
+    }
+
+    pub fn module_unloaded(&self, context: cuda::Context, number: u32) {
+        self.retire_modules(|entry_context, entry_number| (entry_context, entry_number) == (context, number));
+    }
+
+    fn retire_modules(&self, is_gone: impl Fn(cuda::Context, u32) -> bool) {
+        let gone: Vec<_> = self.modules.lock().extract_if(.., |entry| is_gone(entry.0, entry.1)).collect();
+        for (_, _, module, _) in gone.iter().filter(|entry| entry.3) {
+            self.hook("at_module_unload", |tool| tool.at_module_unload(module));
+        }
+    }
+
+    /// The driver reuses handles, so nothing that may stand for unloaded code is kept.
+    pub fn forget(&self, unloaded: Unloaded) {
+        self.open_contexts().iter().for_each(|context| context.kernels.forget(unloaded));
+    }
+
+    /// The engine could not start, so nothing more will happen.
+    pub fn give_up(&self) {
+        self.is_exiting.store(true, Ordering::Relaxed);
+        self.host.switch_off();
+        self.worker.stop();
+    }
+
+    /// Collects the last results while the driver still works. Later launches run unchanged.
+    pub fn wind_down(&self) {
+        self.is_exiting.store(true, Ordering::Relaxed);
+        self.open_contexts().iter().for_each(|context| self.close_context(context.handle));
+    }
+
+    /// The last thing that happens in a process.
+    pub fn finish(&self) -> Account {
+        self.wind_down();
+        let mut out = Output::default();
+        if self.hook("at_term", |tool| tool.at_term(&mut out)).is_some() {
+            self.sink.summary(&out.tables);
+        }
+        self.give_up();
+        let account = self.ledger.account();
+        self.sink.finish(&account);
+        account
+    }
+}

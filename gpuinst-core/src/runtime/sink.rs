@@ -1,0 +1,155 @@
+//! Prints and stores what a tool reports.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use gpuinst_results::print::{self, Nvbit, printable};
+use gpuinst_results::{Account, Header, Launch, Table, Writer};
+use parking_lot::Mutex;
+
+use crate::launcher::Status;
+use crate::settings::{Format, Settings};
+use crate::{NvbitLines, Unit, os};
+
+/// Output is passed on in pieces of about this size, however large a batch is.
+const PIECE: usize = 256;
+
+/// The process's two streams. Writing never fails: a closed pipe is not the program's problem.
+pub trait Console: Send + Sync {
+    fn out(&self, bytes: &[u8]);
+    fn err(&self, bytes: &[u8]);
+}
+
+pub struct Sink {
+    console: &'static dyn Console,
+    header: Header,
+    format: Format,
+    /// Where `gpuinst run` looks for this process's account if it ends without giving one.
+    status: Option<PathBuf>,
+    state: Mutex<State>,
+}
+
+struct State {
+    text: Vec<u8>,
+    launches: usize,
+    nvbit: Nvbit,
+    writer: Option<Writer>,
+    is_finished: bool,
+}
+
+impl Sink {
+    pub fn new(
+        console: &'static dyn Console,
+        [tool, engine]: [&str; 2],
+        lines: NvbitLines,
+        settings: &Settings,
+        status: Option<PathBuf>,
+    ) -> Result<Self> {
+        let header = Header {
+            tool: tool.into(),
+            gpuinst: env!("CARGO_PKG_VERSION").into(),
+            engine: engine.into(),
+            command: os::command_line(),
+            host: os::host_name(),
+            pid: std::process::id(),
+            unit: if settings.counting.unit == Unit::Warps {
+                gpuinst_results::Unit::Warps
+            } else {
+                gpuinst_results::Unit::Threads
+            },
+            exclude_predicated_off: settings.counting.exclude_predicated_off,
+        };
+        let writer = settings.out.as_ref().map(|folder| Writer::create(folder, &header)).transpose()?;
+        let nvbit = Nvbit::new(lines, settings.mangled_names);
+        let state = Mutex::new(State { text: Vec::new(), launches: 0, nvbit, writer, is_finished: false });
+        let sink = Self { console, header, format: settings.format, status, state };
+        sink.snapshot(&Account::default());
+        Ok(sink)
+    }
+
+    /// One line for the user.
+    pub fn notice(&self, text: &str) {
+        self.console.err(format!("gpuinst: {}\n", printable(text)).as_bytes());
+    }
+
+    pub fn launch(&self, launch: &Launch) {
+        let state = &mut *self.state.lock();
+        let text = &mut state.text;
+        let printed = match self.format {
+            Format::Text => print::launch(text, &self.header, launch),
+            Format::Json => json_line(text, launch),
+            Format::Nvbit => state.nvbit.launch(text, launch),
+            Format::None => Ok(()),
+        };
+        printed.expect("a Vec takes any bytes");
+        state.writer.iter_mut().for_each(|writer| writer.launch(launch));
+        state.launches += 1;
+        if state.launches >= PIECE {
+            self.pass_on(state);
+        }
+    }
+
+    /// Tables that belong to no launch.
+    pub fn summary(&self, tables: &[Table]) {
+        if tables.is_empty() {
+            return;
+        }
+        let state = &mut *self.state.lock();
+        let printed = match self.format {
+            Format::Text | Format::Nvbit => {
+                writeln!(state.text, "summary:").and_then(|()| print::tables(&mut state.text, tables))
+            }
+            Format::Json => json_line(&mut state.text, &serde_json::json!({ "summary": tables })),
+            Format::None => Ok(()),
+        };
+        printed.expect("a Vec takes any bytes");
+        state.writer.iter_mut().for_each(|writer| writer.summary(tables));
+        self.pass_on(state);
+    }
+
+    pub fn flush(&self) {
+        self.pass_on(&mut self.state.lock());
+    }
+
+    fn pass_on(&self, state: &mut State) {
+        if let Some(Err(error)) =
+            state.writer.as_mut().map(|writer| os::without_write_signals(|| writer.flush()))
+        {
+            state.writer = None;
+            self.notice(&format!("{error}; later results are not stored"));
+        }
+        match self.format {
+            _ if state.text.is_empty() => {}
+            Format::Nvbit => self.console.out(&state.text),
+            _ => self.console.err(&state.text),
+        }
+        state.text.clear();
+        state.launches = 0;
+    }
+
+    /// Leaves the account so far where `gpuinst run` finds it.
+    pub fn snapshot(&self, account: &Account) {
+        let state = self.state.lock();
+        if let Some(folder) = self.status.as_ref().filter(|_| !state.is_finished) {
+            Status::Running(account.clone()).leave(folder);
+        }
+    }
+
+    pub fn finish(&self, account: &Account) {
+        let state = &mut *self.state.lock();
+        if self.format == Format::Nvbit {
+            state.nvbit.finish(&mut state.text).expect("a Vec takes any bytes");
+        }
+        state.writer.iter_mut().for_each(|writer| writer.account(account));
+        self.pass_on(state);
+        self.console.err(account.to_string().as_bytes());
+        state.is_finished = true;
+        self.status.iter().for_each(|folder| Status::Closed.leave(folder));
+    }
+}
+
+fn json_line(out: &mut Vec<u8>, value: &impl serde::Serialize) -> std::io::Result<()> {
+    serde_json::to_writer(&mut *out, value)?;
+    writeln!(out)
+}

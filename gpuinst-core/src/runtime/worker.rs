@@ -1,0 +1,243 @@
+//! The thread that collects finished launches' counters and hands them to the tool.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use gpuinst_results::{Account, LaunchRecord};
+use gpuinst_sass::{Counters, Outside};
+use once_cell::sync::OnceCell;
+use rustc_hash::FxHashMap;
+
+use super::collector::{self, Batch};
+use super::context::{ContextState, Equipment, STAGING_CELLS};
+use super::launches::Pending;
+use super::ledger::TOOL_OFF;
+use super::{Runtime, reentry};
+use crate::cuda::{self, Current, HostBuffer};
+use crate::{Finished, Launch, Output, os};
+
+/// Each poll costs the program an event and the GPU a small kernel.
+const POLL: Duration = Duration::from_millis(4);
+const QUICK_POLL: Duration = Duration::from_micros(100);
+/// Waking the worker would cost a launch several microseconds, so it keeps polling for a while.
+const LINGER: Duration = Duration::from_secs(2);
+const SNAPSHOT: Duration = Duration::from_millis(100);
+/// How long the program waits for us while no launch finishes.
+const PATIENCE: Duration = if cfg!(test) { Duration::from_millis(500) } else { Duration::from_secs(5) };
+
+#[derive(Default)]
+pub struct Worker {
+    thread: OnceCell<Thread>,
+    is_asleep: AtomicBool,
+    is_stopped: AtomicBool,
+    is_delivering: AtomicBool,
+    /// The threads in `wait_until`.
+    waiters: AtomicUsize,
+    /// Goes up with each batch.
+    progress: AtomicU64,
+    /// One more than the progress at which a wait gave up.
+    given_up: AtomicU64,
+}
+
+impl Worker {
+    pub fn wake(&self) {
+        if self.is_asleep.load(Ordering::Relaxed) {
+            self.unpark();
+        }
+    }
+
+    fn unpark(&self) {
+        self.thread.get().into_iter().for_each(Thread::unpark);
+    }
+
+    pub fn stop(&self) {
+        self.is_stopped.store(true, Ordering::Relaxed);
+    }
+
+    /// Waits for `is_done` as long as results keep coming. A kernel may be waiting for this very
+    /// thread, so it gives up when none has come for a while, and at once until the next one does.
+    pub fn wait_until(&self, mut is_done: impl FnMut() -> bool) {
+        if is_done() {
+            return;
+        }
+        self.waiters.fetch_add(1, Ordering::Relaxed);
+        self.unpark();
+        let (mut seen, mut since) = (self.progress.load(Ordering::Relaxed), Instant::now());
+        while self.given_up.load(Ordering::Relaxed) != seen + 1 {
+            thread::sleep(QUICK_POLL);
+            if is_done() {
+                break;
+            }
+            let progress = self.progress.load(Ordering::Relaxed);
+            if progress != seen || self.is_delivering.load(Ordering::Relaxed) {
+                (seen, since) = (progress, Instant::now());
+            } else if since.elapsed() > PATIENCE {
+                self.given_up.store(seen + 1, Ordering::Relaxed);
+            }
+        }
+        self.waiters.fetch_sub(1, Ordering::Relaxed);
+    }
+
+    fn is_awaited(&self) -> bool {
+        self.waiters.load(Ordering::Relaxed) > 0
+    }
+}
+
+/// What the worker keeps between batches.
+#[derive(Default)]
+struct Desk {
+    /// The ids in the results, by mangled name and the digest of the code.
+    kernel_ids: FxHashMap<(String, u128), u32>,
+    cells: Vec<u64>,
+    values: Vec<u64>,
+}
+
+impl Runtime {
+    pub(super) fn start_worker(&'static self) -> Result<()> {
+        let thread = os::spawn("gpuinst", || self.work())?;
+        self.worker.thread.get_or_init(|| thread);
+        Ok(())
+    }
+
+    fn work(&self) {
+        let _inside = reentry::enter();
+        let (worker, mut desk) = (&self.worker, Desk::default());
+        let (mut last_busy, mut last_snapshot, mut account) =
+            (Instant::now(), Instant::now(), Account::default());
+        while !worker.is_stopped.load(Ordering::Relaxed) {
+            for context in self.open_contexts().iter().filter(|c| c.outstanding.load(Ordering::Relaxed) > 0) {
+                self.contain(|| {
+                    self.serve(context, &mut desk).unwrap_or_else(|error| self.fail(context, &error))
+                });
+                worker.is_delivering.store(false, Ordering::Relaxed);
+                last_busy = Instant::now();
+            }
+            if last_snapshot.elapsed() >= SNAPSHOT {
+                last_snapshot = Instant::now();
+                if std::mem::replace(&mut account, self.ledger.account()) != account {
+                    self.sink.snapshot(&account);
+                }
+            }
+            let is_idle = last_busy.elapsed() > LINGER;
+            worker.is_asleep.store(is_idle, Ordering::Relaxed);
+            thread::park_timeout(if worker.is_awaited() {
+                QUICK_POLL
+            } else if is_idle {
+                SNAPSHOT
+            } else {
+                POLL
+            });
+        }
+    }
+
+    fn serve(&self, context: &ContextState, desk: &mut Desk) -> cuda::Result<()> {
+        let Ok(equipment) = context.equipment() else { return Ok(()) };
+        let staging = equipment.staging.lock();
+        if context.equipment().is_err() {
+            return Ok(());
+        }
+        let _current = Current::new(self.driver, context.handle)?;
+        let finished =
+            context.streams.take_finished(self.driver, &self.captures, self.worker.is_awaited())?;
+        let mut finished = finished.into_iter().peekable();
+        while finished.peek().is_some() {
+            let (mut batch, mut taken) = (Batch::default(), Vec::new());
+            while let Some(next) =
+                finished.next_if(|next| batch.cells() + collector::cells(next.destination()) <= STAGING_CELLS)
+            {
+                taken.push((batch.add(next.destination()), next));
+            }
+            if let Err(reason) = self.collect(context, equipment, &batch, &**staging, &mut desk.cells) {
+                let lost: Vec<Pending> = taken.into_iter().map(|entry| entry.1).chain(finished).collect();
+                self.lose(context, lost, reason);
+                return Ok(());
+            }
+            self.worker.is_delivering.store(true, Ordering::Relaxed);
+            let mut count = 0;
+            for (start, pending) in taken {
+                for (launch, first) in pending.launches.iter() {
+                    self.deliver(equipment, launch, start + first, desk);
+                    count += 1;
+                }
+            }
+            self.sink.flush();
+            self.worker.progress.fetch_add(1, Ordering::Relaxed);
+            context.outstanding.fetch_sub(count, Ordering::Release);
+            self.worker.is_delivering.store(false, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
+    /// Fills `cells` with the sums of `batch`, or says why the context gives no more results.
+    fn collect<'a>(
+        &self,
+        context: &'a ContextState,
+        equipment: &Equipment,
+        batch: &Batch,
+        staging: &dyn HostBuffer,
+        cells: &mut Vec<u64>,
+    ) -> Result<(), &'a str> {
+        let launched =
+            batch.launch(self.driver, equipment.collector, staging.device_address(), equipment.stream);
+        let mut is_done = launched.map(|_| false);
+        // The program's kernels may keep ours from starting for any length of time.
+        while is_done == Ok(false) {
+            thread::sleep(QUICK_POLL);
+            context.equipment()?;
+            is_done = self.driver.is_idle(equipment.stream);
+        }
+        is_done.err().inspect(|error| self.fail(context, error));
+        context.equipment()?;
+        cells.clear();
+        staging.read(0..batch.cells(), cells);
+        Ok(())
+    }
+
+    /// Hands one launch, whose sums start at cell `first`, to the tool.
+    fn deliver(&self, equipment: &Equipment, launch: &Launch, first: usize, desk: &mut Desk) {
+        let prepared = launch.kernel.prepared().expect("only a prepared kernel is launched instrumented");
+        let lose = |reason| self.ledger.lost.note(reason, launch);
+        desk.values.clear();
+        desk.values
+            .extend(prepared.instrumented.slots().iter().map(|&slot| desk.cells[first + slot as usize]));
+        let values = &desk.values[..];
+        if values[Counters::ENTRY] < launch.shape.warps() {
+            return lose("not all of its warps ran the instrumented code to its end");
+        }
+
+        let mut out = Output::default();
+        let finished = Finished { launch, prepared, counting: self.settings.counting, values };
+        if self.hook("after_launch", |tool| tool.after_launch(&finished, &mut out)).is_none() {
+            return lose(TOOL_OFF);
+        }
+        let unseen = match prepared.code.kernel.outside() {
+            Outside::Nothing | Outside::Assert => None,
+            Outside::Driver => Some("it may call the driver's code, such as printf or malloc"),
+            Outside::Pointers => Some("it may call separately compiled functions through pointers"),
+        };
+        unseen.inspect(|reason| self.ledger.partial.note(reason, launch));
+
+        let kernel = prepared.record.get_or_init(|| {
+            let next = desk.kernel_ids.len() as u32;
+            let id = *desk
+                .kernel_ids
+                .entry((launch.mangled_name().into(), prepared.code.image.digest))
+                .or_insert(next);
+            gpuinst_results::Kernel { id, name: launch.name().into(), mangled: launch.mangled_name().into() }
+        });
+        let weighted = prepared.weights.iter().zip(values).map(|(weight, value)| weight * value);
+        let record = LaunchRecord {
+            number: launch.number,
+            kernel: kernel.id,
+            device: equipment.device.ordinal,
+            grid: launch.shape.grid,
+            block: launch.shape.block,
+            shared_bytes: launch.shape.shared_bytes,
+            graph: launch.is_graph_node,
+            instructions: weighted.reduce(|sum, part| sum + part),
+        };
+        self.sink.launch(&gpuinst_results::Launch { record, kernel, tables: &out.tables });
+    }
+}

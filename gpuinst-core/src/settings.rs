@@ -1,0 +1,247 @@
+//! The user's choices, from environment variables. `docs/reference.md` lists them.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use gpuinst_sass::{Counting, Strategy, Unit};
+use regex::Regex;
+
+/// Environment variables by name.
+pub type Variables = BTreeMap<String, String>;
+
+/// The start of the variables that set a tool's own options.
+pub const SET_PREFIX: &str = "GPUINST_SET_";
+
+/// What is printed for each launch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+    Nvbit,
+    None,
+}
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub kernel: Option<Regex>,
+    pub skip_kernel: Option<Regex>,
+    /// Empty means all.
+    pub launches: Vec<Range<u64>>,
+    /// NVBit's own bounds on the launch numbers.
+    pub nvbit_launches: Range<u64>,
+    pub every: u64,
+    pub active_from_start: bool,
+    pub counting: Counting,
+    /// Bounds on an instruction's offset divided by its size.
+    pub instructions: Range<u64>,
+    pub format: Format,
+    pub mangled_names: bool,
+    pub verbose: bool,
+    pub out: Option<PathBuf>,
+    pub tool_options: BTreeMap<String, String>,
+    pub strategy: Strategy,
+}
+
+/// The variables of this process. One that is not Unicode is spelt with replacement characters.
+pub fn environment() -> Variables {
+    std::env::vars_os()
+        .map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()))
+        .collect()
+}
+
+impl Settings {
+    pub fn parse(variables: &Variables) -> Result<Self> {
+        let read = Reader(variables);
+        let engines = [("auto", true), ("native", true), ("nvbit", false)];
+        let is_native = read.get("GPUINST_ENGINE", |text| choice(text, &engines))?.unwrap_or(true);
+        ensure!(is_native, "this build has no nvbit engine: choose native or auto");
+
+        let units = [("warps", Unit::Warps), ("threads", Unit::Threads)];
+        let nvbit_unit = if read.flag("COUNT_WARP_LEVEL", true)? { Unit::Warps } else { Unit::Threads };
+        let counting = Counting {
+            unit: read.get("GPUINST_COUNT", |text| choice(text, &units))?.unwrap_or(nvbit_unit),
+            exclude_predicated_off: read
+                .flag("GPUINST_EXCLUDE_PREDICATED_OFF", read.flag("EXCLUDE_PRED_OFF", false)?)?,
+        };
+        let [grids, kernels] =
+            [read.range("START_GRID_NUM", "END_GRID_NUM")?, read.range("KERNEL_BEGIN", "KERNEL_END")?];
+        let formats = [
+            ("text", Format::Text),
+            ("json", Format::Json),
+            ("nvbit", Format::Nvbit),
+            ("none", Format::None),
+        ];
+        let strategies =
+            [("fastest", Strategy::Fastest), ("direct", Strategy::Direct), ("spill", Strategy::Spill)];
+        let options =
+            variables.iter().filter_map(|(name, value)| Some((name.strip_prefix(SET_PREFIX)?, value)));
+        Ok(Self {
+            kernel: read.get("GPUINST_KERNEL", pattern)?,
+            skip_kernel: read.get("GPUINST_SKIP_KERNEL", pattern)?,
+            launches: read
+                .get("GPUINST_LAUNCHES", |text| text.split(',').map(launch_range).collect())?
+                .unwrap_or_default(),
+            nvbit_launches: grids.start.max(kernels.start)..grids.end.min(kernels.end),
+            every: read.get("GPUINST_EVERY", positive)?.unwrap_or(1),
+            active_from_start: read.flag("ACTIVE_FROM_START", true)?,
+            counting,
+            instructions: read.range("INSTR_BEGIN", "INSTR_END")?,
+            format: read.get("GPUINST_FORMAT", |text| choice(text, &formats))?.unwrap_or_default(),
+            mangled_names: read.flag("MANGLED_NAMES", true)?,
+            verbose: read.flag("TOOL_VERBOSE", false)?,
+            out: read.get("GPUINST_OUT", path)?,
+            tool_options: options.map(|(name, value)| (name.to_ascii_lowercase(), value.clone())).collect(),
+            strategy: read.get("GPUINST_STRATEGY", |text| choice(text, &strategies))?.unwrap_or_default(),
+        })
+    }
+
+    /// Whether the patterns select a kernel. The demangled name is only made if it is needed.
+    pub fn selects_kernel<'a>(&self, mangled: &str, demangled: impl Fn() -> &'a str) -> bool {
+        let matches = |pattern: &Regex| pattern.is_match(mangled) || pattern.is_match(demangled());
+        self.kernel.as_ref().is_none_or(matches) && !self.skip_kernel.as_ref().is_some_and(matches)
+    }
+
+    pub fn selects_launch(&self, number: u64) -> bool {
+        let listed = self.launches.is_empty() || self.launches.iter().any(|range| range.contains(&number));
+        listed && self.nvbit_launches.contains(&number)
+    }
+}
+
+struct Reader<'a>(&'a Variables);
+
+impl Reader<'_> {
+    /// An empty variable counts as unset.
+    fn get<T>(&self, name: &str, parse: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
+        let Some(text) = self.0.get(name).filter(|text| !text.is_empty()) else { return Ok(None) };
+        let option = name.strip_prefix("GPUINST_").map(|rest| rest.to_ascii_lowercase().replace('_', "-"));
+        let label = option
+            .filter(|option| option != "strategy")
+            .map_or(name.into(), |option| format!("--{option} ({name})"));
+        parse(text).map(Some).with_context(|| format!("{label} cannot be {text:?}"))
+    }
+
+    fn flag(&self, name: &str, default: bool) -> Result<bool> {
+        let words = [("true", true), ("false", false)];
+        let parse = |text: &str| {
+            number(text).map(|n| n != 0).or(choice(text, &words)).or(Err(anyhow!("give 1 or 0")))
+        };
+        Ok(self.get(name, parse)?.unwrap_or(default))
+    }
+
+    fn range(&self, start: &str, end: &str) -> Result<Range<u64>> {
+        let range = self.get(start, number)?.unwrap_or(0)..self.get(end, number)?.unwrap_or(u64::MAX);
+        ensure!(range.start <= range.end, "{start} ({}) is beyond {end} ({})", range.start, range.end);
+        Ok(range)
+    }
+}
+
+fn choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T> {
+    let chosen = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text.trim()));
+    let names = || choices.iter().map(|choice| choice.0).collect::<Vec<_>>().join(", ");
+    chosen.map(|choice| choice.1).ok_or_else(|| anyhow!("choose from {}", names()))
+}
+
+fn number(text: &str) -> Result<u64> {
+    text.trim().parse().map_err(|_| anyhow!("{:?} is not a whole number from 0", text.trim()))
+}
+
+fn positive(text: &str) -> Result<u64> {
+    number(text).ok().filter(|&number| number > 0).context("give a whole number from 1")
+}
+
+fn path(text: &str) -> Result<PathBuf> {
+    ensure!(!text.contains(char::REPLACEMENT_CHARACTER), "the path is not valid UTF-8");
+    Ok(text.into())
+}
+
+/// A pattern for kernel names. The error is one line.
+pub fn pattern(text: &str) -> Result<Regex> {
+    // The crate's message draws the pattern over several lines, and names the fault in the last.
+    let last_line =
+        |error: regex::Error| error.to_string().lines().last().unwrap_or_default().replace("error: ", "");
+    Regex::new(text).map_err(|error| anyhow!("it is not a regular expression: {}", last_line(error)))
+}
+
+/// `3`, `10..20`, `10..=20`, `10..` or `..20`.
+fn launch_range(text: &str) -> Result<Range<u64>> {
+    let or = |text: &str, default| if text.trim().is_empty() { Ok(default) } else { number(text) };
+    let parse = || match text.split_once("..") {
+        None => number(text).map(|number| number..number.saturating_add(1)),
+        Some((start, end)) => match end.strip_prefix('=') {
+            Some(last) => Ok(or(start, 0)?..number(last)?.saturating_add(1)),
+            None => Ok(or(start, 0)?..or(end, u64::MAX)?),
+        },
+    };
+    match parse() {
+        Ok(range) if range.is_empty() => {
+            bail!("{} holds no launch; the end of a range is left out", text.trim())
+        }
+        Ok(range) => Ok(range),
+        Err(problem) => bail!("{problem}; write numbers and ranges, as in 3,10..20"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(pairs: &[(&str, &str)]) -> Result<Settings> {
+        Settings::parse(&pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect())
+    }
+
+    fn selected(pairs: &[(&str, &str)]) -> Vec<u64> {
+        let settings = parse(pairs).unwrap();
+        (0..12).filter(|&number| settings.selects_launch(number)).collect()
+    }
+
+    #[test]
+    fn launch_ranges_leave_out_their_end() {
+        assert_eq!(selected(&[("GPUINST_LAUNCHES", "..2, 3,5..7,8..=9,11..")]), [0, 1, 3, 5, 6, 8, 9, 11]);
+        assert_eq!(selected(&[("START_GRID_NUM", "2"), ("END_GRID_NUM", "4")]), [2, 3]);
+        assert_eq!(selected(&[("KERNEL_BEGIN", "10"), ("GPUINST_LAUNCHES", "")]), [10, 11]);
+    }
+
+    #[test]
+    fn our_variables_win_over_nvbits() {
+        let nvbit = [("COUNT_WARP_LEVEL", "0"), ("EXCLUDE_PRED_OFF", "1")];
+        assert_eq!(
+            parse(&nvbit).unwrap().counting,
+            Counting { unit: Unit::Threads, exclude_predicated_off: true }
+        );
+        let ours = [("GPUINST_COUNT", "warps"), ("GPUINST_EXCLUDE_PREDICATED_OFF", "0")];
+        assert_eq!(parse(&[nvbit, ours].concat()).unwrap().counting, Counting::default());
+    }
+
+    #[test]
+    fn patterns_match_either_name() {
+        let settings =
+            parse(&[("GPUINST_KERNEL", r"^(_Z1a|b\()"), ("GPUINST_SKIP_KERNEL", "float")]).unwrap();
+        assert!(settings.selects_kernel("_Z1av", || "a()"));
+        assert!(settings.selects_kernel("_Z1bv", || "b()"));
+        assert!(!settings.selects_kernel("_Z1bf", || "b(float)"));
+        assert!(!settings.selects_kernel("_Z1cv", || "c()"));
+    }
+
+    #[test]
+    fn a_bad_value_gets_one_line_that_names_the_cause() {
+        for (name, value, cause) in [
+            ("GPUINST_KERNEL", "a(", "unclosed group"),
+            ("GPUINST_LAUNCHES", "5..5", "holds no launch"),
+            ("GPUINST_LAUNCHES", "3-7", "as in 3,10..20"),
+            ("GPUINST_LAUNCHES", "3,", "not a whole number"),
+            ("GPUINST_EVERY", "0", "from 1"),
+            ("GPUINST_FORMAT", "xml", "text, json, nvbit, none"),
+            ("INSTR_END", "-1", "not a whole number"),
+            ("TOOL_VERBOSE", "yes", "give 1 or 0"),
+        ] {
+            let message = format!("{:#}", parse(&[(name, value)]).unwrap_err());
+            assert!(
+                message.contains(name) && message.contains(cause) && !message.contains('\n'),
+                "{message}"
+            );
+        }
+    }
+}
