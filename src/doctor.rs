@@ -1,0 +1,114 @@
+//! `gpuinst doctor`: checks what gpuinst depends on, and says how to mend what is missing.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use gpuinst_core::launcher;
+
+#[derive(PartialEq)]
+enum Verdict {
+    Fine,
+    /// Tools run without it.
+    Optional,
+    Problem,
+}
+
+type Finding = (&'static str, Verdict, String);
+
+/// Fails if no tool could run.
+pub fn examine(out: &mut impl Write) -> Result<ExitCode> {
+    let found = |what, path: Result<PathBuf>, otherwise, consequence: &str| match path {
+        Ok(path) => (what, Verdict::Fine, path.display().to_string()),
+        Err(error) => (what, otherwise, format!("{error:#}{consequence}")),
+    };
+    let mut findings = driver_and_gpus();
+    findings.push(found(
+        "CUPTI",
+        launcher::find_cupti(),
+        Verdict::Problem,
+        "; a program that has loaded one, as PyTorch does, needs none",
+    ));
+    findings.push(found(
+        "nvdisasm",
+        launcher::find_nvdisasm(),
+        Verdict::Optional,
+        "; only the full text of instructions needs it",
+    ));
+    findings.push(nvbit());
+    for (what, verdict, text) in &findings {
+        let verdict = match verdict {
+            Verdict::Fine => "ok",
+            Verdict::Optional => "optional",
+            Verdict::Problem => "PROBLEM",
+        };
+        writeln!(out, "{what:9} {verdict:9} {text}")?;
+    }
+    Ok(if findings.iter().any(|finding| finding.1 == Verdict::Problem) {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::SUCCESS
+    })
+}
+
+fn driver_and_gpus() -> Vec<Finding> {
+    let (version, devices) = match launcher::find_driver() {
+        Ok(found) => found,
+        Err(error) => {
+            let remedy =
+                "install NVIDIA's driver, or in a container pass the GPU in (`docker run --gpus all`)";
+            return vec![
+                ("driver", Verdict::Problem, format!("{error}: {remedy}")),
+                (
+                    "GPU",
+                    Verdict::Problem,
+                    "none can be used without the driver; `inspect` and `report` need neither".into(),
+                ),
+            ];
+        }
+    };
+    let mut findings =
+        vec![("driver", Verdict::Fine, format!("supports CUDA {}.{}", version / 1000, version % 1000 / 10))];
+    let devices = devices.unwrap_or_else(|error| {
+        findings.push((
+            "GPU",
+            Verdict::Problem,
+            format!("{error:#}: check `nvidia-smi` and CUDA_VISIBLE_DEVICES"),
+        ));
+        Vec::new()
+    });
+    let has_supported = devices.iter().any(|device| launcher::check_device(device).is_ok());
+    findings.extend(devices.iter().map(|device| match launcher::check_device(device) {
+        Ok(()) => {
+            ("GPU", Verdict::Fine, format!("{}: {}, sm_{}", device.ordinal, device.name, device.architecture))
+        }
+        Err(error) => {
+            let verdict = if has_supported { Verdict::Optional } else { Verdict::Problem };
+            (
+                "GPU",
+                verdict,
+                format!("{}: {error}; programs run unchanged on it, so use an H100 or H200", device.ordinal),
+            )
+        }
+    }));
+    findings
+}
+
+fn nvbit() -> Finding {
+    let text = match std::env::var_os("NVBIT_PATH").filter(|path| !path.is_empty()).map(PathBuf::from) {
+        None => "NVBIT_PATH is not set; to use NVBit, set it to the `core` folder of an NVBit release".into(),
+        Some(path) if ["nvbit.h", "libnvbit.a"].iter().all(|file| path.join(file).is_file()) => {
+            path.display().to_string()
+        }
+        Some(path) => format!(
+            "{} has no nvbit.h and libnvbit.a; set NVBIT_PATH to the `core` folder of an NVBit release",
+            path.display()
+        ),
+    };
+    (
+        "NVBit",
+        Verdict::Optional,
+        format!("{text} (this build has only the native engine, which needs no NVBit)"),
+    )
+}

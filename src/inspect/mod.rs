@@ -1,0 +1,153 @@
+//! `gpuinst inspect`: the kernels in a file, their code, and what a tool would make of it.
+
+mod listing;
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use gpuinst_core::launcher::library::ToolLibrary;
+use gpuinst_core::launcher::{self, Variables};
+use gpuinst_results::print::{plural, printable};
+use gpuinst_sass::{Cubin, Image, ImageKind, Instruction, Kernel, KernelInfo, demangle, sm90};
+
+use self::listing::Listing;
+use crate::tools::{self, ToolSettings};
+use crate::{os, say};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A cubin, fatbin, executable, or shared or static library
+    file: PathBuf,
+    /// Show the code of the kernels whose mangled or demangled name matches
+    #[arg(long, value_name = "REGEX")]
+    kernel: Option<String>,
+    /// Show the code as this tool would have it run
+    #[arg(long, requires = "kernel")]
+    tool: Option<String>,
+    /// Only code for this architecture
+    #[arg(long, value_name = "sm_90", value_parser = architecture)]
+    arch: Option<u32>,
+    #[command(flatten)]
+    settings: ToolSettings,
+}
+
+fn architecture(text: &str) -> Result<u32, &'static str> {
+    text.trim_start_matches("sm_").trim_end_matches(['a', 'f']).parse().or(Err("write it as sm_90"))
+}
+
+pub fn inspect(out: &mut impl Write, arguments: &Arguments) -> Result<()> {
+    let mut variables = arguments.settings.variables()?;
+    ensure!(
+        variables.is_empty() || arguments.tool.is_some(),
+        "--count, --exclude-predicated-off and --set go with --tool"
+    );
+    variables = launcher::environment().into_iter().chain(variables).collect();
+    let pattern = |text| launcher::pattern(text).with_context(|| format!("--kernel cannot be {text:?}"));
+    let pattern = arguments.kernel.as_deref().map(pattern).transpose()?;
+    let tool = arguments.tool.as_deref().map(|tool| ToolLibrary::open(&tools::find(tool)?)).transpose()?;
+    tool.iter().try_for_each(|tool| tool.check(variables.clone()))?;
+
+    let name = arguments.file.display();
+    let file = os::contents(&arguments.file).with_context(|| format!("cannot read {name}"))?;
+    let mut images = gpuinst_sass::images(&file).with_context(|| name.to_string())?;
+    ensure!(!images.is_empty(), "{name} holds no GPU code");
+    images.retain(|image| arguments.arch.is_none_or(|wanted| image.architecture == wanted));
+    ensure!(!images.is_empty(), "{name} holds no code for sm_{}", arguments.arch.unwrap_or(0));
+    match pattern {
+        None => list(out, &images).with_context(|| name.to_string()),
+        Some(pattern) => {
+            show(out, &images, &pattern, tool.as_ref(), &variables).with_context(|| name.to_string())
+        }
+    }
+}
+
+fn each_kernel<'a>(
+    images: impl IntoIterator<Item = &'a Image<'a>>,
+    mut visit: impl FnMut(&[u8], &Cubin, KernelInfo) -> Result<()>,
+) -> Result<()> {
+    for image in images.into_iter().filter(|image| image.kind == ImageKind::Cubin) {
+        let bytes = image.bytes()?;
+        let cubin = Cubin::parse(&bytes)?;
+        cubin.kernels()?.into_iter().try_for_each(|kernel| visit(&bytes, &cubin, kernel))?;
+    }
+    Ok(())
+}
+
+fn list(out: &mut impl Write, images: &[Image]) -> Result<()> {
+    let mut count = 0;
+    each_kernel(images, |_, cubin, kernel| {
+        if count == 0 {
+            writeln!(out, "arch    registers  shared  parameters  instructions  kernel")?;
+        }
+        count += 1;
+        let KernelInfo { registers, shared_bytes, parameter_bytes, .. } = kernel;
+        let (architecture, size) = (cubin.architecture(), kernel.code_bytes / Instruction::SIZE as u64);
+        write!(
+            out,
+            "sm_{architecture:<4} {registers:9}  {shared_bytes:6}  {parameter_bytes:10}  {size:12}  "
+        )?;
+        Ok(writeln!(out, "{}", printable(&demangle(&kernel.name)))?)
+    })?;
+    let of_kind = |kind| images.iter().filter(|image| image.kind == kind).count() as u64;
+    write!(
+        out,
+        "{} in {}",
+        plural(count, "kernel", "kernels"),
+        plural(of_kind(ImageKind::Cubin), "cubin", "cubins")
+    )?;
+    for (kind, what) in
+        [(ImageKind::Ptx, "of PTX, which the driver compiles"), (ImageKind::Other, "of other kinds")]
+    {
+        if of_kind(kind) > 0 {
+            write!(out, "; {} {what}", plural(of_kind(kind), "image", "images"))?;
+        }
+    }
+    Ok(writeln!(out)?)
+}
+
+fn show(
+    out: &mut impl Write,
+    images: &[Image],
+    pattern: &regex::Regex,
+    tool: Option<&ToolLibrary>,
+    variables: &Variables,
+) -> Result<()> {
+    let readable = || {
+        images
+            .iter()
+            .filter(|image| image.architecture == sm90::ARCHITECTURE && image.kind == ImageKind::Cubin)
+    };
+    ensure!(
+        readable().next().is_some(),
+        "it holds no machine code for sm_90, the only kind that can be decoded"
+    );
+    let has_text = launcher::find_nvdisasm()
+        .map_err(|error| say(&format!("{error}; showing opcodes and registers only")))
+        .is_ok();
+    let (mut shown, mut refused) = (0, Vec::new());
+    each_kernel(readable(), |bytes, cubin, info| {
+        let demangled = demangle(&info.name);
+        if !pattern.is_match(&info.name) && !pattern.is_match(&demangled) {
+            return Ok(());
+        }
+        let listing = Kernel::decode(cubin, &info.name).map_err(anyhow::Error::from).and_then(|kernel| {
+            let rewrite = tool.map(|tool| tool.rewrite(variables.clone(), bytes, &info.name)).transpose()?;
+            Listing::new(cubin, kernel, rewrite, has_text)
+        });
+        match listing {
+            Ok(listing) => listing.write(out).map(|()| shown += 1)?,
+            Err(error) => refused.push(anyhow!("{demangled}: {error:#}")),
+        }
+        Ok(())
+    })?;
+    let last = refused.pop();
+    refused.iter().for_each(|error| say(&error.to_string()));
+    match last {
+        Some(error) => Err(error),
+        None if shown == 0 => {
+            bail!("no sm_90 kernel matches {:?}; without --kernel they are listed", pattern.as_str())
+        }
+        None => Ok(()),
+    }
+}

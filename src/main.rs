@@ -1,0 +1,98 @@
+//! The `gpuinst` command.
+
+mod doctor;
+mod inspect;
+#[allow(unsafe_code)]
+mod os;
+mod report;
+mod run;
+mod tools;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::error::ErrorKind;
+use clap::{Parser, Subcommand};
+use gpuinst_results::print::printable;
+
+/// The exit status for bad input, as for a bad command line.
+const BAD_INPUT: u8 = 2;
+
+/// Binary instrumentation for NVIDIA GPUs.
+#[derive(Parser)]
+#[command(version, arg_required_else_help = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a program under a tool
+    Run(Box<run::Arguments>),
+    /// List the stock tools and their options
+    Tools(tools::Arguments),
+    /// Show results that were stored with --out
+    Report(report::Arguments),
+    /// List the kernels in a file, or show one's code
+    Inspect(inspect::Arguments),
+    /// Check the driver, the GPU and the NVIDIA software that gpuinst uses
+    Doctor,
+}
+
+fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error)
+            if error.use_stderr() && error.kind() != ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand =>
+        {
+            return fail(&one_line(&error), BAD_INPUT);
+        }
+        Err(help) => help.exit(),
+    };
+    let out = &mut io::BufWriter::new(io::stdout().lock());
+    let outcome = match cli.command {
+        Command::Run(arguments) => run::run(&arguments),
+        Command::Tools(arguments) => tools::list(out, &arguments).map(|()| ExitCode::SUCCESS),
+        Command::Report(arguments) => report::report(out, &arguments).map(|()| ExitCode::SUCCESS),
+        Command::Inspect(arguments) => inspect::inspect(out, &arguments).map(|()| ExitCode::SUCCESS),
+        Command::Doctor => doctor::examine(out),
+    };
+    let flushed = out.flush();
+    match outcome.and_then(|code| Ok(flushed.map(|()| code)?)) {
+        Ok(code) => code,
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => fail(&format!("{error:#}"), BAD_INPUT),
+    }
+}
+
+/// Prints a line of ours to standard error, where there is nobody to tell if that fails.
+fn say(text: &str) {
+    drop(writeln!(io::stderr(), "gpuinst: {}", printable(text)));
+}
+
+fn fail(cause: &str, status: u8) -> ExitCode {
+    say(cause);
+    status.into()
+}
+
+/// The cause and any hint from clap's message, without the usage that follows them.
+fn one_line(error: &clap::Error) -> String {
+    let text = error.to_string();
+    let lines = text
+        .lines()
+        .map(str::trim)
+        .take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
+    let words: Vec<&str> =
+        lines.filter(|line| !line.is_empty() && !line.starts_with("tip: to pass")).collect();
+    words.join(" ").replacen("error: ", "", 1).replace(" tip: ", "; ")
+}
+
+/// `gpuinst report DIR | head` is no failure.
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    let cause = match error.downcast_ref() {
+        Some(gpuinst_results::Error::Output(cause)) => Some(cause),
+        _ => error.downcast_ref::<io::Error>(),
+    };
+    cause.is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
+}

@@ -1,0 +1,148 @@
+//! `gpuinst run`: starts the program with the tool injected, and ends as the program does.
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitCode, ExitStatus};
+
+use anyhow::{Context, Result, ensure};
+use gpuinst_core::launcher::library::ToolLibrary;
+use gpuinst_core::launcher::{self, STATUS_VARIABLE, Status, Variables};
+use libc::{SIGALRM, SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+use signal_hook::iterator::SignalsInfo;
+use signal_hook::iterator::exfiltrator::WithRawSiginfo;
+
+use crate::tools::{self, ToolSettings};
+use crate::{fail, os, say};
+
+const PASSED_ON: [i32; 8] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGCONT];
+/// The statuses that a shell gives for a program that it cannot start.
+const NOT_EXECUTABLE: u8 = 126;
+const NOT_FOUND: u8 = 127;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Each option has a variable too: GPUINST_SKIP_KERNEL for --skip-kernel, GPUINST_SET_NAME for --set."
+)]
+pub struct Arguments {
+    /// A stock tool's name, or the path of a tool's library
+    tool: String,
+    /// What instruments the code [default: auto]
+    #[arg(long, value_name = "auto|native|nvbit")]
+    engine: Option<String>,
+    /// Only kernels whose mangled or demangled name matches
+    #[arg(long, value_name = "REGEX")]
+    kernel: Option<String>,
+    /// No kernels whose mangled or demangled name matches
+    #[arg(long, value_name = "REGEX")]
+    skip_kernel: Option<String>,
+    /// Only these launches, numbered from 0; a range leaves out its end
+    #[arg(long, value_name = "3,10..20", allow_hyphen_values = true)]
+    launches: Option<String>,
+    /// Only every Nth launch of each kernel, starting with its first
+    #[arg(long, value_name = "N", allow_hyphen_values = true)]
+    every: Option<String>,
+    /// What is printed for each launch [default: text]
+    #[arg(long, value_name = "text|json|nvbit|none")]
+    format: Option<String>,
+    /// Store the results in this folder, for `gpuinst report`
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    settings: ToolSettings,
+    /// The program and its arguments
+    #[arg(last = true, required = true, value_name = "PROGRAM")]
+    command: Vec<OsString>,
+}
+
+impl Arguments {
+    fn variables(&self) -> Result<Variables> {
+        let options = [
+            ("GPUINST_ENGINE", &self.engine),
+            ("GPUINST_KERNEL", &self.kernel),
+            ("GPUINST_SKIP_KERNEL", &self.skip_kernel),
+            ("GPUINST_LAUNCHES", &self.launches),
+            ("GPUINST_EVERY", &self.every),
+            ("GPUINST_FORMAT", &self.format),
+        ];
+        let mut variables = self.settings.variables()?;
+        variables.extend(options.into_iter().filter_map(|(name, value)| Some((name.into(), value.clone()?))));
+        // The program may change its folder before it starts CUDA.
+        let inherited = std::env::var_os("GPUINST_OUT").filter(|out| !out.is_empty()).map(PathBuf::from);
+        if let Some(out) = self.out.clone().or(inherited) {
+            variables.insert("GPUINST_OUT".into(), std::path::absolute(out)?.to_string_lossy().into());
+        }
+        Ok(variables)
+    }
+}
+
+pub fn run(arguments: &Arguments) -> Result<ExitCode> {
+    let library = tools::find(&arguments.tool)?;
+    let variables = arguments.variables()?;
+    let mut all = launcher::environment();
+    all.extend(variables.clone());
+    ToolLibrary::open(&library)?.check(all)?;
+    variables.get("GPUINST_OUT").map(|out| gpuinst_results::check_writable(out.as_ref())).transpose()?;
+    if let Some(other) = std::env::var_os("CUDA_INJECTION64_PATH").filter(|other| !other.is_empty()) {
+        ensure!(
+            other == library,
+            "CUDA_INJECTION64_PATH already names {}, and the driver loads one tool",
+            other.display()
+        );
+    }
+
+    let statuses =
+        tempfile::Builder::new().prefix("gpuinst-").tempdir().context("cannot make a temporary folder")?;
+    let mut command = Command::new(&arguments.command[0]);
+    command.args(&arguments.command[1..]).envs(variables);
+    command.env("CUDA_INJECTION64_PATH", library).env(STATUS_VARIABLE, statuses.path());
+    os::die_with_us(&mut command);
+    let wanted = PASSED_ON.into_iter().filter(|&signal| !os::is_ignored(signal)).chain([SIGCHLD]);
+    let mut signals = SignalsInfo::<WithRawSiginfo>::new(wanted)?;
+    let status = match command.spawn() {
+        Ok(child) => wait(child, &mut signals)?,
+        Err(error) => {
+            let status = if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { NOT_EXECUTABLE };
+            return Ok(fail(&format!("cannot start {}: {error}", arguments.command[0].display()), status));
+        }
+    };
+
+    close_accounts(statuses.path());
+    drop(statuses);
+    status.signal().into_iter().for_each(os::die_of);
+    Ok((status.code().unwrap_or(128 + status.signal().unwrap_or(0)) as u8).into())
+}
+
+fn wait(mut child: Child, signals: &mut SignalsInfo<WithRawSiginfo>) -> io::Result<ExitStatus> {
+    loop {
+        if let Some(status) = child.try_wait()? {
+            return Ok(status);
+        }
+        // The terminal sends Ctrl-C and Ctrl-\ to the program itself.
+        let is_ours = |info: &libc::siginfo_t| {
+            info.si_code != libc::SI_KERNEL || ![SIGINT, SIGQUIT].contains(&info.si_signo)
+        };
+        for info in signals.wait().filter(|info| info.si_signo != SIGCHLD && is_ours(info)) {
+            os::send(child.id(), info.si_signo);
+        }
+    }
+}
+
+/// Gives the accounts that processes could not give themselves.
+fn close_accounts(folder: &Path) {
+    let statuses = Status::gather(folder);
+    if statuses.is_empty() {
+        say(
+            "no kernel launch was seen: no process started CUDA on a GPU (`gpuinst doctor` checks this machine)",
+        );
+    }
+    for (process, status) in statuses {
+        if let Status::Running(account) = status {
+            say(&format!(
+                "process {process} has not exited normally, so its last launches may be missing; until then:"
+            ));
+            drop(write!(io::stderr(), "{account}"));
+        }
+    }
+}

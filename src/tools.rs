@@ -1,0 +1,76 @@
+//! Finds tools by name or path, and lists them.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use gpuinst_core::launcher::library::ToolLibrary;
+use gpuinst_core::launcher::{SET_PREFIX, Variables};
+
+const STOCK: [&str; 3] = ["opcode_hist", "instr_count", "bb_count"];
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Describe only this tool: a stock name, or the path of a library
+    tool: Option<String>,
+}
+
+/// How a tool is set up. `run` and `inspect` share these.
+#[derive(clap::Args)]
+pub struct ToolSettings {
+    /// Count each warp once, or each of its active threads [default: warps]
+    #[arg(long, value_name = "warps|threads")]
+    count: Option<String>,
+    /// Do not count threads whose guard predicate is false
+    #[arg(long)]
+    exclude_predicated_off: bool,
+    /// Set one of the tool's own options, which `gpuinst tools` lists
+    #[arg(long, value_name = "NAME=VALUE")]
+    set: Vec<String>,
+}
+
+impl ToolSettings {
+    /// The variables that say the same.
+    pub fn variables(&self) -> Result<Variables> {
+        let mut variables = Variables::new();
+        variables.extend(self.count.clone().map(|unit| ("GPUINST_COUNT".into(), unit)));
+        variables.extend(
+            self.exclude_predicated_off.then(|| ("GPUINST_EXCLUDE_PREDICATED_OFF".into(), "1".into())),
+        );
+        for setting in &self.set {
+            let pair = setting.split_once('=').filter(|(name, _)| !name.is_empty());
+            let (name, value) = pair.with_context(|| format!("--set takes NAME=VALUE, not {setting:?}"))?;
+            variables
+                .insert(format!("{SET_PREFIX}{}", name.to_ascii_uppercase().replace('-', "_")), value.into());
+        }
+        Ok(variables)
+    }
+}
+
+/// The absolute path of a tool's library. The stock tools lie beside this program.
+pub fn find(tool: &str) -> Result<PathBuf> {
+    if STOCK.contains(&tool) {
+        let library = std::env::current_exe()?.with_file_name(format!("lib{tool}.so"));
+        ensure!(library.is_file(), "{} is missing; `cargo build --release` builds it", library.display());
+        return Ok(library);
+    }
+    if !tool.contains(['/', '.']) && !Path::new(tool).is_file() {
+        bail!("there is no tool named {tool:?}; give the path of a library, or one of: {}", STOCK.join(", "));
+    }
+    std::fs::canonicalize(tool).with_context(|| format!("cannot find the tool {tool}"))
+}
+
+pub fn list(out: &mut impl Write, arguments: &Arguments) -> Result<()> {
+    for tool in arguments.tool.as_deref().map_or(STOCK.to_vec(), |tool| vec![tool]) {
+        let description = ToolLibrary::open(&find(tool)?)?.describe()?;
+        writeln!(out, "{:12} {}", description.name, description.summary)?;
+        for option in description.options {
+            writeln!(
+                out,
+                "{:12}   --set {}=...  {} [default: {}]",
+                "", option.name, option.help, option.default
+            )?;
+        }
+    }
+    Ok(())
+}
