@@ -16,6 +16,8 @@ pub enum Error {
     NoResults(PathBuf),
     #[error("{} is not a file of gpuinst results", .0.display())]
     Foreign(PathBuf),
+    #[error("{} ends before its header, so it holds no results", .0.display())]
+    Empty(PathBuf),
     #[error("{} has format version {version}, which needs a newer gpuinst", path.display())]
     Newer { path: PathBuf, version: u32 },
     #[error("{} is damaged at line {line}: {problem}", path.display())]

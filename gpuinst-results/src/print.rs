@@ -90,7 +90,8 @@ fn histogram(out: &mut impl Write, table: &Table) -> io::Result<()> {
     for (name, count) in rows {
         let bar = "#".repeat((u128::from(count) * BAR_WIDTH).div_ceil(most.into()) as usize);
         let share = 100.0 * count as f64 / total;
-        writeln!(out, "  {:names$}  {:>numbers$}  {share:5.1}%  {bar}", text(name), Grouped(count))?;
+        let line = format!("  {:names$}  {:>numbers$}  {share:5.1}%  {bar}", text(name), Grouped(count));
+        writeln!(out, "{}", line.trim_end())?;
     }
     Ok(())
 }

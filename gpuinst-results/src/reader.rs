@@ -40,8 +40,16 @@ pub fn open(path: &Path) -> Result<Vec<Process>, Error> {
 impl Process {
     /// The name of its folder.
     pub fn name(&self) -> String {
-        let folder = self.file.parent().and_then(Path::file_name);
-        folder.unwrap_or(self.file.as_os_str()).to_string_lossy().into_owned()
+        let folder = self.file.parent().unwrap_or(&self.file);
+        // `.` and `..` have a name only once they are resolved.
+        let resolved = || Some(folder.join(".").canonicalize().ok()?.file_name()?.to_owned());
+        let name = folder.file_name().map(ToOwned::to_owned).or_else(resolved);
+        name.unwrap_or_else(|| self.file.clone().into()).to_string_lossy().into_owned()
+    }
+
+    /// Whether [`read`](Self::read) can be called more than once, which it cannot for a pipe.
+    pub(crate) fn is_file(&self) -> bool {
+        self.file.is_file()
     }
 
     /// Starts to read from the beginning.
@@ -55,10 +63,13 @@ impl Process {
                 return Err(Error::Newer { path: lines.path, version });
             }
             Ok(signature) if signature.format == FORMAT_NAME => {}
+            _ if is_cut_signature(first) => return Err(Error::Empty(lines.path)),
             _ => return Err(Error::Foreign(lines.path)),
         }
-        let Some(Line::Header(header)) = lines.next()? else {
-            return Err(lines.damaged("the header is missing"));
+        let header = match lines.next()? {
+            Some(Line::Header(header)) => header,
+            Some(_) => return Err(lines.damaged("the header is missing")),
+            None => return Err(Error::Empty(lines.path)),
         };
         Ok(Reader {
             lines,
@@ -68,6 +79,13 @@ impl Process {
             account: None,
         })
     }
+}
+
+/// Whether `line` is all that a process wrote before it ended in the middle of its signature.
+fn is_cut_signature(line: &[u8]) -> bool {
+    let start = format!(r#"{{"format":"{FORMAT_NAME}","version":"#);
+    let version = line.strip_prefix(start.as_bytes());
+    start.as_bytes().starts_with(line) || version.is_some_and(|digits| digits.iter().all(u8::is_ascii_digit))
 }
 
 #[derive(Debug)]
@@ -102,6 +120,9 @@ impl Lines {
             Ok(line) => Ok(Some(line)),
             // The process ended, or is still running, in the middle of this line.
             Err(_) if !self.bytes.ends_with(b"\n") => Ok(None),
+            Err(_) if serde_json::from_slice::<Signature>(&self.bytes).is_ok() => {
+                Err(self.damaged("another process's results start here; keep each in a folder of its own"))
+            }
             Err(problem) => Err(self.damaged(problem.to_string().replace(" at line 1 column", " at column"))),
         }
     }

@@ -7,6 +7,9 @@ use super::{By, each_launch};
 use crate::print::shape;
 use crate::{Cell, Error, Table};
 
+/// Stands for the total of each launch's counts, unless the tool has a table of this name.
+const TOTALS: &str = "instructions";
+
 pub fn write(
     out: &mut impl Write,
     totals: &[ProcessTotals],
@@ -19,8 +22,7 @@ pub fn write(
         By::Kernel => &["process", "kernel", "launches"],
         By::Launch => &["process", "kernel", "launch", "grid", "block"],
     };
-    let columns: Vec<&str> =
-        chosen.map_or(vec!["instructions"], |table| table.columns().map(|c| &**c).collect());
+    let columns: Vec<&str> = chosen.map_or(vec![TOTALS], |table| table.columns().map(|c| &**c).collect());
     csv.write_record(lead.iter().chain(&columns)).map_err(output_error)?;
 
     let mut rows = |lead: &[Cell], instructions: Option<u64>, tables: &[Table]| {
@@ -58,24 +60,24 @@ fn same_shape(a: &Table, b: &Table) -> bool {
     a.name == b.name && a.columns().eq(b.columns())
 }
 
-/// The table to write, or `None` if the tool reports nothing but totals.
+/// The table to write, or `None` for the totals.
 fn choose<'a>(totals: &'a [ProcessTotals], wanted: Option<&str>) -> Result<Option<&'a Table>, Error> {
-    let mut shapes: Vec<&Table> = Vec::new();
+    let (mut shapes, mut some_have_only_totals) = (Vec::<&Table>::new(), false);
     for process in totals {
-        for table in process.kernels.iter().flat_map(|kernel| &kernel.tables).chain(&process.summary) {
+        let of_launches = || process.kernels.iter().flat_map(|kernel| &kernel.tables);
+        let counts = process.kernels.iter().any(|kernel| kernel.instructions.is_some());
+        some_have_only_totals |= counts && of_launches().next().is_none();
+        for table in of_launches().chain(&process.summary) {
             if !shapes.iter().any(|known| same_shape(known, table)) {
                 shapes.push(table);
             }
         }
     }
-    let names = shapes.iter().map(|table| &*table.name).collect::<Vec<_>>().join(", ");
+    let names = shapes.iter().map(|table| &*table.name).chain([TOTALS]).collect::<Vec<_>>().join(", ");
     shapes.retain(|table| wanted.is_none_or(|name| table.name == name));
     match (&shapes[..], wanted) {
-        ([], None) => Ok(None),
-        ([only], _) => Ok(Some(only)),
-        ([], Some(name)) if names.is_empty() => {
-            Err(Error::Report(format!("there is no table {name}, nor any other")))
-        }
+        ([], None | Some(TOTALS)) => Ok(None),
+        ([only], _) if wanted.is_some() || !some_have_only_totals => Ok(Some(only)),
         ([], Some(name)) => Err(Error::Report(format!("there is no table {name}; there are: {names}"))),
         (_, None) => Err(Error::Report(format!("CSV holds one table; choose with --table from: {names}"))),
         (_, Some(name)) => Err(Error::Report(format!("the tables named {name} differ in their columns"))),

@@ -41,14 +41,31 @@ pub fn write(
     format: &Format,
     by: By,
 ) -> Result<Vec<String>, Error> {
-    let totals: Vec<ProcessTotals> = processes.iter().map(ProcessTotals::read).collect::<Result<_, _>>()?;
+    let (mut totals, mut cut_short) = (Vec::new(), Vec::new());
+    for process in processes {
+        match ProcessTotals::read(process) {
+            Ok(_) if by == By::Launch && !process.is_file() => {
+                return Err(Error::Report("listing the launches needs a file, not a pipe".into()));
+            }
+            Ok(read) => {
+                cut_short.extend(read.account.is_none().then(|| process.name()));
+                totals.push(read);
+            }
+            // One process that could store nothing must not hide the results of the others.
+            Err(Error::Empty(_)) if processes.len() > 1 => cut_short.push(process.name()),
+            Err(error) => return Err(error),
+        }
+    }
     match format {
-        Format::Text => totals.iter().try_for_each(|process| text(out, process, by))?,
+        Format::Text => totals.iter().enumerate().try_for_each(|(index, process)| {
+            out.write_all(if index == 0 { b"" } else { b"\n" })?;
+            text(out, process, by)
+        })?,
         Format::Json => json(out, &totals, by)?,
         Format::Csv(table) => csv::write(out, &totals, table.as_deref(), by)?,
     }
     out.flush()?;
-    Ok(totals.into_iter().filter(|process| process.account.is_none()).map(|process| process.name).collect())
+    Ok(cut_short)
 }
 
 fn each_launch(
@@ -79,7 +96,10 @@ fn text(out: &mut impl Write, process: &ProcessTotals, by: By) -> Result<(), Err
         print::tables(out, &kernel.tables)?;
         writeln!(out)?;
     }
-    print::tables(out, &process.summary)?;
+    if !process.summary.is_empty() {
+        writeln!(out, "summary:")?;
+        print::tables(out, &process.summary)?;
+    }
     Ok(process.account.iter().try_for_each(|account| write!(out, "{account}"))?)
 }
 

@@ -1,0 +1,102 @@
+//! One process's results, both as a version-1 file and as the values that it holds.
+
+use std::fs;
+use std::path::Path;
+
+use gpuinst_results::{Account, Cell, Header, Kernel, Launch, LaunchRecord, Reason, Table, Unit};
+use tempfile::TempDir;
+
+/// Every later version must read this file, so it never changes.
+pub const VERSION_1: &str = include_str!("version1.jsonl");
+
+/// A launch that owns its parts.
+pub type Owned = (LaunchRecord, Kernel, Vec<Table>);
+
+pub fn borrowed((record, kernel, tables): &Owned) -> Launch<'_> {
+    Launch { record: *record, kernel, tables }
+}
+
+pub fn header() -> Header {
+    Header {
+        tool: "opcode_hist".into(),
+        gpuinst: "0.1.0".into(),
+        engine: "native".into(),
+        command: ["./app", "--size", "64"].map(String::from).into(),
+        host: "node".into(),
+        pid: 41,
+        unit: Unit::Warps,
+        exclude_predicated_off: false,
+    }
+}
+
+pub fn opcodes(counts: &[(&'static str, u64)]) -> Vec<Table> {
+    let rows = counts.iter().map(|&(name, count)| vec![name.into(), count.into()]).collect();
+    vec![Table { name: "opcode".into(), keys: vec!["opcode".into()], values: vec!["count".into()], rows }]
+}
+
+pub fn launches() -> [Owned; 4] {
+    const BILLION: u64 = 1_000_000_000;
+    let fill = Kernel { id: 0, name: "fill(int*)".into(), mangled: "_Z4fillPi".into() };
+    let scale = Kernel { id: 1, name: "scale(float*, int)".into(), mangled: "_Z5scalePfi".into() };
+    let first =
+        LaunchRecord { grid: [2, 1, 1], block: [32, 1, 1], instructions: Some(8), ..Default::default() };
+    let second = LaunchRecord {
+        number: 1,
+        kernel: 1,
+        device: 1,
+        grid: [4, 3, 2],
+        block: [64, 2, 1],
+        shared_bytes: 512,
+        graph: false,
+        instructions: Some(4 * BILLION),
+    };
+    let last = LaunchRecord { number: 4, grid: [1; 3], instructions: Some(2 * BILLION), ..second };
+    let repeated = opcodes(&[("FMUL", 3 * BILLION), ("EXIT", BILLION)]);
+    [
+        (first, fill, opcodes(&[("STG.E", 6), ("EXIT", 2)])),
+        (second, scale.clone(), repeated.clone()),
+        (LaunchRecord { number: 3, graph: true, ..second }, scale.clone(), repeated),
+        (last, scale, opcodes(&[("BRA", 2 * BILLION), ("FMUL", 0)])),
+    ]
+}
+
+pub fn summary() -> Vec<Table> {
+    let rows = vec![vec![Cell::from("cuMemAlloc"), 0.into(), 4096.into()]];
+    vec![Table {
+        name: "memory".into(),
+        keys: vec!["call".into(), "device".into()],
+        values: vec!["bytes".into()],
+        rows,
+    }]
+}
+
+pub fn account() -> Account {
+    let one = |reason: &str, kernel: Option<&str>| Reason {
+        reason: reason.into(),
+        kernel: kernel.map(Into::into),
+        launches: 1,
+    };
+    Account {
+        seen: 6,
+        instrumented: 4,
+        skipped: vec![
+            one("not selected", None),
+            one("it launches kernels from the device", Some("parent()")),
+        ],
+        lost: Vec::new(),
+        partial: vec![one("it calls the driver", Some("fill(int*)"))],
+    }
+}
+
+/// Adds a process called `name` to `folder`.
+pub fn put(folder: &Path, name: &str, text: &str) {
+    fs::create_dir_all(folder.join(name)).unwrap();
+    fs::write(folder.join(name).join("results.jsonl"), text).unwrap();
+}
+
+/// A folder with the one process `node-41`.
+pub fn stored(text: &str) -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    put(folder.path(), "node-41", text);
+    folder
+}
