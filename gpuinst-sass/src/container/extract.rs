@@ -94,7 +94,14 @@ pub fn select(elf: &Elf, wanted: impl Fn(usize, &Section) -> bool) -> Result<Elf
         0 if symbol.section != 0 => Symbol::removed(),
         section => Symbol { section, ..symbol.to_owned() },
     });
-    Ok(Elf { sections, symbols: symbols.collect(), section_names: renumbered[elf.section_names], ..*elf })
+    // The top byte of the flags is the index of the note that describes the module.
+    let note = (elf.flags >> 24) as usize;
+    let flags = match elf.sections.get(note).is_some_and(|section| section.name.starts_with(".note.nv.cu")) {
+        true => elf.flags & 0xff_ffff | (renumbered[note] as u32) << 24,
+        false => elf.flags,
+    };
+    let section_names = renumbered[elf.section_names];
+    Ok(Elf { flags, sections, symbols: symbols.collect(), section_names, ..*elf })
 }
 
 /// Drops the records, call-graph edges and relocations that name a removed symbol.
