@@ -272,7 +272,7 @@ impl<'a> Elf<'a> {
             headers.extend([section.flags, 0, offset, size].map(u64::to_le_bytes).as_flattened());
             headers.extend([section.link, section.info].map(u32::to_le_bytes).as_flattened());
             headers.extend([section.alignment, section.entry_size].map(u64::to_le_bytes).as_flattened());
-            if self.has_segments && section.flags & ALLOC != 0 {
+            if self.has_segments && section.kind != 0 && section.flags & ALLOC != 0 {
                 Segment::cover(&mut segments, section, offset);
             }
         }
