@@ -20,6 +20,8 @@ const LZ4: u64 = 0x2000;
 const ZSTD: u64 = 0x8000;
 /// Far above the largest cubin of any library, and low enough to refuse a damaged size at once.
 const MAX_UNPACKED: u64 = 1 << 30;
+/// Each byte of an LZ4 block gives at most this many.
+const LZ4_BEST_RATIO: u64 = 255;
 
 /// What an [`Image`] holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,7 +61,9 @@ impl<'a> Image<'a> {
             let decoder = ruzstd::decoding::StreamingDecoder::new(self.payload).map_err(damaged)?;
             decoder.take(self.unpacked_size).read_to_end(&mut bytes).map_err(damaged)?;
         } else {
-            bytes = lz4_flex::decompress(self.payload, self.unpacked_size as usize).map_err(damaged)?;
+            // It allocates all at once, so the size must be one that the payload can give.
+            let size = self.unpacked_size.min(self.payload.len() as u64 * LZ4_BEST_RATIO);
+            bytes = lz4_flex::decompress(self.payload, size as usize).map_err(damaged)?;
         }
         if bytes.len() as u64 != self.unpacked_size {
             return Err(damaged("an entry unpacks to the wrong size"));
