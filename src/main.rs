@@ -46,7 +46,7 @@ fn main() -> ExitCode {
         Err(error)
             if error.use_stderr() && error.kind() != ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand =>
         {
-            return fail(&one_line(&error), BAD_INPUT);
+            return fail(&(one_line(&error) + run::hint(&error)), BAD_INPUT);
         }
         Err(help) => help.exit(),
     };

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitCode, ExitStatus};
 
 use anyhow::{Context, Result, ensure};
+use clap::error::ErrorKind;
 use gpuinst_core::launcher::library::ToolLibrary;
 use gpuinst_core::launcher::{self, STATUS_VARIABLE, Status, Variables};
 use libc::{SIGALRM, SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
@@ -77,20 +78,32 @@ impl Arguments {
     }
 }
 
+/// What to add to a complaint about the command line, if it is a `run` that lacks its `--`.
+pub fn hint(error: &clap::Error) -> &'static str {
+    let words: Vec<OsString> = std::env::args_os().skip(1).collect();
+    let lacks_it = words.first().is_some_and(|word| word == "run") && !words.iter().any(|word| word == "--");
+    match error.kind() {
+        ErrorKind::UnknownArgument | ErrorKind::MissingRequiredArgument if lacks_it => {
+            "; the program goes after `--`, as in `gpuinst run opcode_hist -- ./app`"
+        }
+        _ => "",
+    }
+}
+
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let library = tools::find(&arguments.tool)?;
     let variables = arguments.variables()?;
     let mut all = launcher::environment();
     all.extend(variables.clone());
     ToolLibrary::open(&library)?.check(all)?;
-    variables.get("GPUINST_OUT").map(|out| gpuinst_results::check_writable(out.as_ref())).transpose()?;
     if let Some(other) = std::env::var_os("CUDA_INJECTION64_PATH").filter(|other| !other.is_empty()) {
         ensure!(
-            other == library,
+            Path::new(&other).canonicalize().ok() == library.canonicalize().ok(),
             "CUDA_INJECTION64_PATH already names {}, and the driver loads one tool",
             other.display()
         );
     }
+    variables.get("GPUINST_OUT").map(|out| gpuinst_results::check_writable(out.as_ref())).transpose()?;
 
     let statuses =
         tempfile::Builder::new().prefix("gpuinst-").tempdir().context("cannot make a temporary folder")?;

@@ -7,6 +7,8 @@ use anyhow::{Context, Result, bail, ensure};
 use gpuinst_core::launcher::library::ToolLibrary;
 use gpuinst_core::launcher::{SET_PREFIX, Variables};
 
+use crate::os;
+
 const STOCK: [&str; 3] = ["opcode_hist", "instr_count", "bb_count"];
 
 #[derive(clap::Args)]
@@ -49,6 +51,16 @@ impl ToolSettings {
 
 /// The absolute path of a tool's library. The stock tools lie beside this program.
 pub fn find(tool: &str) -> Result<PathBuf> {
+    let library = locate(tool)?;
+    // The dynamic linker maps a library that is cut short, and then dies of SIGBUS.
+    let bytes = os::contents(&library).with_context(|| format!("cannot read the tool {tool}"))?;
+    match gpuinst_sass::images(&bytes) {
+        Err(damage @ gpuinst_sass::Error::Damaged { .. }) => bail!("{}: {damage}", library.display()),
+        _ => Ok(library),
+    }
+}
+
+fn locate(tool: &str) -> Result<PathBuf> {
     if STOCK.contains(&tool) {
         let library = std::env::current_exe()?.with_file_name(format!("lib{tool}.so"));
         ensure!(library.is_file(), "{} is missing; `cargo build --release` builds it", library.display());

@@ -16,22 +16,24 @@ pub struct Listing {
 }
 
 impl Listing {
+    /// Clears `has_nvdisasm`, and says why, if nvdisasm is missing or fails.
     pub fn new(
         cubin: &Cubin,
         original: Kernel,
         rewrite: Option<Rewrite>,
-        has_nvdisasm: bool,
+        has_nvdisasm: &mut bool,
     ) -> Result<Self> {
         let decode = |rewrite: Rewrite| {
             anyhow::Ok((Kernel::decode(&Cubin::parse(&rewrite.cubin)?, &original.info().name)?, rewrite))
         };
         let rewritten = rewrite.map(decode).transpose()?;
         let shown = rewritten.as_ref().map_or(&original, |rewritten| &rewritten.0);
-        let text = if has_nvdisasm {
-            launcher::disassemble(shown)?
-        } else {
-            shown.instructions().iter().map(summary).collect()
-        };
+        let text = has_nvdisasm.then(|| launcher::disassemble(shown)).transpose().unwrap_or_else(|error| {
+            crate::say(&format!("{error:#}; showing opcodes and registers only"));
+            *has_nvdisasm = false;
+            None
+        });
+        let text = text.unwrap_or_else(|| shown.instructions().iter().map(summary).collect());
         Ok(Self { lines: SourceLines::read(cubin, &original)?, original, rewritten, text })
     }
 

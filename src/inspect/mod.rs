@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use gpuinst_core::launcher::library::ToolLibrary;
 use gpuinst_core::launcher::{self, Variables};
 use gpuinst_results::print::{plural, printable};
-use gpuinst_sass::{Cubin, Image, ImageKind, Instruction, Kernel, KernelInfo, demangle, sm90};
+use gpuinst_sass::{Cubin, Image, ImageKind, Kernel, KernelInfo, demangle, sm90};
 
 use self::listing::Listing;
 use crate::tools::{self, ToolSettings};
@@ -78,14 +78,14 @@ fn list(out: &mut impl Write, images: &[Image]) -> Result<()> {
     let mut count = 0;
     each_kernel(images, |_, cubin, kernel| {
         if count == 0 {
-            writeln!(out, "arch    registers  shared  parameters  instructions  kernel")?;
+            writeln!(out, "arch    registers  shared  parameters  code bytes  kernel")?;
         }
         count += 1;
-        let KernelInfo { registers, shared_bytes, parameter_bytes, .. } = kernel;
-        let (architecture, size) = (cubin.architecture(), kernel.code_bytes / Instruction::SIZE as u64);
+        let KernelInfo { registers, shared_bytes, parameter_bytes, code_bytes, .. } = kernel;
+        let architecture = cubin.architecture();
         write!(
             out,
-            "sm_{architecture:<4} {registers:9}  {shared_bytes:6}  {parameter_bytes:10}  {size:12}  "
+            "sm_{architecture:<4} {registers:9}  {shared_bytes:6}  {parameter_bytes:10}  {code_bytes:10}  "
         )?;
         Ok(writeln!(out, "{}", printable(&demangle(&kernel.name)))?)
     })?;
@@ -122,9 +122,7 @@ fn show(
         readable().next().is_some(),
         "it holds no machine code for sm_90, the only kind that can be decoded"
     );
-    let has_text = launcher::find_nvdisasm()
-        .map_err(|error| say(&format!("{error}; showing opcodes and registers only")))
-        .is_ok();
+    let mut has_nvdisasm = true;
     let (mut shown, mut refused) = (0, Vec::new());
     each_kernel(readable(), |bytes, cubin, info| {
         let demangled = demangle(&info.name);
@@ -133,7 +131,7 @@ fn show(
         }
         let listing = Kernel::decode(cubin, &info.name).map_err(anyhow::Error::from).and_then(|kernel| {
             let rewrite = tool.map(|tool| tool.rewrite(variables.clone(), bytes, &info.name)).transpose()?;
-            Listing::new(cubin, kernel, rewrite, has_text)
+            Listing::new(cubin, kernel, rewrite, &mut has_nvdisasm)
         });
         match listing {
             Ok(listing) => listing.write(out).map(|()| shown += 1)?,

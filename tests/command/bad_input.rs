@@ -1,0 +1,159 @@
+//! Bad input gets one line that names the cause, and the program is not started.
+
+use std::fs;
+
+use crate::support::{Desk, Outcome, TOOLKIT, library};
+
+/// Each line of `table` is a command line, `=>`, and a part of the one line that it must get.
+fn check(desk: &Desk, table: &str, end: &str) {
+    for (words, cause) in table.trim().lines().map(|line| line.split_once(" => ").unwrap()) {
+        let printed = Outcome::of(&mut desk.gpuinst(&format!("{words} {end}"))).ends_with_one_line(2, cause);
+        assert_eq!(printed, "", "{words}");
+    }
+}
+
+/// Stores the first half of `bytes`.
+fn cut(desk: &Desk, name: &str, bytes: &[u8]) {
+    desk.write(name, &bytes[..bytes.len() / 2]);
+}
+
+#[test]
+fn bad_options_of_run() {
+    let table = r#"
+        run opcode_histogram => no tool named "opcode_histogram"; give the path of a library, or one of: opcode_hist,
+        run opcode_hist --kernle x => '--kernle' found; a similar argument exists: '--kernel'
+        run opcode_hist --kernel a( => --kernel (GPUINST_KERNEL) cannot be "a(": it is not a regular expression
+        run opcode_hist --skip-kernel [z-a] => --skip-kernel (GPUINST_SKIP_KERNEL) cannot be "[z-a]"
+        run opcode_hist --launches 3-7 => as in 3,10..20
+        run opcode_hist --launches 9..4 => 9..4 holds no launch
+        run opcode_hist --launches -1 => "-1" is not a whole number
+        run opcode_hist --every 0 => --every (GPUINST_EVERY) cannot be "0"
+        run opcode_hist --format xml => choose from text, json, nvbit, none
+        run opcode_hist --engine steam => choose from auto, native, nvbit
+        run opcode_hist --count lanes => choose from warps, threads
+        run opcode_hist --set modifiers => --set takes NAME=VALUE
+        run opcode_hist --set colour=red => no option colour; there are: modifiers
+        run instr_count --set colour=red => no option colour: this tool has none
+        run opcode_hist --set modifiers=maybe => option modifiers cannot be "maybe"
+        run bb_count --set zeros=maybe => option zeros cannot be "maybe"
+        run => <TOOL>"#;
+    check(&Desk::new(), table, "-- echo started");
+}
+
+#[test]
+fn bad_variables_for_run() {
+    let desk = Desk::new();
+    for (name, value, cause) in [
+        ("GPUINST_LAUNCHES", "one\ntwo", "GPUINST_LAUNCHES"),
+        ("GPUINST_OUT", "/dev/null/results", "cannot write to /dev/null/results"),
+        ("KERNEL_BEGIN", "x", "KERNEL_BEGIN cannot be \"x\""),
+        ("CUDA_INJECTION64_PATH", "other.so", "already names other.so"),
+    ] {
+        let outcome = Outcome::of(desk.gpuinst("run opcode_hist -- echo started").env(name, value));
+        assert_eq!(outcome.ends_with_one_line(2, cause), "");
+    }
+}
+
+#[test]
+fn files_that_are_no_tools() {
+    let desk = Desk::new();
+    desk.write("text.so", "This is not a library, though it is long enough to hold the header of one.");
+    desk.write("cut.so", &fs::read(library("opcode_hist")).unwrap()[..20_000]);
+    desk.write("other.c", "int answer = 42;");
+    let mut nvcc = TOOLKIT.nvcc();
+    xtask::output(nvcc.args(["-shared", "other.c", "-o", "other.so"]).current_dir(desk.path(""))).unwrap();
+    let table = "
+        run ./missing.so => cannot find the tool ./missing.so
+        run ./ => cannot read the tool ./
+        run text.so => cannot load the tool
+        run cut.so => cut.so: truncated or damaged
+        run other.so => other.so is not a gpuinst tool";
+    check(&desk, table, "-- echo started");
+}
+
+/// Root may write to any folder, but not below a file or into `/proc`.
+#[test]
+fn folders_that_cannot_be_written() {
+    let desk = Desk::new();
+    desk.write("file", "kept");
+    let table = "
+        run opcode_hist --out file => /file: not a directory
+        run opcode_hist --out file/below => /file/below: Not a directory
+        run opcode_hist --out /proc => cannot write to /proc";
+    check(&desk, table, "-- echo started");
+    assert_eq!(fs::read(desk.path("file")).unwrap(), b"kept");
+}
+
+#[test]
+fn programs_that_cannot_start_get_the_statuses_of_a_shell() {
+    let desk = Desk::new();
+    desk.write("data", "");
+    for (program, status) in [("no-such-program", 127), ("./missing", 127), ("./data", 126)] {
+        Outcome::of(&mut desk.gpuinst(&format!("run opcode_hist -- {program}")))
+            .ends_with_one_line(status, &format!("cannot start {program}: "));
+    }
+}
+
+#[test]
+fn incomplete_command_lines() {
+    let table = "
+        run opcode_hist echo started => 'echo' found; the program goes after `--`
+        run opcode_hist => the program goes after `--`
+        run opcode_hist -- => <PROGRAM>
+        inspcet => a similar subcommand exists: 'inspect'
+        inspect => <FILE>
+        report => <DIR>
+        tools hammer => no tool named \"hammer\"";
+    check(&Desk::new(), table, "");
+}
+
+#[test]
+fn bad_input_to_inspect() {
+    let desk = Desk::with_cubin();
+    desk.write("empty.cu", "__global__ void empty() {}");
+    let mut nvcc = TOOLKIT.nvcc();
+    nvcc.args(["-fatbin", "-arch=sm_80", "empty.cu", "-o", "old.fatbin"]).current_dir(desk.path(""));
+    xtask::output(&mut nvcc).unwrap();
+    desk.write("nothing", "");
+    desk.write("host.so", fs::read(library("instr_count")).unwrap());
+    for name in ["control.cubin", "old.fatbin", "host.so"] {
+        cut(&desk, &format!("cut-{name}"), &fs::read(desk.path(name)).unwrap());
+    }
+    let table = r#"
+        inspect missing => cannot read missing: No such file
+        inspect . => cannot read .: Is a directory
+        inspect nothing => nothing: not a cubin, fatbin, executable or library
+        inspect empty.cu => empty.cu: not a cubin, fatbin, executable or library
+        inspect host.so => host.so holds no GPU code
+        inspect cut-control.cubin => truncated or damaged cubin
+        inspect cut-old.fatbin => truncated or damaged fatbin
+        inspect cut-host.so => truncated or damaged ELF file
+        inspect old.fatbin --kernel empty => no machine code for sm_90
+        inspect control.cubin --arch sm_80 => no code for sm_80
+        inspect control.cubin --arch hopper => write it as sm_90
+        inspect control.cubin --kernel a( => unclosed group
+        inspect control.cubin --kernel absent => no sm_90 kernel matches "absent"
+        inspect control.cubin --tool opcode_hist => --kernel
+        inspect control.cubin --kernel saxpy --set modifiers=false => go with --tool
+        inspect control.cubin --kernel saxpy --tool hammer => no tool named "hammer"
+        inspect control.cubin --kernel saxpy --tool opcode_hist --set colour=red => no option colour
+        inspect control.cubin --kernel saxpy --tool opcode_hist --set modifiers=maybe => cannot be "maybe""#;
+    check(&desk, table, "");
+}
+
+#[test]
+fn bad_input_to_report() {
+    let desk = Desk::new();
+    desk.write("notes/text", "not results\n");
+    desk.write("newer", "{\"format\":\"gpuinst-results\",\"version\":99}\n");
+    desk.write("unwritten", "");
+    let table = "
+        report missing => cannot read missing: No such file
+        report notes => notes holds no gpuinst results
+        report notes/text => is not a file of gpuinst results
+        report newer => format version 99, which needs a newer gpuinst
+        report unwritten => ends before its header
+        report notes --format xml => possible values: text, json, csv
+        report notes --table opcode => --table goes with --format csv";
+    check(&desk, table, "");
+}

@@ -1,0 +1,8 @@
+//! The `gpuinst` command as a user runs it. Nothing here needs a GPU, or minds one.
+
+mod bad_input;
+mod inspect;
+mod overview;
+mod report;
+mod run;
+mod support;

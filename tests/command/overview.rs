@@ -1,0 +1,53 @@
+//! `gpuinst tools` and `gpuinst doctor`.
+
+use std::fs;
+use std::process::Command;
+
+use crate::support::{Desk, GPUINST, Outcome, STOCK, TOOLKIT, library};
+
+#[test]
+fn tools_lists_each_stock_tool_with_its_options() {
+    let desk = Desk::new();
+    let listing = desk.printed("tools");
+    let names =
+        listing.lines().filter(|line| !line.starts_with(' ')).filter_map(|line| line.split(' ').next());
+    assert_eq!(names.collect::<Vec<_>>(), STOCK);
+    assert_eq!(listing, STOCK.map(|tool| desk.printed(&format!("tools {tool}"))).concat());
+
+    fs::copy(library("opcode_hist"), desk.path("mine.so")).unwrap();
+    let by_path = desk.printed("tools mine.so");
+    assert!(by_path.starts_with("opcode_hist ") && by_path.contains("--set modifiers="), "{by_path}");
+    assert!(by_path.contains("[default: true]"), "{by_path}");
+}
+
+#[test]
+fn a_stock_tool_that_was_not_built_gets_its_remedy() {
+    let desk = Desk::new();
+    // A copy made by this process could still be open in another test's child, and then not start.
+    xtask::output(Command::new("cp").arg(GPUINST).arg(desk.path("alone"))).unwrap();
+    Outcome::of(Command::new(desk.path("alone")).arg("tools"))
+        .ends_with_one_line(2, "libopcode_hist.so is missing; `cargo build");
+}
+
+#[test]
+fn doctor_judges_each_part_and_fails_only_with_a_problem() {
+    let Outcome { status, out, err } = Outcome::of(&mut Desk::new().gpuinst("doctor"));
+    let rows: Vec<Vec<&str>> = out.lines().map(|line| line.split_whitespace().collect()).collect();
+    let mut parts: Vec<&str> = rows.iter().map(|row| row[0]).collect();
+    parts.dedup();
+    assert_eq!(parts, ["driver", "GPU", "CUPTI", "nvdisasm", "NVBit"], "{out}{err}");
+    assert!(rows.iter().all(|row| ["ok", "optional", "PROBLEM"].contains(&row[1]) && row.len() > 2), "{out}");
+    assert_eq!(status.code(), Some(rows.iter().any(|row| row[1] == "PROBLEM").into()), "{out}");
+    assert!(rows.contains(&vec!["nvdisasm", "ok", TOOLKIT.bin("nvdisasm").to_str().unwrap()]), "{out}");
+}
+
+#[test]
+fn doctor_names_settings_that_lead_nowhere() {
+    let desk = Desk::new();
+    let variables = [("NVDISASM", "nowhere"), ("NVBIT_PATH", "."), ("CUDA_VISIBLE_DEVICES", "")];
+    let Outcome { status, out, .. } = Outcome::of(desk.gpuinst("doctor").envs(variables));
+    assert_eq!(status.code(), Some(1), "{out}");
+    for finding in ["GPU       PROBLEM", "NVDISASM names nowhere", ". has no nvbit.h"] {
+        assert!(out.contains(finding), "{finding} is not in {out}");
+    }
+}

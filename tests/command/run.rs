@@ -1,0 +1,98 @@
+//! `gpuinst run` around a shell, which stands for the user's program.
+
+use std::io::{BufRead, BufReader, Read};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+
+use libc::{SIGINT, SIGKILL, SIGSEGV, SIGTERM, SIGUSR1};
+
+use crate::support::{Desk, Outcome, library};
+
+const NO_KERNEL: &str = "no kernel launch was seen";
+
+fn shell(desk: &Desk, options: &str, script: &str) -> Command {
+    let mut command = desk.gpuinst(&format!("run opcode_hist {options} -- sh -c"));
+    command.arg(script);
+    command
+}
+
+/// Starts a program that does `first` and then idles for a minute, and sends `signal` to gpuinst alone.
+fn signalled(desk: &Desk, first: &str, signal: i32) -> (Child, String) {
+    let script = format!("{first}; echo ready; for i in $(seq 600); do sleep 0.1; done; echo left alone");
+    let mut child = shell(desk, "", &script).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let (mut printed, mut text) = (BufReader::new(child.stdout.take().unwrap()), String::new());
+    printed.read_line(&mut text).unwrap();
+    xtask::output(Command::new("sh").arg("-c").arg(format!("kill -{signal} {}", child.id()))).unwrap();
+    printed.read_to_string(&mut text).unwrap();
+    (child, text)
+}
+
+#[test]
+fn the_exit_status_is_the_programs_and_a_run_without_kernels_says_so() {
+    let desk = Desk::new();
+    for status in [0, 1, 2, 127, 255] {
+        Outcome::of(&mut shell(&desk, "", &format!("exit {status}"))).ends_with_one_line(status, NO_KERNEL);
+    }
+}
+
+#[test]
+fn it_dies_of_the_signal_that_the_program_died_of() {
+    let desk = Desk::new();
+    for signal in [SIGTERM, SIGSEGV, SIGKILL] {
+        let outcome = Outcome::of(&mut shell(&desk, "", &format!("ulimit -c 0; kill -{signal} $$")));
+        assert!(outcome.status.signal() == Some(signal) && outcome.err.contains(NO_KERNEL), "{outcome:?}");
+    }
+}
+
+#[test]
+fn signals_to_gpuinst_reach_the_program() {
+    // A job in the background ignores SIGINT, and its children inherit that unless it has a handler.
+    signal_hook::flag::register_conditional_default(SIGINT, Arc::new(true.into())).unwrap();
+    let desk = Desk::new();
+    for signal in [SIGTERM, SIGINT, SIGUSR1] {
+        let (mut child, text) = signalled(&desk, &format!("trap 'echo caught; exit 7' {signal}"), signal);
+        assert_eq!((child.wait().unwrap().code(), &*text), (Some(7), "ready\ncaught\n"), "{signal}");
+    }
+    for signal in [SIGTERM, SIGINT, SIGKILL] {
+        let (mut child, text) = signalled(&desk, "true", signal);
+        assert_eq!((child.wait().unwrap().signal(), &*text), (Some(signal), "ready\n"));
+    }
+}
+
+#[test]
+fn streams_and_arguments_are_the_programs_own() {
+    let desk = Desk::new();
+    desk.write("input", "first\nsecond\n");
+    let mut command = shell(&desk, "", r#"cat; printf '[%s]' "$@"; echo complaint >&2"#);
+    command.args(["sh", "two words", "", "--help", "--", "--out"]);
+    let outcome = Outcome::of(command.stdin(std::fs::File::open(desk.path("input")).unwrap()));
+    assert_eq!(outcome.out, "first\nsecond\n[two words][][--help][--][--out]");
+    assert!(outcome.err.starts_with("complaint\ngpuinst: "), "{outcome:?}");
+}
+
+#[test]
+fn options_reach_the_program_as_variables_and_win_over_inherited_ones() {
+    let desk = Desk::new();
+    let options = "--engine native --kernel a.b --skip-kernel c|d --launches 3,10..20 --every 2 --format json \
+        --out results --count threads --exclude-predicated-off --set modifiers=false";
+    let mut command = shell(&desk, options, "env");
+    command.envs([("GPUINST_EVERY", "nonsense"), ("KERNEL_END", "9")]);
+    let environment = Outcome::of(&mut command).ends_with_one_line(0, NO_KERNEL);
+    let variables = "GPUINST_ENGINE=native GPUINST_KERNEL=a.b GPUINST_SKIP_KERNEL=c|d GPUINST_LAUNCHES=3,10..20 \
+        GPUINST_EVERY=2 GPUINST_FORMAT=json GPUINST_COUNT=threads GPUINST_EXCLUDE_PREDICATED_OFF=1 \
+        GPUINST_SET_MODIFIERS=false KERNEL_END=9";
+    let paths = [("GPUINST_OUT", desk.path("results")), ("CUDA_INJECTION64_PATH", library("opcode_hist"))];
+    let paths = paths.map(|(name, path)| format!("{name}={}", path.canonicalize().unwrap().display()));
+    for variable in variables.split(' ').chain(paths.iter().map(String::as_str)) {
+        assert!(environment.lines().any(|line| line == variable), "{variable} is not in {environment}");
+    }
+}
+
+#[test]
+fn the_same_tool_may_already_be_injected_under_another_path() {
+    let desk = Desk::new();
+    std::os::unix::fs::symlink(library("opcode_hist"), desk.path("link.so")).unwrap();
+    Outcome::of(shell(&desk, "", "true").env("CUDA_INJECTION64_PATH", "link.so"))
+        .ends_with_one_line(0, NO_KERNEL);
+}
