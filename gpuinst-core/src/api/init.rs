@@ -14,13 +14,19 @@ pub struct ToolOption {
     pub(crate) name: &'static str,
     pub(crate) default: &'static str,
     pub(crate) help: &'static str,
+    check: fn(&str, &str) -> Result<()>,
 }
 
 impl ToolOption {
     /// An option for `--set name=VALUE` and `GPUINST_SET_NAME`. Its name is in `lower_case`.
-    pub const fn new(name: &'static str, default: &'static str, help: &'static str) -> Self {
-        Self { name, default, help }
+    /// A value that does not parse as a `T` is rejected before the program starts.
+    pub const fn new<T: FromStr<Err: Display>>(name: &'static str, default: &'static str, help: &'static str) -> Self {
+        Self { name, default, help, check: |name, value| parse::<T>(name, value).map(drop) }
     }
+}
+
+fn parse<T: FromStr<Err: Display>>(name: &str, value: &str) -> Result<T> {
+    value.parse().map_err(|problem| anyhow!("option {name} cannot be {value:?}: {problem}"))
 }
 
 /// What [`Tool::at_init`](crate::Tool::at_init) gets.
@@ -32,7 +38,7 @@ pub struct Init {
 }
 
 impl Init {
-    /// Fails if `given` names an option that is not `declared`.
+    /// Fails if `given` names an option that is not `declared`, or has a bad value for one.
     pub(crate) fn new(
         declared: &[ToolOption],
         given: &BTreeMap<String, String>,
@@ -50,13 +56,14 @@ impl Init {
                 ),
             }
         }
+        declared.iter().try_for_each(|option| (option.check)(option.name, &values[option.name]))?;
         Ok(Self { values, counting, watched: Vec::new() })
     }
 
     /// The value of a declared option: what the user set, or else its default.
     pub fn option<T: FromStr<Err: Display>>(&self, name: &str) -> Result<T> {
         let value = self.values.get(name).ok_or_else(|| anyhow!("the option {name} is not declared"))?;
-        value.parse().map_err(|problem| anyhow!("option {name} cannot be {value:?}: {problem}"))
+        parse(name, value)
     }
 
     /// How the user asked for instructions to be counted.

@@ -78,8 +78,9 @@ impl Kernel {
         for routine in &mut routines {
             routine.blocks = graph.block_of(routine.ids.start)..graph.block_of(routine.ids.end - 1) + 1;
         }
-        let leaves = |i: &Instruction| i.flow == Flow::CallAbsolute && !targets.contains_key(&i.id());
-        let outside = if instructions.iter().any(leaves) { outside(elf, &module) } else { Outside::Nothing };
+        let leaves = |i: &&Instruction| i.flow == Flow::CallAbsolute && !targets.contains_key(&i.id());
+        let outside = instructions.iter().filter(leaves).map(|call| flow::calls_a_pointer(call.word)).max();
+        let outside = outside.map_or(Outside::Nothing, |by_pointer| what_is_called(elf, &module, by_pointer));
         let reads_constants = instructions.iter().any(|i| i.constant_bank == Some(variables::USER_BANK));
         let constants = if reads_constants || outside == Outside::Pointers {
             variables::constants(&module)
@@ -245,13 +246,14 @@ fn find_targets(
     Ok(targets)
 }
 
-fn outside(original: &Elf, module: &Elf) -> Outside {
+/// The driver's functions are called through pointers too, unless the module was linked.
+fn what_is_called(original: &Elf, module: &Elf, by_pointer: bool) -> Outside {
     let has_separate_functions =
         original.symbols.iter().any(|s| s.is_function() && s.section != 0 && s.value == 0 && !s.is_kernel());
     let externs: Vec<&str> =
         module.symbols.iter().filter(|s| s.is_function() && s.section == 0).map(|s| &*s.name).collect();
     match externs[..] {
-        _ if has_separate_functions => Outside::Pointers,
+        _ if by_pointer && has_separate_functions => Outside::Pointers,
         [] => Outside::Pointers,
         ["__assertfail"] => Outside::Assert,
         _ => Outside::Driver,

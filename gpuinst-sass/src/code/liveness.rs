@@ -16,16 +16,14 @@ impl<'a> Liveness<'a> {
     /// Analyses `kernel` with its callees.
     pub fn new(kernel: &'a Kernel) -> Self {
         let graph = &kernel.graph;
-        let mut effects: Vec<Effects> = kernel.instructions().iter().map(Instruction::effects).collect();
+        let effects: Vec<Effects> = kernel.instructions().iter().map(Instruction::effects).collect();
         let arguments = RegisterSet::general_below(match kernel.outside() {
             Outside::Pointers => u8::MAX,
             _ => SYSTEM_CALL_REGISTERS,
         });
-        for (block, _) in graph.blocks.iter().zip(&graph.calls_outside).filter(|(_, outside)| **outside) {
-            effects[block.ids.end - 1].reads |= arguments;
-        }
 
-        let mut liveness = Self { kernel, effects, live_out: vec![RegisterSet::EMPTY; graph.blocks.len()] };
+        let passed = |&outside: &bool| if outside { arguments } else { RegisterSet::EMPTY };
+        let mut liveness = Self { kernel, effects, live_out: graph.calls_outside.iter().map(passed).collect() };
         let predecessors = graph.predecessors();
         let mut pending: std::collections::BTreeSet<usize> = (0..graph.blocks.len()).collect();
         while let Some(block) = pending.pop_last() {

@@ -12,9 +12,10 @@ mod sequences;
 use self::homes::{Home, Homes};
 use self::layout::Edits;
 use self::parameter::Parameter;
-use self::scratch::Room;
+use self::scratch::{Room, Tracking};
 use crate::container::variables;
-use crate::{Counters, Cubin, Kernel, Refusal};
+use crate::sm90::word::Word;
+use crate::{Counters, Cubin, Kernel, Liveness, Refusal};
 
 /// Which of its methods the rewriter may use. All give the same counts; the slower ones are what it
 /// falls back on in crowded kernels, and can be asked for so that tests reach them.
@@ -26,7 +27,8 @@ pub enum Strategy {
     Fastest,
     /// Every counter is added to in memory, through registers that are dead at that place.
     Direct,
-    /// As `Direct`, but registers and predicates are saved and restored as if all were live.
+    /// As `Direct`, but registers and predicates are saved and restored as if all were live, and
+    /// every load and store gets a scoreboard.
     Spill,
 }
 
@@ -76,9 +78,39 @@ pub fn rewrite(
     module::check(&elf, kernel)?;
     let (parameter, parameter_at) = parameter::append(&mut elf, kernel.sections[0].index)?;
 
-    let words = scratch::prepare(kernel);
-    let liveness = crate::Liveness::new(kernel);
-    let mut room = Room::new(kernel, &words, &liveness, strategy);
+    let liveness = Liveness::new(kernel);
+    let attempt = |tracking| plan(kernel, &liveness, counters, strategy, tracking, parameter_at);
+    let Planned { words, edits, homes, tally, registers } = match strategy {
+        Strategy::Spill => attempt(Tracking::Everything),
+        _ => attempt(Tracking::StackPointer).or_else(|_| attempt(Tracking::Everything)),
+    }?;
+
+    let offsets = module::install(&mut elf, kernel, &words, &edits)?;
+    let stack = if tally.spilled > 0 { sequences::SPILL_BYTES } else { 0 };
+    module::set_resources(&mut elf, kernel, registers, stack)?;
+    let cubin = variables::share(elf, address_of)?.write();
+    Ok(Rewritten { cubin, parameter, slots: homes.slots, slot_count: homes.slot_count, offsets, tally })
+}
+
+/// The code of the rewritten kernel, not yet laid out.
+struct Planned {
+    words: Vec<Word>,
+    edits: Edits,
+    homes: Homes,
+    tally: Tally,
+    registers: u32,
+}
+
+fn plan(
+    kernel: &Kernel,
+    liveness: &Liveness,
+    counters: &Counters,
+    strategy: Strategy,
+    tracking: Tracking,
+    parameter_at: u32,
+) -> Result<Planned, Refusal> {
+    let words = scratch::prepare(kernel, liveness, tracking);
+    let mut room = Room::new(kernel, &words, liveness, strategy);
     let counters = &counters.counters;
     let sites = room.sites(counters);
     let homes = Homes::assign(kernel, counters, &sites, &mut room, strategy)?;
@@ -105,9 +137,6 @@ pub fn rewrite(
         edits.epilogues.push((group.exits.clone(), flush::code(&homes, group, parameter_at)?));
     }
 
-    let offsets = module::install(&mut elf, kernel, &words, &edits)?;
-    let stack = if tally.spilled > 0 { sequences::SPILL_BYTES } else { 0 };
-    module::set_resources(&mut elf, kernel, room.register_count(), stack)?;
-    let cubin = variables::share(elf, address_of)?.write();
-    Ok(Rewritten { cubin, parameter, slots: homes.slots, slot_count: homes.slot_count, offsets, tally })
+    let registers = room.register_count();
+    Ok(Planned { words, edits, homes, tally, registers })
 }

@@ -8,14 +8,31 @@ use crate::sm90::resources::{self, PREDICATES, RESERVED_REGISTERS, STACK_POINTER
 use crate::sm90::word::{SCOREBOARDS, Word};
 use crate::{Kernel, Liveness, Outside, Refusal, Register, RegisterSet};
 
-/// The kernel's words as they will be encoded. A kernel without a stack never waits for the load of
-/// its stack pointer; with a scoreboard on that load, we can.
-pub fn prepare(kernel: &Kernel) -> Vec<Word> {
-    let mut words: Vec<Word> = kernel.instructions().iter().map(|instruction| instruction.word).collect();
-    if resources::loads_stack_pointer(words[0]) && words[0].write_scoreboard().is_none() {
-        words[0] = words[0].signal_written(scoreboards_by_use(&words)[0]);
-    }
-    words
+/// Which instructions get a scoreboard that the compiler left out, so that we can wait for them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tracking {
+    /// Only the load of the stack pointer, which a kernel without a stack never waits for.
+    StackPointer,
+    /// Every load and store. That frees more registers, but may make the kernel's own waits longer.
+    Everything,
+}
+
+/// The kernel's words as they will be encoded.
+pub fn prepare(kernel: &Kernel, liveness: &Liveness, tracking: Tracking) -> Vec<Word> {
+    let words: Vec<Word> = kernel.instructions().iter().map(|instruction| instruction.word).collect();
+    let scoreboard = scoreboards_by_use(&words)[0];
+    let track = |(id, &word): (usize, &Word)| {
+        let wanted = match tracking {
+            Tracking::StackPointer => id == 0 && resources::loads_stack_pointer(word),
+            Tracking::Everything => resources::takes_scoreboards(kernel.instructions()[id].opcode()),
+        };
+        match (word.write_scoreboard(), word.read_scoreboard()) {
+            (None, _) if wanted && !liveness.effects[id].writes.is_empty() => word.signal_written(scoreboard),
+            (None, None) if wanted => word.signal_read(scoreboard),
+            _ => word,
+        }
+    };
+    words.iter().enumerate().map(track).collect()
 }
 
 /// The scoreboards, from the one that the code uses least to the one that it uses most.

@@ -64,6 +64,11 @@ pub fn is_conditional(word: Word) -> bool {
     !always || branches_by_warp || WARPSYNC.contains(&word.form())
 }
 
+/// Whether an absolute call takes its address from a register or a constant.
+pub fn calls_a_pointer(word: Word) -> bool {
+    word.form() != CALL_ABSOLUTE[0]
+}
+
 /// How a word holds a distance from the instruction after it.
 enum Field {
     /// In units of 4 bytes: the low 8 bits at 16, the rest at 34.

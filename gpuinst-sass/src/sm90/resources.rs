@@ -45,6 +45,16 @@ pub fn changes_register_count(opcode: Opcode) -> bool {
     opcode.family().as_str() == "USETMAXREG"
 }
 
+/// Whether the instruction goes through a queue, and so can signal any scoreboard that it is given.
+#[rustfmt::skip]
+pub fn takes_scoreboards(opcode: Opcode) -> bool {
+    matches!(
+        opcode.family().as_str(),
+        "ATOM" | "ATOMG" | "ATOMS" | "F2F" | "F2I" | "FLO" | "I2F" | "LD" | "LDC" | "LDG" | "LDGSTS" | "LDL"
+            | "LDS" | "LDSM" | "MUFU" | "POPC" | "REDG" | "SHFL" | "ST" | "STG" | "STL" | "STS" | "STSM"
+    )
+}
+
 /// Whether the instruction keeps its registers until a later `WARPGROUP.DEPBAR`, as `wgmma` does.
 pub fn outlasts_scoreboards(opcode: Opcode) -> bool {
     opcode.family().as_str().ends_with("GMMA")

@@ -13,7 +13,7 @@ struct BbCount {
 
 impl Tool for BbCount {
     fn options(&self) -> &'static [ToolOption] {
-        const { &[ToolOption::new("zeros", "false", "Also list the blocks that were never executed")] }
+        const { &[ToolOption::new::<bool>("zeros", "false", "Also list the blocks that were never executed")] }
     }
 
     fn nvbit_lines(&self) -> NvbitLines {

@@ -13,7 +13,7 @@ struct OpcodeHist {
 
 impl Tool for OpcodeHist {
     fn options(&self) -> &'static [ToolOption] {
-        const { &[ToolOption::new("modifiers", "true", "Tell LDG.E from LDG.E.64")] }
+        const { &[ToolOption::new::<bool>("modifiers", "true", "Tell LDG.E from LDG.E.64")] }
     }
 
     fn nvbit_lines(&self) -> NvbitLines {

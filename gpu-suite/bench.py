@@ -1,0 +1,151 @@
+"""The benchmark. Runs each workload plain, under opcode_hist and under the peer, and prints ratios."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import geometric_mean, median
+
+from harness import GPUINST, HERE, MODELS, WORKLOADS, Failed, Run, Variables, gpu, print_table, report, run, workload
+
+OURS = str(HERE / "libopcode_hist.so")
+# Enough for steady times to include the worker's share. The peer takes a second an iteration.
+ITERATIONS = dict.fromkeys(WORKLOADS, 1001) | {"launches": 101, "transformer": 301, "resnet": 301}
+PEER_ITERATIONS = 4
+
+
+def ours(folder: str, cache: str, **more: str) -> Variables:
+    stored = {"GPUINST_FORMAT": "none", "GPUINST_OUT": folder, "GPUINST_CACHE": cache}
+    return {"CUDA_INJECTION64_PATH": OURS, **stored, **more}
+
+
+def instrumented(name: str, cache: str, **more: str) -> Run:
+    """A run in which every launch had its result stored."""
+    with tempfile.TemporaryDirectory() as folder:
+        finished = run(workload(name, ITERATIONS[name]), ours(folder, cache, **more))
+        process = report(folder, "kernel")
+    stored = sum(kernel["launches"] for kernel in process["kernels"])
+    if not process["account"] or stored != process["account"]["seen"]:
+        raise Failed(f"{name}: not every launch has a result: {finished.stderr[-400:]}")
+    return finished
+
+
+def middle(runs: Sequence[Run], field: str) -> float:
+    return median(float(it.field(field)) for it in runs)
+
+
+def peer_time(name: str, library: Path, checksum: str) -> float | None:
+    """None if the peer does not survive the workload."""
+    try:
+        finished = run(workload(name, PEER_ITERATIONS), {"CUDA_INJECTION64_PATH": str(library), "NOBANNER": "1"})
+        survived = finished.field("checksum") == checksum and "kernel instructions" in finished.stdout
+    except Failed:
+        return None
+    return float(finished.field("steady_ms")) if survived else None
+
+
+def speed(names: Sequence[str], rounds: int, peer: Path | None) -> None:
+    rows = [("workload", "native ms", "gpuinst", "peer", "peer / gpuinst")]
+    slowdowns, leads, notes = [], [], []
+    for name in names:
+        runs = defaultdict(list)
+        for number in range(rounds):
+            # Our cache and the driver's both start empty, and the next run finds them filled.
+            with tempfile.TemporaryDirectory() as cache:
+                runs["native"].append(run(workload(name, ITERATIONS[name])))
+                for state in ("cold", "warm") if name == "resnet" else ("cold",):
+                    runs[state].append(instrumented(name, cache, CUDA_CACHE_PATH=cache))
+            print(name, number, *(it[-1].field("steady_ms") for it in runs.values()), file=sys.stderr)
+        checksums = {it.field("checksum") for each in runs.values() for it in each}
+        if len(checksums) != 1:
+            raise Failed(f"{name}: the checksums differ: {checksums}")
+        native, mine = middle(runs["native"], "steady_ms"), middle(runs["cold"] + runs["warm"], "steady_ms")
+        theirs = peer_time(name, peer, checksums.pop()) if peer else None
+        slowdowns.append(mine / native)
+        leads += [theirs / mine] if theirs else []
+        versus = (f"{theirs / native:.0f}x", f"{theirs / mine:.0f}x") if theirs else ("fails" if peer else "not run", "")
+        rows.append((name, f"{native:.4f}", f"{mine / native:.2f}x", *versus))
+        if runs["warm"]:
+            plain, cold, warm = (middle(runs[state], "first_ms") for state in ("native", "cold", "warm"))
+            notes.append(f"{name}'s first iteration: {plain:.0f} ms native, {cold - plain:+.0f} ms cold, {warm - plain:+.0f} ms warm")
+    rows.append(("geometric mean", "", f"{geometric_mean(slowdowns):.2f}x", "", f"{geometric_mean(leads):.0f}x" if leads else ""))
+    print_table(rows)
+    print(*notes, sep="\n")
+
+
+def idle_filter(rounds: int) -> None:
+    command, ratios = workload("launches", ITERATIONS["launches"]), []
+    for _ in range(rounds):
+        variables = {"CUDA_INJECTION64_PATH": OURS, "GPUINST_KERNEL": "^no such kernel$"}
+        ratios.append(float(run(command, variables).field("steady_ms")) / float(run(command).field("steady_ms")))
+    print(f"a filter that matches nothing, on launches: {median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})")
+
+
+def start_up(rounds: int) -> None:
+    def seconds(variables: Variables) -> float:
+        start = time.perf_counter()
+        run([str(HERE / "launches"), "plain"], variables)
+        return time.perf_counter() - start
+
+    with tempfile.TemporaryDirectory() as folder:
+        added = median(seconds(ours(folder, folder)) - seconds({}) for _ in range(rounds))
+    print(f"added to the whole run of a small program: {added * 1000:.0f} ms")
+
+
+def peaks(command: Sequence[str], variables: Variables) -> tuple[float, float]:
+    """The most host and device memory in use during a run, in MiB."""
+    query = ["nvidia-smi", "--id=0", "--query-gpu=memory.used", "--format=csv,noheader,nounits", "--loop-ms=20"]
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(query, stdout=subprocess.PIPE, text=True) as watcher:
+        assert watcher.stdout
+        idle = float(watcher.stdout.readline())
+        program = subprocess.Popen(command, env={**os.environ, **variables}, stdout=quiet, stderr=quiet)
+        _, status, usage = os.wait4(program.pid, 0)
+        program.returncode = status
+        watcher.terminate()
+        device = max(float(line) for line in watcher.stdout) - idle
+    if status != 0:
+        raise Failed(f"{command} ended with {status}")
+    return usage.ru_maxrss / 1024, device
+
+
+def memory(names: Sequence[str]) -> None:
+    rows = [("extra memory", "host MiB", "device MiB")]
+    runs = {"10^5 launches": workload("launches", 100), "10^6 launches": workload("launches", 1000)}
+    for label, command in (runs | {name: workload(name, 50) for name in names}).items():
+        with tempfile.TemporaryDirectory() as folder:
+            plain, mine = peaks(command, {}), peaks(command, ours(folder, folder))
+        rows.append((label, f"{mine[0] - plain[0]:.0f}", f"{mine[1] - plain[1]:.0f}"))
+    print_table(rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", default=WORKLOADS, help="by default all of: " + " ".join(WORKLOADS))
+    parser.add_argument("--peer", type=Path, help="the library of NVBit's opcode_hist")
+    parser.add_argument("--rounds", type=int, default=3, help="the runs of which the median is taken")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.workloads) - set(WORKLOADS):
+        parser.error(f"there is no workload {unknown.pop()}")
+    if arguments.peer and not arguments.peer.is_file():
+        parser.error(f"{arguments.peer} is no file")
+    if not (device := gpu()):
+        sys.exit(f"the benchmark needs an sm_90 GPU: see `{GPUINST} doctor`")
+    print(f"opcode_hist on {device}, with a result stored for every launch")
+    try:
+        speed(arguments.workloads, arguments.rounds, arguments.peer and arguments.peer.resolve())
+        if "launches" in arguments.workloads:
+            idle_filter(3 * arguments.rounds)
+            start_up(arguments.rounds)
+            memory([name for name in arguments.workloads if name in MODELS[1:3]])
+    except Failed as failure:
+        sys.exit(str(failure))
+
+
+if __name__ == "__main__":
+    main()

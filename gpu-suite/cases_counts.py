@@ -1,0 +1,94 @@
+"""The workloads and PyTorch's operators: unchanged results, and the counts that ncu gives."""
+
+import functools
+import sys
+from collections import Counter
+from collections.abc import Iterator
+
+import ncu
+from checks import Case, Check, complete, equal, unchanged
+from harness import HERE, HOOK_LOG, KERNELS, MODELS, WORKLOADS, Run, histogram, measure, run, workload
+
+STRATEGIES = ("fastest", "direct", "spill")
+# ncu takes a while for each launch, and `launches` repeats one launch a thousand times.
+PROFILED_LAUNCHES = 400
+
+
+def totals(name: str) -> Iterator[Check]:
+    command = workload(name, 2)
+    plain, results = run(command), measure(command)
+    yield equal("checksum", plain.field("checksum"), results.run.field("checksum"))
+    yield complete(results)
+    launches = results.launches[:PROFILED_LAUNCHES]
+    hardware = ncu.totals(command, "--launch-count", str(PROFILED_LAUNCHES))
+    yield equal("kernels launched", [kernel for kernel, _ in hardware], [it["mangled"] for it in launches])
+
+    # A kernel that tries an mbarrier until it opens executes more the longer it waits.
+    spinning = {it["mangled"] for it in launches if any("TRYWAIT" in opcode for opcode in histogram(it))}
+    pairs = [(it["mangled"], theirs, it["instructions"]) for it, (_, theirs) in zip(launches, hardware, strict=False)]
+    steady = [pair for pair in pairs if pair[0] not in spinning]
+    if steady:
+        yield equal("warp instructions", [pair[:2] for pair in steady], [pair[::2] for pair in steady])
+    for kernel in sorted(spinning):
+        theirs, ours = (sum(pair[side] for pair in pairs if pair[0] == kernel) for side in (1, 2))
+        seen = f"{ours:,} ({ours / theirs - 1:+.2%})"
+        yield Check(f"spinning {kernel[:44]}", f"{theirs:,} ± 1%", seen, abs(ours / theirs - 1) <= 0.01)
+
+
+def per_instruction(name: str) -> Iterator[Check]:
+    command = workload(name, 2)
+    (theirs,) = ncu.instructions(command, "--launch-count", "1")
+    ways = {"warps": (), "threads": ("--count", "threads"), "threads_on": ("--count", "threads", "--exclude-predicated-off")}
+    for way, options in ways.items():
+        opcodes: Counter[str] = Counter()
+        for instruction in theirs:
+            opcodes[instruction.opcode] += getattr(instruction, way)
+        yield equal(f"{way} by opcode", dict(+opcodes), histogram(measure(command, *options).launches[0]))
+
+    expected = [[it.warps, it.threads, it.threads_on] for it in theirs]
+    guarded = []
+    for strategy in STRATEGIES:
+        launch = measure(command, tool=HOOK_LOG, variables={"GPUINST_STRATEGY": strategy}).launches[0]
+        rows = launch["tables"][0]["rows"]
+        padding = [[0, 0, 0]] * (len(expected) - len(rows))
+        yield equal(f"each instruction, {strategy}", expected, [[row[2], *row[4:]] for row in rows] + padding)
+        guarded.append([row[2:] for row in rows])
+    # ncu has no count of the warps with a true guard, but the other counts bound it.
+    within = [-(-threads_on // 32) <= on <= min(warps, threads_on) for warps, on, _, threads_on in guarded[0]]
+    yield equal("warps with a true guard in bounds", [True] * len(within), within)
+    yield equal("and equal in all strategies", [guarded[0]] * len(STRATEGIES), guarded)
+
+
+OPERATORS = [sys.executable, str(HERE / "operators.py")]
+
+
+@functools.cache
+def plain_operators() -> Run:
+    return run(OPERATORS, timeout=240)
+
+
+def operators(strategy: str, *options: str) -> Iterator[Check]:
+    results = measure(OPERATORS, *options, variables={"GPUINST_STRATEGY": strategy}, timeout=240)
+    yield equal("plain status", 0, plain_operators().status)
+    yield unchanged(plain_operators(), results.run)
+    yield complete(results)
+
+
+def soak(name: str, strategy: str, *options: str) -> Iterator[Check]:
+    """Faults in added code tend to show only in context, and only now and then."""
+    command = workload(name, 200)
+    results = measure(command, *options, tool="instr_count", variables={"GPUINST_STRATEGY": strategy})
+    yield equal("checksum", run(workload(name, 2)).field("checksum"), results.run.field("checksum"))
+    yield complete(results)
+
+
+def cases() -> Iterator[Case]:
+    for name in WORKLOADS:
+        yield Case(f"totals/{name}", functools.partial(totals, name), ("ncu", "torch") if name in MODELS else ("ncu",))
+    for name in KERNELS:
+        yield Case(f"instructions/{name}", functools.partial(per_instruction, name), ("ncu",))
+    ways = {strategy: (strategy,) for strategy in STRATEGIES}
+    for way, arguments in {**ways, "threads_on": ("fastest", "--count=threads", "--exclude-predicated-off")}.items():
+        yield Case(f"operators/{way}", functools.partial(operators, *arguments), ("torch",))
+        for name in ("transformer", "resnet"):
+            yield Case(f"soak/{name}/{way}", functools.partial(soak, name, *arguments), ("torch",))

@@ -1,0 +1,50 @@
+"""The scenarios of programs/*.cu, each of which prints the counts that its source implies."""
+
+import functools
+from collections.abc import Iterator
+
+from cases_counts import STRATEGIES
+from checks import Case, Check, equal, unchanged
+from harness import HERE, Run, Variables, histogram, measure, run
+
+
+def scenario(program: str, name: str, variables: Variables) -> Iterator[Check]:
+    command = [str(HERE / program), name]
+    plain = run(command, variables, timeout=60)
+    lines = plain.stdout.splitlines()
+    options = ["--count", "threads"] if "count threads" in lines else []
+    results = measure(command, *options, variables=variables, timeout=60)
+    instrumented = results.run
+
+    def said(word: str) -> list[str]:
+        return [line.removeprefix(word + " ") for line in lines if line.startswith(word + " ")]
+
+    expected = said("expect")
+    seen = [f"{launch['name']} {histogram(launch).get('PMTRIG', 0)}" for launch in results.launches]
+    if "unordered" in lines:
+        expected, seen = sorted(expected), sorted(seen)
+        plain, instrumented = (Run(it.status, "\n".join(sorted(it.stdout.splitlines())), "") for it in (plain, instrumented))
+    yield equal("plain run", "", plain.stderr if expected else "no launch")
+    yield unchanged(plain, instrumented)
+    yield equal("markers in each launch", expected, seen)
+    for kind in ("skipped", "lost"):
+        reasons = [reason["reason"] for reason in results.account.get(kind, [])]
+        matching = [next((words for words in said(kind) if words in reason), reason) for reason in reasons]
+        if said(kind) or reasons:
+            yield equal(kind, said(kind), matching)
+
+
+def cases() -> Iterator[Case]:
+    def case(name: str, program: str, which: str, **variables: str) -> Case:
+        return Case(name, functools.partial(scenario, program, which, variables))
+
+    for program in ("launches", "graphs", "processes"):
+        for name in run([str(HERE / program)]).stdout.split():
+            yield case(f"{program}/{name}", program, name)
+    for name in ("module_variables", "modules_reloaded", "libraries_reloaded"):
+        yield case(f"eager/{name}", "launches", name, CUDA_MODULE_LOADING="EAGER")
+    yield case("from_ptx/plain", "launches", "plain", CUDA_FORCE_PTX_JIT="1")
+    yield case("direct/beyond_32_bits", "processes", "beyond_32_bits_in_a_launch", GPUINST_STRATEGY="direct")
+    for program in ("control", "control_linked", "control_debug"):
+        for strategy in STRATEGIES:
+            yield case(f"{program}/{strategy}", program, "control_flow", GPUINST_STRATEGY=strategy)

@@ -1,0 +1,50 @@
+"""What a case of the suite is, and what it gives."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from harness import Results, Run
+
+
+@dataclass(frozen=True)
+class Check:
+    what: str
+    expected: str
+    seen: str
+    passed: bool
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    checks: Callable[[], Iterable[Check]]
+    # The programs and Python modules without which it is skipped.
+    needs: tuple[str, ...] = ()
+
+
+def _brief(value: object) -> str:
+    if isinstance(value, list | dict) and len(str(value)) > 40:
+        return f"{len(value)} items"
+    return f"{value:,}" if type(value) is int else str(value)
+
+
+def equal(what: str, expected: object, seen: object) -> Check:
+    if expected != seen and isinstance(expected, dict) and isinstance(seen, dict):
+        expected, seen = sorted(expected.items()), sorted(seen.items())
+    if expected != seen and isinstance(expected, list) and isinstance(seen, list):
+        pairs = zip([*expected, None], [*seen, None], strict=False)
+        index, (ours, theirs) = next((i, pair) for i, pair in enumerate(pairs) if pair[0] != pair[1])
+        return Check(what, f"{len(expected)} items, [{index}] {ours}", f"{len(seen)} items, {theirs}", False)
+    return Check(what, _brief(expected), _brief(seen), expected == seen)
+
+
+def unchanged(plain: Run, instrumented: Run) -> Check:
+    lines = [[*run.stdout.splitlines(), f"status {run.status}"] for run in (plain, instrumented)]
+    return equal("output and status", *lines)
+
+
+def complete(results: Results) -> Check:
+    """Every launch that was seen has a result."""
+    reasons = [reason["reason"] for kind in ("skipped", "lost") for reason in results.account.get(kind, [])]
+    seen = results.account.get("seen")
+    return Check("launches with a result", str(seen), " ".join([str(len(results.launches)), *reasons]), not reasons and seen == len(results.launches) > 0)

@@ -1,0 +1,116 @@
+"""Runs programs, plain or under a tool, from the folder that `cargo xtask pack` makes."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).resolve().parent
+GPUINST = str(HERE / "gpuinst")
+HOOK_LOG = str(HERE / "libhook_log.so")
+KERNELS = ("saxpy", "sgemm", "collatz", "stencil", "gather", "reduce")
+MODELS = ("gemm", "transformer", "resnet", "graph")
+WORKLOADS = (*KERNELS, "launches", *MODELS)
+
+Json = dict[str, Any]
+Variables = Mapping[str, str]
+
+
+class Failed(Exception):
+    """A program did not do what it must for its results to mean anything."""
+
+
+@dataclass(frozen=True)
+class Run:
+    status: int
+    stdout: str
+    stderr: str
+
+    def field(self, name: str) -> str:
+        """A value from a workload's RESULT line."""
+        found = re.search(rf"^RESULT .*\b{name}=(\S+)", self.stdout, re.MULTILINE)
+        if not found:
+            raise Failed(f"status {self.status} and no result: {self.stderr[-400:]}")
+        return found[1]
+
+
+@dataclass(frozen=True)
+class Results:
+    run: Run
+    launches: list[Json]
+    account: Json
+    summary: list[Json]
+
+
+def workload(name: str, iterations: int) -> list[str]:
+    program = [sys.executable, str(HERE / "models.py")] if name in MODELS else [str(HERE / "kernels")]
+    return [*program, name, str(iterations)]
+
+
+def run(command: Sequence[str], variables: Variables | None = None, timeout: float = 120) -> Run:
+    with subprocess.Popen(
+        command,
+        env={**os.environ, **(variables or {})},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        errors="replace",
+        start_new_session=True,
+    ) as process:
+        try:
+            stdout, stderr = process.communicate(timeout=timeout)
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            raise Failed(f"no end after {timeout} s: {process.communicate()[1][-400:]}") from None
+    return Run(process.returncode, stdout, stderr)
+
+
+def report(folder: str, by: str) -> Json:
+    """The stored results of the one process in `folder`."""
+    printed = run([GPUINST, "report", folder, "--format", "json", "--by", by])
+    if printed.status != 0:
+        raise Failed(printed.stderr)
+    (process,) = json.loads(printed.stdout)["processes"]
+    return dict(process)
+
+
+def measure(
+    command: Sequence[str],
+    *options: str,
+    tool: str = "opcode_hist",
+    variables: Variables | None = None,
+    timeout: float = 120,
+) -> Results:
+    """Runs `command` under `tool`, and reads back what was stored, in launch order."""
+    with tempfile.TemporaryDirectory() as folder:
+        prefix = [GPUINST, "run", tool, "--format", "none", "--out", folder, *options, "--"]
+        finished = run([*prefix, *command], variables, timeout)
+        if not os.listdir(folder):
+            raise Failed(f"nothing was stored: {finished.stderr[-400:]}")
+        process = report(folder, "launch")
+    launches = sorted(process["launches"], key=lambda launch: launch["number"])
+    return Results(finished, launches, process["account"] or {}, process["summary"])
+
+
+def histogram(launch: Json) -> dict[str, int]:
+    return dict(launch["tables"][0]["rows"])
+
+
+def gpu() -> str | None:
+    """The name of the GPU, or None if gpuinst has none that it supports."""
+    found = re.search(r"^GPU +ok +\d+: (.*), sm_", run([GPUINST, "doctor"]).stdout, re.MULTILINE)
+    return found[1] if found else None
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(len(row[column]) for row in rows) for column in range(len(rows[0]))]
+    for row in rows:
+        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())

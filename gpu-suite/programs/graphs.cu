@@ -1,0 +1,157 @@
+// Graphs: a result for each kernel node at each replay, and none at capture.
+#include "scenario.cuh"
+
+__constant__ int repeats;
+extern "C" __global__ void reads_constant(int *total) { mark(repeats), atomicAdd(total, repeats); }
+
+cudaGraph_t capture(std::function<void(cudaStream_t)> launches) {
+  cudaStream_t stream = new_stream();
+  cudaGraph_t graph;
+  CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+  launches(stream);
+  CHECK(cudaStreamEndCapture(stream, &graph));
+  return graph;
+}
+
+// One node of `work` for each of `times`, in a chain.
+cudaGraph_t chain(int *total, std::vector<int> times) {
+  return capture([&](cudaStream_t stream) { for (int each : times) launch_work(total, 1, each, stream); });
+}
+
+cudaGraphExec_t instantiate(cudaGraph_t graph) {
+  cudaGraphExec_t exec;
+  CHECK(cudaGraphInstantiate(&exec, graph));
+  return exec;
+}
+
+void replay(cudaGraphExec_t exec, std::vector<int> times, cudaStream_t stream = 0) {
+  CHECK(cudaGraphLaunch(exec, stream));
+  for (int each : times) expect("work", 2 * each);
+}
+
+struct Node {
+  int *total, times;
+  void *arguments[2] = {&total, &times};
+  cudaKernelNodeParams params = {(void *)work, dim3(1), dim3(64), 0, arguments, nullptr};
+
+  cudaGraphNode_t add_to(cudaGraph_t graph, std::vector<cudaGraphNode_t> after = {}) {
+    cudaGraphNode_t node;
+    CHECK(cudaGraphAddKernelNode(&node, graph, after.data(), after.size(), &params));
+    return node;
+  }
+};
+
+cudaGraph_t new_graph() {
+  cudaGraph_t graph;
+  CHECK(cudaGraphCreate(&graph, 0));
+  return graph;
+}
+
+void captured_and_destroyed() {
+  int *total = zeros();
+  cudaGraph_t graph = chain(total, {1, 2, 3});
+  cudaGraphExec_t first = instantiate(graph), second = instantiate(graph);
+  CHECK(cudaGraphDestroy(graph));
+  for (int i = 0; i < 3; ++i) replay(first, {1, 2, 3});
+  CHECK(cudaGraphExecDestroy(first));
+  replay(second, {1, 2, 3});
+  CHECK(cudaGraphExecDestroy(second));
+  show(total);
+}
+
+void launches_beside_a_capture() {
+  int *total = zeros();
+  cudaStream_t other = new_stream();
+  cudaGraph_t graph = capture([&](cudaStream_t stream) {
+    for (int i = 0; i < 3000; ++i) expect_work(total, 1, i % 5, other);
+    launch_work(total, 1, 9, stream);
+  });
+  replay(instantiate(graph), {9}), show(total);
+}
+
+void replays_on_many_streams() {
+  int *total = zeros();
+  std::vector<int> times;
+  for (int i = 0; i < 100; ++i) times.push_back(i);
+  cudaGraphExec_t exec = instantiate(chain(total, times));
+  cudaStream_t streams[] = {new_stream(), new_stream(), cudaStreamPerThread};
+  for (int i = 0; i < 60; ++i) replay(exec, times, streams[i % 3]);
+  show(total);
+}
+
+void nodes_updated() {
+  int *total = zeros();
+  cudaGraph_t graph = new_graph();
+  cudaGraphNode_t first = Node{total, 1}.add_to(graph), second = Node{total, 2}.add_to(graph, {first});
+  cudaGraphExec_t exec = instantiate(graph);
+  replay(exec, {1, 2});
+  Node changed{total, 7};
+  CHECK(cudaGraphExecKernelNodeSetParams(exec, second, &changed.params));
+  replay(exec, {1, 7});
+  CHECK(cudaGraphNodeSetEnabled(exec, first, 0));
+  replay(exec, {7});
+  CHECK(cudaGraphNodeSetEnabled(exec, first, 1));
+  replay(exec, {1, 7});
+  cudaKernelNodeParams seen;
+  CHECK(cudaGraphKernelNodeGetParams(second, &seen));
+  printf("the graph's own node: %d %d\n", seen.func == (void *)work, *(int *)seen.kernelParams[1]);
+  show(total);
+}
+
+// The second graph is built in another order, so the nodes must be paired by their edges.
+void whole_graph_updated() {
+  int *total = zeros();
+  auto diamond = [&](int scale, bool left_first) {
+    cudaGraph_t graph = new_graph();
+    cudaGraphNode_t top = Node{total, scale}.add_to(graph), sides[2];
+    for (int side : {+!left_first, +left_first}) sides[side] = Node{total, scale * (2 + side)}.add_to(graph, {top});
+    Node{total, scale * 4}.add_to(graph, {sides[0], sides[1]});
+    return graph;
+  };
+  cudaGraphExec_t exec = instantiate(diamond(1, true));
+  replay(exec, {1, 2, 3, 4});
+  cudaGraphExecUpdateResultInfo info;
+  CHECK(cudaGraphExecUpdate(exec, diamond(10, false), &info));
+  replay(exec, {10, 20, 30, 40});
+  printf("another shape: %d\n", cudaGraphExecUpdate(exec, chain(total, {5}), &info)), cudaGetLastError();
+  replay(exec, {10, 20, 30, 40}), show(total);
+}
+
+void child_graphs() {
+  int *total = zeros();
+  cudaGraph_t graph = new_graph();
+  cudaGraphNode_t first = Node{total, 1}.add_to(graph), child;
+  CHECK(cudaGraphAddChildGraphNode(&child, graph, &first, 1, chain(total, {2, 3})));
+  cudaGraphExec_t exec = instantiate(graph);
+  for (int i = 0; i < 2; ++i) replay(exec, {1, 2, 3});
+  CHECK(cudaGraphExecChildGraphNodeSetParams(exec, child, chain(total, {4, 5})));
+  replay(exec, {1, 4, 5}), show(total);
+}
+
+void constants_set_between_replays() {
+  int *total = zeros();
+  cudaGraphExec_t exec = instantiate(capture([&](cudaStream_t stream) { reads_constant<<<1, 32, 0, stream>>>(total); }));
+  for (int value : {3, 8}) {
+    CHECK(cudaMemcpyToSymbol(repeats, &value, sizeof value));
+    CHECK(cudaGraphLaunch(exec, 0));
+    expect("reads_constant", value), show(total);
+  }
+}
+
+void constants_set_by_the_graph() {
+  int *total = zeros(2);
+  launch_work(total + 1, 1, 1), expect("work", 2), show(total, 2);
+  cudaGraphExec_t exec = instantiate(capture([&](cudaStream_t stream) {
+    CHECK(cudaMemcpyToSymbolAsync(repeats, total + 1, sizeof(int), 0, cudaMemcpyDeviceToDevice, stream));
+    reads_constant<<<1, 32, 0, stream>>>(total);
+  }));
+  CHECK(cudaGraphLaunch(exec, 0));
+  puts("skipped __constant__"), show(total, 2);
+}
+
+int main(int argc, char **argv) {
+  return run({SCENARIO(captured_and_destroyed), SCENARIO(launches_beside_a_capture), SCENARIO(replays_on_many_streams),
+              SCENARIO(nodes_updated), SCENARIO(whole_graph_updated), SCENARIO(child_graphs),
+              SCENARIO(constants_set_between_replays), SCENARIO(constants_set_by_the_graph)},
+             argc, argv);
+}

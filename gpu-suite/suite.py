@@ -1,0 +1,70 @@
+"""The GPU suite. Prints what each case expected and saw, and fails if any differ."""
+
+import argparse
+import importlib.util
+import re
+import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import cases_counts
+import cases_interface
+import cases_scenarios
+from checks import Case, Check
+from harness import Failed, gpu, print_table
+
+
+def attempt(case: Case) -> list[Check]:
+    checks: list[Check] = []
+    try:
+        checks.extend(case.checks())
+    except (Failed, LookupError, ValueError) as error:
+        checks.append(Check("to run to its end", "", repr(error), False))
+    return checks
+
+
+def is_installed(name: str) -> bool:
+    return bool(shutil.which(name) if name == "ncu" else importlib.util.find_spec(name))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pattern", nargs="?", default="", type=re.compile, help="run only the cases that match")
+    parser.add_argument("--jobs", type=int, default=6, help="cases at a time, apart from the totals")
+    arguments = parser.parse_args()
+    cases = [case for module in (cases_counts, cases_scenarios, cases_interface) for case in module.cases()]
+    cases = [case for case in cases if arguments.pattern.search(case.name)]
+    if not cases:
+        parser.error("no case matches")
+
+    device = gpu()
+    lacking = {case.name: [need for need in case.needs if not is_installed(need)] if device else ["sm_90 GPU"] for case in cases}
+    runnable = [case for case in cases if not lacking[case.name]]
+    outcomes: dict[str, list[Check]] = {}
+    # Counts of kernels that spin depend on what else the GPU is doing.
+    for is_alone in (False, True):
+        group = [case for case in runnable if case.name.startswith("totals/") == is_alone]
+        with ThreadPoolExecutor(1 if is_alone else arguments.jobs) as pool:
+            for case, checks in zip(group, pool.map(attempt, group), strict=True):
+                outcomes[case.name] = checks
+                print("ok" if all(check.passed for check in checks) else "FAILED", case.name, file=sys.stderr)
+
+    rows = [("", "case", "engine", "check", "expected", "seen")]
+    for case in cases:
+        if lacking[case.name]:
+            rows.append(("skipped", case.name, "native", "no " + ", no ".join(lacking[case.name]), "", ""))
+        for check in outcomes.get(case.name, []):
+            expected, seen = (text[:60].replace("\n", " ") for text in (check.expected, check.seen))
+            rows.append(("ok" if check.passed else "FAILED", case.name, "native", check.what, expected, seen))
+    print_table(rows)
+    failures = [(name, check) for name, checks in outcomes.items() for check in checks if not check.passed]
+    for name, check in failures:
+        print(f"\n{name}: {check.what}\n  expected {check.expected[:600]}\n  seen     {check.seen[:600]}")
+    failed = len({name for name, _ in failures})
+    print(f"\nGPU suite on {device or 'no GPU'}")
+    print(f"{len(outcomes) - failed} passed, {failed} failed, {len(cases) - len(outcomes)} skipped")
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

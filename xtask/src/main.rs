@@ -1,0 +1,62 @@
+//! `cargo xtask demo`, `test` and `pack`. Each sets up what it needs, without root.
+
+mod checks;
+mod demo;
+mod pack;
+
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, Result, bail, ensure};
+use xtask::workspace_root;
+
+const USAGE: &str = "\
+usage: cargo xtask demo         run opcode_hist on a sample program
+       cargo xtask test         run the linters and every test that this machine can
+       cargo xtask pack [DIR]   build the GPU suite and the benchmark into a folder that needs no cargo";
+
+fn main() -> ExitCode {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    match dispatch(&arguments.iter().map(String::as_str).collect::<Vec<_>>()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("xtask: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn dispatch(arguments: &[&str]) -> Result<()> {
+    match arguments {
+        ["demo"] => demo::run(),
+        ["test"] => checks::run(),
+        ["pack"] => pack::run(&pack::default_folder()),
+        ["pack", folder] if !folder.starts_with('-') => pack::run(&std::path::absolute(folder)?),
+        ["help" | "--help" | "-h"] => {
+            println!("{USAGE}");
+            Ok(())
+        }
+        _ => bail!("cannot do {:?}\n{USAGE}", arguments.join(" ")),
+    }
+}
+
+/// Runs `command` in the workspace, with its output shown.
+fn show(command: &mut Command) -> Result<()> {
+    let status = command.current_dir(workspace_root()).status().with_context(|| format!("cannot start {command:?}"))?;
+    ensure!(status.success(), "{command:?} failed ({status})");
+    Ok(())
+}
+
+fn cargo(arguments: &[&str]) -> Command {
+    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+    cargo.args(arguments);
+    cargo
+}
+
+/// Builds the command and every tool, and gives the folder that holds them.
+fn build_release() -> Result<PathBuf> {
+    show(&mut cargo(&["build", "--release", "--workspace", "--exclude", "xtask"]))?;
+    // We were built into `debug`, wherever the target folder is.
+    let xtask = std::env::current_exe()?;
+    Ok(xtask.parent().context("xtask lies in no folder")?.with_file_name("release"))
+}

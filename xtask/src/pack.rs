@@ -1,0 +1,64 @@
+//! Gathers the GPU suite and the benchmark into a folder that needs only Python and the GPU's software.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use xtask::toolkit::Toolkit;
+use xtask::{output, workspace_root};
+
+use crate::build_release;
+
+/// A program's name, its source, and its flags beyond those that all share.
+pub struct Program(&'static str, &'static str, &'static [&'static str]);
+
+pub const KERNELS: Program = Program("kernels", "workloads/kernels.cu", &["-lineinfo"]);
+const PROGRAMS: [Program; 7] = [
+    KERNELS,
+    Program("launches", "gpu-suite/programs/launches.cu", &[]),
+    Program("graphs", "gpu-suite/programs/graphs.cu", &[]),
+    Program("processes", "gpu-suite/programs/processes.cu", &[]),
+    Program("control", "gpu-suite/programs/control.cu", &["-jtd", "50"]),
+    Program("control_linked", "gpu-suite/programs/control.cu", &["-rdc=true"]),
+    Program("control_debug", "gpu-suite/programs/control.cu", &["-G"]),
+];
+const HEADER: &str = "gpu-suite/programs/scenario.cuh";
+const SCRIPT_FOLDERS: [&str; 3] = ["gpu-suite", "gpu-suite/programs", "workloads"];
+const BUILT: [&str; 5] = ["gpuinst", "libopcode_hist.so", "libinstr_count.so", "libbb_count.so", "libhook_log.so"];
+
+pub fn default_folder() -> PathBuf {
+    workspace_root().join("target/gpu-suite")
+}
+
+/// Compiles `program`, unless that has been done from the same text, and gives its path.
+pub fn compile(toolkit: &Toolkit, Program(name, source, flags): &Program) -> Result<PathBuf> {
+    let root = workspace_root();
+    let path = root.join("target/programs").join(name);
+    let texts = [source, HEADER].map(|file| fs::read_to_string(root.join(file)));
+    let recipe = format!("{}{flags:?}{}", toolkit.version(), texts.into_iter().collect::<Result<String, _>>()?);
+    let stamp = path.with_extension("recipe");
+    if !path.is_file() || fs::read_to_string(&stamp).ok().as_ref() != Some(&recipe) {
+        eprintln!("compiling {name}");
+        fs::create_dir_all(root.join("target/programs"))?;
+        output(toolkit.nvcc().current_dir(root).args(["-O3", "-arch=sm_90", source, "-o"]).arg(&path).args(*flags))?;
+        fs::write(stamp, recipe)?;
+    }
+    Ok(path)
+}
+
+pub fn run(folder: &Path) -> Result<()> {
+    let (toolkit, release) = (Toolkit::find()?, build_release()?);
+    let mut files: Vec<PathBuf> = PROGRAMS.iter().map(|program| compile(&toolkit, program)).collect::<Result<_>>()?;
+    files.extend(BUILT.map(|name| release.join(name)));
+    for scripts in SCRIPT_FOLDERS {
+        let entries = fs::read_dir(workspace_root().join(scripts))?.flatten().map(|entry| entry.path());
+        files.extend(entries.filter(|path| path.extension().is_some_and(|extension| extension == "py")));
+    }
+    fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
+    for file in files {
+        let copy = folder.join(file.file_name().unwrap_or_default());
+        fs::copy(&file, &copy).with_context(|| format!("cannot copy {} to {}", file.display(), copy.display()))?;
+    }
+    println!("packed {}: on a machine with a GPU, run suite.py or bench.py there with python3", folder.display());
+    Ok(())
+}
