@@ -76,8 +76,9 @@ impl<'a> Cubin<'a> {
 fn register_counts(elf: &Elf) -> Result<FxHashMap<usize, u32>, Error> {
     let records = elf.find(MODULE_SECTION).map(|index| attributes::read(&elf.sections[index])).transpose()?;
     let counts = records.iter().flatten().filter_map(|record| match (record.id, &record.cells()[..]) {
-        (REGISTER_COUNT, &[symbol, count]) => Some((symbol as usize, count)),
+        (REGISTER_COUNT, &[symbol, count @ ..=255]) => Some(Ok((symbol as usize, count))),
+        (REGISTER_COUNT, &[_, count]) => Some(Err(Error::cubin(format!("a function has {count} registers")))),
         _ => None,
     });
-    Ok(counts.collect())
+    counts.collect()
 }
