@@ -1,0 +1,9 @@
+//! Containers, decoded kernels and the rewriter, against nvcc, cuobjdump and nvdisasm.
+
+mod annotated;
+mod code;
+mod containers;
+mod damage;
+mod refusals;
+mod rewriting;
+mod support;
