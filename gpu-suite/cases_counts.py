@@ -38,20 +38,31 @@ def totals(name: str) -> Iterator[Check]:
 def per_instruction(name: str) -> Iterator[Check]:
     command = workload(name, 2)
     (theirs,) = ncu.instructions(command, "--launch-count", "1")
+    # ncu gets these figures by patching the code, and its patch can let threads meet before a BSYNC
+    # that they otherwise reach apart. Its hardware total then has the executions that they lack.
+    ((_, total),) = ncu.totals(command, "--launch-count", "1")
+    unseen = total - sum(it.warps for it in theirs)
+    if unseen:
+        yield Check("ncu's total less its own figures", "all in BSYNC", f"{unseen:,}", unseen > 0)
     ways = {"warps": (), "threads": ("--count", "threads"), "threads_on": ("--count", "threads", "--exclude-predicated-off")}
     for way, options in ways.items():
         opcodes: Counter[str] = Counter()
         for instruction in theirs:
             opcodes[instruction.opcode] += getattr(instruction, way)
+        opcodes["BSYNC"] += unseen if way == "warps" else 0
         yield equal(f"{way} by opcode", dict(+opcodes), histogram(measure(command, *options).launches[0]))
 
-    expected = [[it.warps, it.threads, it.threads_on] for it in theirs]
+    def comparable(opcode: str, warps: int, *threads: int) -> list[int]:
+        return [0 if unseen and opcode == "BSYNC" else warps, *threads]
+
+    expected = [comparable(it.opcode, it.warps, it.threads, it.threads_on) for it in theirs]
     guarded = []
     for strategy in STRATEGIES:
         launch = measure(command, tool=HOOK_LOG, variables={"GPUINST_STRATEGY": strategy}).launches[0]
         rows = launch["tables"][0]["rows"]
         padding = [[0, 0, 0]] * (len(expected) - len(rows))
-        yield equal(f"each instruction, {strategy}", expected, [[row[2], *row[4:]] for row in rows] + padding)
+        seen = [comparable(*row[1:3], *row[4:]) for row in rows]
+        yield equal(f"each instruction, {strategy}", expected, seen + padding)
         guarded.append([row[2:] for row in rows])
     # ncu has no count of the warps with a true guard, but the other counts bound it.
     within = [-(-threads_on // 32) <= on <= min(warps, threads_on) for warps, on, _, threads_on in guarded[0]]

@@ -10,10 +10,10 @@ from harness import HERE, Run, Variables, histogram, measure, run
 
 def scenario(program: str, name: str, variables: Variables) -> Iterator[Check]:
     command = [str(HERE / program), name]
-    plain = run(command, variables, timeout=60)
+    plain = run(command, variables, timeout=30)
     lines = plain.stdout.splitlines()
     options = ["--count", "threads"] if "count threads" in lines else []
-    results = measure(command, *options, variables=variables, timeout=60)
+    results = measure(command, *options, variables=variables, timeout=30)
     instrumented = results.run
 
     def said(word: str) -> list[str]:

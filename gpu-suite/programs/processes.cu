@@ -47,17 +47,17 @@ void kernel_waits_for_the_host() {
   *(volatile int *)flag = 1, show(total);
 }
 
-// Both kernels are loaded beforehand, as CUDA requires of kernels that wait for each other.
+// The later kernel is loaded beforehand, as CUDA requires. Its instrumented form cannot be.
 void kernel_waits_for_a_later_kernel() {
   int *total = zeros(), *flag = host_flag();
   cudaStream_t first = new_stream(), second = new_stream();
-  cudaFuncAttributes attributes;
-  CHECK(cudaFuncGetAttributes(&attributes, waits));
-  CHECK(cudaFuncGetAttributes(&attributes, signals));
+  CUfunction function;
+  CHECK(cudaGetFuncBySymbol(&function, (void *)signals));
+  CHECK(DRIVER(cuFuncLoad)(function));
   waits<<<1, 32, 0, first>>>(flag), expect("waits", 1);
   usleep(20000);
-  signals<<<1, 32, 0, second>>>(flag), expect("signals", 2);
-  show(total);
+  signals<<<1, 32, 0, second>>>(flag), puts("skipped while a kernel runs"), show(total);
+  signals<<<1, 32, 0, second>>>(flag), expect("signals", 2), show(total);
 }
 
 void device_reset() {

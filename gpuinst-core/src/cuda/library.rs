@@ -38,7 +38,7 @@ macro_rules! functions {
                     let library = libloading::Library::new("libcuda.so.1").context("the NVIDIA driver was not found")?;
                     Ok(Self {
                         $($name: *library.get(stringify!($name).as_bytes()).ok().context(concat!(
-                            "the NVIDIA driver has no ", stringify!($name), "; it must support CUDA 12.4 or later"
+                            "the NVIDIA driver has no ", stringify!($name), "; it must support CUDA 12.5 or later"
                         ))?,)*
                         _library: library,
                     })
@@ -58,6 +58,7 @@ functions! {
     cuCtxPushCurrent_v2(Context);
     cuCtxPopCurrent_v2(*mut Context);
     cuCtxGetDevice(*mut u32);
+    cuCtxRecordEvent(Context, Event);
     cuThreadExchangeStreamCaptureMode(*mut u32);
     cuKernelGetFunction(*mut Function, Function);
     cuKernelGetLibrary(*mut Library, Function);
@@ -274,6 +275,10 @@ impl Driver for LibCuda {
         })
     }
 
+    fn load_function(&self, function: Function) -> Result<()> {
+        self.relaxed(|| call!(self.cuFuncLoad(function)))
+    }
+
     fn variable(&self, module: Module, name: &str) -> Result<u64> {
         let name = c_string(name);
         self.relaxed(|| {
@@ -367,6 +372,10 @@ impl Driver for LibCuda {
 
     fn record(&self, event: Event, stream: Stream) -> Result<()> {
         call!(self.cuEventRecord(event, stream))
+    }
+
+    fn record_context(&self, event: Event, context: Context) -> Result<()> {
+        call!(self.cuCtxRecordEvent(context, event))
     }
 
     fn has_happened(&self, event: Event) -> Result<bool> {

@@ -147,6 +147,8 @@ pub trait Driver: Send + Sync {
     fn load_module(&self, image: &[u8]) -> Result<Module>;
     fn unload_module(&self, module: Module) -> Result<()>;
     fn function(&self, module: Module, name: &str) -> Result<Function>;
+    /// Does what the first launch of a kernel would: loads its code and all that it may call.
+    fn load_function(&self, function: Function) -> Result<()>;
     fn variable(&self, module: Module, name: &str) -> Result<u64>;
     fn attribute(&self, function: Function, attribute: u32) -> Result<i32>;
     fn set_attribute(&self, function: Function, attribute: u32, value: i32) -> Result<()>;
@@ -168,6 +170,8 @@ pub trait Driver: Send + Sync {
     fn is_idle(&self, stream: Stream) -> Result<bool>;
     fn create_event(&self) -> Result<Event>;
     fn record(&self, event: Event, stream: Stream) -> Result<()>;
+    /// Records all the work of a context. Unlike the other calls, this does invalidate captures.
+    fn record_context(&self, event: Event, context: Context) -> Result<()>;
     fn has_happened(&self, event: Event) -> Result<bool>;
     fn wait_for(&self, stream: Stream, event: Event) -> Result<()>;
 

@@ -13,7 +13,7 @@ use super::launches::Pending;
 use super::pool::{POOL_BYTES, Pool, SLOT_BYTES};
 use super::streams::Streams;
 use super::{Runtime, collector, proof};
-use crate::cuda::{self, Current, Device, Function, HostBuffer, Stream};
+use crate::cuda::{self, Current, Device, Event, Function, HostBuffer, Stream};
 use crate::{Context, Output};
 
 /// Room for the sums of a batch of launches, and for those of the largest kernel or graph.
@@ -32,6 +32,8 @@ pub struct ContextState {
     /// What instrumenting needs, or why nothing in this context can be instrumented.
     equipment: OnceCell<Result<Equipment, String>>,
     pub has_launched: AtomicBool,
+    /// An event after work that did not finish when we last waited for it.
+    pub stuck: Mutex<Option<Event>>,
     is_announced: AtomicBool,
     /// Why no more results can come, once that is so.
     end: OnceCell<String>,
@@ -91,6 +93,7 @@ impl Runtime {
             outstanding: AtomicUsize::new(0),
             equipment: OnceCell::new(),
             has_launched: AtomicBool::new(false),
+            stuck: Mutex::default(),
             is_announced: AtomicBool::new(false),
             end: OnceCell::new(),
         };

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Error, Result};
 
 use crate::settings::Settings;
 use crate::{Init, NvbitLines, Tool};
@@ -73,10 +73,7 @@ impl Host {
                 is_off: false.into(),
             })
         };
-        match catch(start) {
-            Ok(outcome) => outcome.map_err(|error: anyhow::Error| error.context(name)),
-            Err(panic) => Err(anyhow!("{name}, in at_init, {panic}")),
-        }
+        run(name, "at_init", start).map_err(Error::msg)
     }
 
     /// `None` if the tool is off. Otherwise what the hook gave, or what went wrong in it.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
 
 use anyhow::{Context as _, Result};
 use dashmap::DashMap;
@@ -9,7 +10,9 @@ use gpuinst_sass::{Counters, demangle};
 use once_cell::sync::OnceCell;
 use rustc_hash::FxBuildHasher;
 
+use super::context::ContextState;
 use super::ledger::TOOL_OFF;
+use super::worker::{PATIENCE, QUICK_POLL};
 use super::{Runtime, Unloaded};
 use crate::api::function::Code;
 use crate::api::plan;
@@ -96,11 +99,42 @@ impl Runtime {
     }
 
     /// Instruments `kernel`, if that has not been tried yet.
-    pub(super) fn prepare<'a>(&self, kernel: &'a Kernel) -> Result<&'a Prepared, &'a str> {
-        let prepared = kernel
-            .prepared
-            .get_or_init(|| self.instrument(&kernel.target).map_err(|error| format!("{error:#}")));
-        prepared.as_ref().map_err(String::as_str)
+    pub(super) fn prepare<'a>(&self, context: &ContextState, kernel: &'a Kernel) -> Result<&'a Prepared, String> {
+        if kernel.prepared.get().is_none() {
+            // The launch would have loaded the original, and function pointers may lead into its callees.
+            let is_quiet = self.driver.load_function(kernel.target.function).and_then(|()| self.wait_for_quiet(context));
+            if !is_quiet.map_err(|error| error.to_string())? {
+                return Err("instrumented code cannot be loaded while a kernel runs, and one did not finish".into());
+            }
+        }
+        let instrument = || self.instrument(&kernel.target).map_err(|error| format!("{error:#}"));
+        kernel.prepared.get_or_init(instrument).as_ref().map_err(String::clone)
+    }
+
+    /// Loading code waits for every running kernel, and one of them may be waiting for the launch
+    /// that needs the code. So we wait first, in a way that can give up; and only once for the same work.
+    fn wait_for_quiet(&self, context: &ContextState) -> cuda::Result<bool> {
+        let driver = self.driver;
+        let mut stuck = context.stuck.lock();
+        if let Some(event) = *stuck {
+            if !driver.has_happened(event)? {
+                return Ok(false);
+            }
+            stuck.take().into_iter().for_each(|event| context.streams.give_back(event));
+        }
+        let event = context.streams.take_event(driver)?;
+        let start = Instant::now();
+        if self.captures.unless_any(|| driver.record_context(event, context.handle)).transpose()?.is_some() {
+            while !driver.has_happened(event)? {
+                if start.elapsed() > PATIENCE {
+                    *stuck = Some(event);
+                    return Ok(false);
+                }
+                std::thread::sleep(QUICK_POLL);
+            }
+        }
+        context.streams.give_back(event);
+        Ok(true)
     }
 
     fn instrument(&self, target: &Target) -> Result<Prepared> {

@@ -130,7 +130,7 @@ impl Runtime {
     ) -> Result<(&'a Equipment, &'a Prepared), String> {
         let equipment = context.equipment()?;
         self.check_stream(context, stream)?;
-        let prepared = self.prepare(&launch.kernel)?;
+        let prepared = self.prepare(context, &launch.kernel)?;
         prepared.instrumented.refresh(stream).map_err(|error| format!("{error:#}"))?;
         Ok((equipment, prepared))
     }

@@ -13,8 +13,8 @@ pub const SLOT_BYTES: usize = 8;
 
 /// Additions to one cache line take turns, so sets never share one.
 const LINE_BYTES: usize = 128;
-/// About one set for each SM.
-const MAX_SETS: u64 = 128;
+/// About eight sets for each SM.
+const MAX_SETS: u64 = 1024;
 /// A launch gets another set for each this many warps.
 const WARPS_PER_SET: u64 = 32;
 
@@ -131,7 +131,7 @@ mod tests {
         extents.sort_by_key(|extent| extent.start);
         assert!(extents.windows(2).all(|pair| pair[0].end <= pair[1].start));
         assert!(extents.last().unwrap().end <= POOL_BYTES as u64);
-        assert_eq!((loans[0].destination.sets, loans.last().unwrap().destination.sets), (128, 1));
+        assert_eq!((loans[0].destination.sets, loans.last().unwrap().destination.sets), (256, 1));
         assert!(loans.len() > POOL_BYTES / 4 / 800);
 
         drop(loans);

@@ -29,6 +29,12 @@ impl Captures {
         let _ = self.count.fetch_update(Ordering::SeqCst, Ordering::SeqCst, |count| count.checked_sub(1));
     }
 
+    /// Runs `call` unless a capture is under way, and lets none start meanwhile.
+    pub fn unless_any<T>(&self, call: impl FnOnce() -> T) -> Option<T> {
+        let _gate = self.gate.lock();
+        (!self.any()).then(call)
+    }
+
     pub fn any(&self) -> bool {
         self.count.load(Ordering::SeqCst) > 0
     }

@@ -20,12 +20,12 @@ use crate::{Finished, Launch, Output, os};
 
 /// Each poll costs the program an event and the GPU a small kernel.
 const POLL: Duration = Duration::from_millis(4);
-const QUICK_POLL: Duration = Duration::from_micros(100);
+pub const QUICK_POLL: Duration = Duration::from_micros(100);
 /// Waking the worker would cost a launch several microseconds, so it keeps polling for a while.
 const LINGER: Duration = Duration::from_secs(2);
 const SNAPSHOT: Duration = Duration::from_millis(100);
 /// How long the program waits for us while no launch finishes.
-const PATIENCE: Duration = if cfg!(test) { Duration::from_millis(500) } else { Duration::from_secs(5) };
+pub const PATIENCE: Duration = if cfg!(test) { Duration::from_millis(500) } else { Duration::from_secs(5) };
 
 #[derive(Default)]
 pub struct Worker {

@@ -24,7 +24,7 @@ pub fn code(homes: &Homes, group: &ExitGroup, parameter_at: u32) -> Result<Vec<W
     // The lanes that leave have no live register, but an earlier instruction may still be using one.
     let mut code = vec![emit::lower_lanes(rank).wait(ALL_SCOREBOARDS).signal_written(ARRIVED[0])];
     if !homes.has_direct {
-        code.push(emit::sm_id(homes.amount).signal_written(ARRIVED[1]));
+        code.extend(sequences::identify(homes, ARRIVED[1]));
         code.extend(sequences::locate(homes, parameter_at, ARRIVED[1])?);
     }
     code.extend([

@@ -31,7 +31,7 @@ pub struct Homes {
     pub bytes: Vec<u8>,
     /// The uniform pairs that hold one counter each.
     pub pairs: Vec<u8>,
-    /// The uniform pair with the address of this SM's set.
+    /// The uniform pair with the address of the warp's set.
     pub base: u8,
     /// A uniform register for amounts that are computed.
     pub amount: u8,

@@ -1,7 +1,7 @@
 //! Lays a section out again with code added between its instructions.
 //!
-//! Return addresses, jump tables and function pointers hold old offsets, with no relocation to tell
-//! us where. So a section that has any keeps its old extent as a forwarding table, in which each
+//! Return addresses, jump tables and function pointers hold old offsets, mostly with no relocation to
+//! tell us where. So a section that has any keeps its old extent as a forwarding table, in which each
 //! slot branches to the new place of the instruction that stood there.
 
 use rustc_hash::FxHashMap;
@@ -35,16 +35,18 @@ pub struct Layout {
     pub added_exits: Vec<u32>,
 }
 
+/// `is_pointed_into` says that a relocation names a place in the section, such as a return address.
 pub fn lay_out(
     kernel: &Kernel,
     section: &CodeSection,
     words: &[Word],
     edits: &Edits,
+    is_pointed_into: bool,
 ) -> Result<Layout, Refusal> {
     let instructions = &kernel.instructions()[section.ids.clone()];
     let by_register =
         |i: &Instruction| matches!(i.flow, Flow::Return | Flow::JumpIndirect | Flow::CallIndirect);
-    let has_table = kernel.sections.len() > 1 || instructions.iter().any(by_register);
+    let has_table = is_pointed_into || instructions.iter().any(by_register);
     let table = if has_table { instructions.len() } else { 0 };
     let here = |code: &[Word]| {
         let bytes = code.len() * Instruction::SIZE;

@@ -4,7 +4,7 @@ use super::layout::{self, Edits, Layout};
 use crate::code::kernel::CodeSection;
 use crate::container::attributes::{self, EXIT_OFFSETS, FUNCTION_SECTION, MODULE_SECTION};
 use crate::container::attributes::{Attribute, FRAME_SIZE, MAX_STACK_SIZE, MIN_STACK_SIZE, REGISTER_COUNT};
-use crate::container::elf::Elf;
+use crate::container::elf::{Elf, Section};
 use crate::sm90::flow::{self, Flow};
 use crate::sm90::word::Word;
 use crate::{Error, Kernel, Refusal};
@@ -47,7 +47,10 @@ pub fn check(elf: &Elf, kernel: &Kernel) -> Result<(), Refusal> {
 pub fn install(elf: &mut Elf, kernel: &Kernel, words: &[Word], edits: &Edits) -> Result<Vec<u32>, Refusal> {
     let mut offsets = Vec::new();
     for section in &kernel.sections {
-        let layout = layout::lay_out(kernel, section, words, edits)?;
+        let mut relocations = elf.sections.iter().filter(|s| s.is_relocations()).flat_map(Section::relocations);
+        let is_pointed_into = relocations.any(|relocation| elf.symbols[relocation.symbol].section == section.index);
+        drop(relocations);
+        let layout = layout::lay_out(kernel, section, words, edits, is_pointed_into)?;
         let moved = |offset: u32| {
             section.id_at(offset.into()).map_or(offset, |id| layout.places[id - section.ids.start])
         };

@@ -6,7 +6,7 @@ use crate::container::elf::{Elf, Symbol};
 use crate::sm90::resources::{PARAMETER_BASE, SMALL_PARAMETER_LIMIT};
 use crate::{Error, Refusal};
 
-/// The value of the added parameter: zeroed sets of 64-bit slots, of which each SM adds to one.
+/// The value of the added parameter: zeroed sets of 64-bit slots, of which each warp adds to one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Destination {
     /// The device address of the first set.

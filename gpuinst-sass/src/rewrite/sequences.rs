@@ -10,13 +10,16 @@ use crate::{Kernel, Refusal, Unit};
 
 /// The stack that a site may use below the stack pointer.
 pub const SPILL_BYTES: u32 = 16;
+/// The sets between the first blocks of neighbouring SMs. It is odd, so that a grid that is one
+/// block wide still reaches every set.
+const SM_SPACING: u32 = 9;
 const PAIR_SLOT: i8 = -8;
 const KEEPER_SLOT: i8 = -12;
 
 pub fn prologue(homes: &Homes, parameter_at: u32) -> Result<Vec<Word>, Refusal> {
     let mut code = Vec::new();
     if homes.has_direct {
-        code.push(emit::sm_id(homes.amount).signal_written(0));
+        code.extend(identify(homes, 0));
     }
     code.extend(homes.ones.into_iter().flat_map(|pair| [emit::mov(pair, 1), emit::mov(pair + 1, 0)]));
     code.extend(homes.held_registers().map(|register| emit::umov(register, 0)));
@@ -27,15 +30,24 @@ pub fn prologue(homes: &Homes, parameter_at: u32) -> Result<Vec<Word>, Refusal> 
     Ok(code)
 }
 
-/// Computes the address of this SM's set from the SM's number, which `scoreboard` delivers.
-pub fn locate(homes: &Homes, parameter_at: u32, scoreboard: u8) -> Result<[Word; 5], Refusal> {
-    Ok([
+/// Asks where the warp runs. `scoreboard` delivers the answer to `locate`.
+pub fn identify(homes: &Homes, scoreboard: u8) -> [Word; 2] {
+    [emit::sm_id(homes.one), emit::block_x(homes.amount)].map(|word| word.signal_written(scoreboard))
+}
+
+/// Computes the address of the warp's set. Additions to one cache line take turns, so the blocks
+/// on one SM are spread over sets too.
+pub fn locate(homes: &Homes, parameter_at: u32, scoreboard: u8) -> Result<[Word; 6], Refusal> {
+    let mut code = [
         emit::load_parameter(homes.base, parameter_at, true)?,
-        emit::load_parameter(homes.one, parameter_at + 8, false)?.stall(INTEGER_LATENCY),
-        emit::uand(homes.amount, homes.one).wait(1 << scoreboard).stall(INTEGER_LATENCY),
-        emit::load_parameter(homes.one, parameter_at + 12, false)?.stall(INTEGER_LATENCY),
-        emit::uindex(homes.base, homes.amount, homes.one).stall(INTEGER_LATENCY),
-    ])
+        emit::umultiply_add(homes.amount, homes.one, SM_SPACING, false).wait(1 << scoreboard),
+        emit::load_parameter(homes.one, parameter_at + 8, false)?,
+        emit::uand(homes.amount, homes.one),
+        emit::load_parameter(homes.one, parameter_at + 12, false)?,
+        emit::uindex(homes.base, homes.amount, homes.one),
+    ];
+    code[1..].iter_mut().for_each(|word| *word = word.stall(INTEGER_LATENCY));
+    Ok(code)
 }
 
 /// Lets the instructions before finish writing predicates, then waits for `scoreboards`.

@@ -186,6 +186,11 @@ pub fn sm_id(u: u8) -> Word {
     word(0x9c3, u, 0, 0_u8, 0x4300)
 }
 
+/// `S2UR u, SR_CTAID.X`. Needs a scoreboard.
+pub fn block_x(u: u8) -> Word {
+    word(0x9c3, u, 0, 0_u8, 0x2500)
+}
+
 /// `ULDC u, c[0x0][bytes]`, of one register or a pair.
 pub fn load_parameter(u: u8, bytes: u32, pair: bool) -> Result<Word, Refusal> {
     word(0xab9, u, 0, 0_u8, if pair { 0xa00 } else { 0x800 }).put_signed(
