@@ -7,11 +7,17 @@ from collections.abc import Iterator
 
 import ncu
 from checks import Case, Check, complete, equal, unchanged
-from harness import HERE, HOOK_LOG, KERNELS, MODELS, WORKLOADS, Run, histogram, measure, run, workload
+from harness import HERE, HOOK_LOG, KERNELS, MODELS, WORKLOADS, Json, Run, histogram, measure, run, workload
 
 STRATEGIES = ("fastest", "direct", "spill")
 # ncu takes a while for each launch, and `launches` repeats one launch a thousand times.
 PROFILED_LAUNCHES = 400
+ROUNDS = 200
+
+
+def spinners(launches: list[Json]) -> set[str]:
+    """A kernel that tries an mbarrier until it opens executes more the longer it waits."""
+    return {it["mangled"] for it in launches if any("TRYWAIT" in opcode for opcode in histogram(it))}
 
 
 def totals(name: str) -> Iterator[Check]:
@@ -23,8 +29,7 @@ def totals(name: str) -> Iterator[Check]:
     hardware = ncu.totals(command, "--launch-count", str(PROFILED_LAUNCHES))
     yield equal("kernels launched", [kernel for kernel, _ in hardware], [it["mangled"] for it in launches])
 
-    # A kernel that tries an mbarrier until it opens executes more the longer it waits.
-    spinning = {it["mangled"] for it in launches if any("TRYWAIT" in opcode for opcode in histogram(it))}
+    spinning = spinners(launches)
     pairs = [(it["mangled"], theirs, it["instructions"]) for it, (_, theirs) in zip(launches, hardware, strict=False)]
     steady = [pair for pair in pairs if pair[0] not in spinning]
     if steady:
@@ -87,10 +92,15 @@ def operators(strategy: str, *options: str) -> Iterator[Check]:
 
 def soak(name: str, strategy: str, *options: str) -> Iterator[Check]:
     """Faults in added code tend to show only in context, and only now and then."""
-    command = workload(name, 200)
-    results = measure(command, *options, tool="instr_count", variables={"GPUINST_STRATEGY": strategy})
+    command = workload(name, ROUNDS)
+    results = measure(command, *options, variables={"GPUINST_STRATEGY": strategy})
     yield equal("checksum", run(workload(name, 2)).field("checksum"), results.run.field("checksum"))
     yield complete(results)
+    # Busy kernels are instrumented anew on the way, which must not change what they count.
+    spinning = spinners(results.launches)
+    size = len(results.launches) // ROUNDS
+    second, last = ([histogram(it) for it in results.launches[start:][:size] if it["mangled"] not in spinning] for start in (-size * (ROUNDS - 1), -size))
+    yield equal("counts of the second and the last iteration", second, last)
 
 
 def cases() -> Iterator[Case]:

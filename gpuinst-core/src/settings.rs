@@ -162,7 +162,9 @@ pub fn pattern(text: &str) -> Result<Regex> {
     // The crate's message draws the pattern over several lines, and names the fault in the last.
     let last_line =
         |error: regex::Error| error.to_string().lines().last().unwrap_or_default().replace("error: ", "");
-    Regex::new(text).map_err(|error| anyhow!("it is not a regular expression: {}", last_line(error)))
+    // A demangled name that was pasted in as it stands is meant too, though it has brackets and stars.
+    let or_literal = |_| Regex::new(&format!("(?:{text})|{}", regex::escape(text)));
+    Regex::new(text).and_then(or_literal).map_err(|error| anyhow!("it is not a regular expression: {}", last_line(error)))
 }
 
 /// `3`, `10..20`, `10..=20`, `10..` or `..20`.
@@ -223,6 +225,7 @@ mod tests {
         assert!(settings.selects_kernel("_Z1bv", || "b()"));
         assert!(!settings.selects_kernel("_Z1bf", || "b(float)"));
         assert!(!settings.selects_kernel("_Z1cv", || "c()"));
+        assert!(parse(&[("GPUINST_KERNEL", "f(int*)")]).unwrap().selects_kernel("_Z1fPi", || "f(int*)"));
     }
 
     #[test]

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::plan::block_counting;
 use crate::cuda::Shape;
+use crate::engine::Instrumented;
 use crate::runtime::kernel::{Kernel, Prepared};
 use crate::{Block, Counting, Counts, Function};
 
@@ -16,9 +17,17 @@ pub struct Launch {
     pub(crate) shape: Shape,
     pub(crate) context_id: u64,
     pub(crate) is_graph_node: bool,
+    /// Which of its kernel's instrumented forms it runs.
+    pub(crate) is_tuned: bool,
 }
 
 impl Launch {
+    /// Only for a launch that was found ready to run instrumented.
+    pub(crate) fn prepared(&self) -> (&Prepared, &dyn Instrumented) {
+        let prepared = self.kernel.prepared().expect("the kernel of a ready launch is prepared");
+        (prepared, prepared.instrumented(self.is_tuned))
+    }
+
     /// Its number among all the launches of the process, from 0, selected or not.
     pub fn number(&self) -> u64 {
         self.number

@@ -301,8 +301,8 @@ impl Call {
                 changed(kernel_at(self.word(2), KernelNodeParams::FIRST_VERSION_SIZE));
             }
             Kind::SetKernelNode => changed(kernel_at(self.word(2), size_of::<KernelNodeParams>())),
-            // SAFETY: `CUgraphNodeParams` has its type first, and that type's struct at byte 16.
             Kind::SetNode => {
+                // SAFETY: `CUgraphNodeParams` has its type first, and that type's struct at byte 16.
                 match unsafe { (*(self.word(2) as *const u32), *((self.word(2) + 16) as *const Graph)) } {
                     (0, _) => changed(kernel_at(self.word(2) + 16, size_of::<KernelNodeParams>())),
                     (4, graph) => changed(NodeChange::Child(graph)),

@@ -9,9 +9,11 @@ pub const PTX: &str = include_str!("collect.ptx");
 pub const NAME: &str = "gpuinst_collect";
 
 /// The jobs travel as the kernel's argument, so nothing of theirs must outlive the launch call.
-const JOBS_PER_LAUNCH: usize = 32;
+const JOBS_PER_LAUNCH: usize = 64;
+/// The most that the kernel can sum: about two for each SM.
+pub const MAX_SETS: u64 = 256;
 const JOB_BYTES: usize = 24;
-const BLOCK: [u32; 3] = [32, 16, 1];
+const BLOCK: [u32; 3] = [16, 32, 1];
 const MAX_BLOCKS_PER_JOB: u32 = 32;
 
 #[derive(Clone, Copy, Debug)]

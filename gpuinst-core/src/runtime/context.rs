@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result};
 use once_cell::sync::OnceCell;
@@ -32,8 +32,8 @@ pub struct ContextState {
     /// What instrumenting needs, or why nothing in this context can be instrumented.
     equipment: OnceCell<Result<Equipment, String>>,
     pub has_launched: AtomicBool,
-    /// An event after work that did not finish when we last waited for it.
-    pub stuck: Mutex<Option<Event>>,
+    /// An event after work that did not finish when we last waited for it, and since when we wait.
+    pub stuck: Mutex<Option<(Event, Instant)>>,
     is_announced: AtomicBool,
     /// Why no more results can come, once that is so.
     end: OnceCell<String>,

@@ -190,19 +190,18 @@ impl Runtime {
                 }
                 _ => self.select(context, slot.launch.handle, slot.launch.shape, true),
             };
-            let launch = launch.filter(|launch| {
-                self.arm(context, slot, launch, stream, &mut node)
-                    .map_err(|reason| self.skip(launch, &reason))
-                    .is_ok()
+            let launch = launch.and_then(|mut launch| {
+                let armed = self.arm(context, slot, &mut launch, stream, &mut node);
+                armed.map_err(|reason| self.skip(&launch, &reason)).ok().map(|()| launch)
             });
             if launch.is_none() && slot.armed.is_some() && frozen.is_none() {
                 // If it cannot be changed back, it goes on counting and the counts are dropped.
                 slot.armed
                     .take_if(|_| self.driver.set_kernel_node(handle, slot.handle, &slot.launch).is_ok());
             }
-            if let Some((kernel, home)) = &slot.armed {
-                if let Some(prepared) = kernel.prepared().filter(|_| launch.is_none()) {
-                    drop(prepared.instrumented.refresh(stream));
+            if let Some((first_launch, home)) = &slot.armed {
+                if launch.is_none() {
+                    drop(first_launch.prepared().1.refresh(stream));
                 }
                 let first = batch.add(home.destination);
                 launches.extend(launch.map(|launch| (launch, first)));
@@ -223,19 +222,20 @@ impl Runtime {
         &self,
         context: &ContextState,
         slot: &mut Slot,
-        launch: &Launch,
+        launch: &mut Launch,
         stream: Stream,
         node: &mut Change,
     ) -> Result<(), String> {
-        let (equipment, prepared) = self.ready(context, launch, stream)?;
-        let instrumented = &prepared.instrumented;
+        let equipment = self.ready(context, launch, stream)?;
+        let (_, instrumented) = launch.prepared();
         let is_copied = |address| instrumented.copied_memory().iter().any(|range| range.contains(address));
         if !instrumented.copied_memory().is_empty()
             && node.others.iter().any(|o| matches!(o, NodeKind::Write(at) if is_copied(at)))
         {
             return Err("its graph writes to __constant__ variables that it reads".into());
         }
-        if slot.armed.as_ref().is_some_and(|(kernel, _)| Arc::ptr_eq(kernel, &launch.kernel)) {
+        let is_alike = |first: &Launch| Arc::ptr_eq(&first.kernel, &launch.kernel) && first.is_tuned == launch.is_tuned;
+        if slot.armed.as_ref().is_some_and(|(first, _)| is_alike(first)) {
             return Ok(());
         }
         if let Some(reason) = node.frozen {
@@ -253,7 +253,7 @@ impl Runtime {
         let set = self.driver.set_kernel_node(node.exec, slot.handle, &changed);
         set.map_err(|error| format!("its graph node could not be changed: {error}"))?;
         node.cells_left -= collector::cells(home.destination);
-        slot.armed = Some((launch.kernel.clone(), home));
+        slot.armed = Some((launch.clone(), home));
         Ok(())
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result};
 use dashmap::DashMap;
@@ -12,11 +12,12 @@ use rustc_hash::FxBuildHasher;
 
 use super::context::ContextState;
 use super::ledger::TOOL_OFF;
+use super::tuning::Tuning;
 use super::worker::{PATIENCE, QUICK_POLL};
 use super::{Runtime, Unloaded};
 use crate::api::function::Code;
 use crate::api::plan;
-use crate::cuda::{self, Context, Function, Target};
+use crate::cuda::{self, Context, Event, Function, Target};
 use crate::engine::Instrumented;
 
 /// A kernel in one context.
@@ -35,11 +36,19 @@ pub struct Kernel {
 pub struct Prepared {
     pub code: Code,
     pub counters: Counters,
-    pub instrumented: Box<dyn Instrumented>,
+    instrumented: Box<dyn Instrumented>,
+    pub tuning: Tuning,
     /// How many counted instructions each counter stands for. Empty if the tool counts none.
     pub weights: Vec<u64>,
     /// Its entry in the results, from its first result on.
     pub record: OnceCell<gpuinst_results::Kernel>,
+}
+
+impl Prepared {
+    /// Its tuned form, if that is asked for and there is one, or else its first.
+    pub fn instrumented(&self, tuned: bool) -> &dyn Instrumented {
+        self.tuning.tuned().filter(|_| tuned).unwrap_or(&*self.instrumented)
+    }
 }
 
 impl Kernel {
@@ -102,7 +111,7 @@ impl Runtime {
     pub(super) fn prepare<'a>(&self, context: &ContextState, kernel: &'a Kernel) -> Result<&'a Prepared, String> {
         if kernel.prepared.get().is_none() {
             // The launch would have loaded the original, and function pointers may lead into its callees.
-            let is_quiet = self.driver.load_function(kernel.target.function).and_then(|()| self.wait_for_quiet(context));
+            let is_quiet = self.driver.load_function(kernel.target.function).and_then(|()| self.wait_for_quiet(context, PATIENCE));
             if !is_quiet.map_err(|error| error.to_string())? {
                 return Err("instrumented code cannot be loaded while a kernel runs, and one did not finish".into());
             }
@@ -113,28 +122,30 @@ impl Runtime {
 
     /// Loading code waits for every running kernel, and one of them may be waiting for the launch
     /// that needs the code. So we wait first, in a way that can give up; and only once for the same work.
-    fn wait_for_quiet(&self, context: &ContextState) -> cuda::Result<bool> {
+    pub(super) fn wait_for_quiet(&self, context: &ContextState, patience: Duration) -> cuda::Result<bool> {
         let driver = self.driver;
         let mut stuck = context.stuck.lock();
-        if let Some(event) = *stuck {
-            if !driver.has_happened(event)? {
-                return Ok(false);
-            }
-            stuck.take().into_iter().for_each(|event| context.streams.give_back(event));
-        }
-        let event = context.streams.take_event(driver)?;
-        let start = Instant::now();
-        if self.captures.unless_any(|| driver.record_context(event, context.handle)).transpose()?.is_some() {
+        let earlier = *stuck;
+        let mut waits_in_vain = |(event, since): (Event, Instant)| {
+            *stuck = Some((event, since));
             while !driver.has_happened(event)? {
-                if start.elapsed() > PATIENCE {
-                    *stuck = Some(event);
-                    return Ok(false);
+                if since.elapsed() > patience {
+                    return Ok(true);
                 }
                 std::thread::sleep(QUICK_POLL);
             }
+            *stuck = None;
+            context.streams.give_back(event);
+            Ok(false)
+        };
+        if earlier.map_or(Ok(false), &mut waits_in_vain)? {
+            return Ok(false);
         }
-        context.streams.give_back(event);
-        Ok(true)
+        let record = || {
+            let event = context.streams.take_event(driver)?;
+            driver.record_context(event, context.handle).map(|()| (event, Instant::now()))
+        };
+        Ok(!self.captures.unless_any(record).transpose()?.map_or(Ok(false), waits_in_vain)?)
     }
 
     fn instrument(&self, target: &Target) -> Result<Prepared> {
@@ -149,7 +160,7 @@ impl Runtime {
         if self.settings.verbose {
             self.list(&code, served);
         }
-        Ok(Prepared { code, counters, instrumented, weights, record: OnceCell::new() })
+        Ok(Prepared { code, counters, instrumented, tuning: Tuning::default(), weights, record: OnceCell::new() })
     }
 
     /// NVBit's `TOOL_VERBOSE`.

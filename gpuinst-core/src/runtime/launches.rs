@@ -2,11 +2,8 @@
 
 use std::sync::atomic::Ordering;
 
-use gpuinst_sass::Destination;
-
 use super::Runtime;
 use super::context::{ContextState, Equipment, Opened, STAGING_CELLS};
-use super::kernel::Prepared;
 use super::ledger::Choice;
 use super::pool::{Loan, Term};
 use crate::cuda::{Context, Current, Function, Shape, Stream, Substitute};
@@ -60,11 +57,12 @@ impl Runtime {
             return None;
         }
         let context = self.context(context).map_err(|reason| self.pass_over(reason)).ok()?;
-        let launch = self.select(&context, handle, shape, false)?;
-        let armed = self.ready(&context, &launch, stream).and_then(|(equipment, prepared)| {
+        let mut launch = self.select(&context, handle, shape, false)?;
+        let armed = self.ready(&context, &mut launch, stream).and_then(|equipment| {
+            let (_, instrumented) = launch.prepared();
             let loan =
-                self.borrow(&context, equipment, prepared.instrumented.slot_count() as usize, shape.warps())?;
-            Ok((prepared.instrumented.substitute(loan.destination), loan))
+                self.borrow(&context, equipment, instrumented.slot_count() as usize, shape.warps())?;
+            Ok((instrumented.substitute(loan.destination), loan))
         });
         let (substitute, loan) = armed.map_err(|reason| self.skip(&launch, &reason)).ok()?;
         Some(Armed { substitute, context, stream, launch, loan })
@@ -109,7 +107,7 @@ impl Runtime {
         } else if settings.every > 1 && !kernel.count_launch().is_multiple_of(settings.every) {
             Choice::Every
         } else {
-            let launch = Launch { number, kernel, shape, context_id: context.id, is_graph_node };
+            let launch = Launch { number, kernel, shape, context_id: context.id, is_graph_node, is_tuned: false };
             let mut starting = Starting { launch: &launch, skipped: false };
             match self.hook("at_launch", |tool| tool.at_launch(&mut starting)) {
                 None => Choice::ToolOff,
@@ -125,14 +123,15 @@ impl Runtime {
     pub(super) fn ready<'a>(
         &self,
         context: &'a ContextState,
-        launch: &'a Launch,
+        launch: &mut Launch,
         stream: Stream,
-    ) -> Result<(&'a Equipment, &'a Prepared), String> {
+    ) -> Result<&'a Equipment, String> {
         let equipment = context.equipment()?;
         self.check_stream(context, stream)?;
         let prepared = self.prepare(context, &launch.kernel)?;
-        prepared.instrumented.refresh(stream).map_err(|error| format!("{error:#}"))?;
-        Ok((equipment, prepared))
+        launch.is_tuned = self.tune(context, &launch.kernel.target, prepared);
+        prepared.instrumented(launch.is_tuned).refresh(stream).map_err(|error| format!("{error:#}"))?;
+        Ok(equipment)
     }
 
     fn check_stream(&self, context: &ContextState, stream: Stream) -> Result<(), &'static str> {
@@ -227,11 +226,5 @@ impl Runtime {
                 .and_then(|_current| context.streams.let_go(self.driver, &self.captures, stream));
             let_go.unwrap_or_else(|error| self.fail(context, &error));
         }
-    }
-}
-
-impl Pending {
-    pub fn destination(&self) -> Destination {
-        self.loan.destination
     }
 }

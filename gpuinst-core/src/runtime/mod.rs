@@ -17,6 +17,7 @@ pub mod sink;
 mod streams;
 #[cfg(test)]
 mod tests;
+mod tuning;
 mod worker;
 
 use std::sync::Arc;

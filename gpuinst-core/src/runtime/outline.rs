@@ -3,8 +3,8 @@
 use anyhow::{Result, ensure};
 use rustc_hash::FxHashMap;
 
-use super::kernel::Kernel;
 use super::pool::Loan;
+use crate::Launch;
 use crate::cuda::{Driver, Graph, KernelNode, Node, NodeKind};
 
 /// A kernel node of an executable graph.
@@ -13,8 +13,8 @@ pub struct Slot {
     /// What the program has it launch.
     pub launch: KernelNode,
     pub is_enabled: bool,
-    /// The kernel whose instrumented form it launches instead, and where that counts.
-    pub armed: Option<(std::sync::Arc<Kernel>, Loan)>,
+    /// The launch for which it was pointed at instrumented code, and where that code counts.
+    pub armed: Option<(Launch, Loan)>,
 }
 
 enum Content {

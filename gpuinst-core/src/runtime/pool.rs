@@ -6,17 +6,17 @@ use std::sync::Arc;
 use gpuinst_sass::Destination;
 use parking_lot::Mutex;
 
+use super::collector::MAX_SETS;
+
 const CHUNK_BYTES: usize = 256 << 10;
-const CHUNKS: usize = 256;
+const CHUNKS: usize = 512;
 pub const POOL_BYTES: usize = CHUNKS * CHUNK_BYTES;
 pub const SLOT_BYTES: usize = 8;
 
 /// Additions to one cache line take turns, so sets never share one.
 const LINE_BYTES: usize = 128;
-/// About eight sets for each SM.
-const MAX_SETS: u64 = 1024;
 /// A launch gets another set for each this many warps.
-const WARPS_PER_SET: u64 = 32;
+const WARPS_PER_SET: u64 = 64;
 
 /// How long memory is lent for. The two kinds share no chunk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -109,7 +109,7 @@ impl Pool {
         Some(Cursor {
             rest: numbers.start * CHUNK_BYTES..numbers.end * CHUNK_BYTES,
             chunks: Arc::new(Chunks { numbers, owners: self.owners.clone() }),
-            generosity: [CHUNK_BYTES, CHUNK_BYTES / 8, CHUNK_BYTES / 64, 0][used * 4 / limit],
+            generosity: [CHUNK_BYTES, CHUNK_BYTES / 4, CHUNK_BYTES / 16, 0][used * 4 / limit],
         })
     }
 }

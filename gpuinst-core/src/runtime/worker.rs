@@ -145,9 +145,9 @@ impl Runtime {
         while finished.peek().is_some() {
             let (mut batch, mut taken) = (Batch::default(), Vec::new());
             while let Some(next) =
-                finished.next_if(|next| batch.cells() + collector::cells(next.destination()) <= STAGING_CELLS)
+                finished.next_if(|next| batch.cells() + collector::cells(next.loan.destination) <= STAGING_CELLS)
             {
-                taken.push((batch.add(next.destination()), next));
+                taken.push((batch.add(next.loan.destination), next));
             }
             if let Err(reason) = self.collect(context, equipment, &batch, &**staging, &mut desk.cells) {
                 let lost: Vec<Pending> = taken.into_iter().map(|entry| entry.1).chain(finished).collect();
@@ -197,15 +197,17 @@ impl Runtime {
 
     /// Hands one launch, whose sums start at cell `first`, to the tool.
     fn deliver(&self, equipment: &Equipment, launch: &Launch, first: usize, desk: &mut Desk) {
-        let prepared = launch.kernel.prepared().expect("only a prepared kernel is launched instrumented");
+        let (prepared, instrumented) = launch.prepared();
         let lose = |reason| self.ledger.lost.note(reason, launch);
         desk.values.clear();
         desk.values
-            .extend(prepared.instrumented.slots().iter().map(|&slot| desk.cells[first + slot as usize]));
+            .extend(instrumented.slots().iter().map(|&slot| desk.cells[first + slot as usize]));
         let values = &desk.values[..];
         if values[Counters::ENTRY] < launch.shape.warps() {
             return lose("not all of its warps ran the instrumented code to its end");
         }
+
+        prepared.tuning.observe(values);
 
         let mut out = Output::default();
         let finished = Finished { launch, prepared, counting: self.settings.counting, values };

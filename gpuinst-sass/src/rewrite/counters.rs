@@ -44,6 +44,7 @@ impl Counter {
 pub struct Counters {
     pub(crate) counters: Vec<Counter>,
     served: BTreeMap<Counting, Vec<(u32, u32)>>,
+    pub(crate) heat: Option<Vec<u64>>,
 }
 
 impl Counters {
@@ -83,7 +84,15 @@ impl Counters {
             }
             open.clear();
         }
-        Self { counters, served }
+        Self { counters, served, heat: None }
+    }
+
+    /// The same counters, with the `values` that each has reached in earlier launches. The rewriter
+    /// then spends its registers on those that are busy. The counts stay right whatever happens later.
+    pub fn with_heat(&self, values: &[u64]) -> Self {
+        let warps = |(counter, &value): (&Counter, &u64)| if counter.unit == Unit::Threads { value.div_ceil(32) } else { value };
+        let values = values.iter().chain(std::iter::repeat(&0));
+        Self { heat: Some(self.counters.iter().zip(values).map(warps).collect()), ..self.clone() }
     }
 
     /// The id of each instruction that is counted in this way, with the index of its counter.

@@ -6,7 +6,7 @@
 use super::homes::{BYTES_PER_REGISTER, Homes};
 use super::scratch::ExitGroup;
 use super::sequences;
-use crate::sm90::emit::{self, PT};
+use crate::sm90::emit::{self, PT, RZ};
 use crate::sm90::flow;
 use crate::sm90::resources::{INTEGER_LATENCY, PREDICATE_LATENCY, PREDICATES, UNIFORM_TO_THREAD_LATENCY};
 use crate::sm90::word::{ALL_SCOREBOARDS, Word};
@@ -16,6 +16,9 @@ const SLOT_BYTES: usize = 8;
 /// One predicate tells whether a lane has something to add. Each other one selects a register.
 const ADDS: u8 = PREDICATES - 1;
 const GROUP: usize = ADDS as usize;
+/// With fewer registers of bytes, or with this many lanes, the loop is quick enough.
+const MANY_REGISTERS: usize = 3;
+const MANY_LANES: u32 = 4;
 const READ: u8 = 0;
 const ARRIVED: [u8; 2] = [1, 2];
 
@@ -35,10 +38,46 @@ pub fn code(homes: &Homes, group: &ExitGroup, parameter_at: u32) -> Result<Vec<W
         emit::umultiply(homes.amount, SLOT_BYTES as u32).stall(2),
     ]);
     let first_pair = homes.bytes.len() * BYTES_PER_REGISTER;
-    code.extend(pass(homes, group, &homes.bytes, BYTES_PER_REGISTER, 0)?);
+    let mut bytes = pass(homes, group, &homes.bytes, BYTES_PER_REGISTER, 0)?;
+    if homes.bytes.len() >= MANY_REGISTERS {
+        bytes = either(homes, group, bytes, one_by_one(homes, group)?)?;
+    }
+    code.extend(bytes);
     code.extend(pass(homes, group, &homes.pairs, 1, first_pair)?);
     code.extend(homes.held_registers().map(|register| emit::umov(register, 0)));
     code.extend([emit::umov(homes.one, 1).stall(2), emit::exit()]);
+    Ok(code)
+}
+
+/// Runs `few` if only a few lanes are active, as after `if (threadIdx.x == 0)`, and else `many`.
+fn either(homes: &Homes, group: &ExitGroup, many: Vec<Word>, few: Vec<Word>) -> Result<Vec<Word>, Refusal> {
+    let skip = |branch: Word, words: usize| flow::aim(branch, 0, ((words + 1) * Instruction::SIZE) as i64);
+    let lanes = group.singles[1];
+    let mut code = vec![
+        emit::nop().stall(UNIFORM_TO_THREAD_LATENCY),
+        emit::mov_uniform(lanes, homes.amount).stall(INTEGER_LATENCY),
+        emit::at_least(ADDS, lanes, MANY_LANES * SLOT_BYTES as u32).stall(PREDICATE_LATENCY),
+        skip(emit::branch().guarded(ADDS, false), few.len() + 1)?,
+    ];
+    code.extend(few);
+    code.push(skip(emit::branch(), many.len())?);
+    code.extend(many);
+    Ok(code)
+}
+
+/// Has one lane add every byte, which takes less time than a round of the loop for each.
+fn one_by_one(homes: &Homes, group: &ExitGroup) -> Result<Vec<Word>, Refusal> {
+    let (packed, value) = (group.singles[1], group.pair);
+    let mut code = vec![emit::mov(value + 1, 0), emit::elect(ADDS).stall(2)];
+    for (number, &register) in homes.bytes.iter().enumerate() {
+        code.push(emit::mov_uniform(packed, register).stall(INTEGER_LATENCY));
+        for byte in 0..BYTES_PER_REGISTER {
+            let at = (number * BYTES_PER_REGISTER + byte) * SLOT_BYTES;
+            code.push(emit::byte_of(value, packed, byte as u32).wait(1 << READ).stall(INTEGER_LATENCY));
+            code.push(emit::add_to_memory(homes.base, RZ, at, value)?.guarded(ADDS, false).signal_read(READ));
+        }
+    }
+    code.push(emit::nop().wait(1 << READ));
     Ok(code)
 }
 

@@ -1,15 +1,19 @@
 //! Decides where each counter lives while a warp runs.
 
+use std::cmp::Reverse;
+
 use super::Strategy;
-use super::counters::Counter;
 use super::scratch::{ExitGroup, Room, Site};
 use crate::code::graph::Repeats;
 use crate::sm90::resources::{UNALLOCATED_UNIFORM_REGISTERS, UNIFORM_REGISTERS};
-use crate::{Kernel, Outside, Refusal, Register};
+use crate::{Counters, Kernel, Outside, Refusal, Register};
 
 pub const BYTES_PER_REGISTER: usize = 4;
 /// A kernel with no loop and no more counters than this is faster without code at its exits.
 const FEW: usize = 6;
+/// Roughly what the cheapest addition to memory costs a warp, and what a pair of registers does.
+const DIRECT_CYCLES: u32 = 30;
+const PAIR_CYCLES: u128 = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Home {
@@ -47,7 +51,7 @@ pub struct Homes {
 impl Homes {
     pub fn assign(
         kernel: &Kernel,
-        counters: &[Counter],
+        counters: &Counters,
         sites: &[Result<Site, Refusal>],
         room: &mut Room,
         strategy: Strategy,
@@ -62,17 +66,32 @@ impl Homes {
         let (base, amount, one) = own.ok_or(Refusal::NoUniformRegisters)?;
         let mut homes = Self { base, amount, one, ..Self::default() };
 
-        let repeats = |counter: usize| kernel.graph.repeats[counters[counter].block];
-        let is_small = counters.len() <= FEW
-            && (0..counters.len())
-                .all(|c| repeats(c) == Repeats::Never && sites[c].as_ref().is_ok_and(|s| s.cost == 0));
-        let exits = (strategy == Strategy::Fastest && !is_small).then(|| room.exit_groups()).flatten();
-        let (in_bytes, in_pairs) = match exits {
-            Some(_) => homes.share_out(free, counters.len(), &repeats, sites),
-            None => Default::default(),
+        let count = counters.counters.len();
+        let repeats = |counter: usize| kernel.graph.repeats[counters.counters[counter].block];
+        let is_once = |counter: usize| repeats(counter) == Repeats::Never;
+        let mut wishes = match &counters.heat {
+            Some(heat) => by_heat(heat, &is_once, sites),
+            None => by_structure(count, &repeats, sites, free.0.len()),
         };
+        let is_small = wishes.len() <= FEW
+            && wishes.iter().all(|&c| is_once(c) && sites[c].as_ref().is_ok_and(|site| site.cost == 0));
+        let exits = (strategy == Strategy::Fastest && !is_small).then(|| room.exit_groups()).flatten();
+        wishes.retain(|_| exits.is_some());
 
-        let mut placed = vec![None; counters.len()];
+        let (mut in_bytes, mut in_pairs) = (Vec::new(), Vec::new());
+        for counter in wishes {
+            if is_once(counter) {
+                if in_bytes.len() == homes.bytes.len() * BYTES_PER_REGISTER {
+                    homes.bytes.extend(free.single());
+                }
+                in_bytes.extend((in_bytes.len() < homes.bytes.len() * BYTES_PER_REGISTER).then_some(counter));
+            } else if let Some(pair) = free.pair() {
+                homes.pairs.push(pair);
+                in_pairs.push(counter);
+            }
+        }
+
+        let mut placed = vec![None; count];
         for (n, &counter) in in_bytes.iter().enumerate() {
             let (register, byte) = (homes.bytes[n / BYTES_PER_REGISTER], (n % BYTES_PER_REGISTER) as u8);
             placed[counter] = Some((Home::Byte { register, byte }, n as u32));
@@ -89,7 +108,7 @@ impl Homes {
         (homes.of_counter, homes.slots) =
             placed.into_iter().map(|placed| placed.unwrap_or_else(|| in_memory(next_slot()))).unzip();
 
-        homes.has_direct = in_bytes.len() + in_pairs.len() < counters.len();
+        homes.has_direct = in_bytes.len() + in_pairs.len() < count;
         homes.ones = room.ones.filter(|_| homes.has_direct);
         homes.exits = exits.filter(|_| !(in_bytes.is_empty() && in_pairs.is_empty())).unwrap_or_default();
         let at_exits = homes.exits.iter().flat_map(|group| [group.pair + 1, group.singles[1]]);
@@ -97,54 +116,46 @@ impl Homes {
         Ok(homes)
     }
 
-    /// Gives the `free` uniform registers to the counters that gain most from them, and returns
-    /// those that got a byte and those that got a pair.
-    fn share_out(
-        &mut self,
-        mut free: Free,
-        count: usize,
-        repeats: &dyn Fn(usize) -> Repeats,
-        sites: &[Result<Site, Refusal>],
-    ) -> (Vec<usize>, Vec<usize>) {
-        let mut order: Vec<usize> = (0..count).collect();
-        order.sort_by_key(|&c| {
-            let cost = sites[c].as_ref().map(|site| site.cost);
-            (cost.is_ok(), repeats(c), std::cmp::Reverse(cost.unwrap_or(0)))
-        });
-        let once = order.iter().filter(|&&c| repeats(c) == Repeats::Never).count();
-        // Loops come first, but a loop that runs twice gains less from two registers than eight
-        // other blocks do: a part is kept for those.
-        let kept = once.div_ceil(BYTES_PER_REGISTER).min(free.0.len() / 3);
-
-        let (mut in_bytes, mut in_pairs, mut waiting) = (Vec::new(), Vec::new(), Vec::new());
-        for counter in order {
-            if repeats(counter) == Repeats::Never {
-                if in_bytes.len() == self.bytes.len() * BYTES_PER_REGISTER {
-                    self.bytes.extend(free.single());
-                }
-                if in_bytes.len() < self.bytes.len() * BYTES_PER_REGISTER {
-                    in_bytes.push(counter);
-                }
-            } else if sites[counter].is_err()
-                || repeats(counter) < Repeats::Called && free.0.len() >= kept + 2
-            {
-                in_pairs.extend(free.pair().map(|pair| (counter, pair)));
-            } else if repeats(counter) < Repeats::Called {
-                waiting.push(counter);
-            }
-        }
-        in_pairs.extend(waiting.into_iter().map_while(|counter| Some((counter, free.pair()?))));
-        let in_pairs = in_pairs.into_iter().map(|(counter, pair)| {
-            self.pairs.push(pair);
-            counter
-        });
-        (in_bytes, in_pairs.collect())
-    }
-
     /// The uniform registers that must be zero when a warp starts.
     pub fn held_registers(&self) -> impl Iterator<Item = u8> {
         self.bytes.iter().copied().chain(self.pairs.iter().flat_map(|&pair| [pair, pair + 1]))
     }
+}
+
+/// The counters that should get uniform registers, the most deserving first, judged by the code alone.
+fn by_structure(
+    count: usize,
+    repeats: &dyn Fn(usize) -> Repeats,
+    sites: &[Result<Site, Refusal>],
+    free: usize,
+) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..count).collect();
+    order.sort_by_key(|&c| (repeats(c), Reverse(sites[c].as_ref().map_or(0, |site| site.cost))));
+    let (homeless, order): (Vec<usize>, Vec<usize>) = order.into_iter().partition(|&c| sites[c].is_err());
+    let once: Vec<usize> = order.iter().copied().filter(|&c| repeats(c) == Repeats::Never).collect();
+    // Callees are mostly slow paths, and stay in memory.
+    let loops: Vec<usize> = order.into_iter().filter(|&c| repeats(c) < Repeats::Called).collect();
+    // Loops come first, but a loop that runs twice gains less from two registers than eight other
+    // blocks do: a part is kept for those.
+    let kept = once.len().div_ceil(BYTES_PER_REGISTER).min(free / 3);
+    let (inner, outer) = loops.split_at(loops.len().min((free - kept) / 2));
+    [&homeless, inner, &once, outer].concat()
+}
+
+/// The same, judged by how often each counter was bumped before. Every warp pays for clearing and
+/// emptying a register, so a counter that few warps reach is better off in memory.
+fn by_heat(heat: &[u64], is_once: &dyn Fn(usize) -> bool, sites: &[Result<Site, Refusal>]) -> Vec<usize> {
+    let gain = |counter: usize| match &sites[counter] {
+        Err(_) => u128::MAX,
+        Ok(site) => {
+            let per_pair = if is_once(counter) { 2 * BYTES_PER_REGISTER as u128 } else { 1 };
+            u128::from(heat[counter]) * u128::from(DIRECT_CYCLES + site.cost) * per_pair
+        }
+    };
+    let price = u128::from(heat[Counters::ENTRY]) * PAIR_CYCLES;
+    let mut order: Vec<usize> = (0..heat.len()).filter(|&counter| gain(counter) > price).collect();
+    order.sort_by_key(|&counter| Reverse(gain(counter)));
+    order
 }
 
 /// Uniform registers that nothing uses, in rising order.

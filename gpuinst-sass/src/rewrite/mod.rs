@@ -111,13 +111,12 @@ fn plan(
 ) -> Result<Planned, Refusal> {
     let words = scratch::prepare(kernel, liveness, tracking);
     let mut room = Room::new(kernel, &words, liveness, strategy);
-    let counters = &counters.counters;
-    let sites = room.sites(counters);
+    let sites = room.sites(&counters.counters);
     let homes = Homes::assign(kernel, counters, &sites, &mut room, strategy)?;
 
     let mut edits = Edits { prologue: sequences::prologue(&homes, parameter_at)?, ..Edits::default() };
     let mut tally = Tally::default();
-    for ((counter, site), &home) in counters.iter().zip(&sites).zip(&homes.of_counter) {
+    for ((counter, site), &home) in counters.counters.iter().zip(&sites).zip(&homes.of_counter) {
         let (id, code) = match home {
             Home::Memory { slot } => {
                 let site = site.as_ref().map_err(Refusal::clone)?;

@@ -89,6 +89,11 @@ pub fn low_byte(p: u8, r: u8) -> Word {
     word(0x812, r, r, 0xff_u8, 0x780_c0ff | u64::from(p) << 17)
 }
 
+/// `r = r_a >> 8 * byte & 0xff`
+pub fn byte_of(r: u8, r_a: u8, byte: u32) -> Word {
+    word(0x816, r, r_a, 0x4440 | byte, RZ.into())
+}
+
 /// `p = (r_a | r_b) != 0`
 pub fn either_nonzero(p: u8, r_a: u8, r_b: u8) -> Word {
     word(0x212, RZ, r_a, r_b, 0x780_fcff | u64::from(p) << 17)
