@@ -1,0 +1,61 @@
+//! Small cubins, each assembled once by the toolkit's ptxas.
+
+use std::fs;
+use std::process::Command;
+use std::sync::LazyLock;
+
+use gpuinst_sass::{Cubin, Kernel};
+use xtask::toolkit::Toolkit;
+
+use crate::runtime::collector;
+
+/// The kernels `small`, `large`, `busy`, which has over 40 blocks, and `scaled`, which reads the
+/// constant `scale`.
+pub static MAIN: LazyLock<Vec<u8>> = LazyLock::new(|| module(0));
+/// Kernels with the names of those in [`MAIN`], and more instructions.
+pub static NAMESAKES: LazyLock<Vec<u8>> = LazyLock::new(|| module(10));
+/// Nothing but a `small` of a third length.
+pub static LONE: LazyLock<Vec<u8>> = LazyLock::new(|| assemble(&(HEAD.to_owned() + &entry("small", "", 20))));
+pub static COLLECTOR: LazyLock<Vec<u8>> = LazyLock::new(|| assemble(collector::PTX));
+
+const HEAD: &str = ".version 8.0\n.target sm_90\n.address_size 64\n";
+
+fn entry(name: &str, start: &str, barriers: usize) -> String {
+    let steps = "st.volatile.global.u64 [%at], %at; bar.sync 0;\n".repeat(barriers);
+    format!(
+        ".visible .entry {name}(.param .u64 count) {{
+            .reg .b64 %at; ld.param.u64 %at, [count]; {start} {steps} ret;
+        }}\n"
+    )
+}
+
+fn module(extra: usize) -> Vec<u8> {
+    let kernels =
+        [("small", "", 1), ("large", "", 6), ("busy", "", 40), ("scaled", "ld.const.u64 %at, [scale];", 1)];
+    let entries = kernels.map(|(name, start, barriers)| entry(name, start, barriers + extra)).concat();
+    assemble(&format!("{HEAD}.visible .const .align 8 .u64 scale;\n{entries}"))
+}
+
+fn assemble(ptx: &str) -> Vec<u8> {
+    static TOOLKIT: LazyLock<Toolkit> = LazyLock::new(|| Toolkit::find().unwrap());
+    let folder = tempfile::tempdir().unwrap();
+    let [source, cubin] = ["in.ptx", "out.cubin"].map(|name| folder.path().join(name));
+    fs::write(&source, ptx).unwrap();
+    xtask::output(Command::new(TOOLKIT.bin("ptxas")).args(["-arch=sm_90", "-o"]).args([&cubin, &source]))
+        .unwrap();
+    fs::read(cubin).unwrap()
+}
+
+pub fn decode(cubin: &[u8], name: &str) -> Kernel {
+    Kernel::decode(&Cubin::parse(cubin).unwrap(), name).unwrap()
+}
+
+/// How many instructions a kernel has.
+pub fn length_in(cubin: &[u8], name: &str) -> u64 {
+    decode(cubin, name).instructions().len() as u64
+}
+
+/// How many instructions a kernel of [`MAIN`] has.
+pub fn length(name: &str) -> u64 {
+    length_in(&MAIN, name)
+}

@@ -1,0 +1,284 @@
+//! The driver of the scripted GPU, with the notices that CUPTI gives of its loads.
+
+use std::cell::Cell;
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use gpuinst_sass::Cubin;
+use parking_lot::{Mutex, MutexGuard};
+
+use super::cubins;
+use super::gpu::{Gpu, Loaded, Work, number};
+use crate::cuda::{Context, Device, Driver, Error, Event, Function, Graph, GraphExec, HostBuffer};
+use crate::cuda::{KernelNode, Library, Module, Node, NodeKind, Result, Shape, Stream, Substitute, Target};
+use crate::engine::native::Native;
+use crate::runtime::{Runtime, Unloaded, collector, proof};
+
+/// The only context.
+pub const CONTEXT: Context = Context(7);
+
+thread_local! {
+    /// How many contexts this thread has pushed.
+    static DEPTH: Cell<usize> = const { Cell::new(0) };
+}
+
+pub struct Scripted {
+    pub gpu: &'static Mutex<Gpu>,
+    pub subscriber: OnceLock<(&'static Runtime, &'static Native)>,
+}
+
+fn error(name: &str) -> Error {
+    Error { call: "the driver", name: format!("CUDA_ERROR_{name}") }
+}
+
+fn found<T>(thing: Option<T>) -> Result<T> {
+    thing.ok_or_else(|| error("NOT_FOUND"))
+}
+
+/// A launch with one argument, or what `substitute` makes of it.
+pub fn kernel_node(
+    handle: Function,
+    shape: Shape,
+    argument: &[u8],
+    substitute: Option<Substitute>,
+) -> KernelNode {
+    let added = substitute.map(|substitute| substitute.destination.to_bytes().into());
+    KernelNode {
+        handle: substitute.map_or(handle, |substitute| substitute.function),
+        context: None,
+        shape,
+        arguments: [argument.into()].into_iter().chain(added).collect(),
+    }
+}
+
+impl Scripted {
+    /// The GPU, for a call that needs a current context which still works.
+    fn enter(&self) -> Result<MutexGuard<'_, Gpu>> {
+        let gpu = self.gpu.lock();
+        match (DEPTH.get(), gpu.has_faulted) {
+            (0, _) => Err(error("INVALID_CONTEXT")),
+            (_, true) => Err(error("ILLEGAL_ADDRESS")),
+            _ => Ok(gpu),
+        }
+    }
+
+    fn submit(&self, stream: Stream, work: Work) -> Result<()> {
+        self.enter().map(|mut gpu| gpu.submit(stream, work))
+    }
+
+    pub fn load(&self, cubin: &[u8], is_rewritten: bool) -> Module {
+        let kernels = Cubin::parse(cubin).unwrap().kernel_names().map(String::from).collect();
+        let number = self.gpu.lock().fresh() as u32;
+        let module =
+            self.gpu.lock().add_module(Loaded { kernels, is_rewritten, number, ..Loaded::default() });
+        let (runtime, native) = self.subscriber.get().unwrap();
+        if let Some(image) = native.images.loaded(CONTEXT, number, cubin) {
+            runtime.module_loaded(CONTEXT, number, image);
+        }
+        module
+    }
+}
+
+struct Host(&'static Mutex<Gpu>, u64);
+
+impl HostBuffer for Host {
+    fn device_address(&self) -> u64 {
+        self.1
+    }
+
+    fn read(&self, range: Range<usize>, values: &mut Vec<u64>) {
+        let gpu = self.0.lock();
+        values.extend(range.map(|index| gpu.cell(self.1 + 8 * index as u64)));
+    }
+}
+
+impl Driver for Scripted {
+    fn push_context(&self, _: Context) -> Result<()> {
+        DEPTH.set(DEPTH.get() + 1);
+        self.gpu.lock().polls += usize::from(std::thread::current().name() == Some("gpuinst"));
+        Ok(())
+    }
+
+    fn pop_context(&self) {
+        DEPTH.set(DEPTH.get() - 1);
+    }
+
+    fn current_device(&self) -> Result<Device> {
+        let (name, architecture) = if self.enter()?.is_sm_80 { ("A100", 80) } else { ("H100", 90) };
+        Ok(Device { ordinal: 3, name: name.into(), architecture })
+    }
+
+    fn resolve(&self, context: Context, handle: Function) -> Result<Target> {
+        let (module, name) = found(self.enter()?.locate(handle))?;
+        Ok(Target { context, handle, function: handle, module, library: None, name })
+    }
+
+    fn module_of_library(&self, _: Library) -> Result<Module> {
+        found(None)
+    }
+
+    fn kernel_names(&self, module: Module) -> Result<Vec<String>> {
+        Ok(found(self.enter()?.modules.get(&module))?.kernels.clone())
+    }
+
+    fn load_module(&self, image: &[u8]) -> Result<Module> {
+        let mut gpu = self.enter()?;
+        if gpu.streams.values().any(|queue| !queue.work.is_empty()) {
+            gpu.offences.push("a load waited for work that was held".into());
+        }
+        drop(gpu);
+        let is_ptx = image.strip_suffix(b"\0") == Some(collector::PTX.as_bytes());
+        Ok(if is_ptx { self.load(&cubins::COLLECTOR, false) } else { self.load(image, true) })
+    }
+
+    fn unload_module(&self, module: Module) -> Result<()> {
+        let number = found(self.enter()?.modules.get(&module))?.number;
+        let (runtime, native) = self.subscriber.get().unwrap();
+        if let Some(image) = native.images.unloaded(CONTEXT, number) {
+            runtime.forget(Unloaded::Image(CONTEXT, image.digest));
+            runtime.module_unloaded(CONTEXT, number);
+        }
+        self.gpu.lock().modules.remove(&module);
+        Ok(())
+    }
+
+    fn function(&self, module: Module, name: &str) -> Result<Function> {
+        found(self.enter()?.function(module, name))
+    }
+
+    fn load_function(&self, _: Function) -> Result<()> {
+        self.enter().map(drop)
+    }
+
+    fn variable(&self, module: Module, name: &str) -> Result<u64> {
+        Ok(self.enter()?.variable(module, name))
+    }
+
+    fn attribute(&self, function: Function, attribute: u32) -> Result<i32> {
+        Ok(*self.enter()?.setting(function, Some(attribute)))
+    }
+
+    fn set_attribute(&self, function: Function, attribute: u32, value: i32) -> Result<()> {
+        self.enter().map(|mut gpu| *gpu.setting(function, Some(attribute)) = value)
+    }
+
+    fn set_cache_config(&self, function: Function, config: i32) -> Result<()> {
+        self.enter().map(|mut gpu| *gpu.setting(function, None) = config)
+    }
+
+    fn launch(&self, function: Function, shape: Shape, stream: Stream, argument: &[u8]) -> Result<()> {
+        let substitute = proof::take_substitute().filter(|_| !self.gpu.lock().ignores_substitutes);
+        self.submit(stream, Work::Kernel(kernel_node(function, shape, argument, substitute)))
+    }
+
+    fn alloc_zeroed(&self, _: usize, _: Stream) -> Result<u64> {
+        let mut gpu = self.enter()?;
+        gpu.allocations += 1;
+        Ok(gpu.allocate())
+    }
+
+    fn alloc_host(&self, cells: usize) -> Result<Box<dyn HostBuffer>> {
+        Ok(Box::new(Host(self.gpu, self.alloc_zeroed(8 * cells, Stream::LEGACY)?)))
+    }
+
+    fn write(&self, to: u64, bytes: &[u8], _: Stream) -> Result<()> {
+        let mut gpu = self.enter()?;
+        (to..).step_by(8).zip(bytes.chunks(8)).for_each(|(at, cell)| gpu.set_cell(at, number(cell)));
+        Ok(())
+    }
+
+    fn read(&self, from: u64, bytes: &mut [u8], _: Stream) -> Result<()> {
+        let gpu = self.enter()?;
+        let stored = (from..).step_by(8).flat_map(|at| gpu.cell(at).to_le_bytes());
+        bytes.iter_mut().zip(stored).for_each(|(byte, stored)| *byte = stored);
+        Ok(())
+    }
+
+    fn copy(&self, to: u64, from: u64, bytes: usize, stream: Stream) -> Result<()> {
+        self.submit(stream, Work::Copy { to, from, bytes: bytes as u64 })
+    }
+
+    fn create_stream(&self) -> Result<Stream> {
+        Ok(self.enter()?.add_stream())
+    }
+
+    fn context_of(&self, stream: Stream) -> Result<Context> {
+        found(self.gpu.lock().streams.get(&stream).map(|_| CONTEXT))
+    }
+
+    fn is_capturing(&self, stream: Stream) -> bool {
+        self.gpu.lock().queue(stream).capture.is_some()
+    }
+
+    fn is_idle(&self, stream: Stream) -> Result<bool> {
+        let mut gpu = self.enter()?;
+        if gpu.queue(stream).capture.is_some() {
+            gpu.offences.push("a stream was queried during its capture".into());
+        }
+        Ok(gpu.queue(stream).work.is_empty())
+    }
+
+    fn create_event(&self) -> Result<Event> {
+        Ok(Event(self.enter()?.fresh()))
+    }
+
+    fn record(&self, event: Event, stream: Stream) -> Result<()> {
+        let mut gpu = self.enter()?;
+        let mark = gpu.mark(stream);
+        gpu.events.insert(event, vec![mark]);
+        Ok(())
+    }
+
+    fn record_context(&self, event: Event, _: Context) -> Result<()> {
+        let mut gpu = self.enter()?;
+        let streams: Vec<Stream> = gpu.streams.keys().copied().collect();
+        let marks = streams.into_iter().map(|stream| gpu.mark(stream)).collect();
+        gpu.events.insert(event, marks);
+        Ok(())
+    }
+
+    fn has_happened(&self, event: Event) -> Result<bool> {
+        let gpu = self.enter()?;
+        Ok(found(gpu.events.get(&event))?.iter().all(|&mark| gpu.has_passed(mark)))
+    }
+
+    fn wait_for(&self, stream: Stream, event: Event) -> Result<()> {
+        let marks = found(self.enter()?.events.get(&event))?.clone();
+        marks.into_iter().try_for_each(|mark| self.submit(stream, Work::Await(mark)))
+    }
+
+    fn create_graph(&self) -> Result<Graph> {
+        let mut gpu = self.gpu.lock();
+        let graph = Graph(gpu.fresh());
+        gpu.graphs.insert(graph, Vec::new());
+        Ok(graph)
+    }
+
+    fn destroy_graph(&self, graph: Graph) -> Result<()> {
+        found(self.gpu.lock().graphs.remove(&graph)).map(drop)
+    }
+
+    fn nodes(&self, graph: Graph) -> Result<Vec<Node>> {
+        Ok(found(self.gpu.lock().graphs.get(&graph))?.iter().map(|node| node.0).collect())
+    }
+
+    fn dependencies(&self, node: Node) -> Result<Vec<Node>> {
+        let gpu = self.gpu.lock();
+        let links = gpu.graphs.values().flat_map(|chain| chain.windows(2));
+        Ok(links.filter(|link| link[1].0 == node).map(|link| link[0].0).collect())
+    }
+
+    fn node_kind(&self, node: Node) -> Result<NodeKind> {
+        let gpu = self.gpu.lock();
+        Ok(NodeKind::Kernel(found(gpu.graphs.values().flatten().find(|known| known.0 == node))?.1.clone()))
+    }
+
+    fn set_kernel_node(&self, exec: GraphExec, node: Node, launch: &KernelNode) -> Result<()> {
+        // A node's handle dies with the graph that it came from.
+        self.node_kind(node)?;
+        let mut gpu = self.enter()?;
+        found(gpu.execs.get_mut(&exec).into_iter().flatten().find(|known| known.0 == node))?.1 =
+            launch.clone();
+        Ok(())
+    }
+}

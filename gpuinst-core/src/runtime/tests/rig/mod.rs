@@ -1,0 +1,15 @@
+//! What the tests stand on: cubins, a GPU that runs no code, and a program that uses both.
+
+pub mod cubins;
+mod driver;
+mod gpu;
+mod graphs;
+mod outcome;
+mod program;
+mod tool;
+
+pub use self::driver::CONTEXT;
+pub use self::gpu::Gpu;
+pub use self::outcome::Outcome;
+pub use self::program::{ONE_WARP, Program};
+pub use self::tool::{CountAll, count_all};
