@@ -59,15 +59,16 @@ fn a_replay_on_another_stream_waits_until_the_last_ones_counts_are_taken() {
 #[test]
 fn a_changed_node_is_instrumented_again() {
     let (program, exec) = replayed(&[]);
-    program.set_node(exec, 0, "large", 7);
+    let new = [("large", 7), ("large", 9)];
+    (0..).zip(new).for_each(|(index, (name, count))| program.set_node(exec, index, name, count));
     program.replay(exec, Stream::LEGACY);
-    assert_eq!(program.finish().totals(), numbered(&[NODES, [("large", 7), NODES[1]]]));
+    assert_eq!(program.finish().totals(), numbered(&[NODES, new]));
 }
 
 #[test]
 fn an_updated_graph_is_instrumented_again() {
     let (program, exec) = replayed(&[]);
-    let new = [("large", 11), ("scaled", 13)];
+    let new = [("small", 11), ("scaled", 13)];
     program.update(exec, program.graph(&new));
     program.replay(exec, Stream::LEGACY);
     assert_eq!(program.finish().totals(), numbered(&[NODES, new]));

@@ -29,6 +29,20 @@ fn a_handle_that_is_reused_after_an_unload_gets_the_new_code() {
 }
 
 #[test]
+fn a_handle_that_was_not_selected_may_come_back_for_a_kernel_that_is() {
+    let program = Program::start(&[("GPUINST_KERNEL", "small")]);
+    let first_name = program.gpu().modules[&program.main].kernels[0].clone();
+    let handle = program.kernel(&first_name);
+    program.launch_each(&[first_name.as_str(); 2]);
+    program.unload(program.main);
+
+    let heir = program.load(&LONE);
+    assert_eq!(program.kernel_in(heir, "small"), handle);
+    launch_small(&program, heir);
+    assert_eq!(program.finish().totals(), [(2, length_in(&LONE, "small"))]);
+}
+
+#[test]
 fn a_result_outlives_the_module_of_its_kernel() {
     let program = Program::start(&[]);
     // No stream is queried during a capture, so the result is still on its way at the unload.

@@ -1,8 +1,11 @@
 //! A busy kernel with many counters is instrumented a second time, and its counts stay the same.
 
-use super::rig::Program;
-use super::rig::cubins::length;
+use gpuinst_sass::{Counters, Counting, Cubin, Strategy, rewrite};
+
+use super::rig::cubins::{MAIN, decode, length};
+use super::rig::{Program, count_all};
 use crate::cuda::Stream;
+use crate::{Finished, Function, Output, Plan, Result, Tool};
 
 /// So many executions of each instruction that one launch is worth tuning for.
 const HOT: u64 = 1 << 30;
@@ -44,4 +47,44 @@ fn tuning_is_put_off_while_a_kernel_does_not_finish() {
         program.gpu().hold(stuck);
     };
     assert_eq!(forms(program, "busy", HOT, launch), 1);
+}
+
+/// Reports the count of each instruction.
+struct Itemized;
+
+impl Tool for Itemized {
+    fn after_launch(&self, launch: &Finished, out: &mut Output) -> Result<()> {
+        out.histogram("id", (0_u64..).zip(launch.counts().iter().map(|(_, count)| count)))
+    }
+
+    fn instrument_function(&self, function: &Function, plan: &mut Plan) -> Result<()> {
+        count_all(function, plan)
+    }
+}
+
+#[test]
+fn each_form_is_read_through_its_own_slots() {
+    let (cubin, kernel) = (Cubin::parse(&MAIN).unwrap(), decode(&MAIN, "busy"));
+    let counters =
+        Counters::new(&kernel, (0..kernel.instructions().len()).map(|id| (id, Counting::default())));
+    let values = |counters: &Counters| -> Vec<u64> {
+        let rewritten = rewrite(&cubin, &kernel, counters, Strategy::Fastest, &mut |_| None).unwrap();
+        rewritten.slots.iter().map(|&slot| (1 + u64::from(slot)) * HOT).collect()
+    };
+    let first = values(&counters);
+    let tuned = values(&counters.with_heat(&first));
+    assert_ne!(first, tuned);
+
+    let program = Program::with_tool(Itemized);
+    program.gpu().slope = HOT;
+    for _ in 0..2 {
+        program.launch("busy", Stream::LEGACY, HOT);
+        program.settle();
+    }
+    let outcome = program.finish();
+    for (index, values) in [first, tuned].iter().enumerate() {
+        let served = counters.served(Counting::default()).iter();
+        let rows = served.map(|&(id, counter)| [u64::from(id).into(), values[counter as usize].into()]);
+        assert_eq!(outcome.launches[index].tables[0].rows, Vec::from_iter(rows));
+    }
 }

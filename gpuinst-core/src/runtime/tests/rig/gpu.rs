@@ -55,6 +55,8 @@ pub struct Gpu {
     pub is_sm_80: bool,
     /// The driver launches the kernel that it was first given.
     pub ignores_substitutes: bool,
+    /// A kernel adds this much more to each slot than to the one before it.
+    pub slope: u64,
     /// Nothing runs any more, and every call fails.
     pub has_faulted: bool,
 
@@ -238,7 +240,9 @@ impl Gpu {
         if let Some(bytes) = destination {
             let [address, last_set, stride] = [0..8, 8..12, 12..16].map(|field| number(&bytes[field]));
             let set = address + last_set * stride;
-            (set..set + stride).step_by(8).for_each(|at| self.set_cell(at, self.cell(at) + count));
+            for (slot, at) in (0..).zip((set..set + stride).step_by(8)) {
+                self.set_cell(at, self.cell(at) + count + slot * self.slope);
+            }
         }
     }
 
