@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import geometric_mean, median
 
-from harness import GPUINST, HERE, MODELS, WORKLOADS, Failed, Run, Variables, gpu, print_table, report, run, workload
+from harness import GPUINST, HERE, WORKLOADS, Failed, Run, Variables, gpu, print_table, report, run, workload
 
 OURS = str(HERE / "libopcode_hist.so")
 # Enough for steady times to include the worker's share. The peer takes a second an iteration.
@@ -42,7 +42,9 @@ def middle(runs: Sequence[Run], field: str) -> float:
 def peer_time(name: str, library: Path, checksum: str) -> float | None:
     """None if the peer does not survive the workload."""
     try:
-        finished = run(workload(name, PEER_ITERATIONS), {"CUDA_INJECTION64_PATH": str(library), "NOBANNER": "1"})
+        finished = run(
+            workload(name, PEER_ITERATIONS), {"CUDA_INJECTION64_PATH": str(library), "NOBANNER": "1"}
+        )
         survived = finished.field("checksum") == checksum and "kernel instructions" in finished.stdout
     except Failed:
         return None
@@ -68,22 +70,54 @@ def speed(names: Sequence[str], rounds: int, peer: Path | None) -> None:
         theirs = peer_time(name, peer, checksums.pop()) if peer else None
         slowdowns.append(mine / native)
         leads += [theirs / mine] if theirs else []
-        versus = (f"{theirs / native:.0f}x", f"{theirs / mine:.0f}x") if theirs else ("fails" if peer else "not run", "")
+        versus = (
+            (f"{theirs / native:.0f}x", f"{theirs / mine:.0f}x")
+            if theirs
+            else ("fails" if peer else "not run", "")
+        )
         rows.append((name, f"{native:.4f}", f"{mine / native:.2f}x", *versus))
         if runs["warm"]:
             plain, cold, warm = (middle(runs[state], "first_ms") for state in ("native", "cold", "warm"))
-            notes.append(f"{name}'s first iteration: {plain:.0f} ms native, {cold - plain:+.0f} ms cold, {warm - plain:+.0f} ms warm")
-    rows.append(("geometric mean", "", f"{geometric_mean(slowdowns):.2f}x", "", f"{geometric_mean(leads):.0f}x" if leads else ""))
+            notes.append(
+                f"{name}'s first iteration: {plain:.0f} ms native, {cold - plain:+.0f} ms cold, {warm - plain:+.0f} ms warm"
+            )
+    rows.append(
+        (
+            "geometric mean",
+            "",
+            f"{geometric_mean(slowdowns):.2f}x",
+            "",
+            f"{geometric_mean(leads):.0f}x" if leads else "",
+        )
+    )
     print_table(rows)
     print(*notes, sep="\n")
+
+
+def replayed(names: Sequence[str]) -> None:
+    for name in names:
+        command = [sys.executable, str(HERE / "replayed.py"), name, str(ITERATIONS[name])]
+        with tempfile.TemporaryDirectory() as folder:
+            plain, mine = run(command), run(command, ours(folder, folder))
+        if plain.field("checksum") != mine.field("checksum"):
+            raise Failed(f"{name}, replayed as a graph: the checksums differ")
+        native, ratio = (
+            middle([plain], "steady_ms"),
+            middle([mine], "steady_ms") / middle([plain], "steady_ms"),
+        )
+        print(f"{name} replayed as a graph: {native:.4f} ms native, {ratio:.2f}x")
 
 
 def idle_filter(rounds: int) -> None:
     command, ratios = workload("launches", ITERATIONS["launches"]), []
     for _ in range(rounds):
         variables = {"CUDA_INJECTION64_PATH": OURS, "GPUINST_KERNEL": "^no such kernel$"}
-        ratios.append(float(run(command, variables).field("steady_ms")) / float(run(command).field("steady_ms")))
-    print(f"a filter that matches nothing, on launches: {median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})")
+        ratios.append(
+            float(run(command, variables).field("steady_ms")) / float(run(command).field("steady_ms"))
+        )
+    print(
+        f"a filter that matches nothing, on launches: {median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
+    )
 
 
 def start_up(rounds: int) -> None:
@@ -99,7 +133,13 @@ def start_up(rounds: int) -> None:
 
 def peaks(command: Sequence[str], variables: Variables) -> tuple[float, float]:
     """The most host and device memory in use during a run, in MiB."""
-    query = ["nvidia-smi", "--id=0", "--query-gpu=memory.used", "--format=csv,noheader,nounits", "--loop-ms=20"]
+    query = [
+        "nvidia-smi",
+        "--id=0",
+        "--query-gpu=memory.used",
+        "--format=csv,noheader,nounits",
+        "--loop-ms=20",
+    ]
     quiet = subprocess.DEVNULL
     with subprocess.Popen(query, stdout=subprocess.PIPE, text=True) as watcher:
         assert watcher.stdout
@@ -126,7 +166,9 @@ def memory(names: Sequence[str]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=WORKLOADS, help="by default all of: " + " ".join(WORKLOADS))
+    parser.add_argument(
+        "workloads", nargs="*", default=WORKLOADS, help="by default all of: " + " ".join(WORKLOADS)
+    )
     parser.add_argument("--peer", type=Path, help="the library of NVBit's opcode_hist")
     parser.add_argument("--rounds", type=int, default=3, help="the runs of which the median is taken")
     arguments = parser.parse_args()
@@ -139,10 +181,12 @@ def main() -> None:
     print(f"opcode_hist on {device}, with a result stored for every launch")
     try:
         speed(arguments.workloads, arguments.rounds, arguments.peer and arguments.peer.resolve())
+        networks = [name for name in arguments.workloads if name in ("transformer", "resnet")]
+        replayed(networks)
         if "launches" in arguments.workloads:
-            idle_filter(3 * arguments.rounds)
+            idle_filter(5 * arguments.rounds)
             start_up(arguments.rounds)
-            memory([name for name in arguments.workloads if name in MODELS[1:3]])
+            memory(networks)
     except Failed as failure:
         sys.exit(str(failure))
 

@@ -30,7 +30,10 @@ def totals(name: str) -> Iterator[Check]:
     yield equal("kernels launched", [kernel for kernel, _ in hardware], [it["mangled"] for it in launches])
 
     spinning = spinners(launches)
-    pairs = [(it["mangled"], theirs, it["instructions"]) for it, (_, theirs) in zip(launches, hardware, strict=False)]
+    pairs = [
+        (it["mangled"], theirs, it["instructions"])
+        for it, (_, theirs) in zip(launches, hardware, strict=False)
+    ]
     steady = [pair for pair in pairs if pair[0] not in spinning]
     if steady:
         yield equal("warp instructions", [pair[:2] for pair in steady], [pair[::2] for pair in steady])
@@ -49,7 +52,11 @@ def per_instruction(name: str) -> Iterator[Check]:
     unseen = total - sum(it.warps for it in theirs)
     if unseen:
         yield Check("ncu's total less its own figures", "all in BSYNC", f"{unseen:,}", unseen > 0)
-    ways = {"warps": (), "threads": ("--count", "threads"), "threads_on": ("--count", "threads", "--exclude-predicated-off")}
+    ways = {
+        "warps": (),
+        "threads": ("--count", "threads"),
+        "threads_on": ("--count", "threads", "--exclude-predicated-off"),
+    }
     for way, options in ways.items():
         opcodes: Counter[str] = Counter()
         for instruction in theirs:
@@ -99,17 +106,27 @@ def soak(name: str, strategy: str, *options: str) -> Iterator[Check]:
     # Busy kernels are instrumented anew on the way, which must not change what they count.
     spinning = spinners(results.launches)
     size = len(results.launches) // ROUNDS
-    second, last = ([histogram(it) for it in results.launches[start:][:size] if it["mangled"] not in spinning] for start in (-size * (ROUNDS - 1), -size))
+    second, last = (
+        [histogram(it) for it in results.launches[start:][:size] if it["mangled"] not in spinning]
+        for start in (-size * (ROUNDS - 1), -size)
+    )
     yield equal("counts of the second and the last iteration", second, last)
 
 
 def cases() -> Iterator[Case]:
     for name in WORKLOADS:
-        yield Case(f"totals/{name}", functools.partial(totals, name), ("ncu", "torch") if name in MODELS else ("ncu",))
+        yield Case(
+            f"totals/{name}",
+            functools.partial(totals, name),
+            ("ncu", "torch") if name in MODELS else ("ncu",),
+        )
     for name in KERNELS:
         yield Case(f"instructions/{name}", functools.partial(per_instruction, name), ("ncu",))
     ways = {strategy: (strategy,) for strategy in STRATEGIES}
-    for way, arguments in {**ways, "threads_on": ("fastest", "--count=threads", "--exclude-predicated-off")}.items():
+    for way, arguments in {
+        **ways,
+        "threads_on": ("fastest", "--count=threads", "--exclude-predicated-off"),
+    }.items():
         yield Case(f"operators/{way}", functools.partial(operators, *arguments), ("torch",))
         for name in ("transformer", "resnet"):
             yield Case(f"soak/{name}/{way}", functools.partial(soak, name, *arguments), ("torch",))

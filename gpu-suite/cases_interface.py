@@ -29,12 +29,18 @@ def hooks() -> Iterator[Check]:
         return [detail for name, detail in log if name == hook]
 
     names = [name for name, _ in log]
-    yield equal("first and last", ["at_init", "at_ctx_init", "at_ctx_term", "at_term"], names[:2] + names[-2:])
+    yield equal(
+        "first and last", ["at_init", "at_ctx_init", "at_ctx_term", "at_term"], names[:2] + names[-2:]
+    )
     yield equal("at_launch", [str(number) for number in range(7)], details("at_launch"))
     yield equal("after_launch", ["0", "2", "4", "6"], details("after_launch"))
     yield equal("instrument_function", ['"work"'], details("instrument_function"))
-    yield equal("modules unloaded", sorted(details("at_module_load")) or "some", sorted(details("at_module_unload")))
-    yield equal("driver calls", ['("cuMemAlloc_v2", None)', '("cuMemAlloc_v2", Some(0))'], details("at_driver_call"))
+    yield equal(
+        "modules unloaded", sorted(details("at_module_load")) or "some", sorted(details("at_module_unload"))
+    )
+    yield equal(
+        "driver calls", ['("cuMemAlloc_v2", None)', '("cuMemAlloc_v2", Some(0))'], details("at_driver_call")
+    )
     yield equal("context buffer", [[0, 7], [1, 8], [2, 0]], results.summary[0]["rows"])
 
 
@@ -87,13 +93,23 @@ def formats() -> Iterator[Check]:
 
     rows, end = [f"  {opcode} = {count}" for opcode, count in opcodes], f"Total app instructions: {2 * total}"
     mangled = launch["mangled"]
-    yield equal("nvbit opcode_hist", [head(0, name), *rows, head(1, name), *rows], printed("opcode_hist", "nvbit"))
-    yield equal("nvbit instr_count", ["", head(0, mangled), "", head(1, mangled), end], printed("instr_count", "nvbit"))
-    yield equal("nvbit bb_count", [head(0, name), head(1, name), end], printed("bb_count", "nvbit", MANGLED_NAMES="0"))
+    yield equal(
+        "nvbit opcode_hist", [head(0, name), *rows, head(1, name), *rows], printed("opcode_hist", "nvbit")
+    )
+    yield equal(
+        "nvbit instr_count",
+        ["", head(0, mangled), "", head(1, mangled), end],
+        printed("instr_count", "nvbit"),
+    )
+    yield equal(
+        "nvbit bb_count", [head(0, name), head(1, name), end], printed("bb_count", "nvbit", MANGLED_NAMES="0")
+    )
     text = [f"launch 0: {name}", f"  grid 65536x1x1, block 256x1x1, {total:,} warp instructions"]
     yield equal("text", text, printed("opcode_hist", "text")[:2])
     yield equal("json", launch, json.loads(printed("opcode_hist", "json")[0]))
-    yield equal("account", ["gpuinst: 2 launches seen, 2 instrumented, 0 skipped"], printed("opcode_hist", "none"))
+    yield equal(
+        "account", ["gpuinst: 2 launches seen, 2 instrumented, 0 skipped"], printed("opcode_hist", "none")
+    )
 
 
 def blocks() -> Iterator[Check]:
@@ -102,7 +118,11 @@ def blocks() -> Iterator[Check]:
     table = launch["tables"][0]
     rows = [dict(zip(table["keys"] + table["values"], row, strict=True)) for row in table["rows"]]
     yield equal("first block", ("0x0000", 32768), (rows[0]["offset"], rows[0]["executions"]))
-    yield equal("blocks times sizes", launch["instructions"], sum(it["executions"] * it["instructions"] for it in rows))
+    yield equal(
+        "blocks times sizes",
+        launch["instructions"],
+        sum(it["executions"] * it["instructions"] for it in rows),
+    )
     yield equal("source files", {"kernels.cu"}, {re.sub(r".*/|:\d+$", "", it["source"]) for it in rows})
     barriers = histogram(measure(workload("sgemm", 2), "--set", "modifiers=false").launches[0])["BAR"]
     yield equal("barriers", 32768 * 64 * 2, barriers)
@@ -110,11 +130,26 @@ def blocks() -> Iterator[Check]:
 
 def mishaps() -> Iterator[Check]:
     plain = run(PLAIN)
-    for variable, value, cause in (("GPUINST_KERNEL", "(", "regular expression"), ("GPUINST_OUT", "/proc/none", "/proc/none")):
+    for variable, value, cause in (
+        ("GPUINST_KERNEL", "(", "regular expression"),
+        ("GPUINST_OUT", "/proc/none", "/proc/none"),
+    ):
         finished = run(PLAIN, {"CUDA_INJECTION64_PATH": str(HERE / "libopcode_hist.so"), variable: value})
         yield unchanged(plain, finished)
         yield equal(f"bad {variable}", [True], [cause in line for line in finished.stderr.splitlines()])
-    closed = run(["bash", "-c", '"$@" 2> >(exec true); echo "status $?"', "-", GPUINST, "run", "opcode_hist", "--", *PLAIN])
+    closed = run(
+        [
+            "bash",
+            "-c",
+            '"$@" 2> >(exec true); echo "status $?"',
+            "-",
+            GPUINST,
+            "run",
+            "opcode_hist",
+            "--",
+            *PLAIN,
+        ]
+    )
     yield equal("closed standard error", plain.stdout + "status 0\n", closed.stdout)
     killed = measure([str(HERE / "launches"), "killed"])
     yield equal("killed: status, results", (-9, 7), (killed.run.status, len(killed.launches)))
@@ -125,7 +160,9 @@ def beside_the_profiler() -> Iterator[Check]:
     script = "import torch\nwith torch.profiler.profile():\n  print(torch.ones(9).cuda().sum().item())"
     finished = run([GPUINST, "run", "opcode_hist", "--", sys.executable, "-c", script])
     yield equal("status and output", (0, "9.0\n"), (finished.status, finished.stdout))
-    yield equal("a result or a reason", True, "launch 0" in finished.stderr or "another profiler" in finished.stderr)
+    yield equal(
+        "a result or a reason", True, "launch 0" in finished.stderr or "another profiler" in finished.stderr
+    )
 
 
 def cases() -> Iterator[Case]:

@@ -23,7 +23,9 @@ def scenario(program: str, name: str, variables: Variables) -> Iterator[Check]:
     seen = [f"{launch['name']} {histogram(launch).get('PMTRIG', 0)}" for launch in results.launches]
     if "unordered" in lines:
         expected, seen = sorted(expected), sorted(seen)
-        plain, instrumented = (Run(it.status, "\n".join(sorted(it.stdout.splitlines())), "") for it in (plain, instrumented))
+        plain, instrumented = (
+            Run(it.status, "\n".join(sorted(it.stdout.splitlines())), "") for it in (plain, instrumented)
+        )
     yield equal("plain run", "", plain.stderr if expected else "no launch")
     yield unchanged(plain, instrumented)
     yield equal("markers in each launch", expected, seen)

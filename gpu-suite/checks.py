@@ -47,4 +47,9 @@ def complete(results: Results) -> Check:
     """Every launch that was seen has a result."""
     reasons = [reason["reason"] for kind in ("skipped", "lost") for reason in results.account.get(kind, [])]
     seen = results.account.get("seen")
-    return Check("launches with a result", str(seen), " ".join([str(len(results.launches)), *reasons]), not reasons and seen == len(results.launches) > 0)
+    return Check(
+        "launches with a result",
+        str(seen),
+        " ".join([str(len(results.launches)), *reasons]),
+        not reasons and seen == len(results.launches) > 0,
+    )

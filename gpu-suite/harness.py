@@ -69,7 +69,9 @@ def run(command: Sequence[str], variables: Variables | None = None, timeout: flo
             stdout, stderr = process.communicate(timeout=timeout)
         except subprocess.TimeoutExpired:
             os.killpg(process.pid, signal.SIGKILL)
-            raise Failed(f"{Path(command[0]).name} had not ended after {timeout} s: {process.communicate()[1][-400:]}") from None
+            raise Failed(
+                f"{Path(command[0]).name} had not ended after {timeout} s: {process.communicate()[1][-400:]}"
+            ) from None
     return Run(process.returncode, stdout, stderr)
 
 

@@ -29,7 +29,9 @@ def is_installed(name: str) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("pattern", nargs="?", default="", type=re.compile, help="run only the cases that match")
+    parser.add_argument(
+        "pattern", nargs="?", default="", type=re.compile, help="run only the cases that match"
+    )
     parser.add_argument("--jobs", type=int, default=6, help="cases at a time, apart from the totals")
     arguments = parser.parse_args()
     cases = [case for module in (cases_counts, cases_scenarios, cases_interface) for case in module.cases()]
@@ -38,7 +40,10 @@ def main() -> int:
         parser.error("no case matches")
 
     device = gpu()
-    lacking = {case.name: [need for need in case.needs if not is_installed(need)] if device else ["sm_90 GPU"] for case in cases}
+    lacking = {
+        case.name: [need for need in case.needs if not is_installed(need)] if device else ["sm_90 GPU"]
+        for case in cases
+    }
     runnable = [case for case in cases if not lacking[case.name]]
     outcomes: dict[str, list[Check]] = {}
     # Counts of kernels that spin depend on what else the GPU is doing.

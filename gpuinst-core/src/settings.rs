@@ -164,7 +164,9 @@ pub fn pattern(text: &str) -> Result<Regex> {
         |error: regex::Error| error.to_string().lines().last().unwrap_or_default().replace("error: ", "");
     // A demangled name that was pasted in as it stands is meant too, though it has brackets and stars.
     let or_literal = |_| Regex::new(&format!("(?:{text})|{}", regex::escape(text)));
-    Regex::new(text).and_then(or_literal).map_err(|error| anyhow!("it is not a regular expression: {}", last_line(error)))
+    Regex::new(text)
+        .and_then(or_literal)
+        .map_err(|error| anyhow!("it is not a regular expression: {}", last_line(error)))
 }
 
 /// `3`, `10..20`, `10..=20`, `10..` or `..20`.

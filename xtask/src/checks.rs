@@ -8,13 +8,19 @@ use xtask::{corpus, output};
 
 use crate::{cargo, pack, show};
 
-const LINTERS: [&str; 5] =
-    ["ruff==0.14.0", "mypy==1.18.2", "mypy_extensions==1.1.0", "pathspec==0.12.1", "typing_extensions==4.15.0"];
+const LINTERS: [&str; 5] = [
+    "ruff==0.14.0",
+    "mypy==1.18.2",
+    "mypy_extensions==1.1.0",
+    "pathspec==0.12.1",
+    "typing_extensions==4.15.0",
+];
 
 pub fn run() -> Result<()> {
     for (command, component) in [("fmt", "rustfmt"), ("clippy", "clippy")] {
         if output(&mut cargo(&[command, "--version"])).is_err() {
-            show(Command::new("rustup").args(["component", "add", component])).with_context(|| format!("install {component}"))?;
+            show(Command::new("rustup").args(["component", "add", component]))
+                .with_context(|| format!("install {component}"))?;
         }
     }
     show(&mut cargo(&["fmt", "--all", "--check"]))?;

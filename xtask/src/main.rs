@@ -42,7 +42,10 @@ fn dispatch(arguments: &[&str]) -> Result<()> {
 
 /// Runs `command` in the workspace, with its output shown.
 fn show(command: &mut Command) -> Result<()> {
-    let status = command.current_dir(workspace_root()).status().with_context(|| format!("cannot start {command:?}"))?;
+    let status = command
+        .current_dir(workspace_root())
+        .status()
+        .with_context(|| format!("cannot start {command:?}"))?;
     ensure!(status.success(), "{command:?} failed ({status})");
     Ok(())
 }

@@ -24,7 +24,8 @@ const PROGRAMS: [Program; 7] = [
 ];
 const HEADER: &str = "gpu-suite/programs/scenario.cuh";
 const SCRIPT_FOLDERS: [&str; 3] = ["gpu-suite", "gpu-suite/programs", "workloads"];
-const BUILT: [&str; 5] = ["gpuinst", "libopcode_hist.so", "libinstr_count.so", "libbb_count.so", "libhook_log.so"];
+const BUILT: [&str; 5] =
+    ["gpuinst", "libopcode_hist.so", "libinstr_count.so", "libbb_count.so", "libhook_log.so"];
 
 pub fn default_folder() -> PathBuf {
     workspace_root().join("target/gpu-suite")
@@ -35,12 +36,20 @@ pub fn compile(toolkit: &Toolkit, Program(name, source, flags): &Program) -> Res
     let root = workspace_root();
     let path = root.join("target/programs").join(name);
     let texts = [source, HEADER].map(|file| fs::read_to_string(root.join(file)));
-    let recipe = format!("{}{flags:?}{}", toolkit.version(), texts.into_iter().collect::<Result<String, _>>()?);
+    let recipe =
+        format!("{}{flags:?}{}", toolkit.version(), texts.into_iter().collect::<Result<String, _>>()?);
     let stamp = path.with_extension("recipe");
     if !path.is_file() || fs::read_to_string(&stamp).ok().as_ref() != Some(&recipe) {
         eprintln!("compiling {name}");
         fs::create_dir_all(root.join("target/programs"))?;
-        output(toolkit.nvcc().current_dir(root).args(["-O3", "-arch=sm_90", source, "-o"]).arg(&path).args(*flags))?;
+        output(
+            toolkit
+                .nvcc()
+                .current_dir(root)
+                .args(["-O3", "-arch=sm_90", source, "-o"])
+                .arg(&path)
+                .args(*flags),
+        )?;
         fs::write(stamp, recipe)?;
     }
     Ok(path)
@@ -48,7 +57,8 @@ pub fn compile(toolkit: &Toolkit, Program(name, source, flags): &Program) -> Res
 
 pub fn run(folder: &Path) -> Result<()> {
     let (toolkit, release) = (Toolkit::find()?, build_release()?);
-    let mut files: Vec<PathBuf> = PROGRAMS.iter().map(|program| compile(&toolkit, program)).collect::<Result<_>>()?;
+    let mut files: Vec<PathBuf> =
+        PROGRAMS.iter().map(|program| compile(&toolkit, program)).collect::<Result<_>>()?;
     files.extend(BUILT.map(|name| release.join(name)));
     for scripts in SCRIPT_FOLDERS {
         let entries = fs::read_dir(workspace_root().join(scripts))?.flatten().map(|entry| entry.path());
@@ -57,8 +67,12 @@ pub fn run(folder: &Path) -> Result<()> {
     fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
     for file in files {
         let copy = folder.join(file.file_name().unwrap_or_default());
-        fs::copy(&file, &copy).with_context(|| format!("cannot copy {} to {}", file.display(), copy.display()))?;
+        fs::copy(&file, &copy)
+            .with_context(|| format!("cannot copy {} to {}", file.display(), copy.display()))?;
     }
-    println!("packed {}: on a machine with a GPU, run suite.py or bench.py there with python3", folder.display());
+    println!(
+        "packed {}: on a machine with a GPU, run suite.py or bench.py there with python3",
+        folder.display()
+    );
     Ok(())
 }

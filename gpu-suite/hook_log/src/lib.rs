@@ -89,8 +89,12 @@ impl Tool for HookLog {
     fn after_launch(&self, launch: &Finished, out: &mut Output) -> Result<()> {
         let instructions = launch.functions().flat_map(|function| function.instructions());
         let rows = instructions.map(|instruction| {
-            let counts = countings().map(|counting| launch.counts_as(counting).of(instruction).unwrap_or(0).into());
-            [(instruction.id() as u64).into(), instruction.opcode().as_str().into()].into_iter().chain(counts).collect()
+            let counts =
+                countings().map(|counting| launch.counts_as(counting).of(instruction).unwrap_or(0).into());
+            [(instruction.id() as u64).into(), instruction.opcode().as_str().into()]
+                .into_iter()
+                .chain(counts)
+                .collect()
         });
         out.table("counts", &["id", "opcode"], &["warps", "warps_on", "threads", "threads_on"], rows)?;
         self.log("after_launch", launch.number())

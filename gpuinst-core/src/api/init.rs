@@ -20,7 +20,11 @@ pub struct ToolOption {
 impl ToolOption {
     /// An option for `--set name=VALUE` and `GPUINST_SET_NAME`. Its name is in `lower_case`.
     /// A value that does not parse as a `T` is rejected before the program starts.
-    pub const fn new<T: FromStr<Err: Display>>(name: &'static str, default: &'static str, help: &'static str) -> Self {
+    pub const fn new<T: FromStr<Err: Display>>(
+        name: &'static str,
+        default: &'static str,
+        help: &'static str,
+    ) -> Self {
         Self { name, default, help, check: |name, value| parse::<T>(name, value).map(drop) }
     }
 }

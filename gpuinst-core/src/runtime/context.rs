@@ -12,7 +12,7 @@ use super::kernel::Kernels;
 use super::launches::Pending;
 use super::pool::{POOL_BYTES, Pool, SLOT_BYTES};
 use super::streams::Streams;
-use super::{Runtime, collector, proof};
+use super::{Runtime, Unloaded, collector, proof};
 use crate::cuda::{self, Current, Device, Event, Function, HostBuffer, Stream};
 use crate::{Context, Output};
 
@@ -88,7 +88,7 @@ impl Runtime {
         let new = || ContextState {
             handle,
             id: self.next_context_id.fetch_add(1, Ordering::Relaxed),
-            kernels: Kernels::default(),
+            kernels: Kernels::new(),
             streams: Streams::new(),
             outstanding: AtomicUsize::new(0),
             equipment: OnceCell::new(),
@@ -162,6 +162,7 @@ impl Runtime {
 
     fn end_context(&self, handle: cuda::Context, reason: &str, last_use: impl FnMut(&Equipment)) {
         let state = self.contexts.write().remove(&handle);
+        state.iter().for_each(|state| state.kernels.forget(Unloaded::Context));
         self.engine.context_ends(handle);
         let reason = state.as_ref().map(|state| state.end(reason));
         let equipment = state.as_ref().and_then(|state| state.equipment.get()?.as_ref().ok());

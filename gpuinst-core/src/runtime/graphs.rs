@@ -234,7 +234,8 @@ impl Runtime {
         {
             return Err("its graph writes to __constant__ variables that it reads".into());
         }
-        let is_alike = |first: &Launch| Arc::ptr_eq(&first.kernel, &launch.kernel) && first.is_tuned == launch.is_tuned;
+        let is_alike =
+            |first: &Launch| Arc::ptr_eq(&first.kernel, &launch.kernel) && first.is_tuned == launch.is_tuned;
         if slot.armed.as_ref().is_some_and(|(first, _)| is_alike(first)) {
             return Ok(());
         }

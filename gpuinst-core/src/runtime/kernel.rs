@@ -67,13 +67,25 @@ impl Kernel {
     }
 }
 
+static ERA: AtomicU64 = AtomicU64::new(0);
+
+/// A number that changes whenever a handle may have come to mean another kernel.
+pub fn era() -> u64 {
+    ERA.load(Ordering::Acquire)
+}
+
 /// The kernels of a context, each under all of its handles.
-#[derive(Default)]
 pub struct Kernels(DashMap<Function, Arc<Kernel>, FxBuildHasher>);
 
 impl Kernels {
+    pub fn new() -> Self {
+        ERA.fetch_add(1, Ordering::Release);
+        Self(DashMap::default())
+    }
+
     pub fn forget(&self, unloaded: Unloaded) {
         self.0.retain(|_, kernel| match unloaded {
+            Unloaded::Context => false,
             Unloaded::Module(module) => kernel.target.module != module,
             Unloaded::Library(library) => kernel.target.library != Some(library),
             Unloaded::Image(context, digest) => {
@@ -81,6 +93,7 @@ impl Kernels {
                     || kernel.prepared().is_some_and(|p| p.code.image.digest != digest)
             }
         });
+        ERA.fetch_add(1, Ordering::Release);
     }
 }
 
@@ -108,12 +121,21 @@ impl Runtime {
     }
 
     /// Instruments `kernel`, if that has not been tried yet.
-    pub(super) fn prepare<'a>(&self, context: &ContextState, kernel: &'a Kernel) -> Result<&'a Prepared, String> {
+    pub(super) fn prepare<'a>(
+        &self,
+        context: &ContextState,
+        kernel: &'a Kernel,
+    ) -> Result<&'a Prepared, String> {
         if kernel.prepared.get().is_none() {
             // The launch would have loaded the original, and function pointers may lead into its callees.
-            let is_quiet = self.driver.load_function(kernel.target.function).and_then(|()| self.wait_for_quiet(context, PATIENCE));
+            let is_quiet = self
+                .driver
+                .load_function(kernel.target.function)
+                .and_then(|()| self.wait_for_quiet(context, PATIENCE));
             if !is_quiet.map_err(|error| error.to_string())? {
-                return Err("instrumented code cannot be loaded while a kernel runs, and one did not finish".into());
+                return Err(
+                    "instrumented code cannot be loaded while a kernel runs, and one did not finish".into()
+                );
             }
         }
         let instrument = || self.instrument(&kernel.target).map_err(|error| format!("{error:#}"));
@@ -160,7 +182,14 @@ impl Runtime {
         if self.settings.verbose {
             self.list(&code, served);
         }
-        Ok(Prepared { code, counters, instrumented, tuning: Tuning::default(), weights, record: OnceCell::new() })
+        Ok(Prepared {
+            code,
+            counters,
+            instrumented,
+            tuning: Tuning::default(),
+            weights,
+            record: OnceCell::new(),
+        })
     }
 
     /// NVBit's `TOOL_VERBOSE`.

@@ -1,9 +1,11 @@
 //! The one path that every launch takes: number it, select it, instrument it, and wait for it.
 
+use std::cell::Cell;
 use std::sync::atomic::Ordering;
 
 use super::Runtime;
 use super::context::{ContextState, Equipment, Opened, STAGING_CELLS};
+use super::kernel::era;
 use super::ledger::Choice;
 use super::pool::{Loan, Term};
 use crate::cuda::{Context, Current, Function, Shape, Stream, Substitute};
@@ -11,6 +13,11 @@ use crate::{Launch, Starting};
 
 /// The launches that may wait for the worker. Each takes about 200 bytes.
 const MAX_OUTSTANDING: usize = 1 << 16;
+
+thread_local! {
+    /// The last kernel that this thread found unselected, so that its next launch takes no lock.
+    static UNSELECTED: Cell<Option<(Context, Function, u64)>> = const { Cell::new(None) };
+}
 
 /// Counters that are on their way.
 pub struct Pending {
@@ -56,12 +63,16 @@ impl Runtime {
         if self.is_captured(stream) {
             return None;
         }
+        if UNSELECTED.get() == Some((context, handle, era())) {
+            self.ledger.see();
+            self.ledger.passed_over(Choice::Kernel);
+            return None;
+        }
         let context = self.context(context).map_err(|reason| self.pass_over(reason)).ok()?;
         let mut launch = self.select(&context, handle, shape, false)?;
         let armed = self.ready(&context, &mut launch, stream).and_then(|equipment| {
             let (_, instrumented) = launch.prepared();
-            let loan =
-                self.borrow(&context, equipment, instrumented.slot_count() as usize, shape.warps())?;
+            let loan = self.borrow(&context, equipment, instrumented.slot_count() as usize, shape.warps())?;
             Ok((instrumented.substitute(loan.destination), loan))
         });
         let (substitute, loan) = armed.map_err(|reason| self.skip(&launch, &reason)).ok()?;
@@ -90,6 +101,7 @@ impl Runtime {
         shape: Shape,
         is_graph_node: bool,
     ) -> Option<Launch> {
+        let era = era();
         let kernel = match context.equipment() {
             Ok(_) => self
                 .kernel(&context.kernels, context.handle, handle)
@@ -99,6 +111,7 @@ impl Runtime {
         let kernel = kernel.map_err(|reason| self.pass_over(&reason)).ok()?;
         let (number, settings) = (self.ledger.see(), &self.settings);
         let choice = if !kernel.is_selected {
+            UNSELECTED.set(Some((context.handle, handle, era)));
             Choice::Kernel
         } else if !settings.selects_launch(number) {
             Choice::Number
@@ -107,7 +120,8 @@ impl Runtime {
         } else if settings.every > 1 && !kernel.count_launch().is_multiple_of(settings.every) {
             Choice::Every
         } else {
-            let launch = Launch { number, kernel, shape, context_id: context.id, is_graph_node, is_tuned: false };
+            let launch =
+                Launch { number, kernel, shape, context_id: context.id, is_graph_node, is_tuned: false };
             let mut starting = Starting { launch: &launch, skipped: false };
             match self.hook("at_launch", |tool| tool.at_launch(&mut starting)) {
                 None => Choice::ToolOff,

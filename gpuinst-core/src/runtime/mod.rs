@@ -45,6 +45,8 @@ use crate::{DriverCall, Module, Output};
 pub enum Unloaded {
     Module(cuda::Module),
     Library(Library),
+    /// Everything in a context.
+    Context,
     /// A module with this digest. We cannot always tell it from its twins, so all of them go.
     Image(cuda::Context, u128),
 }

@@ -13,7 +13,7 @@ use crate::cuda::Target;
 use crate::engine::Instrumented;
 
 /// With no more counters than this, there is nothing to choose between.
-const FEW_COUNTERS: usize = 24;
+const FEW_COUNTERS: usize = 16;
 /// Tuning takes a few milliseconds, which is about what this many additions could have saved.
 const WORTHWHILE: u64 = 1 << 25;
 const PATIENCE: Duration = Duration::from_millis(100);

@@ -144,8 +144,8 @@ impl Runtime {
         let mut finished = finished.into_iter().peekable();
         while finished.peek().is_some() {
             let (mut batch, mut taken) = (Batch::default(), Vec::new());
-            while let Some(next) =
-                finished.next_if(|next| batch.cells() + collector::cells(next.loan.destination) <= STAGING_CELLS)
+            while let Some(next) = finished
+                .next_if(|next| batch.cells() + collector::cells(next.loan.destination) <= STAGING_CELLS)
             {
                 taken.push((batch.add(next.loan.destination), next));
             }
@@ -200,8 +200,7 @@ impl Runtime {
         let (prepared, instrumented) = launch.prepared();
         let lose = |reason| self.ledger.lost.note(reason, launch);
         desk.values.clear();
-        desk.values
-            .extend(instrumented.slots().iter().map(|&slot| desk.cells[first + slot as usize]));
+        desk.values.extend(instrumented.slots().iter().map(|&slot| desk.cells[first + slot as usize]));
         let values = &desk.values[..];
         if values[Counters::ENTRY] < launch.shape.warps() {
             return lose("not all of its warps ran the instrumented code to its end");

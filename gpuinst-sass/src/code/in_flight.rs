@@ -64,7 +64,8 @@ impl InFlight {
             self.late_reads = self.late_reads - overwritten;
             // Where paths that gave registers away seem to meet others, the code shows what it owns.
             if self.owned < limit {
-                let general = (effects.reads | effects.writes) & RegisterSet::general_below(limit.min(255) as u8);
+                let general =
+                    (effects.reads | effects.writes) & RegisterSet::general_below(limit.min(255) as u8);
                 if let Some(Register::General(highest)) = general.iter().last() {
                     self.owned = self.owned.max(u32::from(highest) + 1);
                 }

@@ -23,7 +23,8 @@ impl<'a> Liveness<'a> {
         });
 
         let passed = |&outside: &bool| if outside { arguments } else { RegisterSet::EMPTY };
-        let mut liveness = Self { kernel, effects, live_out: graph.calls_outside.iter().map(passed).collect() };
+        let mut liveness =
+            Self { kernel, effects, live_out: graph.calls_outside.iter().map(passed).collect() };
         let predecessors = graph.predecessors();
         let mut pending: std::collections::BTreeSet<usize> = (0..graph.blocks.len()).collect();
         while let Some(block) = pending.pop_last() {

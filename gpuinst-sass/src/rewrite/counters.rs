@@ -90,7 +90,9 @@ impl Counters {
     /// The same counters, with the `values` that each has reached in earlier launches. The rewriter
     /// then spends its registers on those that are busy. The counts stay right whatever happens later.
     pub fn with_heat(&self, values: &[u64]) -> Self {
-        let warps = |(counter, &value): (&Counter, &u64)| if counter.unit == Unit::Threads { value.div_ceil(32) } else { value };
+        let warps = |(counter, &value): (&Counter, &u64)| {
+            if counter.unit == Unit::Threads { value.div_ceil(32) } else { value }
+        };
         let values = values.iter().chain(std::iter::repeat(&0));
         Self { heat: Some(self.counters.iter().zip(values).map(warps).collect()), ..self.clone() }
     }

@@ -19,6 +19,8 @@ const GROUP: usize = ADDS as usize;
 /// With fewer registers of bytes, or with this many lanes, the loop is quick enough.
 const MANY_REGISTERS: usize = 3;
 const MANY_LANES: u32 = 4;
+/// With more registers, it pays to ask whether any thread is left for which to clear them.
+const MANY_TO_CLEAR: usize = 8;
 const READ: u8 = 0;
 const ARRIVED: [u8; 2] = [1, 2];
 
@@ -44,21 +46,29 @@ pub fn code(homes: &Homes, group: &ExitGroup, parameter_at: u32) -> Result<Vec<W
     }
     code.extend(bytes);
     code.extend(pass(homes, group, &homes.pairs, 1, first_pair)?);
+    if homes.held_registers().count() > MANY_TO_CLEAR {
+        code.extend(compare_lanes(homes, group, 32));
+        code.push(emit::exit().guarded(ADDS, false));
+    }
     code.extend(homes.held_registers().map(|register| emit::umov(register, 0)));
     code.extend([emit::umov(homes.one, 1).stall(2), emit::exit()]);
     Ok(code)
 }
 
+/// Sets `ADDS` if at least this many lanes are active.
+fn compare_lanes(homes: &Homes, group: &ExitGroup, lanes: u32) -> [Word; 2] {
+    [
+        emit::mov_uniform(group.singles[1], homes.amount).stall(INTEGER_LATENCY),
+        emit::at_least(ADDS, group.singles[1], lanes * SLOT_BYTES as u32).stall(PREDICATE_LATENCY),
+    ]
+}
+
 /// Runs `few` if only a few lanes are active, as after `if (threadIdx.x == 0)`, and else `many`.
 fn either(homes: &Homes, group: &ExitGroup, many: Vec<Word>, few: Vec<Word>) -> Result<Vec<Word>, Refusal> {
     let skip = |branch: Word, words: usize| flow::aim(branch, 0, ((words + 1) * Instruction::SIZE) as i64);
-    let lanes = group.singles[1];
-    let mut code = vec![
-        emit::nop().stall(UNIFORM_TO_THREAD_LATENCY),
-        emit::mov_uniform(lanes, homes.amount).stall(INTEGER_LATENCY),
-        emit::at_least(ADDS, lanes, MANY_LANES * SLOT_BYTES as u32).stall(PREDICATE_LATENCY),
-        skip(emit::branch().guarded(ADDS, false), few.len() + 1)?,
-    ];
+    let mut code = vec![emit::nop().stall(UNIFORM_TO_THREAD_LATENCY)];
+    code.extend(compare_lanes(homes, group, MANY_LANES));
+    code.push(skip(emit::branch().guarded(ADDS, false), few.len() + 1)?);
     code.extend(few);
     code.push(skip(emit::branch(), many.len())?);
     code.extend(many);

@@ -84,8 +84,10 @@ pub fn lay_out(
     let (mut starts, mut added_exits) = (Vec::new(), Vec::new());
     for (_, epilogue) in epilogues {
         starts.push(here(&code)?);
-        code.extend(epilogue);
-        added_exits.push(here(&code[1..])?);
+        for &word in epilogue {
+            added_exits.extend((word.form() == emit::exit().form()).then_some(here(&code)?));
+            code.push(word);
+        }
     }
 
     for (instruction, &place) in instructions.iter().zip(&places) {

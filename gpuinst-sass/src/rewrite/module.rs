@@ -47,8 +47,10 @@ pub fn check(elf: &Elf, kernel: &Kernel) -> Result<(), Refusal> {
 pub fn install(elf: &mut Elf, kernel: &Kernel, words: &[Word], edits: &Edits) -> Result<Vec<u32>, Refusal> {
     let mut offsets = Vec::new();
     for section in &kernel.sections {
-        let mut relocations = elf.sections.iter().filter(|s| s.is_relocations()).flat_map(Section::relocations);
-        let is_pointed_into = relocations.any(|relocation| elf.symbols[relocation.symbol].section == section.index);
+        let mut relocations =
+            elf.sections.iter().filter(|s| s.is_relocations()).flat_map(Section::relocations);
+        let is_pointed_into =
+            relocations.any(|relocation| elf.symbols[relocation.symbol].section == section.index);
         drop(relocations);
         let layout = layout::lay_out(kernel, section, words, edits, is_pointed_into)?;
         let moved = |offset: u32| {
