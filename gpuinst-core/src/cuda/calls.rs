@@ -315,11 +315,14 @@ impl Call {
             Kind::PrimaryRetain => runtime.after_primary_retain(self.int(8), Context(self.given())),
             Kind::ModuleUnload | Kind::LibraryUnload => engine.tidy(),
             Kind::FunctionAttribute => {
-                engine.attribute_set(Function(self.word(0)), self.int(8) as u32, self.int(12))
+                engine.attribute_set(Function(self.word(0)), None, self.int(8) as u32, self.int(12))
             }
-            Kind::KernelAttribute => {
-                engine.attribute_set(Function(self.word(1)), self.int(0) as u32, self.int(4))
-            }
+            Kind::KernelAttribute => engine.attribute_set(
+                Function(self.word(1)),
+                Some(self.int(16)),
+                self.int(0) as u32,
+                self.int(4),
+            ),
             Kind::CacheConfig => engine.cache_config_set(Function(self.word(0)), self.int(8)),
             Kind::ProfilerStart => runtime.set_profiling(true),
             Kind::ProfilerStop => runtime.set_profiling(false),

@@ -29,8 +29,8 @@ pub trait Engine: Send + Sync {
     /// Says which module this thread's latest driver call was about, in case that loaded it.
     fn loaded_by_last_call(&self, context: Context, module: &dyn Fn() -> Option<Module>);
 
-    /// The program has set an attribute of a kernel.
-    fn attribute_set(&self, handle: Function, attribute: u32, value: i32);
+    /// The program has set an attribute of a kernel. A `CUkernel` has them for each device.
+    fn attribute_set(&self, handle: Function, device: Option<i32>, attribute: u32, value: i32);
 
     /// The program has set a kernel's preferred split of cache and shared memory.
     fn cache_config_set(&self, handle: Function, config: i32);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use once_cell::sync::OnceCell;
@@ -11,9 +11,10 @@ use parking_lot::Mutex;
 use super::kernel::Kernels;
 use super::launches::Pending;
 use super::pool::{POOL_BYTES, Pool, SLOT_BYTES};
+use super::quiet::Stuck;
 use super::streams::Streams;
 use super::{Runtime, Unloaded, collector, proof};
-use crate::cuda::{self, Current, Device, Event, Function, HostBuffer, Stream};
+use crate::cuda::{self, Current, Device, Function, HostBuffer, Stream};
 use crate::{Context, Output};
 
 /// Room for the sums of a batch of launches, and for those of the largest kernel or graph.
@@ -27,13 +28,12 @@ pub struct ContextState {
     pub id: u64,
     pub kernels: Kernels,
     pub streams: Streams<Pending>,
-    /// Instrumented launches whose results the tool has not had yet.
+    /// The weight of the counters that are on their way.
     pub outstanding: AtomicUsize,
     /// What instrumenting needs, or why nothing in this context can be instrumented.
     equipment: OnceCell<Result<Equipment, String>>,
     pub has_launched: AtomicBool,
-    /// An event after work that did not finish when we last waited for it, and since when we wait.
-    pub stuck: Mutex<Option<(Event, Instant)>>,
+    pub stuck: Mutex<Option<Stuck>>,
     is_announced: AtomicBool,
     /// Why no more results can come, once that is so.
     end: OnceCell<String>,
@@ -142,6 +142,7 @@ impl Runtime {
     /// The context is about to end: gets its last results while it still works.
     pub fn close_context(&self, handle: cuda::Context) {
         let Some(state) = self.open_context(handle) else { return };
+        self.worker.hope_again();
         self.worker.wait_until(|| state.outstanding.load(Ordering::Acquire) == 0);
         self.end_context(handle, "it was still running when its context or the process ended", |equipment| {
             let Ok(_current) = Current::new(self.driver, handle) else { return };

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::Runtime;
 use super::collector::{self, Batch};
-use super::context::{ContextState, Opened, STAGING_CELLS};
+use super::context::{ContextState, Equipment, Opened, STAGING_CELLS};
 use super::launches::{Launches, Pending};
 use super::outline::{Outline, Slot};
 use super::pool::{Loan, Term};
@@ -32,6 +32,8 @@ struct Exec {
     /// Its nodes, or why we do not know them.
     outline: Result<Outline, String>,
     others: Vec<NodeKind>,
+    /// Instrumented kernels that its nodes may still launch, from before we lost track of them.
+    strays: Vec<Launch>,
     /// Why its nodes cannot be changed, if they cannot.
     frozen: Option<&'static str>,
     /// The stream of the last instrumented replay, and an event after its counters were taken.
@@ -69,7 +71,7 @@ impl Runtime {
         let outline = Outline::read(self.driver, graph).map_err(|error| format!("{error:#}"));
         let others = outline.iter().flat_map(Outline::others).collect();
         let frozen = (flags & DEVICE_LAUNCH != 0).then_some("its graph may be launched from the device");
-        let exec = Exec { context, outline, others, frozen, last: None };
+        let exec = Exec { context, outline, others, strays: Vec::new(), frozen, last: None };
         self.graphs.0.lock().execs.insert(handle, (graph, Arc::new(Mutex::new(exec))));
     }
 
@@ -104,10 +106,11 @@ impl Runtime {
         match change(outline) {
             Ok(()) => exec.others = outline.others(),
             Err(error) => {
-                // Nodes may go on counting, so their memory can never be lent again.
-                std::mem::forget(
-                    outline.slots().into_iter().filter_map(|slot| slot.armed.take()).collect::<Vec<_>>(),
-                );
+                for (launch, home) in outline.slots().into_iter().filter_map(|slot| slot.armed.take()) {
+                    // The node may go on counting, so its memory can never be lent again.
+                    std::mem::forget(home);
+                    exec.strays.push(launch);
+                }
                 exec.outline = Err(format!("{error:#}"));
             }
         }
@@ -162,7 +165,8 @@ impl Runtime {
             None
         })?;
         let mut guard = shared.lock();
-        let Exec { context, outline, others, frozen, last } = &mut *guard;
+        let Exec { context, outline, others, strays, frozen, last } = &mut *guard;
+        strays.iter().for_each(|stray| drop(stray.prepared().1.refresh(stream)));
         let outline = outline.as_mut().map_err(|reason| unseen(reason)).ok()?;
         if others.contains(&NodeKind::Conditional) {
             self.ledger.partial.add("a graph has conditional nodes, whose kernels are not seen", None);
@@ -234,11 +238,27 @@ impl Runtime {
         {
             return Err("its graph writes to __constant__ variables that it reads".into());
         }
-        let is_alike =
-            |first: &Launch| Arc::ptr_eq(&first.kernel, &launch.kernel) && first.is_tuned == launch.is_tuned;
-        if slot.armed.as_ref().is_some_and(|(first, _)| is_alike(first)) {
+        let same_kernel = slot.armed.as_ref().filter(|(first, _)| Arc::ptr_eq(&first.kernel, &launch.kernel));
+        let was_tuned = same_kernel.map(|(first, _)| first.is_tuned);
+        if was_tuned == Some(launch.is_tuned) {
             return Ok(());
         }
+        self.point(equipment, slot, launch, node).or_else(|reason| {
+            // The form that the node has is only slower.
+            launch.is_tuned = was_tuned.ok_or(reason)?;
+            launch.prepared().1.refresh(stream).map_err(|error| format!("{error:#}"))
+        })
+    }
+
+    /// Points `slot` at the form of the kernel that `launch` runs, with new memory to count in.
+    fn point(
+        &self,
+        equipment: &Equipment,
+        slot: &mut Slot,
+        launch: &Launch,
+        node: &mut Change,
+    ) -> Result<(), String> {
+        let (_, instrumented) = launch.prepared();
         if let Some(reason) = node.frozen {
             return Err(reason.into());
         }

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result};
 use dashmap::DashMap;
@@ -13,11 +12,11 @@ use rustc_hash::FxBuildHasher;
 use super::context::ContextState;
 use super::ledger::TOOL_OFF;
 use super::tuning::Tuning;
-use super::worker::{PATIENCE, QUICK_POLL};
+use super::worker::PATIENCE;
 use super::{Runtime, Unloaded};
 use crate::api::function::Code;
 use crate::api::plan;
-use crate::cuda::{self, Context, Event, Function, Target};
+use crate::cuda::{self, Context, Function, Target};
 use crate::engine::Instrumented;
 
 /// A kernel in one context.
@@ -28,6 +27,8 @@ pub struct Kernel {
     pub is_selected: bool,
     demangled: OnceCell<String>,
     launches: AtomicU64,
+    /// The digest of its cubin, once that has been found.
+    digest: OnceCell<u128>,
     /// Its instrumented form or why it has none, from its first selected launch on.
     prepared: OnceCell<Result<Prepared, String>>,
 }
@@ -89,8 +90,7 @@ impl Kernels {
             Unloaded::Module(module) => kernel.target.module != module,
             Unloaded::Library(library) => kernel.target.library != Some(library),
             Unloaded::Image(context, digest) => {
-                context != kernel.target.context
-                    || kernel.prepared().is_some_and(|p| p.code.image.digest != digest)
+                context != kernel.target.context || kernel.digest.get().is_some_and(|&known| known != digest)
             }
         });
         ERA.fetch_add(1, Ordering::Release);
@@ -113,8 +113,14 @@ impl Runtime {
         let is_selected =
             self.settings.selects_kernel(&target.name, || demangled.get_or_init(|| demangle(&target.name)));
         let function = target.function;
-        let new =
-            Kernel { target, is_selected, demangled, launches: AtomicU64::new(0), prepared: OnceCell::new() };
+        let new = Kernel {
+            target,
+            is_selected,
+            demangled,
+            launches: AtomicU64::new(0),
+            digest: OnceCell::new(),
+            prepared: OnceCell::new(),
+        };
         let kernel = kernels.0.entry(function).or_insert(Arc::new(new)).clone();
         kernels.0.insert(handle, kernel.clone());
         Ok(kernel)
@@ -138,40 +144,14 @@ impl Runtime {
                 );
             }
         }
-        let instrument = || self.instrument(&kernel.target).map_err(|error| format!("{error:#}"));
+        let instrument = || self.instrument(kernel).map_err(|error| format!("{error:#}"));
         kernel.prepared.get_or_init(instrument).as_ref().map_err(String::clone)
     }
 
-    /// Loading code waits for every running kernel, and one of them may be waiting for the launch
-    /// that needs the code. So we wait first, in a way that can give up; and only once for the same work.
-    pub(super) fn wait_for_quiet(&self, context: &ContextState, patience: Duration) -> cuda::Result<bool> {
-        let driver = self.driver;
-        let mut stuck = context.stuck.lock();
-        let earlier = *stuck;
-        let mut waits_in_vain = |(event, since): (Event, Instant)| {
-            *stuck = Some((event, since));
-            while !driver.has_happened(event)? {
-                if since.elapsed() > patience {
-                    return Ok(true);
-                }
-                std::thread::sleep(QUICK_POLL);
-            }
-            *stuck = None;
-            context.streams.give_back(event);
-            Ok(false)
-        };
-        if earlier.map_or(Ok(false), &mut waits_in_vain)? {
-            return Ok(false);
-        }
-        let record = || {
-            let event = context.streams.take_event(driver)?;
-            driver.record_context(event, context.handle).map(|()| (event, Instant::now()))
-        };
-        Ok(!self.captures.unless_any(record).transpose()?.map_or(Ok(false), waits_in_vain)?)
-    }
-
-    fn instrument(&self, target: &Target) -> Result<Prepared> {
+    fn instrument(&self, kernel: &Kernel) -> Result<Prepared> {
+        let target = &kernel.target;
         let code = self.engine.decode(target)?;
+        kernel.digest.get_or_init(|| code.image.digest);
         let counters = self
             .hook("instrument_function", |tool| plan::make(tool, &code, &self.settings))
             .context(TOOL_OFF)?;

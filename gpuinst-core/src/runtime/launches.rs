@@ -33,6 +33,11 @@ pub enum Launches {
 }
 
 impl Launches {
+    /// One for each launch, and one for a replay whose counters are only to be dropped.
+    pub fn weight(&self) -> usize {
+        self.iter().count().max(1)
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&Launch, usize)> {
         let (one, many) = match self {
             Self::One(launch) => (Some((launch, 0)), &[][..]),
@@ -178,9 +183,8 @@ impl Runtime {
     }
 
     pub(super) fn await_results(&self, context: &ContextState, stream: Stream, pending: Pending) {
-        let count = pending.launches.iter().count();
-        self.ledger.instrumented(count as u64);
-        context.outstanding.fetch_add(count, Ordering::Relaxed);
+        self.ledger.instrumented(pending.launches.iter().count() as u64);
+        context.outstanding.fetch_add(pending.launches.weight(), Ordering::Relaxed);
         if let Err(error) = context.streams.push(self.driver, stream, pending) {
             self.fail(context, &error);
         }
@@ -214,9 +218,9 @@ impl Runtime {
 
     /// Notes that the results of instrumented launches will never come.
     pub(super) fn lose(&self, context: &ContextState, pendings: Vec<Pending>, reason: &str) {
-        for (launch, _) in pendings.iter().flat_map(|pending| pending.launches.iter()) {
-            self.ledger.lost.note(reason, launch);
-            context.outstanding.fetch_sub(1, Ordering::Release);
+        for Pending { launches, .. } in pendings {
+            launches.iter().for_each(|(launch, _)| self.ledger.lost.note(reason, launch));
+            context.outstanding.fetch_sub(launches.weight(), Ordering::Release);
         }
     }
 

@@ -12,6 +12,7 @@ mod ledger;
 mod outline;
 mod pool;
 pub mod proof;
+mod quiet;
 pub mod reentry;
 pub mod sink;
 mod streams;
@@ -114,11 +115,10 @@ impl Runtime {
         &self.host.watched
     }
 
-    /// Runs our own code where the program has called in. A panic in it switches the tool off.
-    pub fn contain(&self, work: impl FnOnce()) {
-        if let Err(problem) = catch(work) {
-            self.switch_off(&format!("gpuinst itself {problem}"));
-        }
+    /// Runs our own code where the program has called in. A panic in it switches the tool off, and
+    /// gives false.
+    pub fn contain(&self, work: impl FnOnce()) -> bool {
+        catch(work).map_err(|problem| self.switch_off(&format!("gpuinst itself {problem}"))).is_ok()
     }
 
     fn switch_off(&self, problem: &str) {

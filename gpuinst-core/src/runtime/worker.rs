@@ -1,5 +1,6 @@
 //! The thread that collects finished launches' counters and hands them to the tool.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
@@ -26,6 +27,10 @@ const LINGER: Duration = Duration::from_secs(2);
 const SNAPSHOT: Duration = Duration::from_millis(100);
 /// How long the program waits for us while no launch finishes.
 pub const PATIENCE: Duration = if cfg!(test) { Duration::from_millis(500) } else { Duration::from_secs(5) };
+
+thread_local! {
+    static IS_WORKER: Cell<bool> = const { Cell::new(false) };
+}
 
 #[derive(Default)]
 pub struct Worker {
@@ -59,7 +64,8 @@ impl Worker {
     /// Waits for `is_done` as long as results keep coming. A kernel may be waiting for this very
     /// thread, so it gives up when none has come for a while, and at once until the next one does.
     pub fn wait_until(&self, mut is_done: impl FnMut() -> bool) {
-        if is_done() {
+        // A tool may call `exit` in `after_launch`, and the worker cannot wait for itself.
+        if is_done() || IS_WORKER.get() {
             return;
         }
         self.waiters.fetch_add(1, Ordering::Relaxed);
@@ -78,6 +84,11 @@ impl Worker {
             }
         }
         self.waiters.fetch_sub(1, Ordering::Relaxed);
+    }
+
+    /// Has the next wait take its full time, whatever became of the last.
+    pub fn hope_again(&self) {
+        self.given_up.store(0, Ordering::Relaxed);
     }
 
     fn is_awaited(&self) -> bool {
@@ -103,6 +114,7 @@ impl Runtime {
 
     fn work(&self) {
         let _inside = reentry::enter();
+        IS_WORKER.set(true);
         let (worker, mut desk) = (&self.worker, Desk::default());
         let (mut last_busy, mut last_snapshot, mut account) =
             (Instant::now(), Instant::now(), Account::default());
@@ -158,9 +170,11 @@ impl Runtime {
             let mut count = 0;
             for (start, pending) in taken {
                 for (launch, first) in pending.launches.iter() {
-                    self.deliver(equipment, launch, start + first, desk);
-                    count += 1;
+                    if !self.contain(|| self.deliver(equipment, launch, start + first, desk)) {
+                        self.ledger.lost.note(TOOL_OFF, launch);
+                    }
                 }
+                count += pending.launches.weight();
             }
             self.sink.flush();
             self.worker.progress.fetch_add(1, Ordering::Relaxed);

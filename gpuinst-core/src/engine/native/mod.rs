@@ -14,7 +14,7 @@ use gpuinst_sass::{Counters, Strategy, sm90};
 
 pub use self::images::Images;
 use self::images::Owner;
-use self::sibling::{Shared, Sibling};
+use self::sibling::{Setting, Shared, Sibling};
 use super::{Engine, Instrumented};
 use crate::api::function::Code;
 use crate::cuda::{Context, Device, Driver, Function, Module, Target};
@@ -69,12 +69,12 @@ impl Engine for Native {
         self.images.bind_last(context, module);
     }
 
-    fn attribute_set(&self, handle: Function, attribute: u32, value: i32) {
-        self.shared.note(handle, Some(attribute), value);
+    fn attribute_set(&self, handle: Function, device: Option<i32>, attribute: u32, value: i32) {
+        self.shared.note(handle, Setting::Attribute(attribute, device), value);
     }
 
     fn cache_config_set(&self, handle: Function, config: i32) {
-        self.shared.note(handle, None, config);
+        self.shared.note(handle, Setting::CacheConfig, config);
     }
 
     fn tidy(&self) {

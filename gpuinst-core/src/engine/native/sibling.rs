@@ -20,14 +20,22 @@ const MAX_THREADS_PER_BLOCK: u32 = 0;
 /// than is portable, their shape, and how they are scheduled.
 const SETTABLE: [u32; 7] = [8, 9, 14, 11, 12, 13, 15];
 
+/// Something that the program can set for a kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Setting {
+    /// An attribute, with the device if the program named one.
+    Attribute(u32, Option<i32>),
+    /// Unlike an attribute, the driver cannot be asked for it.
+    CacheConfig,
+}
+
 /// What all siblings share.
 pub struct Shared {
     pub driver: &'static dyn Driver,
     /// Goes up whenever the program changes a setting of any kernel.
     epoch: AtomicU64,
-    /// The latest value of each attribute, and under `None` the cache configuration, which the
-    /// driver cannot be asked for. Libraries set the same values again before every launch.
-    settings: Mutex<FxHashMap<(Function, Option<u32>), i32>>,
+    /// The latest value of each. Libraries set the same values again before every launch.
+    settings: Mutex<FxHashMap<(Function, Setting), i32>>,
     /// Every sibling's module, and whether it is still in use.
     modules: Mutex<FxHashMap<u64, (Context, Module, bool)>>,
     next_id: AtomicU64,
@@ -39,15 +47,15 @@ impl Shared {
         Self { driver, epoch: AtomicU64::new(1), settings, modules, next_id: AtomicU64::new(0) }
     }
 
-    pub fn note(&self, handle: Function, attribute: Option<u32>, value: i32) {
-        if self.settings.lock().insert((handle, attribute), value) != Some(value) {
+    pub fn note(&self, handle: Function, setting: Setting, value: i32) {
+        if self.settings.lock().insert((handle, setting), value) != Some(value) {
             self.epoch.fetch_add(1, Ordering::Release);
         }
     }
 
     pub fn tidy(&self) {
         // Handles may come back for other kernels.
-        self.settings.lock().retain(|(_, attribute), _| attribute.is_none());
+        self.settings.lock().clear();
         let unused: Vec<_> = self.modules.lock().extract_if(|_, (_, _, in_use)| !*in_use).collect();
         for (_, (context, module, _)) in unused {
             // If this fails the context is past use, and the module goes with it.
@@ -56,7 +64,7 @@ impl Shared {
     }
 
     pub fn context_ends(&self, context: Context) {
-        self.settings.lock().retain(|(_, attribute), _| attribute.is_none());
+        self.settings.lock().clear();
         self.modules.lock().retain(|_, entry| entry.0 != context);
     }
 }
@@ -144,11 +152,10 @@ impl Sibling {
                 driver.set_attribute(self.function, attribute, wanted)?;
             }
         }
-        let config = self
-            .original
-            .iter()
-            .rev()
-            .find_map(|&handle| self.shared.settings.lock().get(&(handle, None)).copied());
+        let config =
+            self.original.iter().rev().find_map(|&handle| {
+                self.shared.settings.lock().get(&(handle, Setting::CacheConfig)).copied()
+            });
         Ok(config.map_or(Ok(()), |config| driver.set_cache_config(self.function, config))?)
     }
 }

@@ -76,3 +76,13 @@ fn launches_from_exit_handlers_run_unchanged() {
     assert_eq!(outcome.rewritten(), [true, false]);
     assert_eq!(outcome.skipped(), [("the process was exiting", 1)]);
 }
+
+#[test]
+fn giving_up_on_one_context_does_not_cost_the_next_its_results() {
+    let mut program = stuck();
+    program.reset_context();
+    program.retain_context();
+    program.main = program.load(&MAIN);
+    program.launch_each(&["small"]);
+    assert_eq!(program.exit().numbers(), [0, 3]);
+}

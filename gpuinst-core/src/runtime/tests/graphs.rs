@@ -120,3 +120,33 @@ fn a_graph_for_launches_from_the_device_is_left_alone() {
     assert_eq!(outcome.rewritten(), [false; 2]);
     assert_eq!(outcome.skipped(), [("its graph may be launched from the device", 2)]);
 }
+
+#[test]
+fn counts_that_nobody_wants_are_collected_all_the_same() {
+    let program = Program::start(&[("GPUINST_LAUNCHES", "0")]);
+    let exec = program.executable(&NODES);
+    for _ in 0..100 {
+        program.replay(exec, Stream::LEGACY);
+        program.runtime.before_node_destroy(program.node(exec, 0));
+    }
+    program.settle();
+    assert!(program.runtime.open_context(super::rig::CONTEXT).unwrap().streams.take_all().is_empty());
+}
+
+#[test]
+fn nodes_that_we_have_lost_track_of_still_get_the_programs_constants() {
+    let program = Program::start(&[]);
+    let scale = program.gpu().variable(program.main, "scale");
+    let exec = program.executable(&[("scaled", 1)]);
+    for value in [1, 2] {
+        program.gpu().set_cell(scale, value);
+        program.replay(exec, Stream::LEGACY);
+        program.settle();
+        program.runtime.after_node_change(
+            exec,
+            crate::cuda::Node(0),
+            NodeChange::Kernel(Ok(Default::default())),
+        );
+    }
+    assert_eq!(Vec::from_iter(program.finish().runs.iter().map(|run| run.scale)), [1, 2]);
+}

@@ -90,7 +90,7 @@ fn attributes_follow_the_original_before_and_after_its_first_launch() {
     let (original, engine) = (program.kernel("small"), program.runtime.engine());
     for (bytes, config) in [(70_000, 1), (90_000, 1), (90_000, 2)] {
         *program.gpu().setting(original, Some(DYNAMIC_SHARED_BYTES)) = bytes;
-        engine.attribute_set(original, DYNAMIC_SHARED_BYTES, bytes);
+        engine.attribute_set(original, None, DYNAMIC_SHARED_BYTES, bytes);
         engine.cache_config_set(original, config);
         program.launch_each(&["small"]);
 
@@ -115,4 +115,16 @@ fn constants_are_copied_for_each_launch_and_each_replay() {
     let outcome = program.finish();
     assert_eq!(outcome.rewritten(), [true; 4]);
     assert_eq!(Vec::from_iter(outcome.runs.iter().map(|run| run.scale)), [10, 11, 20, 21]);
+}
+
+#[test]
+fn a_capture_does_not_let_code_be_loaded_behind_a_running_kernel() {
+    let program = Program::start(&[]);
+    let (running, captured) = (program.stream(), program.stream());
+    program.launch("small", running, 1);
+    program.settle();
+    program.gpu().hold(running);
+    program.launch("small", running, 1);
+    program.capture(captured, || program.launch_each(&["large"]));
+    assert_eq!(program.gpu().rewritten_modules(), 1);
 }

@@ -88,3 +88,15 @@ fn each_form_is_read_through_its_own_slots() {
         assert_eq!(outcome.launches[index].tables[0].rows, Vec::from_iter(rows));
     }
 }
+
+#[test]
+fn a_node_that_cannot_be_changed_keeps_its_first_form_and_its_results() {
+    let program = Program::start(&[]);
+    let exec = program.executable(&[("busy", HOT)]);
+    for _ in 0..3 {
+        program.replay(exec, Stream::LEGACY);
+        program.settle();
+        program.runtime.before_node_destroy(program.node(exec, 0));
+    }
+    assert_eq!(program.finish().totals(), [0, 1, 2].map(|number| (number, HOT * length("busy"))));
+}
