@@ -78,9 +78,8 @@ def speed(names: Sequence[str], rounds: int, peer: Path | None) -> None:
         rows.append((name, f"{native:.4f}", f"{mine / native:.2f}x", *versus))
         if runs["warm"]:
             plain, cold, warm = (middle(runs[state], "first_ms") for state in ("native", "cold", "warm"))
-            notes.append(
-                f"{name}'s first iteration: {plain:.0f} ms native, {cold - plain:+.0f} ms cold, {warm - plain:+.0f} ms warm"
-            )
+            added = f"{cold - plain:+.0f} ms cold, {warm - plain:+.0f} ms warm"
+            notes.append(f"{name}'s first iteration: {plain:.0f} ms native, {added}")
     rows.append(
         (
             "geometric mean",
@@ -115,9 +114,8 @@ def idle_filter(rounds: int) -> None:
         ratios.append(
             float(run(command, variables).field("steady_ms")) / float(run(command).field("steady_ms"))
         )
-    print(
-        f"a filter that matches nothing, on launches: {median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
-    )
+    spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
+    print(f"a filter that matches nothing, on launches: {median(ratios):.2f}x ({spread})")
 
 
 def start_up(rounds: int) -> None:

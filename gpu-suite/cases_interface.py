@@ -67,6 +67,10 @@ def selection() -> Iterator[Check]:
     region = [str(HERE / "launches"), "profiler_region"]
     yield equal("ACTIVE_FROM_START", [1, 2], numbers(region, ACTIVE_FROM_START="0"))
 
+    for scenario in ("plain", "per_thread_stream", "programmatic_dependence", "libraries_reloaded"):
+        command = [str(HERE / "launches"), scenario]
+        yield unchanged(run(command), measure(command, "--kernel", "^nothing$").run)
+
     replays = [str(HERE / "graphs"), "captured_and_destroyed"]
     results = measure(replays, "--launches", "1,3,8")
     yield unchanged(run(replays), results.run)

@@ -60,3 +60,8 @@ pub type Error = anyhow::Error;
 
 /// What every hook returns. An error is reported once and switches the tool off.
 pub type Result<T> = std::result::Result<T, Error>;
+
+/// Has the manual's example compiled with the other doctests.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/tools.md")]
+struct Manual;

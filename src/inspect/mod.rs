@@ -44,7 +44,8 @@ pub fn inspect(out: &mut impl Write, arguments: &Arguments) -> Result<()> {
     );
     variables = launcher::environment().into_iter().chain(variables).collect();
     let pattern = |text| launcher::pattern(text).with_context(|| format!("--kernel cannot be {text:?}"));
-    let pattern = arguments.kernel.as_deref().map(pattern).transpose()?;
+    let pattern =
+        arguments.kernel.as_deref().map(|text| pattern(text).map(|pattern| (text, pattern))).transpose()?;
     let tool = arguments.tool.as_deref().map(|tool| ToolLibrary::open(&tools::find(tool)?)).transpose()?;
     tool.iter().try_for_each(|tool| tool.check(variables.clone()))?;
 
@@ -109,7 +110,7 @@ fn list(out: &mut impl Write, images: &[Image]) -> Result<()> {
 fn show(
     out: &mut impl Write,
     images: &[Image],
-    pattern: &regex::Regex,
+    (text, pattern): &(&str, regex::Regex),
     tool: Option<&ToolLibrary>,
     variables: &Variables,
 ) -> Result<()> {
@@ -144,7 +145,7 @@ fn show(
     match last {
         Some(error) => Err(error),
         None if shown == 0 => {
-            bail!("no sm_90 kernel matches {:?}; without --kernel they are listed", pattern.as_str())
+            bail!("no sm_90 kernel matches {text:?}; without --kernel they are listed")
         }
         None => Ok(()),
     }

@@ -187,18 +187,26 @@ impl Call {
         Some((function, shape, self.stream(stream.0)))
     }
 
-    /// Has this launch call launch `substitute`. False if its arguments are not usable.
-    pub fn substitute(&self, substitute: &Substitute) -> bool {
-        let has_extra = self.meaning.kind != Kind::LaunchCooperative;
-        // SAFETY: as in `launch`. The new arguments stay where they are until this thread's next launch.
-        CARRIED.with(|carried| unsafe {
-            let (function, arguments) = if self.meaning.kind == Kind::LaunchEx {
+    /// Where a launch call holds its kernel and its arguments.
+    fn launch_fields(&self) -> (*mut Function, *mut Arguments) {
+        // SAFETY: the kind tells the struct, and nothing is read.
+        unsafe {
+            if self.meaning.kind == Kind::LaunchEx {
                 let launch = self.parameters.cast::<abi::LaunchEx>();
                 (&raw mut (*launch).function, &raw mut (*launch).arguments)
             } else {
                 let launch = self.parameters.cast::<abi::Launch>();
                 (&raw mut (*launch).function, &raw mut (*launch).arguments)
-            };
+            }
+        }
+    }
+
+    /// Has this launch call launch `substitute`. False if its arguments are not usable.
+    pub fn substitute(&self, substitute: &Substitute) -> bool {
+        let has_extra = self.meaning.kind != Kind::LaunchCooperative;
+        let (function, arguments) = self.launch_fields();
+        // SAFETY: as in `launch`. The new arguments stay where they are until this thread's next launch.
+        CARRIED.with(|carried| unsafe {
             let extra = if has_extra { (*arguments).extra } else { null_mut() };
             let original = Arguments { list: (*arguments).list, extra };
             let Some(extended) = carried.borrow_mut().arguments.extend(original, substitute) else {
@@ -218,6 +226,10 @@ impl Call {
             Kind::Launch | Kind::LaunchCooperative | Kind::LaunchEx => {
                 let Some((function, shape, stream)) = self.launch() else { return };
                 let Some(armed) = runtime.before_launch(self.context, function, shape, stream) else {
+                    if let Some(resolved) = runtime.resolved(self.context, function, stream) {
+                        // SAFETY: the field belongs to this call, and both handles name the same kernel.
+                        unsafe { self.launch_fields().0.write(resolved) };
+                    }
                     return;
                 };
                 match self.substitute(&armed.substitute) {

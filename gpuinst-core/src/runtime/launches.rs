@@ -16,7 +16,21 @@ const MAX_OUTSTANDING: usize = 1 << 16;
 
 thread_local! {
     /// The last kernel that this thread found unselected, so that its next launch takes no lock.
-    static UNSELECTED: Cell<Option<(Context, Function, u64)>> = const { Cell::new(None) };
+    static UNSELECTED: Cell<Option<Unselected>> = const { Cell::new(None) };
+}
+
+#[derive(Clone, Copy)]
+struct Unselected {
+    context: Context,
+    handle: Function,
+    era: u64,
+    function: Function,
+}
+
+/// The `CUfunction` behind `handle`, if this thread knows that it is not selected.
+fn unselected(context: Context, handle: Function) -> Option<Function> {
+    let known = UNSELECTED.get()?;
+    ((known.context, known.handle, known.era) == (context, handle, era())).then_some(known.function)
 }
 
 /// Counters that are on their way.
@@ -68,7 +82,7 @@ impl Runtime {
         if self.is_captured(stream) {
             return None;
         }
-        if UNSELECTED.get() == Some((context, handle, era())) {
+        if unselected(context, handle).is_some() {
             self.ledger.see();
             self.ledger.passed_over(Choice::Kernel);
             return None;
@@ -82,6 +96,13 @@ impl Runtime {
         });
         let (substitute, loan) = armed.map_err(|reason| self.skip(&launch, &reason)).ok()?;
         Some(Armed { substitute, context, stream, launch, loan })
+    }
+
+    /// What the driver would turn the handle of an unselected launch into. Passing that on saves it a
+    /// look-up, which wins back part of what interception costs.
+    pub fn resolved(&self, context: Context, handle: Function, stream: Stream) -> Option<Function> {
+        unselected(context, handle)
+            .filter(|_| !self.captures.any() && self.check_stream(context, stream).is_ok())
     }
 
     /// `outcome` says why the launch did not happen, if it did not.
@@ -116,7 +137,12 @@ impl Runtime {
         let kernel = kernel.map_err(|reason| self.pass_over(&reason)).ok()?;
         let (number, settings) = (self.ledger.see(), &self.settings);
         let choice = if !kernel.is_selected {
-            UNSELECTED.set(Some((context.handle, handle, era)));
+            UNSELECTED.set(Some(Unselected {
+                context: context.handle,
+                handle,
+                era,
+                function: kernel.target.function,
+            }));
             Choice::Kernel
         } else if !settings.selects_launch(number) {
             Choice::Number
@@ -146,16 +172,16 @@ impl Runtime {
         stream: Stream,
     ) -> Result<&'a Equipment, String> {
         let equipment = context.equipment()?;
-        self.check_stream(context, stream)?;
+        self.check_stream(context.handle, stream)?;
         let prepared = self.prepare(context, &launch.kernel)?;
         launch.is_tuned = self.tune(context, &launch.kernel.target, prepared);
         prepared.instrumented(launch.is_tuned).refresh(stream).map_err(|error| format!("{error:#}"))?;
         Ok(equipment)
     }
 
-    fn check_stream(&self, context: &ContextState, stream: Stream) -> Result<(), &'static str> {
+    fn check_stream(&self, context: Context, stream: Stream) -> Result<(), &'static str> {
         let is_default = stream == Stream::LEGACY || stream == Stream::PER_THREAD;
-        match is_default || self.driver.context_of(stream) == Ok(context.handle) {
+        match is_default || self.driver.context_of(stream) == Ok(context) {
             true => Ok(()),
             false => Err("its stream does not belong to the current context"),
         }

@@ -47,7 +47,7 @@ pub(super) fn run(runtime: &Runtime, context: Context, equipment: &Equipment) ->
         batch
     });
 
-    // CUPTI does not intercept a call that is made from one of its callbacks.
+    // We are inside a callback, and nothing promises that a call from here is intercepted.
     let substitute = instrumented.substitute(counts.destination);
     let (sender, receiver) = mpsc::channel();
     crate::os::spawn("gpuinst-proof", move || {

@@ -42,6 +42,9 @@ pub fn toolkits() -> Vec<PathBuf> {
         }
         roots.push(prefix);
     }
+    // `cargo xtask` installs the wheels beside the folder that it builds us into.
+    let ours = env::var_os("CUDA_INJECTION64_PATH").map(PathBuf::from).into_iter().chain(env::current_exe());
+    roots.extend(ours.filter_map(|file| Some(file.parent()?.join("../wheels/cuda/nvidia/cu13"))));
     roots.dedup();
     roots
 }
