@@ -52,7 +52,7 @@ impl InFlight {
     }
 
     /// Moves past `instruction`, which is encoded as `word`.
-    fn step(&mut self, instruction: &Instruction, word: Word, effects: Effects, limit: u32) {
+    fn step(&mut self, instruction: &Instruction, word: Word, effects: Effects) {
         for scoreboard in (0..SCOREBOARDS).filter(|n| word.wait_mask() >> n & 1 == 1) {
             self.guarded[usize::from(scoreboard)] = RegisterSet::EMPTY;
         }
@@ -62,14 +62,6 @@ impl InFlight {
             let overwritten = effects.writes - effects.reads;
             self.late_writes = self.late_writes - effects.reads - overwritten;
             self.late_reads = self.late_reads - overwritten;
-            // Where paths that gave registers away seem to meet others, the code shows what it owns.
-            if self.owned < limit {
-                let general =
-                    (effects.reads | effects.writes) & RegisterSet::general_below(limit.min(255) as u8);
-                if let Some(Register::General(highest)) = general.iter().last() {
-                    self.owned = self.owned.max(u32::from(highest) + 1);
-                }
-            }
         }
         if let Some(count) = resources::register_count_after(word, instruction.opcode()) {
             self.owned = self.owned.min(count.saturating_sub(RESERVED_REGISTERS));
@@ -116,7 +108,6 @@ pub struct InFlightMap<'a> {
     kernel: &'a Kernel,
     words: &'a [Word],
     effects: &'a [Effects],
-    limit: u32,
     heads: Vec<InFlight>,
 }
 
@@ -125,7 +116,7 @@ impl<'a> InFlightMap<'a> {
     pub fn new(kernel: &'a Kernel, words: &'a [Word], effects: &'a [Effects], owned: u32) -> Self {
         let graph = &kernel.graph;
         let heads = vec![InFlight::new(owned); graph.blocks.len()];
-        let mut map = Self { kernel, words, effects, limit: owned, heads };
+        let mut map = Self { kernel, words, effects, heads };
         let mut pending: std::collections::BTreeSet<usize> = (0..graph.blocks.len()).collect();
         while let Some(block) = pending.pop_first() {
             let mut state = map.heads[block].clone();
@@ -145,6 +136,6 @@ impl<'a> InFlightMap<'a> {
     }
 
     fn step(&self, state: &mut InFlight, id: usize) {
-        state.step(&self.kernel.instructions()[id], self.words[id], self.effects[id], self.limit);
+        state.step(&self.kernel.instructions()[id], self.words[id], self.effects[id]);
     }
 }
