@@ -66,7 +66,10 @@ def main() -> int:
     for name, check in failures:
         print(f"\n{name}: {check.what}\n  expected {check.expected[:600]}\n  seen     {check.seen[:600]}")
     failed = len({name for name, _ in failures})
-    print(f"\nGPU suite on {device or 'no GPU'}")
+    if not device:
+        print(f"\nThere is no sm_90 GPU, so all {len(cases)} cases of the GPU suite were skipped.")
+        return 0
+    print(f"\nGPU suite on {device}")
     print(f"{len(outcomes) - failed} passed, {failed} failed, {len(cases) - len(outcomes)} skipped")
     return 1 if failed else 0
 
