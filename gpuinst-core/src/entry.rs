@@ -64,7 +64,7 @@ fn start(tool: Definition, status: Option<std::path::PathBuf>) -> Result<()> {
     let sink = Sink::new(&os::Streams, [tool.name, native.name()], host.nvbit_lines, &settings, status)?;
     // Handlers run in reverse, so this one comes before those that tear down what is open by then.
     let runtime = Runtime::new(driver, native, settings, host, sink, || os::at_exit(wind_down))?;
-    cupti.intercept(runtime, native, driver).inspect_err(|_| runtime.give_up())?;
+    cupti.intercept(runtime, native, driver).inspect_err(|_| runtime.stop())?;
     RUNNING.get_or_init(|| (runtime, std::process::id()));
     os::at_exit(finish);
     Ok(())

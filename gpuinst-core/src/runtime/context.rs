@@ -14,8 +14,8 @@ use super::pool::{POOL_BYTES, Pool, SLOT_BYTES};
 use super::quiet::Stuck;
 use super::streams::Streams;
 use super::{Runtime, Unloaded, collector, proof};
+use crate::Context;
 use crate::cuda::{self, Current, Device, Function, HostBuffer, Stream};
-use crate::{Context, Output};
 
 /// Room for the sums of a batch of launches, and for those of the largest kernel or graph.
 pub const STAGING_CELLS: usize = (8 << 20) / SLOT_BYTES;
@@ -102,9 +102,9 @@ impl Runtime {
             .unwrap_or_else(|| self.contexts.write().entry(handle).or_insert_with(|| new().into()).clone());
         state.equipment.get_or_init(|| {
             let equipment = self.equip(&state).map_err(|error| format!("{error:#}"));
-            equipment.iter().for_each(|_| self.announce_modules(handle));
-            if let Err(reason) = &equipment {
-                self.sink.notice(&format!("kernels run unchanged: {reason}"));
+            match &equipment {
+                Ok(_) => self.announce_modules(handle),
+                Err(reason) => self.sink.notice(&format!("kernels run unchanged: {reason}")),
             }
             (self.on_context)();
             equipment
@@ -146,13 +146,9 @@ impl Runtime {
         self.worker.wait_until(|| state.outstanding.load(Ordering::Acquire) == 0);
         self.end_context(handle, "it was still running when its context or the process ended", |equipment| {
             let Ok(_current) = Current::new(self.driver, handle) else { return };
-            let mut out = Output::default();
-            if self
-                .hook("at_ctx_term", |tool| tool.at_ctx_term(&self.tool_context(&state, equipment), &mut out))
-                .is_some()
-            {
-                self.sink.summary(&out.tables);
-            }
+            self.summary_hook("at_ctx_term", |tool, out| {
+                tool.at_ctx_term(&self.tool_context(&state, equipment), out)
+            });
         });
     }
 

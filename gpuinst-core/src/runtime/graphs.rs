@@ -299,10 +299,9 @@ impl Runtime {
             ),
             Err(reason) => {
                 // The nodes' counters are not zero, so no later replay could be trusted.
-                context.end(&reason);
+                self.end_results(&context, &reason);
                 self.ledger.instrumented(launches.len() as u64);
                 launches.iter().for_each(|(launch, _)| self.ledger.lost.note(&reason, launch));
-                self.lose(&context, context.streams.take_all(), &reason);
             }
         }
     }

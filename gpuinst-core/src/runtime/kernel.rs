@@ -16,7 +16,7 @@ use super::worker::PATIENCE;
 use super::{Runtime, Unloaded};
 use crate::api::function::Code;
 use crate::api::plan;
-use crate::cuda::{self, Context, Function, Target};
+use crate::cuda::{self, Function, Target};
 use crate::engine::Instrumented;
 
 /// A kernel in one context.
@@ -98,17 +98,13 @@ impl Kernels {
 }
 
 impl Runtime {
-    pub(super) fn kernel(
-        &self,
-        kernels: &Kernels,
-        context: Context,
-        handle: Function,
-    ) -> cuda::Result<Arc<Kernel>> {
+    pub(super) fn kernel(&self, context: &ContextState, handle: Function) -> cuda::Result<Arc<Kernel>> {
+        let kernels = &context.kernels;
         if let Some(known) = kernels.0.get(&handle) {
             return Ok(known.clone());
         }
-        let target = self.driver.resolve(context, handle)?;
-        self.engine.loaded_by_last_call(context, &|| Some(target.module));
+        let target = self.driver.resolve(context.handle, handle)?;
+        self.engine.loaded_by_last_call(context.handle, &|| Some(target.module));
         let demangled = OnceCell::new();
         let is_selected =
             self.settings.selects_kernel(&target.name, || demangled.get_or_init(|| demangle(&target.name)));

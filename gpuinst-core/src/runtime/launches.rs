@@ -129,9 +129,7 @@ impl Runtime {
     ) -> Option<Launch> {
         let era = era();
         let kernel = match context.equipment() {
-            Ok(_) => self
-                .kernel(&context.kernels, context.handle, handle)
-                .map_err(|error| format!("its kernel is unknown: {error}")),
+            Ok(_) => self.kernel(context, handle).map_err(|error| format!("its kernel is unknown: {error}")),
             Err(reason) => Err(reason.into()),
         };
         let kernel = kernel.map_err(|reason| self.pass_over(&reason)).ok()?;
@@ -215,7 +213,7 @@ impl Runtime {
             self.fail(context, &error);
         }
         if let Err(reason) = context.equipment() {
-            self.lose(context, context.streams.take_all(), reason);
+            self.end_results(context, reason);
         }
         self.worker.wake();
         if !context.has_launched.swap(true, Ordering::Relaxed) {
@@ -252,7 +250,12 @@ impl Runtime {
 
     /// A fault in any kernel ends all work in its context, ours too.
     pub(super) fn fail(&self, context: &ContextState, error: &crate::cuda::Error) {
-        let reason = context.end(&format!("its context failed with {}", error.name));
+        self.end_results(context, &format!("its context failed with {}", error.name));
+    }
+
+    /// No more results can come from `context`. Its launches are lost for the first reason given.
+    pub(super) fn end_results(&self, context: &ContextState, reason: &str) {
+        let reason = context.end(reason);
         self.lose(context, context.streams.take_all(), reason);
     }
 

@@ -133,6 +133,14 @@ impl Runtime {
         self.host.call(name, call)?.map_err(|problem| self.switch_off(&problem)).ok()
     }
 
+    /// Calls a hook whose tables belong to no launch, and passes them on.
+    fn summary_hook(&self, name: &str, call: impl FnOnce(&dyn crate::Tool, &mut Output) -> Result<()>) {
+        let mut out = Output::default();
+        if self.hook(name, |tool| call(tool, &mut out)).is_some() {
+            self.sink.summary(&out.tables);
+        }
+    }
+
     pub fn driver_call(&self, call: &DriverCall) {
         self.hook("at_driver_call", |tool| tool.at_driver_call(call));
     }
@@ -182,8 +190,8 @@ impl Runtime {
         self.open_contexts().iter().for_each(|context| context.kernels.forget(unloaded));
     }
 
-    /// The engine could not start, so nothing more will happen.
-    pub fn give_up(&self) {
+    /// Nothing more will happen: the process is ending, or the engine could not start.
+    pub fn stop(&self) {
         self.is_exiting.store(true, Ordering::Relaxed);
         self.host.switch_off();
         self.worker.stop();
@@ -198,11 +206,8 @@ impl Runtime {
     /// The last thing that happens in a process.
     pub fn finish(&self) -> Account {
         self.wind_down();
-        let mut out = Output::default();
-        if self.hook("at_term", |tool| tool.at_term(&mut out)).is_some() {
-            self.sink.summary(&out.tables);
-        }
-        self.give_up();
+        self.summary_hook("at_term", |tool, out| tool.at_term(out));
+        self.stop();
         let account = self.ledger.account();
         self.sink.finish(&account);
         account
