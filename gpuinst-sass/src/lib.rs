@@ -25,10 +25,12 @@ mod container;
 mod demangle;
 mod error;
 mod opcode;
+pub mod probing;
 mod registers;
 mod rewrite;
 pub mod sm90;
 
+pub use code::access::{Address, AddressPart};
 pub use code::instruction::{Block, Instruction, Routine};
 pub use code::kernel::{Kernel, Outside};
 pub use code::liveness::Liveness;

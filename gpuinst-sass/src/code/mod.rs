@@ -1,5 +1,6 @@
 //! Decoded code, and what can be known about it without running it.
 
+pub(crate) mod access;
 pub(crate) mod graph;
 pub(crate) mod in_flight;
 pub(crate) mod instruction;

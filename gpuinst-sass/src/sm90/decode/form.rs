@@ -71,6 +71,28 @@ impl Form {
         })
     }
 
+    /// `word` with `rename` applied to each field that names registers, and to its guard. `rename`
+    /// gets the first register of a run and their count, and gives the new number of the first.
+    /// `None` if the word is not valid.
+    pub fn rename(&self, word: u128, rename: &mut dyn FnMut(Register, u8) -> u8) -> Option<u128> {
+        let mut fields = vec![(self.guard, 12, false, 1)];
+        for operand in &self.operands {
+            if let Members::Run { position, inverted, count } = &operand.members {
+                fields.push((operand.file, *position, *inverted, count.get(word)?));
+            }
+        }
+        let mut renamed = word;
+        for (file, position, inverted, count) in fields {
+            let (mask, flip) = (file.constant(), if inverted { file.constant() } else { 0 });
+            let first = bits(word, position, 8) & mask ^ flip;
+            if count > 0 && first != mask {
+                let new = u32::from(rename(file.register(first), count)) ^ flip;
+                renamed = renamed & !(u128::from(mask) << position) | u128::from(new) << position;
+            }
+        }
+        Some(renamed)
+    }
+
     fn opcode(&self, word: u128) -> Option<Opcode> {
         let (family, modifiers) = self.name.split_first()?;
         let mut name = String::with_capacity(64);

@@ -6,7 +6,7 @@ mod alias;
 mod form;
 mod table;
 
-use crate::{Guard, Opcode, RegisterSet};
+use crate::{Guard, Opcode, Register, RegisterSet};
 
 /// The meaning of one instruction word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +26,12 @@ pub struct Decoded {
 /// Decodes `word`, or gives `None` if it is no instruction that the table knows.
 pub fn decode(word: u128) -> Option<Decoded> {
     table::form_of(word)?.decode(word)
+}
+
+/// Gives other numbers to the registers that `word` names. `rename` gets the first register of each
+/// run and their count. Predicates that are named by a mask, as in `P2R`, keep their numbers.
+pub fn rename(word: u128, mut rename: impl FnMut(Register, u8) -> u8) -> Option<u128> {
+    table::form_of(word)?.rename(word, &mut rename)
 }
 
 /// The `count` bits of `word` from `position` up. `count` is at most 32.

@@ -1,0 +1,96 @@
+//! Calls to probes and removed instructions, as every engine gets them.
+
+use crate::{Address, Guard, Register};
+
+/// What is to be done to a kernel besides counting. Whoever builds it has checked that the
+/// registers exist, and that threads can reach each place.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Probing {
+    /// Those at one place run in this order.
+    pub calls: Vec<Call>,
+    /// The ids of the instructions that are not to be executed. Their probes still run.
+    pub removed: Vec<usize>,
+    /// How many 64-bit words each launch passes.
+    pub launch_words: usize,
+    /// How many 64-bit slots of each set the probes add to. They follow those of the counters.
+    pub sum_slots: u32,
+}
+
+/// When a call runs, relative to its instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Side {
+    /// When the function that starts with the instruction is entered, and not when it jumps back there.
+    Entry,
+    /// Before it, however it is reached.
+    Before,
+    /// In the threads that go on to the next instruction, or return there.
+    After,
+}
+
+/// One call to a probe.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Call {
+    /// The id of the instruction.
+    pub id: usize,
+    /// When it runs.
+    pub side: Side,
+    /// The index of the probe in a list that comes with the calls.
+    pub probe: usize,
+    /// Only the threads in which all of these hold make the call. There are at most two.
+    pub only_if: Vec<Guard>,
+    /// In the order of the probe's declaration.
+    pub arguments: Vec<Argument>,
+    /// Where what the probe returns goes.
+    pub result: Option<Assignment>,
+}
+
+/// A register, pair or predicate of the program that takes a probe's result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Assignment {
+    /// The register, or the lower of the two.
+    pub register: Register,
+    /// Whether the result has 64 bits.
+    pub is_pair: bool,
+}
+
+/// A value that is passed to a probe. Registers are read at the place of the call.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Argument {
+    /// 32 fixed bits.
+    Constant32(u32),
+    /// 64 fixed bits.
+    Constant64(u64),
+    /// A register of any file. A predicate gives 0 or 1, and `RZ` and `PT` are allowed.
+    Register(Register),
+    /// A general or uniform register, and the next one as the upper half.
+    Pair(Register),
+    /// 1 if all of these hold, else 0. There are at most two.
+    Holds(Vec<Guard>),
+    /// `P0` to `P6` as bits 0 to 6.
+    Predicates,
+    /// 32 bits of a constant bank.
+    Bank {
+        /// The first number in `c[0x0][0x210]`.
+        bank: u8,
+        /// The second, a multiple of 4.
+        offset: u16,
+    },
+    /// What the instruction's access with this index addresses, in 64 bits.
+    Address(usize, Address),
+    /// The lower half of the launch's word with this index.
+    Launch32(usize),
+    /// The launch's word with this index, plus bytes that never carry into the upper half.
+    Launch64(usize, u32),
+    /// The address of the probes' slot with this index, in the set that the warp adds to.
+    Sum(u32),
+    /// The values of these registers, as a `gpuinst::List`. It takes 64 bits.
+    List(Vec<Register>),
+}
+
+impl Argument {
+    /// Whether it takes 64 bits and not 32.
+    pub fn is_wide(&self) -> bool {
+        use Argument::{Address, Constant64, Launch64, List, Pair, Sum};
+        matches!(self, Constant64(_) | Pair(_) | Address(..) | Launch64(..) | Sum(_) | List(_))
+    }
+}
