@@ -53,6 +53,7 @@ pub use api::tool::Tool;
 pub use gpuinst_macros::tool;
 pub use gpuinst_results::print::NvbitLines;
 pub use gpuinst_results::{Cell, Text};
+pub use gpuinst_sass::{Access, AccessKind, Address, AddressPart, Control, Space};
 pub use gpuinst_sass::{Counting, Guard, Instruction, Opcode, Register, RegisterSet, SourceLine, Unit};
 
 /// What a hook fails with. `?` converts any standard error, and `Error::msg` makes one from text.

@@ -30,7 +30,8 @@ mod registers;
 mod rewrite;
 pub mod sm90;
 
-pub use code::access::{Address, AddressPart};
+pub use code::access::{Access, AccessKind, Address, AddressPart, Space};
+pub use code::control::Control;
 pub use code::instruction::{Block, Instruction, Routine};
 pub use code::kernel::{Kernel, Outside};
 pub use code::liveness::Liveness;

@@ -1,6 +1,61 @@
 //! What an instruction does to memory.
 
-use crate::Register;
+use crate::{Guard, Register};
+
+/// One use of memory by an instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Access {
+    /// The memory that it uses.
+    pub space: Space,
+    /// What it does there.
+    pub kind: AccessKind,
+    /// How many bytes it moves for each thread. `None` for bulk copies, textures, formatted surfaces
+    /// and whatever moves no data.
+    ///
+    /// `LDSM` and `STSM` move 4 bytes for each matrix, but each address is that of a row of 16 bytes,
+    /// and only 8 threads for each matrix give one.
+    pub bytes: Option<u32>,
+    /// Where. `None` if coordinates or a descriptor say that.
+    pub address: Option<Address>,
+    /// A predicate among the operands that must hold too, besides the instruction's guard. Where it
+    /// fails, `LDGSTS` reads nothing and stores zeros.
+    pub only_if: Option<Guard>,
+}
+
+/// A kind of memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Space {
+    /// Global memory.
+    Global,
+    /// The shared memory of the thread's block, or of another block of its cluster.
+    Shared,
+    /// The thread's own memory, which holds its stack.
+    Local,
+    /// Global, shared or local memory, as the address decides.
+    Generic,
+    /// The bank that [`Instruction::constant_bank`](crate::Instruction::constant_bank) gives.
+    Constant,
+    /// A texture.
+    Texture,
+    /// A surface.
+    Surface,
+}
+
+/// What an [`Access`] does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum AccessKind {
+    /// It reads.
+    Load,
+    /// It writes.
+    Store,
+    /// It reads and writes in one step, whether or not it gives back the old value.
+    Atomic,
+    /// It prefetches, writes back or discards lines of a cache.
+    Cache,
+}
 
 /// How an address is made: `base * scale + uniform + offset`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

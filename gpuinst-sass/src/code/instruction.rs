@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use crate::sm90::decode::{Decoded, decode};
+use super::{control, memory};
+use crate::sm90::decode::{Decoded, addresses, decode};
 use crate::sm90::flow::{self, Flow};
 use crate::sm90::word::Word;
-use crate::{Guard, Opcode, Refusal, RegisterSet};
+use crate::{Access, Control, Guard, Opcode, Refusal, RegisterSet};
 
 /// One machine instruction of a [`Kernel`](crate::Kernel).
 #[derive(Debug)]
@@ -22,6 +23,11 @@ pub struct Instruction {
 impl Instruction {
     /// The bytes that an instruction takes.
     pub const SIZE: usize = 16;
+
+    /// The sm_90 instruction `bits` by itself, as if it stood at `offset`. Its id is 0.
+    pub fn decode(bits: u128, offset: u32) -> Result<Self, Refusal> {
+        Self::new(Word(bits), 0, offset)
+    }
 
     pub(crate) fn new(word: Word, id: usize, offset: u32) -> Result<Self, Refusal> {
         let Decoded { opcode, guard, constant_bank, .. } =
@@ -52,6 +58,48 @@ impl Instruction {
     /// The condition under which it takes effect, if there is one.
     pub fn guard(&self) -> Option<Guard> {
         self.guard
+    }
+
+    /// All that must hold in a thread for it to take effect there: its guard, and then the predicate
+    /// among the operands of a branch, call, return or exit (`@P0 BRA P1`). There are at most two.
+    pub fn conditions(&self) -> Vec<Guard> {
+        self.all_conditions().take(2).collect()
+    }
+
+    fn all_conditions(&self) -> impl Iterator<Item = Guard> {
+        let operands = if self.control() == Control::Next { Vec::new() } else { flow::predicates(self.word) };
+        self.guard.into_iter().chain(operands)
+    }
+
+    /// Where it sends the threads in which it takes effect.
+    pub fn control(&self) -> Control {
+        control::of(self.flow, self.opcode)
+    }
+
+    /// Whether its [`conditions`](Self::conditions) alone tell where a thread goes next. They do not
+    /// for a branch that asks about the whole warp (`BRA.DIV`, `BRA.CONV`, the vote of `@P0 BRA.U`)
+    /// or that takes its target from a register (`BRX`).
+    pub fn is_decided_by_conditions(&self) -> bool {
+        self.control() != Control::Branch
+            || self.flow == Flow::Jump && control::is_decided(self.opcode, self.all_conditions())
+    }
+
+    /// Whether a thread can get from it to the next instruction, at once or by returning from a call.
+    pub fn falls_through(&self) -> bool {
+        matches!(self.control(), Control::Next | Control::Call) || flow::is_conditional(self.word)
+    }
+
+    /// What it does to memory: one entry for each memory operand in the order printed, or one for a
+    /// texture. A constant counts only where it is loaded (`LDC`, `ULDC`), and not as the operand of
+    /// arithmetic.
+    pub fn accesses(&self) -> Vec<Access> {
+        let predicate = addresses::predicate(self.word, self.opcode);
+        memory::accesses(self.opcode, &addresses::brackets(self.word, self.opcode), predicate)
+    }
+
+    /// The constant bank that it names: 3 for `c[0x3][0x10]`.
+    pub fn constant_bank(&self) -> Option<u8> {
+        self.constant_bank
     }
 
     /// The offset that it names relative to itself: where a branch or call goes, or where threads

@@ -1,8 +1,10 @@
 //! Decoded code, and what can be known about it without running it.
 
 pub(crate) mod access;
+pub(crate) mod control;
 pub(crate) mod graph;
 pub(crate) mod in_flight;
 pub(crate) mod instruction;
 pub(crate) mod kernel;
 pub(crate) mod liveness;
+pub(crate) mod memory;

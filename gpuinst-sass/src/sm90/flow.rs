@@ -1,7 +1,7 @@
 //! Where an instruction sends its threads, and the fields that name places in the code.
 
 use super::word::Word;
-use crate::{Instruction, Opcode, Refusal};
+use crate::{Guard, Instruction, Opcode, Refusal, Register};
 
 const BRA: [u16; 2] = [0x947, 0x547];
 const BRX: [u16; 2] = [0x949, 0x958];
@@ -62,6 +62,18 @@ pub fn is_conditional(word: Word) -> bool {
     let always = word.get(12, 4) == 7 && word.get(87, 4) == 7;
     let branches_by_warp = word.form() == BRA[1] || word.form() == BRA[0] && word.get(32, 2) != 0;
     !always || branches_by_warp || WARPSYNC.contains(&word.form())
+}
+
+/// The predicates among the operands of a branch, call, return or exit, less those that always hold.
+pub fn predicates(word: Word) -> Vec<Guard> {
+    let uniform = condition(word, 24, Register::UniformPredicate).filter(|_| word.form() == BRA[1]);
+    condition(word, 87, Register::Predicate).into_iter().chain(uniform).collect()
+}
+
+/// The predicate at `position` with the negation above it, unless it always holds.
+pub fn condition(word: Word, position: u32, file: fn(u8) -> Register) -> Option<Guard> {
+    let field = word.get(position, 4) as u8;
+    (field != 7).then_some(Guard { predicate: file(field & 7), negated: field > 7 })
 }
 
 /// Whether an absolute call takes its address from a register or a constant.

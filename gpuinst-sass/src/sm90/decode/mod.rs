@@ -2,6 +2,7 @@
 //!
 //! The facts are in `table.txt`, which `gpuinst-sass/isa` generates. `docs/decoder.md` describes both.
 
+pub(crate) mod addresses;
 mod alias;
 mod form;
 mod table;

@@ -1,39 +1,14 @@
-//! The decoder against nvdisasm: on the corpus, and on words that no compiler made.
+//! Opcodes, guards and registers: on the corpus, and on words that no compiler made.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
 
 use gpuinst_sass::sm90::decode::{Decoded, decode};
 use gpuinst_sass::{Register, RegisterSet};
-use once_cell::sync::Lazy;
-use xtask::nvdisasm::{self, Accesses, Instruction, Section};
-use xtask::toolkit::Toolkit;
+use xtask::nvdisasm::{self, Accesses, Instruction};
 
-static TOOLKIT: Lazy<Toolkit> = Lazy::new(|| Toolkit::find().unwrap());
-
-static CORPUS: Lazy<Vec<(PathBuf, Vec<Section>)>> = Lazy::new(|| {
-    let listed = |cubin: &Path| (cubin.to_owned(), nvdisasm::disassemble(&TOOLKIT, cubin).unwrap());
-    xtask::corpus::cubins().unwrap().iter().map(|cubin| listed(cubin)).collect()
-});
-
-fn corpus_instructions() -> impl Iterator<Item = &'static Instruction> {
-    CORPUS.iter().flat_map(|(_, sections)| sections).flat_map(|section| &section.instructions)
-}
-
-/// One example of each kind of fault, so that a failure shows all kinds at once.
-#[derive(Default)]
-struct Faults(BTreeMap<(String, &'static str), String>);
+use crate::support::{CORPUS, Faults, Random, TOOLKIT, corpus_instructions, named, register, unscheduled};
 
 impl Faults {
-    fn check(&mut self, holds: bool, what: &'static str, instruction: &Instruction) {
-        if !holds {
-            let Instruction { word, text, .. } = instruction;
-            let family = instruction.opcode().split('.').next().unwrap_or_default();
-            let example = || format!("{what}: {word:032x} {text}\n    {:?}", decode(*word));
-            self.0.entry((format!("{family} {:03x}", word & 0xfff), what)).or_insert_with(example);
-        }
-    }
-
     /// Checks all that nvdisasm's text tells.
     fn check_text(&mut self, decoded: &Decoded, instruction: &Instruction) {
         let guard = decoded.guard.map(|guard| guard.to_string());
@@ -46,54 +21,11 @@ impl Faults {
         self.check(clamped || unused.is_empty(), "a named register is not used", instruction);
         self.check(decoded.constant_bank == bank(instruction), "constant bank", instruction);
     }
-
-    fn assert_none(self) {
-        let examples: Vec<String> = self.0.into_values().collect();
-        assert!(examples.is_empty(), "{} kinds of fault:\n{}", examples.len(), examples.join("\n"));
-    }
-}
-
-fn register(name: &str) -> Option<Register> {
-    let (file, number) = name.split_at(name.find(|c: char| c.is_ascii_digit())?);
-    let number = number.parse().ok()?;
-    match file {
-        "R" => Some(Register::General(number)),
-        "UR" => Some(Register::Uniform(number)),
-        "P" => Some(Register::Predicate(number)),
-        "UP" => Some(Register::UniformPredicate(number)),
-        _ => None,
-    }
-}
-
-/// The registers and predicates that `text` names.
-fn named(text: &str) -> RegisterSet {
-    text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter_map(register).collect()
 }
 
 fn bank(instruction: &Instruction) -> Option<u8> {
     let (_, rest) = instruction.operands().split_once("c[0x")?;
     u8::from_str_radix(rest.split_once(']')?.0, 16).ok()
-}
-
-/// SplitMix64, so that a failure repeats.
-struct Random(u64);
-
-impl Random {
-    fn next(&mut self) -> u64 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        mixed ^ mixed >> 31
-    }
-
-    fn word(&mut self) -> u128 {
-        u128::from(self.next()) << 64 | u128::from(self.next())
-    }
-}
-
-/// `word` with scheduling bits that suit every instruction: no stall and no scoreboard.
-fn unscheduled(word: u128) -> u128 {
-    word & ((1 << 105) - 1) | 0x3f << 110
 }
 
 /// Checks that the decoder and nvdisasm know the same of `words`, and agree on them.

@@ -1,0 +1,6 @@
+//! The decoders against nvdisasm.
+
+mod accesses;
+mod control;
+mod support;
+mod words;
