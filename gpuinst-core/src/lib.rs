@@ -62,6 +62,18 @@ pub type Error = anyhow::Error;
 /// What every hook returns. An error is reported once and switches the tool off.
 pub type Result<T> = std::result::Result<T, Error>;
 
+/// Declares the module `probes`, with what `gpuinst_build::probes` generated in the crate's build script:
+/// a function for each probe, and a type for each record.
+#[macro_export]
+macro_rules! include_probes {
+    () => {
+        #[allow(dead_code, nonstandard_style, clippy::all, reason = "it is generated from C++")]
+        mod probes {
+            include!(concat!(env!("OUT_DIR"), "/probes.rs"));
+        }
+    };
+}
+
 /// Has the manual's example compiled with the other doctests.
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/tools.md")]

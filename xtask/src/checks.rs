@@ -17,6 +17,8 @@ const LINTERS: [&str; 5] = [
 ];
 
 pub fn run() -> Result<()> {
+    // Even clippy runs the build scripts that compile probes.
+    let toolkit = Toolkit::find()?;
     for (command, component) in [("fmt", "rustfmt"), ("clippy", "clippy")] {
         if output(&mut cargo(&[command, "--version"])).is_err() {
             show(Command::new("rustup").args(["component", "add", component]))
@@ -38,5 +40,5 @@ pub fn run() -> Result<()> {
 
     let suite = pack::default_folder();
     pack::run(&suite)?;
-    show(Command::new("python3").arg(suite.join("suite.py")).env("CUDA_HOME", Toolkit::find()?.root()))
+    show(Command::new("python3").arg(suite.join("suite.py")).env("CUDA_HOME", toolkit.root()))
 }

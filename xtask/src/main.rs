@@ -1,4 +1,4 @@
-//! `cargo xtask demo`, `test` and `pack`. Each sets up what it needs, without root.
+//! `cargo xtask setup`, `demo`, `test` and `pack`. Each sets up what it needs, without root.
 
 mod checks;
 mod demo;
@@ -8,10 +8,12 @@ use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, bail, ensure};
+use xtask::toolkit::Toolkit;
 use xtask::workspace_root;
 
 const USAGE: &str = "\
-usage: cargo xtask demo         run opcode_hist on a sample program
+usage: cargo xtask setup        fetch a CUDA toolkit if none is installed, for plain cargo commands
+       cargo xtask demo         run opcode_hist on a sample program
        cargo xtask test         run the linters and every test that this machine can
        cargo xtask pack [DIR]   build the GPU suite and the benchmark into a folder that needs no cargo";
 
@@ -28,6 +30,9 @@ fn main() -> ExitCode {
 
 fn dispatch(arguments: &[&str]) -> Result<()> {
     match arguments {
+        ["setup"] => {
+            Toolkit::find().map(|toolkit| println!("the CUDA toolkit is {}", toolkit.root().display()))
+        }
         ["demo"] => demo::run(),
         ["test"] => checks::run(),
         ["pack"] => pack::run(&pack::default_folder()),

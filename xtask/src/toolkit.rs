@@ -1,7 +1,7 @@
 //! Finds a CUDA 13 toolkit, or installs one from NVIDIA's wheels without root.
 
-use std::env;
 use std::fs;
+use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -23,21 +23,15 @@ const CUDA_WHEELS: [&str; 8] = [
 
 /// A CUDA 13 toolkit that has nvcc, nvdisasm and cuobjdump.
 #[derive(Clone, Debug)]
-pub struct Toolkit {
-    root: PathBuf,
-    version: String,
-}
+pub struct Toolkit(gpuinst_build::Toolkit);
 
 impl Toolkit {
-    /// The first usable toolkit among `CUDA_HOME`, `CUDA_PATH`, each nvcc on `PATH` and
-    /// `/usr/local/cuda`. If there is none, the pinned wheels, which are installed on first use.
+    /// The first such toolkit in the places where probes' builds look for one. If there is none, the
+    /// pinned wheels, which are installed on first use into one of those places.
     pub fn find() -> Result<Self> {
-        let named = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(env::var_os).map(PathBuf::from);
-        let path = env::var_os("PATH").unwrap_or_default();
-        let on_path = env::split_paths(&path).filter_map(|folder| {
-            Some(folder.join("nvcc").canonicalize().ok()?.parent()?.parent()?.to_owned())
-        });
-        let mut roots = named.chain(on_path).chain([PathBuf::from("/usr/local/cuda")]);
+        // The wheels in `target` may be another set than is pinned now.
+        let target = workspace_root().join("target");
+        let mut roots = gpuinst_build::Toolkit::candidates().filter(|root| !root.starts_with(&target));
         if let Some(installed) = roots.find_map(|root| Self::at(&root)) {
             return Ok(installed);
         }
@@ -48,36 +42,16 @@ impl Toolkit {
     }
 
     fn at(root: &Path) -> Option<Self> {
-        let root = root.canonicalize().ok()?;
-        let version = output(Command::new(root.join("bin/nvcc")).arg("--version")).ok()?;
-        let complete = ["nvdisasm", "cuobjdump"].iter().all(|name| root.join("bin").join(name).is_file());
-        (complete && version.contains("release 13.")).then_some(Self { root, version })
+        let toolkit = gpuinst_build::Toolkit::at(root).ok()?;
+        let complete = ["nvdisasm", "cuobjdump"].iter().all(|name| toolkit.bin(name).is_file());
+        (complete && toolkit.version().contains("release 13.")).then_some(Self(toolkit))
     }
+}
 
-    /// The folder that holds `bin` and `include`.
-    pub fn root(&self) -> &Path {
-        &self.root
-    }
-
-    /// What `nvcc --version` prints.
-    pub fn version(&self) -> &str {
-        &self.version
-    }
-
-    /// The path of the toolkit's program `name`.
-    pub fn bin(&self, name: &str) -> PathBuf {
-        self.root.join("bin").join(name)
-    }
-
-    /// An nvcc command that can link host programs too.
-    pub fn nvcc(&self) -> Command {
-        let mut nvcc = Command::new(self.bin("nvcc"));
-        // The wheels keep their libraries in `lib`, where nvcc does not look.
-        let libraries = self.root.join("lib");
-        if libraries.is_dir() {
-            nvcc.arg("-L").arg(libraries);
-        }
-        nvcc
+impl Deref for Toolkit {
+    type Target = gpuinst_build::Toolkit;
+    fn deref(&self) -> &Self::Target {
+        &self.0
     }
 }
 

@@ -1,0 +1,98 @@
+//! Compiles the probes of a tool, and generates the Rust that calls them.
+//!
+//! A probe and its records are declared once, in CUDA C++. The tool's `build.rs` is one call:
+//!
+//! ```no_run
+//! gpuinst_build::probes("probes.cu");
+//! ```
+//!
+//! In the tool, `gpuinst_core::include_probes!();` then declares the module `probes`, with a function
+//! for each `GPUINST_PROBE` and a type for each record. The built tool needs no nvcc.
+
+#![forbid(unsafe_code)]
+
+mod assemble;
+mod dwarf;
+mod model;
+mod native;
+mod ptx;
+mod rules;
+mod rust;
+mod source;
+mod toolkit;
+mod wrapper;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+
+pub use assemble::assemble;
+use source::Source;
+pub use toolkit::Toolkit;
+
+/// Compiles the probes in `source`, a path from the crate's root. A crate has one such file, which may
+/// include others. On an error this prints it and ends the build script.
+pub fn probes(source: impl AsRef<Path>) {
+    if let Err(error) = build_script(source.as_ref()) {
+        eprintln!("cannot build the probes in {}: {error:#}", source.as_ref().display());
+        std::process::exit(1);
+    }
+}
+
+fn build_script(source: &Path) -> Result<()> {
+    let out = env::var_os("OUT_DIR").context("OUT_DIR is not set: call this from a build script")?;
+    // Not PATH, which differs between a shell and an editor that share a target folder.
+    for variable in toolkit::VARIABLES {
+        println!("cargo::rerun-if-env-changed={variable}");
+    }
+    let toolkit = Toolkit::find()?;
+    let built = compile(&toolkit, source, out.as_ref())?;
+    for input in built.inputs.iter().chain(&["nvcc", "ptxas"].map(|name| toolkit.bin(name))) {
+        println!("cargo::rerun-if-changed={}", input.display());
+    }
+    for line in built.warnings.lines().filter(|line| !line.trim().is_empty()) {
+        println!("cargo::warning={line}");
+    }
+    Ok(())
+}
+
+/// What [`compile`] has made.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Built {
+    /// The generated Rust.
+    pub module: PathBuf,
+    /// The probes for the native engine, under falling limits on their registers.
+    pub cubins: Vec<PathBuf>,
+    /// The source, and the headers of its own that it includes.
+    pub inputs: Vec<PathBuf>,
+    /// What nvcc remarked on the source.
+    pub warnings: String,
+}
+
+/// The work of [`probes`], outside a build script. Everything is written into the folder `out`.
+pub fn compile(toolkit: &Toolkit, source: &Path, out: &Path) -> Result<Built> {
+    let source = Source::new(toolkit, source, out)?;
+    let description = source.describe()?;
+    let declared = dwarf::read(&description.cubin)?;
+    ensure!(!declared.probes.is_empty(), "no function in it is marked with GPUINST_PROBE");
+    let cubins = native::cubins(&source, &declared)?;
+    let module = source.out.join("probes.rs");
+    write(&module, rust::module(&declared, &cubins))?;
+    Ok(Built { module, cubins, inputs: description.inputs, warnings: description.warnings })
+}
+
+fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
+    fs::write(path, contents).with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Runs `command` to its end, and gives its standard output and its standard error.
+fn run(command: &mut Command) -> Result<(String, String)> {
+    let program = command.get_program().display().to_string();
+    let output = command.output().with_context(|| format!("cannot start {program}"))?;
+    let [out, err] = [output.stdout, output.stderr].map(|text| String::from_utf8_lossy(&text).into_owned());
+    ensure!(output.status.success(), "{program} failed ({}):\n{out}{err}", output.status);
+    Ok((out, err))
+}

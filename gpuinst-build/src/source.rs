@@ -1,0 +1,82 @@
+//! The passes of nvcc over a tool's file of probes.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use crate::{Toolkit, run, write};
+
+/// A link to `device-funcs/gpuinst.cuh`, which `cargo package` follows.
+const HEADER: &str = include_str!("gpuinst.cuh");
+
+/// A file of probes, with the folder for what is made from it.
+#[derive(Debug)]
+pub struct Source<'a> {
+    pub toolkit: &'a Toolkit,
+    pub out: PathBuf,
+    path: PathBuf,
+}
+
+/// What the first pass gives.
+#[derive(Debug)]
+pub struct Description {
+    /// Only its debug information is of use.
+    pub cubin: Vec<u8>,
+    pub inputs: Vec<PathBuf>,
+    pub warnings: String,
+}
+
+impl<'a> Source<'a> {
+    pub fn new(toolkit: &'a Toolkit, path: &Path, out: &Path) -> Result<Self> {
+        let path = path.canonicalize().with_context(|| format!("cannot find {}", path.display()))?;
+        fs::create_dir_all(out.join("include")).with_context(|| format!("cannot make {}", out.display()))?;
+        write(&out.join("include/gpuinst.cuh"), HEADER)?;
+        Ok(Self { toolkit, out: out.canonicalize()?, path })
+    }
+
+    fn nvcc(&self) -> Command {
+        let mut nvcc = Command::new(self.toolkit.bin("nvcc"));
+        nvcc.args(["-std=c++17", "-rdc=true", "-I"]).arg(self.out.join("include"));
+        nvcc
+    }
+
+    /// Compiles the file as it is, with debug information.
+    pub fn describe(&self) -> Result<Description> {
+        let (cubin, rule) = (self.out.join("described.cubin"), self.out.join("described.d"));
+        let mut nvcc = self.nvcc();
+        nvcc.args(["-G", "-cubin", "-arch=sm_90", "-DGPUINST_DESCRIBING"]);
+        // Otherwise a record whose fields no probe touches is described as empty.
+        nvcc.args(["-Xcudafe", "--no_remove_unneeded_entities"]);
+        nvcc.args(["-MMD", "-MT", "probes", "-MF"]).arg(&rule).arg(&self.path).arg("-o").arg(&cubin);
+        let (_, warnings) = run(&mut nvcc)?;
+        // Our header is written anew by each build, and so would always look changed.
+        let is_own =
+            |input: &PathBuf| !input.starts_with(&self.out) && !input.starts_with(self.toolkit.root());
+        let inputs = prerequisites(&fs::read_to_string(rule)?).into_iter().filter(is_own).collect();
+        Ok(Description { cubin: fs::read(cubin)?, inputs, warnings })
+    }
+
+    /// Compiles the file followed by `wrappers` into `<name>.ptx`, and gives that path.
+    pub fn ptx(&self, name: &str, wrappers: &str, flags: &[&str]) -> Result<PathBuf> {
+        let (unit, ptx) = (self.out.join(format!("{name}.cu")), self.out.join(format!("{name}.ptx")));
+        write(&unit, format!("#include <gpuinst.cuh>\n#include \"{}\"\n{wrappers}", self.path.display()))?;
+        // A jump table would need a constant bank, and the kernel's banks are the program's.
+        run(self
+            .nvcc()
+            .args(["-O3", "-ptx", "--jump-table-density=101"])
+            .args(flags)
+            .arg(unit)
+            .arg("-o")
+            .arg(&ptx))?;
+        Ok(ptx)
+    }
+}
+
+/// The files that a rule for make depends on. nvcc gives each a line.
+fn prerequisites(rule: &str) -> Vec<PathBuf> {
+    let files = rule.split_once(':').map_or("", |(_, files)| files).lines();
+    let files = files.map(|line| line.trim_end_matches('\\').trim().replace("\\ ", " "));
+    files.filter(|file| !file.is_empty()).map(PathBuf::from).collect()
+}

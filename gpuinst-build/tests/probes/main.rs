@@ -1,0 +1,6 @@
+//! Builds small files of probes with the real nvcc, ptxas and rustc.
+
+mod assembler;
+mod native;
+mod refusals;
+mod support;
