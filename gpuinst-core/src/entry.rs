@@ -119,13 +119,13 @@ fn reply(tool: Definition, request: &[u8]) -> Result<serde_json::Value> {
                 let settings = Settings::parse(&variables)?;
                 let host = Host::start(tool.name, tool.make, &settings)?;
                 let code = Code::decode(Image::new(&cubin).into(), &kernel)?;
-                let counters = host.call("instrument_function", |tool| plan::make(tool, &code, &settings));
-                let counters = counters.context("the tool is off")?.map_err(anyhow::Error::msg)?;
+                let plan = host.call("instrument_function", |tool| plan::make(tool, &code, &settings, None));
+                let (plan, _) = plan.context("the tool is off")?.map_err(anyhow::Error::msg)?;
                 // No module is loaded, so its variables have no addresses.
                 let new = gpuinst_sass::rewrite(
                     &Cubin::parse(&cubin)?,
                     &code.kernel,
-                    &counters,
+                    &plan.counters,
                     settings.strategy,
                     &mut |_| Some(0),
                 )?;

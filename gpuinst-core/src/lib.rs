@@ -41,15 +41,22 @@ mod os;
 mod runtime;
 mod settings;
 
+pub use api::arg;
 pub use api::context::{Context, ContextBuffer};
 pub use api::counts::Counts;
 pub use api::events::{DriverCall, Module};
 pub use api::function::{Block, Function};
 pub use api::init::{Init, ToolOption};
 pub use api::launch::{Finished, Launch, Starting};
+pub use api::memory::{LaunchBuffer, LaunchSums, LaunchValue, Summable, Sums};
 pub use api::output::Output;
 pub use api::plan::Plan;
+pub use api::probe::Call;
+#[doc(hidden)]
+pub use api::probe::ProbeLibrary;
 pub use api::tool::Tool;
+#[doc(hidden)]
+pub use bytemuck;
 pub use gpuinst_macros::tool;
 pub use gpuinst_results::print::NvbitLines;
 pub use gpuinst_results::{Cell, Text};

@@ -1,6 +1,7 @@
 //! Calls to probes and removed instructions, as every engine gets them.
 
-use crate::{Address, Guard, Register};
+use crate::sm90::resources::RESERVED_REGISTERS;
+use crate::{Address, Guard, Kernel, Register, RegisterSet};
 
 /// What is to be done to a kernel besides counting. Whoever builds it has checked that the
 /// registers exist, and that threads can reach each place.
@@ -92,5 +93,31 @@ impl Argument {
     pub fn is_wide(&self) -> bool {
         use Argument::{Address, Constant64, Launch64, List, Pair, Sum};
         matches!(self, Constant64(_) | Pair(_) | Address(..) | Launch64(..) | Sum(_) | List(_))
+    }
+}
+
+impl Address {
+    /// The registers that it is made from.
+    pub fn registers(&self) -> RegisterSet {
+        let parts = [self.base, self.uniform].into_iter().flatten();
+        parts.flat_map(|part| halves(part.register, part.is_pair)).collect()
+    }
+}
+
+/// `lower`, and the next register if they are a pair.
+pub(crate) fn halves(lower: Register, is_pair: bool) -> impl Iterator<Item = Register> {
+    [lower, lower.next()].into_iter().take(1 + usize::from(is_pair))
+}
+
+impl Kernel {
+    /// The registers and predicates that a call may name. Warps that trade registers among themselves
+    /// may have more than the kernel's count.
+    pub fn existing_registers(&self) -> RegisterSet {
+        let count = self.info().registers.saturating_sub(RESERVED_REGISTERS).min(u8::MAX.into()) as u8;
+        let counted =
+            (RegisterSet::ALL - RegisterSet::general_below(u8::MAX)) | RegisterSet::general_below(count);
+        self.instructions()
+            .iter()
+            .fold(counted, |all, instruction| all | instruction.reads() | instruction.writes())
     }
 }

@@ -21,6 +21,26 @@ impl Register {
     const PREDICATE: usize = 320;
     const UNIFORM_PREDICATE: usize = 328;
 
+    /// The register after it in its file.
+    pub fn next(self) -> Self {
+        self.with_number(self.number().saturating_add(1))
+    }
+
+    /// Its number within its file: 5 for `R5`.
+    pub fn number(self) -> u8 {
+        let (Self::General(n) | Self::Uniform(n) | Self::Predicate(n) | Self::UniformPredicate(n)) = self;
+        n
+    }
+
+    pub(crate) fn with_number(self, number: u8) -> Self {
+        match self {
+            Self::General(_) => Self::General(number),
+            Self::Uniform(_) => Self::Uniform(number),
+            Self::Predicate(_) => Self::Predicate(number),
+            Self::UniformPredicate(_) => Self::UniformPredicate(number),
+        }
+    }
+
     /// Its place in a set, or `None` if it is a constant or does not exist.
     fn bit(self) -> Option<usize> {
         let (first, count, number) = match self {
@@ -44,13 +64,16 @@ impl Register {
 
 impl fmt::Display for Register {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (file, number, constant) = match *self {
-            Self::General(n) => ("R", n, "Z"),
-            Self::Uniform(n) => ("UR", n, "Z"),
-            Self::Predicate(n) => ("P", n, "T"),
-            Self::UniformPredicate(n) => ("UP", n, "T"),
+        let (file, constant, letter) = match *self {
+            Self::General(_) => ("R", 255, "Z"),
+            Self::Uniform(_) => ("UR", 63, "Z"),
+            Self::Predicate(_) => ("P", 7, "T"),
+            Self::UniformPredicate(_) => ("UP", 7, "T"),
         };
-        if self.bit().is_some() { write!(f, "{file}{number}") } else { write!(f, "{file}{constant}") }
+        match self.number() {
+            number if number == constant => write!(f, "{file}{letter}"),
+            number => write!(f, "{file}{number}"),
+        }
     }
 }
 

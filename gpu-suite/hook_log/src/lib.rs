@@ -2,9 +2,7 @@
 
 #![forbid(unsafe_code)]
 
-use std::collections::HashMap;
 use std::io::Write;
-use std::sync::Mutex;
 
 use gpuinst_core::{Context, ContextBuffer, Counting, DriverCall, Error, Finished, Function, Init, Module};
 use gpuinst_core::{Output, Plan, Result, Starting, Tool, ToolOption, Unit};
@@ -15,7 +13,7 @@ use gpuinst_core::{Output, Plan, Result, Starting, Tool, ToolOption, Unit};
 struct HookLog {
     fail_in: String,
     panic_in: String,
-    buffers: Mutex<HashMap<u64, ContextBuffer<u32>>>,
+    buffer: ContextBuffer<u32>,
 }
 
 fn countings() -> impl Iterator<Item = Counting> {
@@ -52,14 +50,13 @@ impl Tool for HookLog {
     }
 
     fn at_ctx_init(&self, context: &Context) -> Result<()> {
-        let buffer = context.alloc(3)?;
-        context.write(&buffer, &[7, 8])?;
-        self.buffers.lock().unwrap().insert(context.id(), buffer);
+        context.alloc(&self.buffer, 3)?;
+        context.write(&self.buffer, &[7, 8])?;
         self.log("at_ctx_init", context.architecture())
     }
 
     fn at_ctx_term(&self, context: &Context, out: &mut Output) -> Result<()> {
-        let values = context.read(&self.buffers.lock().unwrap()[&context.id()])?;
+        let values = context.read(&self.buffer)?;
         out.histogram("buffer", (0_u64..).zip(values.iter().map(|&value| value.into())))?;
         self.log("at_ctx_term", values)
     }

@@ -1,10 +1,14 @@
 //! A CUDA context, and device memory that lives as long as it does.
 
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use anyhow::{Context as _, ensure};
 use bytemuck::Pod;
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 
+use super::arg::{Arg, Lowered, Pointer, Source};
 use crate::Result;
 use crate::cuda::{Device, Driver, Stream};
 
@@ -16,19 +20,40 @@ pub struct Context<'a> {
     pub(crate) stream: Stream,
 }
 
-/// Plain device memory that is freed when its context ends.
+/// An array in plain device memory, of which each context has its own from [`Context::alloc`] until
+/// it ends. A plan builds its address into the code.
 #[derive(Debug)]
 pub struct ContextBuffer<T> {
-    context_id: u64,
-    address: u64,
-    length: usize,
+    places: Places,
     element: PhantomData<fn() -> T>,
 }
 
-impl<T> ContextBuffer<T> {
-    /// Its address on the device.
-    pub fn address(&self) -> u64 {
-        self.address
+/// A buffer's address and length, by the id of the context.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Places(Arc<Mutex<FxHashMap<u64, (u64, usize)>>>);
+
+impl Places {
+    pub fn in_context(&self, id: u64) -> Result<(u64, usize)> {
+        self.0.lock().get(&id).copied().context("the buffer was not allocated in this context")
+    }
+}
+
+impl<T> Default for ContextBuffer<T> {
+    fn default() -> Self {
+        Self { places: Places::default(), element: PhantomData }
+    }
+}
+
+impl<T: Pod> ContextBuffer<T> {
+    /// A pointer to the element with this index. `&buffer` points to the first.
+    pub fn at(&self, index: usize) -> Pointer<T> {
+        Pointer::new(Source::Context { places: self.places.clone(), element_bytes: size_of::<T>(), index })
+    }
+}
+
+impl<T: Pod> Arg<Pointer<T>> for &ContextBuffer<T> {
+    fn lower(self) -> Lowered {
+        self.at(0).lower()
     }
 }
 
@@ -53,35 +78,35 @@ impl Context<'_> {
         self.device.architecture
     }
 
-    /// Allocates `length` zeroed elements.
-    pub fn alloc<T: Pod>(&self, length: usize) -> Result<ContextBuffer<T>> {
+    /// Gives `buffer` `length` zeroed elements in this context.
+    pub fn alloc<T: Pod>(&self, buffer: &ContextBuffer<T>, length: usize) -> Result<()> {
+        ensure!(
+            buffer.places.in_context(self.id).is_err(),
+            "the buffer is allocated in this context already"
+        );
         let bytes = length.checked_mul(size_of::<T>()).context("the size of a buffer overflows")?;
         let address = self.driver.alloc_zeroed(bytes.max(1), self.stream)?;
-        Ok(ContextBuffer { context_id: self.id, address, length, element: PhantomData })
+        buffer.places.0.lock().insert(self.id, (address, length));
+        Ok(())
+    }
+
+    /// The address of `buffer` in this context.
+    pub fn address<T>(&self, buffer: &ContextBuffer<T>) -> Result<u64> {
+        Ok(buffer.places.in_context(self.id)?.0)
     }
 
     /// Copies `values` to the start of `buffer`.
     pub fn write<T: Pod>(&self, buffer: &ContextBuffer<T>, values: &[T]) -> Result<()> {
-        self.check(buffer)?;
-        ensure!(
-            values.len() <= buffer.length,
-            "{} values do not fit in a buffer of {}",
-            values.len(),
-            buffer.length
-        );
-        Ok(self.driver.write(buffer.address, bytemuck::cast_slice(values), self.stream)?)
+        let (address, length) = buffer.places.in_context(self.id)?;
+        ensure!(values.len() <= length, "{} values do not fit in a buffer of {length}", values.len());
+        Ok(self.driver.write(address, bytemuck::cast_slice(values), self.stream)?)
     }
 
     /// Copies all of `buffer` back.
     pub fn read<T: Pod>(&self, buffer: &ContextBuffer<T>) -> Result<Vec<T>> {
-        self.check(buffer)?;
-        let mut values = vec![T::zeroed(); buffer.length];
-        self.driver.read(buffer.address, bytemuck::cast_slice_mut(&mut values), self.stream)?;
+        let (address, length) = buffer.places.in_context(self.id)?;
+        let mut values = vec![T::zeroed(); length];
+        self.driver.read(address, bytemuck::cast_slice_mut(&mut values), self.stream)?;
         Ok(values)
-    }
-
-    fn check<T>(&self, buffer: &ContextBuffer<T>) -> Result<()> {
-        ensure!(buffer.context_id == self.id, "the buffer belongs to another context");
-        Ok(())
     }
 }

@@ -38,7 +38,7 @@ impl Code {
 /// A kernel's own code, or that of a device function which it calls.
 #[derive(Clone, Copy, Debug)]
 pub struct Function<'a> {
-    code: &'a Code,
+    pub(crate) code: &'a Code,
     index: usize,
 }
 

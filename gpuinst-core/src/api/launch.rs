@@ -1,13 +1,18 @@
 //! A launch, before it starts and after it has finished.
 
+use std::marker::PhantomData;
 use std::ops::Deref;
 use std::sync::Arc;
 
+use bytemuck::Pod;
+
+use super::arg::Scalar;
+use super::needs::Choices;
 use super::plan::block_counting;
 use crate::cuda::Shape;
 use crate::engine::Instrumented;
 use crate::runtime::kernel::{Kernel, Prepared};
-use crate::{Block, Counting, Counts, Function};
+use crate::{Block, Counting, Counts, Function, LaunchBuffer, LaunchSums, LaunchValue, Summable, Sums};
 
 /// One execution of a kernel.
 #[derive(Clone, Debug)]
@@ -19,6 +24,7 @@ pub struct Launch {
     pub(crate) is_graph_node: bool,
     /// Which of its kernel's instrumented forms it runs.
     pub(crate) is_tuned: bool,
+    pub(crate) choices: Choices,
 }
 
 impl Launch {
@@ -72,7 +78,7 @@ impl Launch {
 /// A launch that is about to start. It is instrumented unless the tool says otherwise.
 #[derive(Debug)]
 pub struct Starting<'a> {
-    pub(crate) launch: &'a Launch,
+    pub(crate) launch: &'a mut Launch,
     pub(crate) skipped: bool,
 }
 
@@ -80,6 +86,16 @@ impl Starting<'_> {
     /// Has this launch run the original kernel. It gets no result.
     pub fn skip(&mut self) {
         self.skipped = true;
+    }
+
+    /// Chooses what the probes of this launch get for `name`.
+    pub fn set<T: Scalar>(&mut self, name: &LaunchValue<T>, value: T) {
+        self.launch.choices.set(name.key, value.bits());
+    }
+
+    /// Gives `buffer` at least `length` elements in this launch.
+    pub fn reserve<T: Pod>(&mut self, buffer: &LaunchBuffer<T>, length: usize) {
+        self.launch.choices.set(buffer.key, length as u64);
     }
 }
 
@@ -98,6 +114,9 @@ pub struct Finished<'a> {
     pub(crate) counting: Counting,
     /// The value of each counter.
     pub(crate) values: &'a [u64],
+    /// The probes' slots, and the cells of their buffers.
+    pub(crate) sums: &'a [u64],
+    pub(crate) buffers: &'a [u64],
 }
 
 impl<'a> Finished<'a> {
@@ -115,7 +134,7 @@ impl<'a> Finished<'a> {
     pub fn counts_as(&self, counting: Counting) -> Counts<'a> {
         Counts {
             code: &self.prepared.code,
-            served: self.prepared.counters.served(counting),
+            served: self.prepared.plan.counters.served(counting),
             values: self.values,
         }
     }
@@ -123,6 +142,17 @@ impl<'a> Finished<'a> {
     /// What [`Plan::count_block`](crate::Plan::count_block) asked for, or `None` if it did not.
     pub fn executions(&self, block: Block) -> Option<u64> {
         self.counts_as(block_counting(self.counting)).of(block.first())
+    }
+
+    /// What the probes left in `buffer`. It is empty if the kernel's plan passes it to no probe.
+    pub fn buffer<T: Pod>(&self, buffer: &LaunchBuffer<T>) -> Vec<T> {
+        let bytes = self.prepared.needs.bytes(&self.launch.choices, buffer.key, self.buffers);
+        bytes.chunks_exact(size_of::<T>().max(1)).map(bytemuck::pod_read_unaligned).collect()
+    }
+
+    /// What the probes added to `sums`.
+    pub fn sums<T: Summable>(&self, sums: &LaunchSums<T>) -> Sums<'a, T> {
+        Sums { records: self.prepared.needs.records(sums.key), slots: self.sums, element: PhantomData }
     }
 }
 

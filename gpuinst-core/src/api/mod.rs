@@ -1,11 +1,16 @@
 //! What a tool sees. Nothing here names an engine.
 
+pub mod arg;
 pub mod context;
 pub mod counts;
 pub mod events;
 pub mod function;
 pub mod init;
 pub mod launch;
+mod lowering;
+pub mod memory;
+pub mod needs;
 pub mod output;
 pub mod plan;
+pub mod probe;
 pub mod tool;

@@ -2,24 +2,34 @@
 
 use std::ops::Range;
 
-use gpuinst_sass::Counters;
+use anyhow::{anyhow, ensure};
+use gpuinst_sass::probing::Side;
+use gpuinst_sass::{Control, Counters};
 
 use super::function::Code;
+use super::lowering::Lowering;
+use super::needs::Needs;
+use crate::engine::Instrumentation;
 use crate::settings::Settings;
-use crate::{Block, Counting, Instruction, Result, Tool};
+use crate::{Block, Call, Counting, Error, Function, Instruction, Result, Tool};
 
 /// What is to be done to a kernel and its callees. The engine chooses how: it keeps one counter for
 /// all the instructions that are bound to have the same count.
+///
+/// Calls at one place run in the order in which they were added. A call that cannot be made, for want
+/// of such a register or operand for example, is an error of the hook.
 #[derive(Debug)]
 pub struct Plan<'a> {
     code: &'a Code,
     counting: Counting,
     indices: Range<u64>,
     requests: Vec<(usize, Counting)>,
-    has_stranger: bool,
+    lowering: Lowering<'a>,
+    /// The first thing that cannot be done.
+    error: Option<Error>,
 }
 
-impl Plan<'_> {
+impl<'a> Plan<'a> {
     /// Counts the executions of `instruction` in the way that the user chose, which by default is
     /// once for each warp. [`Finished::counts`](crate::Finished::counts) has the result.
     pub fn count(&mut self, instruction: &Instruction) {
@@ -42,9 +52,61 @@ impl Plan<'_> {
         }
     }
 
+    /// Calls a probe before `instruction`, in all the threads that reach it.
+    pub fn before(&mut self, instruction: &Instruction, call: Call) {
+        self.lower(instruction, |lowering| lowering.call(instruction, Side::Before, &call, Vec::new()));
+    }
+
+    /// Calls a probe after `instruction`, in the threads that go on to the next one. After a call, that
+    /// is when it has returned.
+    pub fn after(&mut self, instruction: &Instruction, call: Call) {
+        self.lower(instruction, |lowering| lowering.call(instruction, Side::After, &call, Vec::new()));
+    }
+
+    /// Calls a probe whenever `block` is entered. That is the place before its first instruction.
+    pub fn at_block(&mut self, block: Block, call: Call) {
+        self.before(block.first(), call);
+    }
+
+    /// Calls a probe whenever `function` is entered, ahead of all others at its first instruction.
+    pub fn at_entry(&mut self, function: &Function, call: Call) {
+        let first = &function.instructions()[0];
+        self.lower(first, |lowering| lowering.call(first, Side::Entry, &call, Vec::new()));
+    }
+
+    /// Calls a probe in the threads that leave `function`: before each return of a callee, and for a
+    /// kernel before each exit, in its callees too.
+    pub fn at_exit(&mut self, function: &Function, call: Call) {
+        let (instructions, leaving) = match function.is_kernel() {
+            true => (function.code.kernel.instructions(), Control::Exit),
+            false => (function.instructions(), Control::Return),
+        };
+        for exit in instructions.iter().filter(|instruction| instruction.control() == leaving) {
+            self.lower(exit, |lowering| lowering.call(exit, Side::Before, &call, exit.conditions()));
+        }
+    }
+
+    /// Has `instruction` do nothing. Its probes still run, and it is still counted.
+    pub fn remove(&mut self, instruction: &Instruction) {
+        self.lower(instruction, |lowering| lowering.remove(instruction));
+    }
+
     fn request(&mut self, instruction: &Instruction, counting: Counting) {
-        self.has_stranger |= !self.code.holds(instruction);
+        self.lower(instruction, |_| Ok(()));
         self.requests.push((instruction.id(), counting));
+    }
+
+    fn lower(&mut self, instruction: &Instruction, step: impl FnOnce(&mut Lowering<'a>) -> Result<()>) {
+        if self.error.is_some() {
+            return;
+        }
+        let check = |code: &Code| {
+            ensure!(code.holds(instruction), "it is an instruction of another kernel");
+            Ok(())
+        };
+        let place =
+            |problem| anyhow!("{} at offset {:#06x}: {problem}", instruction.opcode(), instruction.offset());
+        self.error = check(self.code).and_then(|()| step(&mut self.lowering)).map_err(place).err();
     }
 }
 
@@ -53,17 +115,30 @@ pub(crate) fn block_counting(counting: Counting) -> Counting {
     Counting { exclude_predicated_off: false, ..counting }
 }
 
-/// Shows `tool` each function of `code`, and merges what it asks for.
-pub(crate) fn make(tool: &dyn Tool, code: &Code, settings: &Settings) -> Result<Counters> {
+/// Shows `tool` each function of `code`, and merges what it asks for. Without a context, its buffers
+/// are taken to be at address 0.
+pub(crate) fn make(
+    tool: &dyn Tool,
+    code: &Code,
+    settings: &Settings,
+    context_id: Option<u64>,
+) -> Result<(Instrumentation, Needs)> {
     let (counting, indices) = (settings.counting, settings.instructions.clone());
-    let mut plan = Plan { code, counting, indices, requests: Vec::new(), has_stranger: false };
+    let lowering = Lowering::new(&code.kernel, context_id);
+    let mut plan = Plan { code, counting, indices, requests: Vec::new(), lowering, error: None };
     for function in code.functions() {
         tool.instrument_function(&function, &mut plan)?;
-        anyhow::ensure!(
-            !plan.has_stranger,
-            "the plan for {} names an instruction of another kernel",
-            function.name()
-        );
+        if let Some(error) = plan.error {
+            let kernel = gpuinst_sass::demangle(&code.kernel.info().name);
+            let callee =
+                if function.is_kernel() { String::new() } else { format!(" in {}", function.name()) };
+            return Err(error.context(format!("the plan for {kernel} cannot be applied{callee}")));
+        }
     }
-    Ok(Counters::new(&code.kernel, plan.requests))
+    let (probing, probes, needs) = plan.lowering.finish();
+    let counters = match plan.requests.is_empty() && !probing.calls.is_empty() {
+        true => Counters::default(),
+        false => Counters::new(&code.kernel, plan.requests),
+    };
+    Ok((Instrumentation { counters, probing, probes }, needs))
 }

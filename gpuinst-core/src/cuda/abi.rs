@@ -3,8 +3,6 @@
 use std::ffi::c_void;
 use std::ptr::null_mut;
 
-use gpuinst_sass::Destination;
-
 use super::{Context, Function, Shape, Stream, Substitute};
 
 const END: usize = 0;
@@ -57,7 +55,7 @@ impl Extended {
     /// # Safety
     /// `original` is what the program gave to a launch of the kernel that `substitute` replaces.
     pub unsafe fn extend(&mut self, original: Arguments, substitute: &Substitute) -> Option<Arguments> {
-        let (parameter, value) = (substitute.parameter, substitute.destination.to_bytes());
+        let (parameter, value) = (substitute.parameter, substitute.argument());
         self.list.clear();
         self.bytes.clear();
         // SAFETY: the caller's promise.
@@ -65,7 +63,7 @@ impl Extended {
             self.bytes.extend_from_slice(packed);
             self.bytes.resize(parameter.offset, 0);
             self.bytes.extend(value);
-            self.size = parameter.offset + Destination::SIZE;
+            self.size = self.bytes.len();
             let (buffer, size) = (self.bytes.as_mut_ptr().cast(), (&raw mut self.size).cast());
             self.list.extend([BUFFER_POINTER as _, buffer, BUFFER_SIZE as _, size, END as _]);
             return Some(Arguments { list: null_mut(), extra: self.list.as_mut_ptr() });
@@ -153,13 +151,18 @@ pub struct CopySide {
 
 #[cfg(test)]
 mod tests {
-    use gpuinst_sass::Parameter;
+    use gpuinst_sass::{Destination, Parameter};
 
     use super::*;
 
     fn substitute(ordinal: usize, offset: usize) -> Substitute {
         let destination = Destination { address: 0x1122, sets: 4, stride: 128 };
-        Substitute { function: Function(9), parameter: Parameter { ordinal, offset }, destination }
+        Substitute {
+            function: Function(9),
+            parameter: Parameter { ordinal, offset },
+            destination,
+            words: Vec::new(),
+        }
     }
 
     const VALUE: [u8; 16] = [0x22, 0x11, 0, 0, 0, 0, 0, 0, 3, 0, 0, 0, 128, 0, 0, 0];

@@ -99,11 +99,20 @@ pub struct Target {
 }
 
 /// A kernel to launch in place of the program's, and the argument to add.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Substitute {
     pub function: Function,
     pub parameter: Parameter,
     pub destination: Destination,
+    /// The launch's values for probes, and the addresses of its buffers.
+    pub words: Vec<u64>,
+}
+
+impl Substitute {
+    /// The bytes of the added argument.
+    pub fn argument(&self) -> impl Iterator<Item = u8> {
+        self.destination.to_bytes().into_iter().chain(self.words.iter().flat_map(|word| word.to_le_bytes()))
+    }
 }
 
 /// A copy of what a kernel node launches.

@@ -7,10 +7,22 @@ use std::fmt::Debug;
 use std::ops::Range;
 
 use anyhow::Result;
+use gpuinst_sass::probing::Probing;
 use gpuinst_sass::{Counters, Destination};
 
 use crate::api::function::Code;
+use crate::api::probe::Probe;
 use crate::cuda::{Context, Device, Function, Module, Stream, Substitute, Target};
+
+/// A tool's plan for one kernel, checked and merged.
+#[derive(Clone, Debug, Default)]
+pub struct Instrumentation {
+    /// Empty if the plan has probes and counts nothing.
+    pub counters: Counters,
+    pub probing: Probing,
+    /// What the calls of `probing` name by index.
+    pub probes: Vec<Probe>,
+}
 
 /// Errors say, in words for the closing account, why something is left as it is. Every method but
 /// `tidy` is called with the context current.
@@ -24,7 +36,12 @@ pub trait Engine: Send + Sync {
 
     fn decode(&self, target: &Target) -> Result<Code>;
 
-    fn instrument(&self, target: &Target, code: &Code, counters: &Counters) -> Result<Box<dyn Instrumented>>;
+    fn instrument(
+        &self,
+        target: &Target,
+        code: &Code,
+        plan: &Instrumentation,
+    ) -> Result<Box<dyn Instrumented>>;
 
     /// Says which module this thread's latest driver call was about, in case that loaded it.
     fn loaded_by_last_call(&self, context: Context, module: &dyn Fn() -> Option<Module>);
@@ -48,7 +65,7 @@ pub trait Instrumented: Debug + Send + Sync {
     /// For each counter, its slot in a set.
     fn slots(&self) -> &[u32];
 
-    /// The 64-bit slots in a set.
+    /// The 64-bit slots in a set, of which the probes' are the last.
     fn slot_count(&self) -> u32;
 
     /// Catches up with what the program has changed, ahead of a launch on `stream`.
@@ -57,6 +74,6 @@ pub trait Instrumented: Debug + Send + Sync {
     /// The program's memory of which `refresh` takes a copy.
     fn copied_memory(&self) -> &[Range<u64>];
 
-    /// What to launch so that the counts go to `destination`.
-    fn substitute(&self, destination: Destination) -> Substitute;
+    /// What to launch so that the counts go to `destination`, and the probes get `words`.
+    fn substitute(&self, destination: Destination, words: Vec<u64>) -> Substitute;
 }

@@ -2,7 +2,7 @@
 
 use gpuinst_sass::Destination;
 
-use super::pool::SLOT_BYTES;
+use super::pool::{Loan, SLOT_BYTES};
 use crate::cuda::{self, Driver, Function, Shape, Stream};
 
 pub const PTX: &str = include_str!("collect.ptx");
@@ -31,15 +31,20 @@ pub struct Batch {
     cells: usize,
 }
 
-/// The cells that the sums of `destination` take.
-pub fn cells(destination: Destination) -> usize {
-    destination.stride as usize / SLOT_BYTES
-}
-
 impl Batch {
-    /// Returns the index of the first cell of its sums.
-    pub fn add(&mut self, destination: Destination) -> usize {
-        let (first, slots) = (self.cells, cells(destination) as u32);
+    /// Returns the index of the first of the loan's cells.
+    pub fn add(&mut self, loan: &Loan) -> usize {
+        let first = self.cells;
+        self.add_sets(loan.destination);
+        if loan.buffer_cells > 0 {
+            let stride = (loan.buffer_cells * SLOT_BYTES) as u32;
+            self.add_sets(Destination { address: loan.buffer_address, sets: 1, stride });
+        }
+        first
+    }
+
+    fn add_sets(&mut self, destination: Destination) {
+        let (first, slots) = (self.cells, destination.stride / SLOT_BYTES as u32);
         self.cells += slots as usize;
         let end_of = |job: &Job| job.from + u64::from(job.slots) * SLOT_BYTES as u64;
         match self.jobs.last_mut() {
@@ -54,7 +59,6 @@ impl Batch {
                 sets: destination.sets,
             }),
         }
-        first
     }
 
     pub fn cells(&self) -> usize {

@@ -10,11 +10,11 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::Runtime;
-use super::collector::{self, Batch};
+use super::collector::Batch;
 use super::context::{ContextState, Equipment, Opened, STAGING_CELLS};
 use super::launches::{Launches, Pending};
 use super::outline::{Outline, Slot};
-use super::pool::{Loan, Term};
+use super::pool::{Loan, Size, Term};
 use crate::Launch;
 use crate::cuda::{self, Context, Current, Event, Graph, GraphExec, KernelNode, Node, NodeKind, Stream};
 
@@ -56,7 +56,7 @@ pub struct Replay {
     exec: Arc<Mutex<Exec>>,
     stream: Stream,
     batch: Batch,
-    launches: Vec<(Launch, usize)>,
+    launches: Vec<(Launch, usize, Loan)>,
     homes: Vec<Loan>,
 }
 
@@ -176,10 +176,7 @@ impl Runtime {
 
         let (mut batch, mut launches, mut homes) = (Batch::default(), Vec::new(), Vec::new());
         let slots = outline.slots();
-        let cells = slots
-            .iter()
-            .filter_map(|slot| slot.armed.as_ref())
-            .map(|(_, home)| collector::cells(home.destination));
+        let cells = slots.iter().filter_map(|slot| slot.armed.as_ref()).map(|(_, home)| home.cells());
         let mut node = Change {
             exec: handle,
             frozen: *frozen,
@@ -207,8 +204,8 @@ impl Runtime {
                 if launch.is_none() {
                     drop(first_launch.prepared().1.refresh(stream));
                 }
-                let first = batch.add(home.destination);
-                launches.extend(launch.map(|launch| (launch, first)));
+                let first = batch.add(home);
+                launches.extend(launch.map(|launch| (launch, first, home.clone())));
                 homes.push(home.clone());
             }
         }
@@ -238,8 +235,10 @@ impl Runtime {
         {
             return Err("its graph writes to __constant__ variables that it reads".into());
         }
-        let same_kernel = slot.armed.as_ref().filter(|(first, _)| Arc::ptr_eq(&first.kernel, &launch.kernel));
-        let was_tuned = same_kernel.map(|(first, _)| first.is_tuned);
+        let same_work = slot.armed.as_ref().filter(|(first, _)| {
+            Arc::ptr_eq(&first.kernel, &launch.kernel) && first.choices == launch.choices
+        });
+        let was_tuned = same_work.map(|(first, _)| first.is_tuned);
         if was_tuned == Some(launch.is_tuned) {
             return Ok(());
         }
@@ -258,22 +257,22 @@ impl Runtime {
         launch: &Launch,
         node: &mut Change,
     ) -> Result<(), String> {
-        let (_, instrumented) = launch.prepared();
         if let Some(reason) = node.frozen {
             return Err(reason.into());
         }
-        let home = equipment.pool.lend(instrumented.slot_count() as usize, launch.shape.warps(), Term::Graph);
-        let home = home.filter(|home| collector::cells(home.destination) <= node.cells_left);
+        let home = equipment.pool.lend(launch.size()?, Term::Graph);
+        let cells_left = node.cells_left + slot.armed.as_ref().map_or(0, |(_, old)| old.cells());
+        let home = home.filter(|home| home.cells() <= cells_left);
         let home = home.ok_or("the memory for the counters of graphs is used up")?;
-        let substitute = instrumented.substitute(home.destination);
+        let substitute = launch.substitute(&home);
         let mut changed = KernelNode { handle: substitute.function, ..slot.launch.clone() };
         if changed.arguments.len() != substitute.parameter.ordinal {
             return Err("its graph node's arguments could not be read".into());
         }
-        changed.arguments.push(substitute.destination.to_bytes().into());
+        changed.arguments.push(substitute.argument().collect());
         let set = self.driver.set_kernel_node(node.exec, slot.handle, &changed);
         set.map_err(|error| format!("its graph node could not be changed: {error}"))?;
-        node.cells_left -= collector::cells(home.destination);
+        node.cells_left = cells_left - home.cells();
         slot.armed = Some((launch.clone(), home));
         Ok(())
     }
@@ -283,7 +282,7 @@ impl Runtime {
         let Replay { exec, stream, batch, launches, homes } = replay;
         let exec = &mut *exec.lock();
         if let Err(reason) = outcome {
-            return launches.iter().for_each(|(launch, _)| self.ledger.skipped.note(&reason, launch));
+            return launches.iter().for_each(|(launch, ..)| self.ledger.skipped.note(&reason, launch));
         }
         let context = exec.context.clone();
         let current = Current::new(self.driver, context.handle);
@@ -301,7 +300,7 @@ impl Runtime {
                 // The nodes' counters are not zero, so no later replay could be trusted.
                 self.end_results(&context, &reason);
                 self.ledger.instrumented(launches.len() as u64);
-                launches.iter().for_each(|(launch, _)| self.ledger.lost.note(&reason, launch));
+                launches.iter().for_each(|(launch, ..)| self.ledger.lost.note(&reason, launch));
             }
         }
     }
@@ -310,7 +309,7 @@ impl Runtime {
     fn take_counts(&self, exec: &mut Exec, batch: &Batch, stream: Stream) -> Result<Loan, String> {
         let (driver, context) = (self.driver, &exec.context);
         let equipment = context.equipment()?;
-        let loan = self.borrow(context, equipment, batch.cells(), 1)?;
+        let loan = self.borrow(context, equipment, Size::of_slots(batch.cells()))?;
         let taken =
             batch.launch(driver, equipment.collector, loan.destination.address, stream).and_then(|_| {
                 let event =

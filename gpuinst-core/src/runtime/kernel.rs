@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context as _, Result};
 use dashmap::DashMap;
-use gpuinst_sass::{Counters, demangle};
+use gpuinst_sass::demangle;
 use once_cell::sync::OnceCell;
 use rustc_hash::FxBuildHasher;
 
@@ -15,9 +15,10 @@ use super::tuning::Tuning;
 use super::worker::PATIENCE;
 use super::{Runtime, Unloaded};
 use crate::api::function::Code;
+use crate::api::needs::Needs;
 use crate::api::plan;
 use crate::cuda::{self, Function, Target};
-use crate::engine::Instrumented;
+use crate::engine::{Instrumentation, Instrumented};
 
 /// A kernel in one context.
 #[derive(Debug)]
@@ -36,7 +37,8 @@ pub struct Kernel {
 #[derive(Debug)]
 pub struct Prepared {
     pub code: Code,
-    pub counters: Counters,
+    pub plan: Instrumentation,
+    pub needs: Needs,
     instrumented: Box<dyn Instrumented>,
     pub tuning: Tuning,
     /// How many counted instructions each counter stands for. Empty if the tool counts none.
@@ -140,19 +142,19 @@ impl Runtime {
                 );
             }
         }
-        let instrument = || self.instrument(kernel).map_err(|error| format!("{error:#}"));
+        let instrument = || self.instrument(context, kernel).map_err(|error| format!("{error:#}"));
         kernel.prepared.get_or_init(instrument).as_ref().map_err(String::clone)
     }
 
-    fn instrument(&self, kernel: &Kernel) -> Result<Prepared> {
+    fn instrument(&self, context: &ContextState, kernel: &Kernel) -> Result<Prepared> {
         let target = &kernel.target;
         let code = self.engine.decode(target)?;
         kernel.digest.get_or_init(|| code.image.digest);
-        let counters = self
-            .hook("instrument_function", |tool| plan::make(tool, &code, &self.settings))
+        let (plan, needs) = self
+            .hook("instrument_function", |tool| plan::make(tool, &code, &self.settings, Some(context.id)))
             .context(TOOL_OFF)?;
-        let instrumented = self.engine.instrument(target, &code, &counters)?;
-        let served = counters.served(self.settings.counting);
+        let instrumented = self.engine.instrument(target, &code, &plan)?;
+        let served = plan.counters.served(self.settings.counting);
         let mut weights = vec![0; if served.is_empty() { 0 } else { instrumented.slots().len() }];
         served.iter().for_each(|&(_, counter)| weights[counter as usize] += 1);
         if self.settings.verbose {
@@ -160,7 +162,8 @@ impl Runtime {
         }
         Ok(Prepared {
             code,
-            counters,
+            plan,
+            needs,
             instrumented,
             tuning: Tuning::default(),
             weights,

@@ -7,7 +7,7 @@ use super::Runtime;
 use super::context::{ContextState, Equipment, Opened, STAGING_CELLS};
 use super::kernel::era;
 use super::ledger::Choice;
-use super::pool::{Loan, Term};
+use super::pool::{Loan, SLOT_BYTES, Size, Term};
 use crate::cuda::{Context, Current, Function, Shape, Stream, Substitute};
 use crate::{Launch, Starting};
 
@@ -42,22 +42,57 @@ pub struct Pending {
 
 pub enum Launches {
     One(Launch),
-    /// A graph replay: each launch with the first of its cells, and the memory of the graph's nodes.
-    Replay(Vec<(Launch, usize)>, #[expect(dead_code, reason = "in use until the replay ends")] Vec<Loan>),
+    /// A graph replay: each launch with the first of its cells and its node's memory, and the memory of
+    /// all the graph's nodes.
+    Replay(
+        Vec<(Launch, usize, Loan)>,
+        #[expect(dead_code, reason = "in use until the replay ends")] Vec<Loan>,
+    ),
 }
 
 impl Launches {
     /// One for each launch, and one for a replay whose counters are only to be dropped.
     pub fn weight(&self) -> usize {
-        self.iter().count().max(1)
+        self.count().max(1)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&Launch, usize)> {
-        let (one, many) = match self {
-            Self::One(launch) => (Some((launch, 0)), &[][..]),
-            Self::Replay(launches, _) => (None, &launches[..]),
+    pub fn count(&self) -> usize {
+        match self {
+            Self::One(_) => 1,
+            Self::Replay(launches, _) => launches.len(),
+        }
+    }
+}
+
+impl Pending {
+    /// Each launch, with the first of its cells and the memory that it wrote to.
+    pub fn results(&self) -> impl Iterator<Item = (&Launch, usize, &Loan)> {
+        let (one, many) = match &self.launches {
+            Launches::One(launch) => (Some((launch, 0, &self.loan)), &[][..]),
+            Launches::Replay(launches, _) => (None, &launches[..]),
         };
-        one.into_iter().chain(many.iter().map(|(launch, first)| (launch, *first)))
+        one.into_iter().chain(many.iter().map(|(launch, first, home)| (launch, *first, home)))
+    }
+}
+
+impl Launch {
+    /// The memory that a ready launch needs, or why it cannot have that.
+    pub(super) fn size(&self) -> Result<Size, String> {
+        let (prepared, instrumented) = self.prepared();
+        let (slots, buffer_cells) = (instrumented.slot_count() as usize, prepared.needs.cells(&self.choices));
+        // A set is padded to whole cache lines.
+        match slots.max(1).next_multiple_of(16).saturating_add(buffer_cells) {
+            ..=STAGING_CELLS => Ok(Size { slots, buffer_cells, warps: self.shape.warps() }),
+            _ => {
+                Err(format!("its counters and buffers take over {} MiB", (STAGING_CELLS * SLOT_BYTES) >> 20))
+            }
+        }
+    }
+
+    /// What to launch so that a ready launch works in `loan`.
+    pub(super) fn substitute(&self, loan: &Loan) -> Substitute {
+        let (prepared, instrumented) = self.prepared();
+        instrumented.substitute(loan.destination, prepared.needs.words(&self.choices, loan.buffer_address))
     }
 }
 
@@ -90,9 +125,8 @@ impl Runtime {
         let context = self.context(context).map_err(|reason| self.pass_over(reason)).ok()?;
         let mut launch = self.select(&context, handle, shape, false)?;
         let armed = self.ready(&context, &mut launch, stream).and_then(|equipment| {
-            let (_, instrumented) = launch.prepared();
-            let loan = self.borrow(&context, equipment, instrumented.slot_count() as usize, shape.warps())?;
-            Ok((instrumented.substitute(loan.destination), loan))
+            let loan = self.borrow(&context, equipment, launch.size()?)?;
+            Ok((launch.substitute(&loan), loan))
         });
         let (substitute, loan) = armed.map_err(|reason| self.skip(&launch, &reason)).ok()?;
         Some(Armed { substitute, context, stream, launch, loan })
@@ -149,9 +183,10 @@ impl Runtime {
         } else if settings.every > 1 && !kernel.count_launch().is_multiple_of(settings.every) {
             Choice::Every
         } else {
-            let launch =
-                Launch { number, kernel, shape, context_id: context.id, is_graph_node, is_tuned: false };
-            let mut starting = Starting { launch: &launch, skipped: false };
+            let (context_id, choices) = (context.id, Default::default());
+            let mut launch =
+                Launch { number, kernel, shape, context_id, is_graph_node, is_tuned: false, choices };
+            let mut starting = Starting { launch: &mut launch, skipped: false };
             match self.hook("at_launch", |tool| tool.at_launch(&mut starting)) {
                 None => Choice::ToolOff,
                 Some(()) if starting.skipped => Choice::Tool,
@@ -190,16 +225,12 @@ impl Runtime {
         &self,
         context: &ContextState,
         equipment: &Equipment,
-        slots: usize,
-        warps: u64,
+        size: Size,
     ) -> Result<Loan, String> {
-        if slots > STAGING_CELLS {
-            return Err(format!("it needs {slots} counters, and there is room for {STAGING_CELLS}"));
-        }
         let mut loan = None;
         self.worker.wait_until(|| {
             if context.outstanding.load(Ordering::Relaxed) < MAX_OUTSTANDING {
-                loan = equipment.pool.lend(slots, warps, Term::Launch);
+                loan = equipment.pool.lend(size, Term::Launch);
             }
             loan.is_some()
         });
@@ -207,7 +238,7 @@ impl Runtime {
     }
 
     pub(super) fn await_results(&self, context: &ContextState, stream: Stream, pending: Pending) {
-        self.ledger.instrumented(pending.launches.iter().count() as u64);
+        self.ledger.instrumented(pending.launches.count() as u64);
         context.outstanding.fetch_add(pending.launches.weight(), Ordering::Relaxed);
         if let Err(error) = context.streams.push(self.driver, stream, pending) {
             self.fail(context, &error);
@@ -242,9 +273,9 @@ impl Runtime {
 
     /// Notes that the results of instrumented launches will never come.
     pub(super) fn lose(&self, context: &ContextState, pendings: Vec<Pending>, reason: &str) {
-        for Pending { launches, .. } in pendings {
-            launches.iter().for_each(|(launch, _)| self.ledger.lost.note(reason, launch));
-            context.outstanding.fetch_sub(launches.weight(), Ordering::Release);
+        for pending in pendings {
+            pending.results().for_each(|(launch, ..)| self.ledger.lost.note(reason, launch));
+            context.outstanding.fetch_sub(pending.launches.weight(), Ordering::Release);
         }
     }
 

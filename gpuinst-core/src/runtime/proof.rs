@@ -12,9 +12,10 @@ use gpuinst_sass::Counters;
 
 use super::collector::Batch;
 use super::context::Equipment;
-use super::pool::Term;
+use super::pool::{Size, Term};
 use super::{Runtime, reentry};
 use crate::cuda::{Context, Current, Substitute};
+use crate::engine::Instrumentation;
 
 const PATIENCE: Duration = Duration::from_secs(20);
 const MESSAGE: u64 = 0x6770_7569_6e73_7421;
@@ -33,22 +34,23 @@ pub(super) fn run(runtime: &Runtime, context: Context, equipment: &Equipment) ->
     let &Equipment { collector, stream, .. } = equipment;
     let target = driver.resolve(context, collector)?;
     let code = engine.decode(&target)?;
-    let instrumented = engine.instrument(&target, &code, &Counters::new(&code.kernel, []))?;
+    let plan = Instrumentation { counters: Counters::new(&code.kernel, []), ..Default::default() };
+    let instrumented = engine.instrument(&target, &code, &plan)?;
     instrumented.refresh(stream)?;
 
-    let lend = |slots| equipment.pool.lend(slots, 1, Term::Launch).context("the pool is empty");
+    let lend = |slots| equipment.pool.lend(Size::of_slots(slots), Term::Launch).context("the pool is empty");
     let (message, counts) = (lend(1)?, lend(instrumented.slot_count() as usize)?);
     driver.write(message.destination.address, &MESSAGE.to_le_bytes(), stream)?;
     let staging = equipment.staging.lock();
     let address = staging.device_address();
     let [first, second] = [&message, &counts].map(|loan| {
         let mut batch = Batch::default();
-        batch.add(loan.destination);
+        batch.add(loan);
         batch
     });
 
     // We are inside a callback, and nothing promises that a call from here is intercepted.
-    let substitute = instrumented.substitute(counts.destination);
+    let substitute = instrumented.substitute(counts.destination, Vec::new());
     let (sender, receiver) = mpsc::channel();
     crate::os::spawn("gpuinst-proof", move || {
         let _inside = reentry::enter();

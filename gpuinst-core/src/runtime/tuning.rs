@@ -10,7 +10,7 @@ use super::Runtime;
 use super::context::ContextState;
 use super::kernel::Prepared;
 use crate::cuda::Target;
-use crate::engine::Instrumented;
+use crate::engine::{Instrumentation, Instrumented};
 
 /// With no more counters than this, there is nothing to choose between.
 const FEW_COUNTERS: usize = 16;
@@ -51,8 +51,9 @@ impl Runtime {
         let is_due = tuning.is_due.load(Ordering::Relaxed) && tuning.tuned.get().is_none();
         if is_due && !self.captures.any() && self.wait_for_quiet(context, PATIENCE) == Ok(true) {
             tuning.tuned.get_or_init(|| {
-                let counters = prepared.counters.with_heat(&std::mem::take(&mut *tuning.heat.lock()));
-                self.engine.instrument(target, &prepared.code, &counters).ok()
+                let counters = prepared.plan.counters.with_heat(&std::mem::take(&mut *tuning.heat.lock()));
+                let plan = Instrumentation { counters, ..prepared.plan.clone() };
+                self.engine.instrument(target, &prepared.code, &plan).ok()
             });
         }
         tuning.tuned().is_some()

@@ -1,6 +1,7 @@
 //! The thread that collects finished launches' counters and hands them to the tool.
 
 use std::cell::Cell;
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
@@ -11,7 +12,7 @@ use gpuinst_sass::{Counters, Outside};
 use once_cell::sync::OnceCell;
 use rustc_hash::FxHashMap;
 
-use super::collector::{self, Batch};
+use super::collector::Batch;
 use super::context::{ContextState, Equipment, STAGING_CELLS};
 use super::launches::Pending;
 use super::ledger::TOOL_OFF;
@@ -156,10 +157,9 @@ impl Runtime {
         let mut finished = finished.into_iter().peekable();
         while finished.peek().is_some() {
             let (mut batch, mut taken) = (Batch::default(), Vec::new());
-            while let Some(next) = finished
-                .next_if(|next| batch.cells() + collector::cells(next.loan.destination) <= STAGING_CELLS)
+            while let Some(next) = finished.next_if(|next| batch.cells() + next.loan.cells() <= STAGING_CELLS)
             {
-                taken.push((batch.add(next.loan.destination), next));
+                taken.push((batch.add(&next.loan), next));
             }
             if let Err(reason) = self.collect(context, equipment, &batch, &**staging, &mut desk.cells) {
                 let lost: Vec<Pending> = taken.into_iter().map(|entry| entry.1).chain(finished).collect();
@@ -169,8 +169,9 @@ impl Runtime {
             self.worker.is_delivering.store(true, Ordering::Relaxed);
             let mut count = 0;
             for (start, pending) in taken {
-                for (launch, first) in pending.launches.iter() {
-                    if !self.contain(|| self.deliver(equipment, launch, start + first, desk)) {
+                for (launch, first, loan) in pending.results() {
+                    let cells = start + first..start + first + loan.cells();
+                    if !self.contain(|| self.deliver(equipment, launch, cells, loan.buffer_cells, desk)) {
                         self.ledger.lost.note(TOOL_OFF, launch);
                     }
                 }
@@ -209,21 +210,30 @@ impl Runtime {
         Ok(())
     }
 
-    /// Hands one launch, whose sums start at cell `first`, to the tool.
-    fn deliver(&self, equipment: &Equipment, launch: &Launch, first: usize, desk: &mut Desk) {
+    /// Hands one launch, whose results are in `cells` and end with those of its buffers, to the tool.
+    fn deliver(
+        &self,
+        equipment: &Equipment,
+        launch: &Launch,
+        cells: Range<usize>,
+        buffer_cells: usize,
+        desk: &mut Desk,
+    ) {
         let (prepared, instrumented) = launch.prepared();
         let lose = |reason| self.ledger.lost.note(reason, launch);
+        let (slots, buffers) = desk.cells[cells.clone()].split_at(cells.len() - buffer_cells);
+        let sums = &slots[(instrumented.slot_count() - prepared.needs.sum_slots) as usize..];
         desk.values.clear();
-        desk.values.extend(instrumented.slots().iter().map(|&slot| desk.cells[first + slot as usize]));
+        desk.values.extend(instrumented.slots().iter().map(|&slot| slots[slot as usize]));
         let values = &desk.values[..];
-        if values[Counters::ENTRY] < launch.shape.warps() {
+        if values.get(Counters::ENTRY).is_some_and(|&warps| warps < launch.shape.warps()) {
             return lose("not all of its warps ran the instrumented code to its end");
         }
 
         prepared.tuning.observe(values);
 
         let mut out = Output::default();
-        let finished = Finished { launch, prepared, counting: self.settings.counting, values };
+        let finished = Finished { launch, prepared, counting: self.settings.counting, values, sums, buffers };
         if self.hook("after_launch", |tool| tool.after_launch(&finished, &mut out)).is_none() {
             return lose(TOOL_OFF);
         }

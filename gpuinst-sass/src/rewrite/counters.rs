@@ -39,8 +39,8 @@ impl Counter {
     }
 }
 
-/// The counters that give the requested counts of one kernel.
-#[derive(Clone, Debug)]
+/// The counters that give the requested counts of one kernel. By default there is none at all.
+#[derive(Clone, Debug, Default)]
 pub struct Counters {
     pub(crate) counters: Vec<Counter>,
     served: BTreeMap<Counting, Vec<(u32, u32)>>,
@@ -48,7 +48,7 @@ pub struct Counters {
 }
 
 impl Counters {
-    /// The counter that is always there: the warps that executed the kernel's first block.
+    /// The counter that `new` always makes: the warps that executed the kernel's first block.
     pub const ENTRY: usize = 0;
 
     /// Merges `requests`, each the id of an instruction of `kernel` and how to count it.

@@ -10,12 +10,12 @@ mod sibling;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use gpuinst_sass::{Counters, Strategy, sm90};
+use gpuinst_sass::{Strategy, sm90};
 
 pub use self::images::Images;
 use self::images::Owner;
 use self::sibling::{Setting, Shared, Sibling};
-use super::{Engine, Instrumented};
+use super::{Engine, Instrumentation, Instrumented};
 use crate::api::function::Code;
 use crate::cuda::{Context, Device, Driver, Function, Module, Target};
 
@@ -61,8 +61,13 @@ impl Engine for Native {
         Ok(Code::decode(self.images.find(self.shared.driver, target)?, &target.name)?)
     }
 
-    fn instrument(&self, target: &Target, code: &Code, counters: &Counters) -> Result<Box<dyn Instrumented>> {
-        Ok(Box::new(Sibling::load(self.shared.clone(), target, code, counters, self.strategy)?))
+    fn instrument(
+        &self,
+        target: &Target,
+        code: &Code,
+        plan: &Instrumentation,
+    ) -> Result<Box<dyn Instrumented>> {
+        Ok(Box::new(Sibling::load(self.shared.clone(), target, code, plan, self.strategy)?))
     }
 
     fn loaded_by_last_call(&self, context: Context, module: &dyn Fn() -> Option<Module>) {

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context as _, Result, ensure};
-use gpuinst_sass::{Counters, Cubin, Destination, Parameter, Strategy};
+use gpuinst_sass::{Cubin, Destination, Parameter, Strategy};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::images::Owner;
 use crate::api::function::Code;
 use crate::cuda::{Context, Current, Driver, Function, Module, Stream, Substitute, Target};
-use crate::engine::Instrumented;
+use crate::engine::{Instrumentation, Instrumented};
 
 const MAX_THREADS_PER_BLOCK: u32 = 0;
 /// What a program can set: dynamic shared memory, the carve-out, whether clusters may be larger
@@ -89,13 +89,15 @@ impl Sibling {
         shared: Arc<Shared>,
         target: &Target,
         code: &Code,
-        counters: &Counters,
+        plan: &Instrumentation,
         strategy: Strategy,
     ) -> Result<Self> {
+        ensure!(plan.probing == Default::default(), "the native engine cannot call probes");
         let driver = shared.driver;
         let mut address_of = |name: &str| driver.variable(target.module, name).ok();
         let cubin = Cubin::parse(code.image.bytes())?;
-        let rewritten = gpuinst_sass::rewrite(&cubin, &code.kernel, counters, strategy, &mut address_of)?;
+        let rewritten =
+            gpuinst_sass::rewrite(&cubin, &code.kernel, &plan.counters, strategy, &mut address_of)?;
         let module = Owner::Engine
             .loads(|| driver.load_module(&rewritten.cubin))
             .context("the rewritten kernel did not load")?;
@@ -186,8 +188,8 @@ impl Instrumented for Sibling {
         &self.constants
     }
 
-    fn substitute(&self, destination: Destination) -> Substitute {
-        Substitute { function: self.function, parameter: self.parameter, destination }
+    fn substitute(&self, destination: Destination, words: Vec<u64>) -> Substitute {
+        Substitute { function: self.function, parameter: self.parameter, destination, words }
     }
 }
 

@@ -1,6 +1,6 @@
 //! When a tool's hooks are called, and what becomes of a tool that goes wrong.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 
@@ -157,7 +157,7 @@ fn a_plan_that_names_another_kernels_instruction_is_an_error() {
         }
     }
     let outcome = live(Confused);
-    let problem = "the plan for small names an instruction of another kernel";
+    let problem = "the plan for small cannot be applied: LDC at offset 0x0000: it is an instruction of another kernel";
     assert_eq!(
         outcome.notices(),
         [format!("tested failed in instrument_function: {problem}; {SWITCHED_OFF}")]
@@ -167,21 +167,22 @@ fn a_plan_that_names_another_kernels_instruction_is_an_error() {
 
 #[test]
 fn a_context_buffer_lasts_until_its_context_ends_and_summaries_are_stored() {
-    struct Keeper(OnceLock<ContextBuffer<u64>>);
+    struct Keeper(ContextBuffer<u64>);
     impl Tool for Keeper {
         fn at_ctx_init(&self, context: &Context) -> Result<()> {
-            context.write(self.0.get_or_init(|| context.alloc(3).unwrap()), &[11, 22])
+            context.alloc(&self.0, 3)?;
+            context.write(&self.0, &[11, 22])
         }
 
         fn at_ctx_term(&self, context: &Context, out: &mut Output) -> Result<()> {
-            out.histogram("buffer", (0_u64..).zip(context.read(self.0.get().unwrap())?))
+            out.histogram("buffer", (0_u64..).zip(context.read(&self.0)?))
         }
 
         fn at_term(&self, out: &mut Output) -> Result<()> {
             out.histogram("last", [(9, 99)])
         }
     }
-    let outcome = live(Keeper(OnceLock::new()));
+    let outcome = live(Keeper(ContextBuffer::default()));
     let rows: Vec<_> = outcome.summary.into_iter().flat_map(|table| table.rows).collect();
     assert_eq!(rows, [[0, 11], [1, 22], [2, 0], [9, 99]].map(|row| row.map(Cell::Number)));
 }

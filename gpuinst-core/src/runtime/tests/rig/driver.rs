@@ -42,7 +42,7 @@ pub fn kernel_node(
     argument: &[u8],
     substitute: Option<Substitute>,
 ) -> KernelNode {
-    let added = substitute.map(|substitute| substitute.destination.to_bytes().into());
+    let added = substitute.as_ref().map(|substitute| substitute.argument().collect());
     KernelNode {
         handle: substitute.map_or(handle, |substitute| substitute.function),
         context: None,

@@ -144,7 +144,8 @@ impl Program {
     pub fn launch_kernel(&self, kernel: Function, shape: Shape, stream: Stream, count: u64) {
         let _call = self.call();
         let armed = self.runtime.before_launch(CONTEXT, kernel, shape, stream);
-        let launch = kernel_node(kernel, shape, &count.to_le_bytes(), armed.as_ref().map(|a| a.substitute));
+        let launch =
+            kernel_node(kernel, shape, &count.to_le_bytes(), armed.as_ref().map(|a| a.substitute.clone()));
         self.gpu().submit(stream, Work::Kernel(launch));
         armed.into_iter().for_each(|armed| self.runtime.after_launch(armed, Ok(())));
     }

@@ -1,0 +1,167 @@
+//! Checks a tool's calls against the kernel, and turns them into what an engine gets.
+
+use anyhow::{Context, Result, bail, ensure};
+use gpuinst_sass::probing::{self, Argument, Assignment, Probing, Side};
+use gpuinst_sass::{Control, Kernel};
+
+use super::arg::Source;
+use super::needs::Needs;
+use super::probe::{Call, Probe, Returned};
+use crate::{Guard, Instruction, Register, RegisterSet};
+
+const BANKS: u8 = 18;
+const RZ: Register = Register::General(255);
+const URZ: Register = Register::Uniform(63);
+
+#[derive(Debug)]
+pub(crate) struct Lowering<'a> {
+    kernel: &'a Kernel,
+    /// `None` where nothing will run, so that context buffers have no address.
+    context_id: Option<u64>,
+    /// The registers and predicates that exist, once a call has asked for one.
+    existing: Option<RegisterSet>,
+    probing: Probing,
+    probes: Vec<Probe>,
+    needs: Needs,
+}
+
+impl<'a> Lowering<'a> {
+    pub fn new(kernel: &'a Kernel, context_id: Option<u64>) -> Self {
+        let (probing, probes, needs) = Default::default();
+        Self { kernel, context_id, existing: None, probing, probes, needs }
+    }
+
+    pub fn finish(self) -> (Probing, Vec<Probe>, Needs) {
+        let (launch_words, sum_slots) = (self.needs.word_count(), self.needs.sum_slots);
+        (Probing { launch_words, sum_slots, ..self.probing }, self.probes, self.needs)
+    }
+
+    pub fn remove(&mut self, instruction: &Instruction) -> Result<()> {
+        let always_leaves = instruction.control() != Control::Next && instruction.conditions().is_empty();
+        ensure!(!always_leaves, "it cannot be removed, because no thread is meant to go on from it");
+        self.probing.removed.push(instruction.id());
+        Ok(())
+    }
+
+    /// Only threads in which `only_if` holds make the call.
+    pub fn call(&mut self, at: &Instruction, side: Side, call: &Call, mut only_if: Vec<Guard>) -> Result<()> {
+        ensure!(
+            side != Side::After || at.falls_through(),
+            "no thread goes on from it, so no probe can follow it"
+        );
+        if call.if_guard {
+            only_if.extend(guard(at, side)?.filter(|guard| !only_if.contains(guard)));
+        }
+        let arguments = call.arguments.iter().map(|source| self.argument(at, side, source));
+        let arguments = arguments.collect::<Result<_>>()?;
+        let result =
+            call.result.map(|(register, returned)| self.assignment(register, returned)).transpose()?;
+        let probe = self.probes.iter().position(|&known| known == call.probe).unwrap_or_else(|| {
+            self.probes.push(call.probe);
+            self.probes.len() - 1
+        });
+        self.probing.calls.push(probing::Call { id: at.id(), side, probe, only_if, arguments, result });
+        Ok(())
+    }
+
+    fn argument(&mut self, at: &Instruction, side: Side, source: &Source) -> Result<Argument> {
+        Ok(match *source {
+            Source::Constant { bits, is_wide: true } => Argument::Constant64(bits),
+            Source::Constant { bits, is_wide: false } => Argument::Constant32(bits as u32),
+            Source::Register(register) => Argument::Register(self.readable(register)?),
+            Source::Predicate(predicate) => {
+                ensure!(is_predicate(predicate), "{predicate} is no predicate");
+                Argument::Register(self.readable(predicate)?)
+            }
+            Source::Pair(RZ | URZ) => Argument::Constant64(0),
+            Source::Pair(lower) => Argument::Pair(self.pair(lower)?),
+            Source::Guard => Argument::Holds(guard(at, side)?.into_iter().collect()),
+            Source::Taken => {
+                ensure!(side != Side::After, "whether it is taken can only be asked before it");
+                ensure!(at.control() != Control::Next, "it is no branch, call, return or exit");
+                ensure!(at.is_decided_by_conditions(), "its predicates do not tell whether it is taken");
+                Argument::Holds(at.conditions())
+            }
+            Source::Predicates => Argument::Predicates,
+            Source::Bank { bank, offset } => match u16::try_from(offset) {
+                Ok(offset) if bank < BANKS && offset.is_multiple_of(4) => Argument::Bank { bank, offset },
+                _ => bail!("c[{bank:#x}][{offset:#x}] is no word of a constant bank"),
+            },
+            Source::Address(index) => {
+                let accesses = at.accesses();
+                let lacking =
+                    || format!("it has {} memory operands, and none with index {index}", accesses.len());
+                let address = accesses.get(index).with_context(lacking)?.address;
+                let address =
+                    address.with_context(|| format!("its memory operand {index} has no address"))?;
+                let is_overwritten = side == Side::After && !(at.writes() & address.registers()).is_empty();
+                ensure!(!is_overwritten, "it overwrites its address, which can only be passed before it");
+                Argument::Address(index, address)
+            }
+            Source::List(ref registers) => Argument::List(
+                registers.iter().map(|&register| self.readable(register)).collect::<Result<_>>()?,
+            ),
+            Source::Value { key, is_wide: true } => Argument::Launch64(self.needs.value(key), 0),
+            Source::Value { key, is_wide: false } => Argument::Launch32(self.needs.value(key)),
+            Source::Buffer { key, element_bytes, index } => {
+                let bytes = index.checked_mul(element_bytes).and_then(|bytes| u32::try_from(bytes).ok());
+                let bytes = bytes.with_context(|| format!("no launch buffer can have an element {index}"))?;
+                Argument::Launch64(self.needs.buffer(key, element_bytes, index + 1), bytes)
+            }
+            Source::Sum { key, element_bytes, index } => {
+                Argument::Sum(self.needs.sum(key, element_bytes, index))
+            }
+            Source::Context { ref places, element_bytes, index } => {
+                let Some(id) = self.context_id else { return Ok(Argument::Constant64(0)) };
+                let (address, length) = places.in_context(id)?;
+                ensure!(index < length, "a context buffer of {length} elements has no element {index}");
+                Argument::Constant64(address + (index * element_bytes) as u64)
+            }
+        })
+    }
+
+    fn assignment(&mut self, register: Register, returned: Returned) -> Result<Assignment> {
+        match (returned, is_predicate(register)) {
+            (Returned::Flag, false) => {
+                bail!("a bool cannot be assigned to {register}, which is no predicate")
+            }
+            (Returned::Word | Returned::Wide, true) => bail!("a number cannot be assigned to {register}"),
+            (Returned::Wide, false) => self.pair(register)?,
+            _ => self.variable(register)?,
+        };
+        Ok(Assignment { register, is_pair: returned == Returned::Wide })
+    }
+
+    fn readable(&mut self, register: Register) -> Result<Register> {
+        match register {
+            RZ | URZ | Register::Predicate(7) | Register::UniformPredicate(7) => Ok(register),
+            _ => self.variable(register),
+        }
+    }
+
+    fn pair(&mut self, lower: Register) -> Result<Register> {
+        ensure!(!is_predicate(lower), "{lower} cannot start a pair");
+        self.variable(lower)?;
+        self.variable(lower.next())?;
+        Ok(lower)
+    }
+
+    fn variable(&mut self, register: Register) -> Result<Register> {
+        let existing = self.existing.get_or_insert_with(|| self.kernel.existing_registers());
+        ensure!(existing.contains(register), "the kernel has no register {register}");
+        Ok(register)
+    }
+}
+
+fn is_predicate(register: Register) -> bool {
+    matches!(register, Register::Predicate(_) | Register::UniformPredicate(_))
+}
+
+fn guard(at: &Instruction, side: Side) -> Result<Option<Guard>> {
+    let is_overwritten = |guard: Guard| side == Side::After && at.writes().contains(guard.predicate);
+    ensure!(
+        !at.guard().is_some_and(is_overwritten),
+        "it overwrites its guard, which can only be used before it"
+    );
+    Ok(at.guard())
+}
