@@ -9,7 +9,7 @@ use gpuinst_core::launcher::{SET_PREFIX, Variables};
 
 use crate::os;
 
-const STOCK: [&str; 3] = ["opcode_hist", "instr_count", "bb_count"];
+const STOCK: [&str; 5] = ["opcode_hist", "instr_count", "bb_count", "branch_divergence", "fault_inject"];
 
 #[derive(clap::Args)]
 pub struct Arguments {

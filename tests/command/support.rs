@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use xtask::toolkit::Toolkit;
 
 pub const GPUINST: &str = env!("CARGO_BIN_EXE_gpuinst");
-pub const STOCK: [&str; 3] = ["opcode_hist", "instr_count", "bb_count"];
+pub const STOCK: [&str; 5] = ["opcode_hist", "instr_count", "bb_count", "branch_divergence", "fault_inject"];
 
 pub static TOOLKIT: LazyLock<Toolkit> = LazyLock::new(|| Toolkit::find().unwrap());
 

@@ -4,3 +4,4 @@ mod assembler;
 mod native;
 mod refusals;
 mod support;
+mod typing;

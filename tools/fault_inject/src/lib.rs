@@ -1,0 +1,174 @@
+//! Flips one bit of one dynamic instruction's result, in one thread of one launch.
+
+#![forbid(unsafe_code)]
+
+mod choice;
+mod result;
+
+use std::num::NonZeroU64;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use gpuinst_core::{
+    Cell, Error, Finished, Function, Init, LaunchBuffer, LaunchValue, Output, Plan, Register,
+};
+use gpuinst_core::{Result, Starting, Tool, ToolOption, arg};
+
+use choice::Choice;
+
+gpuinst_core::include_probes!();
+
+/// Flips one bit of one instruction's result in one thread, and leaves all other launches unchanged.
+#[gpuinst_core::tool]
+#[derive(Default)]
+struct FaultInject {
+    target: Target,
+    launches_seen: AtomicU64,
+    /// The chosen launch and thread, in words.
+    aimed_at: OnceLock<String>,
+    is_reported: AtomicBool,
+    thread: LaunchValue<u64>,
+    fault: LaunchBuffer<probes::Fault>,
+}
+
+/// Where the fault goes, as far as that is known before the launch.
+#[derive(Default)]
+struct Target {
+    launch: u64,
+    thread: Choice,
+    thread_draw: u64,
+    /// It is taken modulo `range`, for which zero stands for the results in the kernel's code.
+    index: u64,
+    range: u64,
+    bit: u32,
+}
+
+impl Tool for FaultInject {
+    fn options(&self) -> &'static [ToolOption] {
+        const {
+            &[
+                ToolOption::new::<u64>("seed", "0", "Decides each choice that is left as any"),
+                ToolOption::new::<Choice>("launch", "any", "Which of the selected launches, from 0"),
+                ToolOption::new::<NonZeroU64>("launches", "1", "Any launch is one of the first so many"),
+                ToolOption::new::<Choice>("thread", "any", "The thread's index in the grid"),
+                ToolOption::new::<Choice>(
+                    "index",
+                    "any",
+                    "Which of the results that the thread produces, from 0",
+                ),
+                ToolOption::new::<u64>(
+                    "results",
+                    "0",
+                    "Any index is below this; 0 is the number in the kernel's code",
+                ),
+                ToolOption::new::<Choice>("bit", "any", "The bit, modulo the width of the result"),
+            ]
+        }
+    }
+
+    fn at_init(&mut self, init: &mut Init) -> Result<()> {
+        let given = |name| init.option::<Choice>(name).map(|choice| choice.0);
+        let [launch, thread_draw, index, bit] = choice::draws(init.option("seed")?);
+        let (index, range) = match given("index")? {
+            Some(index) => (index.min(u64::MAX - 1), u64::MAX),
+            None => (index, init.option("results")?),
+        };
+        let launch = given("launch")?.unwrap_or(launch % init.option::<NonZeroU64>("launches")?);
+        let bit = given("bit")?.unwrap_or(bit) as u32;
+        self.target = Target { launch, thread: init.option("thread")?, thread_draw, index, range, bit };
+        Ok(())
+    }
+
+    fn at_launch(&self, launch: &mut Starting) -> Result<()> {
+        if self.launches_seen.fetch_add(1, Relaxed) != self.target.launch {
+            launch.skip();
+            return Ok(());
+        }
+        let sizes = launch.grid().into_iter().chain(launch.block());
+        let threads = sizes.fold(1_u64, |product, size| product.saturating_mul(size.into())).max(1);
+        let thread = self.target.thread.0.unwrap_or(self.target.thread_draw % threads);
+        if thread >= threads {
+            return Err(Error::msg(format!("there is no thread {thread}: {} has {threads}", launch.name())));
+        }
+        launch.set(&self.thread, thread);
+        self.aimed_at
+            .get_or_init(|| format!("thread {thread} of launch {}, {}", launch.number(), launch.name()));
+        Ok(())
+    }
+
+    fn instrument_function(&self, function: &Function, plan: &mut Plan) -> Result<()> {
+        let (thread, fault, mut results) = (&self.thread, &self.fault, 0_u32);
+        for at in function.instructions() {
+            let parts = result::parts(at);
+            let Some(last) = parts.last() else { continue };
+            results += 1;
+            plan.before(at, probes::count_result(thread, at.id() as u32, last.end_bit, fault).if_guard());
+            for result::Part { register, first_bit, .. } in parts {
+                let flip = match register {
+                    Register::Predicate(_) => {
+                        probes::flip_predicate(thread, arg::predicate(register), first_bit, fault)
+                            .assign(register)
+                    }
+                    _ => probes::flip_register(thread, arg::register(register), first_bit, fault)
+                        .assign(register),
+                };
+                plan.after(at, flip);
+            }
+        }
+        if function.is_kernel() {
+            let Target { index, range, bit, .. } = self.target;
+            plan.at_entry(function, probes::aim(thread, index, range, results.max(1), bit, fault));
+        }
+        Ok(())
+    }
+
+    fn after_launch(&self, launch: &Finished, out: &mut Output) -> Result<()> {
+        self.is_reported.store(true, Relaxed);
+        let fault = launch.buffer(&self.fault)[0];
+        let mut facts = vec![("target", self.aimed_at.get().cloned().unwrap_or_default())];
+        facts.push(("result", format!("{} of the {} that it produced", fault.index, fault.results)));
+        if fault.index >= fault.results {
+            return report(out, "not reached", facts);
+        }
+        for function in launch.functions() {
+            for at in function.instructions().iter().filter(|at| at.id() == fault.instruction as usize) {
+                let callee =
+                    if function.is_kernel() { "".into() } else { format!(" in {}", function.name()) };
+                facts.push(("instruction", format!("{} at {:#06x}{callee}", at.opcode(), at.offset())));
+                facts.extend(function.source(at)?.map(|line| ("source", line.to_string())));
+                let part = result::parts(at).into_iter().find(|part| fault.bit < part.end_bit);
+                facts.extend(part.map(|part| ("register", part.register.to_string())));
+            }
+        }
+        facts.push(("bit", fault.bit.to_string()));
+        facts.push(("old", format!("{:#010x}", fault.old_value)));
+        facts.push(("new", format!("{:#010x}", fault.new_value)));
+        report(out, "injected", facts)
+    }
+
+    fn at_term(&self, out: &mut Output) -> Result<()> {
+        match self.aimed_at.get() {
+            _ if self.is_reported.load(Relaxed) => Ok(()),
+            // A fault that ends the context takes the record with it.
+            Some(target) => report(out, "no result: see the account", vec![("target", target.clone())]),
+            None => {
+                let (launch, seen) = (self.target.launch, self.launches_seen.load(Relaxed));
+                report(
+                    out,
+                    "not reached",
+                    vec![("target", format!("launch {launch} of the {seen} selected"))],
+                )
+            }
+        }
+    }
+}
+
+fn report(out: &mut Output, outcome: &str, facts: Vec<(&'static str, String)>) -> Result<()> {
+    let rows = [("outcome", outcome.to_owned())].into_iter().chain(facts);
+    out.table(
+        "fault",
+        &["fault", "value"],
+        &[],
+        rows.map(|(name, value)| vec![Cell::from(name), value.into()]),
+    )
+}
