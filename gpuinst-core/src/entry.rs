@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::sync::Once;
 
 use anyhow::{Context, Result};
-use gpuinst_sass::Cubin;
+use gpuinst_sass::{Changes, Cubin, Tally};
 use once_cell::sync::OnceCell;
 
 use crate::api::function::Code;
@@ -12,8 +12,8 @@ use crate::api::plan;
 use crate::cuda::library::LibCuda;
 use crate::engine::Engine;
 use crate::engine::image::Image;
-use crate::engine::native::Native;
 use crate::engine::native::cupti::Cupti;
+use crate::engine::native::{self, Native};
 pub use crate::launcher::library::Query;
 use crate::launcher::{Description, OptionDescription, Request, Rewrite, STATUS_VARIABLE, Status};
 use crate::runtime::sink::{Console, Sink};
@@ -121,16 +121,20 @@ fn reply(tool: Definition, request: &[u8]) -> Result<serde_json::Value> {
                 let code = Code::decode(Image::new(&cubin).into(), &kernel)?;
                 let plan = host.call("instrument_function", |tool| plan::make(tool, &code, &settings, None));
                 let (plan, _) = plan.context("the tool is off")?.map_err(anyhow::Error::msg)?;
+                let probes = plan.probes.iter().map(|&probe| native::probes::unloaded(probe));
+                let probes: Vec<_> = probes.collect::<Result<_, _>>()?;
+                let probes = &Vec::from_iter(&probes);
                 // No module is loaded, so its variables have no addresses.
                 let new = gpuinst_sass::rewrite(
                     &Cubin::parse(&cubin)?,
                     &code.kernel,
-                    &plan.counters,
+                    Changes { counters: &plan.counters, probing: &plan.probing, probes },
                     settings.strategy,
                     &mut |_| Some(0),
                 )?;
-                let (held, direct) = (new.tally.held, new.tally.direct);
-                serde_json::to_value(Rewrite { cubin: new.cubin, offsets: new.offsets, held, direct })?
+                let Tally { held, direct, calls, spilling_calls, .. } = new.tally;
+                let (cubin, offsets) = (new.cubin, new.offsets);
+                serde_json::to_value(Rewrite { cubin, offsets, held, direct, calls, spilling_calls })?
             }
         },
     )

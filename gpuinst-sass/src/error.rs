@@ -60,6 +60,8 @@ pub enum Refusal {
     NoUniformRegisters,
     #[error("no register can be borrowed at offset {0:#06x}")]
     NoRegister(u32),
+    #[error("its probe {name} cannot be used: {problem}")]
+    Probe { name: String, problem: Box<Refusal> },
     #[error("{field} would overflow with {value}")]
     Overflow { field: &'static str, value: i64 },
 }

@@ -45,4 +45,5 @@ pub use opcode::Opcode;
 pub use registers::{Guard, Register, RegisterSet};
 pub use rewrite::counters::{Counters, Counting, Unit};
 pub use rewrite::parameter::{Destination, Parameter};
-pub use rewrite::{Rewritten, Strategy, Tally, rewrite};
+pub use rewrite::probes::{ProbeCode, ProbeVariables};
+pub use rewrite::{Changes, Rewritten, Strategy, Tally, rewrite};

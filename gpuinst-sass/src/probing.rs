@@ -114,8 +114,7 @@ impl Kernel {
     /// may have more than the kernel's count.
     pub fn existing_registers(&self) -> RegisterSet {
         let count = self.info().registers.saturating_sub(RESERVED_REGISTERS).min(u8::MAX.into()) as u8;
-        let counted =
-            (RegisterSet::ALL - RegisterSet::general_below(u8::MAX)) | RegisterSet::general_below(count);
+        let counted = (RegisterSet::ALL - RegisterSet::GENERAL) | RegisterSet::general_below(count);
         self.instructions()
             .iter()
             .fold(counted, |all, instruction| all | instruction.reads() | instruction.writes())

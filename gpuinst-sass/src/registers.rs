@@ -101,6 +101,10 @@ impl RegisterSet {
     pub const EMPTY: Self = Self([0; 6]);
     /// Every register and predicate.
     pub const ALL: Self = Self([!0, !0, !0, !0 >> 1, !0 >> 1, 0x7f7f]);
+    pub(crate) const GENERAL: Self = Self([!0, !0, !0, !0 >> 1, 0, 0]);
+    pub(crate) const UNIFORM: Self = Self([0, 0, 0, 0, !0 >> 1, 0]);
+    pub(crate) const PREDICATES: Self = Self([0, 0, 0, 0, 0, 0x7f]);
+    pub(crate) const UNIFORM_PREDICATES: Self = Self([0, 0, 0, 0, 0, 0x7f00]);
 
     /// The general registers from `R0` up to, but not including, this one.
     pub fn general_below(limit: u8) -> Self {
@@ -134,6 +138,26 @@ impl RegisterSet {
                 .take_while(|&rest| rest != 0)
                 .map(move |rest| Register::from_bit(index * 64 + rest.trailing_zeros() as usize))
         })
+    }
+
+    /// How many members it has.
+    pub fn count(&self) -> usize {
+        self.0.iter().map(|bits| bits.count_ones() as usize).sum()
+    }
+
+    /// The first of `count` members in a row, in the file of `like`, whose number is a multiple of
+    /// `count`. That is a power of two below 64.
+    pub(crate) fn first_run(self, like: Register, count: u8) -> Option<Register> {
+        let file = match like {
+            Register::General(_) => Self::GENERAL,
+            Register::Uniform(_) => Self::UNIFORM,
+            Register::Predicate(_) => Self::PREDICATES,
+            Register::UniformPredicate(_) => Self::UNIFORM_PREDICATES,
+        };
+        let multiples = u64::MAX / ((1 << count) - 1);
+        Self((self & file).0.map(|bits| (0..count).fold(multiples, |starts, n| starts & bits >> n)))
+            .iter()
+            .next()
     }
 
     fn combine(self, other: Self, operation: impl Fn(u64, u64) -> u64) -> Self {

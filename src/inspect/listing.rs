@@ -43,11 +43,15 @@ impl Listing {
         let instructions = plural(kernel.instructions().len() as u64, "instruction", "instructions");
         let blocks = plural(kernel.blocks().len() as u64, "block", "blocks");
         writeln!(out, "  {}: {instructions}, {blocks}, {} registers", printable(&info.name), info.registers)?;
-        if let Some((new, Rewrite { held, direct, .. })) = &self.rewritten {
+        if let Some((new, Rewrite { held, direct, calls, spilling_calls, .. })) = &self.rewritten {
             let registers = new.info().registers;
+            let probes = match calls {
+                0 => String::new(),
+                _ => format!("calls to probes: {calls}, of which {spilling_calls} save registers; "),
+            };
             writeln!(
                 out,
-                "  rewritten: {registers} registers; counters: {held} in uniform registers, {direct} in memory; + marks added code"
+                "  rewritten: {registers} registers; counters: {held} in uniform registers, {direct} in memory; {probes}+ marks added code"
             )?;
         }
 

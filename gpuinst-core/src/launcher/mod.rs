@@ -97,6 +97,10 @@ pub struct Rewrite {
     pub held: usize,
     /// The counters that are added to in memory.
     pub direct: usize,
+    /// The calls to probes, and those of them that save a register on the stack.
+    pub calls: usize,
+    /// See `calls`.
+    pub spilling_calls: usize,
 }
 
 /// The CUDA version that the driver supports, as 13000 for 13.0, and its GPUs.

@@ -5,15 +5,22 @@
 //! path never uses; `wgmma` owns its accumulators until a later wait.
 
 use super::instruction::Effects;
-use crate::sm90::resources::{self, RESERVED_REGISTERS};
+use crate::sm90::resources::{self, MATRIX_LATENCY, RESERVED_REGISTERS};
 use crate::sm90::word::{SCOREBOARDS, Word};
 use crate::{Instruction, Kernel, Register, RegisterSet};
+
+/// What a block owns while no path to it is known.
+const UNREACHED: u32 = u32::MAX;
 
 /// The state between two instructions.
 #[derive(Clone, PartialEq, Eq)]
 pub struct InFlight {
-    /// What is in use until each scoreboard is released.
+    /// What is in use until each scoreboard is released, and what of all that is being written.
     guarded: [RegisterSet; SCOREBOARDS as usize],
+    arriving: RegisterSet,
+    /// What a warp's matrix operations use, and for how many more cycles at most.
+    settling: RegisterSet,
+    cycles: u8,
     /// The scoreboards that may be held, as a mask.
     pub held: u8,
     late_reads: RegisterSet,
@@ -25,12 +32,23 @@ pub struct InFlight {
 impl InFlight {
     fn new(owned: u32) -> Self {
         let none = RegisterSet::EMPTY;
-        Self { guarded: [none; SCOREBOARDS as usize], held: 0, late_reads: none, late_writes: none, owned }
+        let (guarded, [arriving, settling, late_reads, late_writes]) =
+            ([none; SCOREBOARDS as usize], [none; 4]);
+        Self { guarded, arriving, settling, cycles: 0, held: 0, late_reads, late_writes, owned }
     }
 
     /// What may be in use with no scoreboard to wait for.
     pub fn unguarded(&self) -> RegisterSet {
         self.late_reads | self.late_writes
+    }
+
+    /// The cycles that must pass before `registers` are touched, beyond those of prompt instructions.
+    pub fn cycles_to_settle(&self, registers: RegisterSet) -> u8 {
+        if (self.settling & registers).is_empty() { 0 } else { self.cycles }
+    }
+
+    pub fn settling(&self) -> RegisterSet {
+        self.settling
     }
 
     /// Whether a value may still be on its way to `register` with no scoreboard to wait for.
@@ -51,13 +69,23 @@ impl InFlight {
             .sum()
     }
 
+    /// The same, if they are only to be read.
+    pub fn waits_to_read(&self, registers: RegisterSet) -> u8 {
+        self.waits_for(registers & self.arriving)
+    }
+
     /// Moves past `instruction`, which is encoded as `word`.
     fn step(&mut self, instruction: &Instruction, word: Word, effects: Effects) {
         for scoreboard in (0..SCOREBOARDS).filter(|n| word.wait_mask() >> n & 1 == 1) {
             self.guarded[usize::from(scoreboard)] = RegisterSet::EMPTY;
         }
         self.held &= !word.wait_mask();
-        if instruction.guard().is_none() {
+        self.arriving = self.arriving & self.guarded();
+        self.cycles = self.cycles.saturating_sub(word.stall_cycles());
+        if self.cycles == 0 {
+            self.settling = RegisterSet::EMPTY;
+        }
+        if !word.is_guarded() {
             // The compiler has made sure that what is read has arrived, and what is written is free.
             let overwritten = effects.writes - effects.reads;
             self.late_writes = self.late_writes - effects.reads - overwritten;
@@ -69,19 +97,26 @@ impl InFlight {
         if resources::is_prompt(word, instruction.opcode()) {
             return;
         }
-        let general = RegisterSet::general_below(u8::MAX);
         let (written, read) = (word.write_scoreboard(), word.read_scoreboard());
-        if resources::outlasts_scoreboards(instruction.opcode()) {
-            self.late_writes |= effects.writes;
-            self.late_reads |= effects.reads & general;
+        if resources::is_matrix(instruction.opcode()) && written.or(read).is_none() {
+            (self.settling, self.cycles) = (self.settling | effects.reads | effects.writes, MATRIX_LATENCY);
+            return;
         }
+        let mut reads = effects.reads & (RegisterSet::GENERAL | RegisterSet::UNIFORM);
+        if resources::outlasts_scoreboards(instruction.opcode()) {
+            // Its descriptors are read as it issues.
+            reads = reads & RegisterSet::GENERAL;
+            self.late_writes |= effects.writes;
+            self.late_reads |= reads;
+        }
+        self.arriving |= effects.writes;
         match written {
             Some(scoreboard) => self.hold(scoreboard, effects.writes),
             None => self.late_writes |= effects.writes,
         }
         match read.or(written) {
-            Some(scoreboard) => self.hold(scoreboard, effects.reads & general),
-            None => self.late_reads |= effects.reads & general,
+            Some(scoreboard) => self.hold(scoreboard, reads),
+            None => self.late_reads |= reads,
         }
     }
 
@@ -94,6 +129,9 @@ impl InFlight {
     fn merge(&mut self, other: &Self) -> bool {
         let merged = Self {
             guarded: std::array::from_fn(|n| self.guarded[n] | other.guarded[n]),
+            arriving: self.arriving | other.arriving,
+            settling: self.settling | other.settling,
+            cycles: self.cycles.max(other.cycles),
             held: self.held | other.held,
             late_reads: self.late_reads | other.late_reads,
             late_writes: self.late_writes | other.late_writes,
@@ -115,15 +153,37 @@ impl<'a> InFlightMap<'a> {
     /// `words` are the instructions as they will be encoded, and the warp starts with `owned` registers.
     pub fn new(kernel: &'a Kernel, words: &'a [Word], effects: &'a [Effects], owned: u32) -> Self {
         let graph = &kernel.graph;
-        let heads = vec![InFlight::new(owned); graph.blocks.len()];
+        let mut heads = vec![InFlight::new(UNREACHED); graph.blocks.len()];
+        heads[0].owned = owned;
         let mut map = Self { kernel, words, effects, heads };
         let mut pending: std::collections::BTreeSet<usize> = (0..graph.blocks.len()).collect();
         while let Some(block) = pending.pop_first() {
             let mut state = map.heads[block].clone();
             graph.blocks[block].ids.clone().for_each(|id| map.step(&mut state, id));
-            pending.extend(graph.successors[block].iter().filter(|&&next| map.heads[next].merge(&state)));
+            let granted = map
+                .granted(block)
+                .filter(|_| state.owned != UNREACHED)
+                .map(|owned| InFlight { owned, ..state.clone() });
+            let on_way_to = |next: usize| granted.as_ref().filter(|_| next != block).unwrap_or(&state);
+            pending.extend(
+                graph.successors[block].iter().filter(|&&next| map.heads[next].merge(on_way_to(next))),
+            );
         }
+        map.heads.iter_mut().filter(|head| head.owned == UNREACHED).for_each(|head| head.owned = owned);
         map
+    }
+
+    /// The registers that a warp owns when it leaves this block, if that asks for more until it gets them.
+    fn granted(&self, block: usize) -> Option<u32> {
+        let ids = self.kernel.blocks()[block].ids.clone();
+        let last = ids
+            .rev()
+            .find(|&id| resources::changes_register_count(self.kernel.instructions()[id].opcode()))?;
+        let asked =
+            resources::register_count_asked(self.words[last], self.kernel.instructions()[last].opcode())?;
+        self.kernel.graph.successors[block]
+            .contains(&block)
+            .then(|| asked.min(255).saturating_sub(RESERVED_REGISTERS))
     }
 
     /// The state before each instruction of the block with this index.

@@ -1,5 +1,7 @@
 //! Which registers hold a value that the program may still read.
 
+use rustc_hash::FxHashMap;
+
 use super::instruction::Effects;
 use crate::sm90::resources::SYSTEM_CALL_REGISTERS;
 use crate::{Instruction, Kernel, Outside, RegisterSet};
@@ -9,14 +11,29 @@ use crate::{Instruction, Kernel, Outside, RegisterSet};
 pub struct Liveness<'a> {
     kernel: &'a Kernel,
     pub(crate) effects: Vec<Effects>,
+    /// What added code needs before each instruction.
+    pub(crate) added: FxHashMap<usize, RegisterSet>,
     live_out: Vec<RegisterSet>,
 }
 
 impl<'a> Liveness<'a> {
     /// Analyses `kernel` with its callees.
     pub fn new(kernel: &'a Kernel) -> Self {
+        Self::edited(kernel, FxHashMap::default(), &[])
+    }
+
+    /// The same, where code is `added` that needs some registers, and the ids in `removed` do nothing.
+    pub(crate) fn edited(
+        kernel: &'a Kernel,
+        added: FxHashMap<usize, RegisterSet>,
+        removed: &[usize],
+    ) -> Self {
         let graph = &kernel.graph;
-        let effects: Vec<Effects> = kernel.instructions().iter().map(Instruction::effects).collect();
+        let mut effects: Vec<Effects> = kernel.instructions().iter().map(Instruction::effects).collect();
+        // What it would have written may still be read, and so counts as in use from before it.
+        for &id in removed {
+            effects[id].reads = effects[id].reads | effects[id].writes;
+        }
         let arguments = RegisterSet::general_below(match kernel.outside() {
             Outside::Pointers => u8::MAX,
             _ => SYSTEM_CALL_REGISTERS,
@@ -24,7 +41,7 @@ impl<'a> Liveness<'a> {
 
         let passed = |&outside: &bool| if outside { arguments } else { RegisterSet::EMPTY };
         let mut liveness =
-            Self { kernel, effects, live_out: graph.calls_outside.iter().map(passed).collect() };
+            Self { kernel, effects, added, live_out: graph.calls_outside.iter().map(passed).collect() };
         let predecessors = graph.predecessors();
         let mut pending: std::collections::BTreeSet<usize> = (0..graph.blocks.len()).collect();
         while let Some(block) = pending.pop_last() {
@@ -54,6 +71,7 @@ impl<'a> Liveness<'a> {
 
     fn step_back(&self, live: RegisterSet, id: usize) -> RegisterSet {
         let Effects { reads, writes } = self.effects[id];
+        let reads = self.added.get(&id).map_or(reads, |&added| reads | added);
         if self.kernel.instructions()[id].guard().is_some() { live | reads } else { (live - writes) | reads }
     }
 }

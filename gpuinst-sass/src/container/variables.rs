@@ -11,8 +11,8 @@ const USER_BANK_SECTION: &str = ".nv.constant3";
 /// A whole address in data, as it is or converted to a generic one.
 const ADDRESS_64: [u32; 2] = [2, 4];
 /// The halves of an address, as the immediate of an instruction.
-const LOW_32_AT_32: u32 = 56;
-const HIGH_32_AT_32: u32 = 57;
+pub const LOW_32_AT_32: u32 = 56;
+pub const HIGH_32_AT_32: u32 = 57;
 
 /// A `__constant__` variable.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -86,7 +86,8 @@ fn is_literal(symbol: &Symbol) -> bool {
     symbol.name.starts_with("$str") || symbol.name.starts_with("__unnamed_")
 }
 
-fn apply(bytes: &mut [u8], relocation: Relocation, address: u64) -> Option<()> {
+/// Writes `address` where `relocation` says, or gives `None` if that is of another kind.
+pub fn apply(bytes: &mut [u8], relocation: Relocation, address: u64) -> Option<()> {
     let at = usize::try_from(relocation.offset).ok()?;
     if ADDRESS_64.contains(&relocation.kind) {
         let addend = relocation.addend.or(bytes_at(bytes, at).map(i64::from_le_bytes))?;

@@ -6,7 +6,7 @@ use super::Strategy;
 use super::scratch::{ExitGroup, Room, Site};
 use crate::code::graph::Repeats;
 use crate::sm90::resources::{UNALLOCATED_UNIFORM_REGISTERS, UNIFORM_REGISTERS};
-use crate::{Counters, Kernel, Outside, Refusal, Register};
+use crate::{Counters, Kernel, Outside, Refusal, Register, RegisterSet};
 
 pub const BYTES_PER_REGISTER: usize = 4;
 /// A kernel with no loop and no more counters than this is faster without code at its exits.
@@ -25,6 +25,15 @@ pub enum Home {
     Memory { slot: u32 },
 }
 
+/// What the probes of a kernel ask of its uniform registers.
+#[derive(Clone, Copy, Debug)]
+pub struct ProbeWishes {
+    /// The address of the warp's set.
+    pub has_sums: bool,
+    /// This many for themselves.
+    pub registers: usize,
+}
+
 /// The slots of a set are in this order: bytes, pairs, the rest.
 #[derive(Debug, Default)]
 pub struct Homes {
@@ -41,7 +50,9 @@ pub struct Homes {
     pub amount: u8,
     /// A uniform register that holds 1, except while the address is computed.
     pub one: u8,
-    /// Whether some counter lives in memory, so that the address is needed from the start.
+    /// Uniform registers that are left to probes.
+    pub spare: RegisterSet,
+    /// Whether a counter or a probe adds to memory, so that the address is needed from the start.
     pub has_direct: bool,
     /// A general pair that holds 1.
     pub ones: Option<u8>,
@@ -55,6 +66,7 @@ impl Homes {
         sites: &[Result<Site, Refusal>],
         room: &mut Room,
         strategy: Strategy,
+        probes: ProbeWishes,
     ) -> Result<Self, Refusal> {
         let limit = if kernel.outside() <= Outside::Assert {
             UNIFORM_REGISTERS
@@ -62,11 +74,18 @@ impl Homes {
             UNALLOCATED_UNIFORM_REGISTERS
         };
         let mut free = Free((0..limit).filter(|&u| !room.used.contains(Register::Uniform(u))).collect());
+        let (count, unnamed) = (counters.counters.len(), free.0.clone());
         let own = (|| Some((free.pair()?, free.single()?, free.single()?)))();
         let (base, amount, one) = own.ok_or(Refusal::NoUniformRegisters)?;
         let mut homes = Self { base, amount, one, ..Self::default() };
+        if count == 0 {
+            let is_spare = |&register: &u8| !probes.has_sums || register & !1 != base;
+            let spare = unnamed.into_iter().filter(is_spare).map(Register::Uniform).collect();
+            return Ok(Self { spare, has_direct: probes.has_sums, ..homes });
+        }
+        let pairs = std::iter::from_fn(|| free.pair()).take(probes.registers.div_ceil(2));
+        homes.spare = pairs.flat_map(|pair| [pair, pair + 1].map(Register::Uniform)).collect();
 
-        let count = counters.counters.len();
         let repeats = |counter: usize| kernel.graph.repeats[counters.counters[counter].block];
         let is_once = |counter: usize| repeats(counter) == Repeats::Never;
         let mut wishes = match &counters.heat {
@@ -108,8 +127,9 @@ impl Homes {
         (homes.of_counter, homes.slots) =
             placed.into_iter().map(|placed| placed.unwrap_or_else(|| in_memory(next_slot()))).unzip();
 
-        homes.has_direct = in_bytes.len() + in_pairs.len() < count;
-        homes.ones = room.ones.filter(|_| homes.has_direct);
+        let has_direct = in_bytes.len() + in_pairs.len() < count;
+        homes.has_direct = has_direct || probes.has_sums;
+        homes.ones = room.ones.filter(|_| has_direct);
         homes.exits = exits.filter(|_| !(in_bytes.is_empty() && in_pairs.is_empty())).unwrap_or_default();
         let at_exits = homes.exits.iter().flat_map(|group| [group.pair + 1, group.singles[1]]);
         at_exits.chain(homes.ones.map(|pair| pair + 1)).for_each(|register| room.claim(register));

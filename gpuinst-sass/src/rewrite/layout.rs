@@ -10,7 +10,7 @@ use crate::code::kernel::CodeSection;
 use crate::sm90::emit;
 use crate::sm90::flow::{self, Flow};
 use crate::sm90::word::Word;
-use crate::{Instruction, Kernel, Refusal};
+use crate::{Control, Instruction, Kernel, Refusal};
 
 /// The instruction cache reads ahead, so ptxas pads code to this many words, and by no fewer.
 const PADDING: usize = 8;
@@ -19,20 +19,42 @@ const PADDING: usize = 8;
 pub struct Edits {
     /// Runs once, before the kernel's first instruction.
     pub prologue: Vec<Word>,
+    /// Runs when the function that starts at this id is entered.
+    pub on_entry: FxHashMap<usize, Vec<Word>>,
     /// Runs before the instruction with this id, however that is reached.
     pub before: FxHashMap<usize, Vec<Word>>,
+    /// Runs in the threads that go on from the instruction with this id, or return to it.
+    pub after: FxHashMap<usize, Vec<Word>>,
+    /// What that code calls through [`call_to_body`].
+    pub bodies: Vec<Vec<Word>>,
     /// The ids of exits, and code that runs in their place when they end every active thread.
     pub epilogues: Vec<(Vec<usize>, Vec<Word>)>,
 }
 
 pub struct Layout {
     pub words: Vec<Word>,
-    /// For each original instruction, the new offset of the code added before it.
+    /// For each original instruction, the new offset of all the code added before it.
     pub entries: Vec<u32>,
     /// For each original instruction, its own new offset.
     pub places: Vec<u32>,
     /// The offsets of the epilogues' own exits.
     pub added_exits: Vec<u32>,
+}
+
+/// A call to the code with this index in [`Edits::bodies`]. Until the layout, the index is its target.
+pub fn call_to_body(index: usize) -> Result<Word, Refusal> {
+    flow::aim(emit::call(), 0, (index * Instruction::SIZE) as i64)
+}
+
+/// The new offsets at which threads arrive for one original instruction.
+#[derive(Clone, Copy)]
+struct Arrivals {
+    /// By going on from the one before it, or by returning to there.
+    resumed: u32,
+    /// From another function.
+    entered: u32,
+    /// By a branch.
+    branched: u32,
 }
 
 /// `is_pointed_into` says that a relocation names a place in the section, such as a return address.
@@ -69,17 +91,29 @@ pub fn lay_out(
     if section.ids.start == 0 {
         code.extend(&edits.prologue);
     }
-    let (mut entries, mut places, mut leaving) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut arrivals, mut places, mut leaving, mut calls) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let mut add = |code: &mut Vec<Word>, edits: &FxHashMap<usize, Vec<Word>>, id: usize| {
+        let start = here(code);
+        for &word in edits.get(&id).into_iter().flatten() {
+            calls.extend((word.form() == emit::call().form()).then_some(code.len()));
+            code.push(word);
+        }
+        start
+    };
+    let mut resumed = here(&code)?;
     for id in section.ids.clone() {
-        entries.push(here(&code)?);
-        code.extend(edits.before.get(&id).into_iter().flatten());
+        let entered = add(&mut code, &edits.on_entry, id)?;
+        arrivals.push(Arrivals { resumed, entered, branched: add(&mut code, &edits.before, id)? });
         if let Some(&epilogue) = epilogue_of.get(&id) {
             leaving.push((here(&code)?, epilogue));
             code.push(emit::branch_if_all_leave(words[id]));
         }
         places.push(here(&code)?);
-        let interrupted = edits.before.contains_key(&(id + 1)) || epilogue_of.contains_key(&(id + 1));
+        let interrupted = edits.after.contains_key(&id)
+            || edits.before.contains_key(&(id + 1))
+            || epilogue_of.contains_key(&(id + 1));
         code.push(if interrupted { words[id].without_reuse() } else { words[id] });
+        resumed = add(&mut code, &edits.after, id)?;
     }
     let (mut starts, mut added_exits) = (Vec::new(), Vec::new());
     for (_, epilogue) in epilogues {
@@ -90,11 +124,30 @@ pub fn lay_out(
         }
     }
 
+    let mut bodies = FxHashMap::default();
+    for at in calls {
+        let index = flow::target(code[at], 0).unwrap_or(0) as usize / Instruction::SIZE;
+        let end = here(&code)?;
+        let start = *bodies.entry(index).or_insert_with(|| {
+            code.extend(&edits.bodies[index]);
+            end
+        });
+        aim(&mut code, (at * Instruction::SIZE) as u32, start.into())?;
+    }
+
+    let routine_of = |id: usize| kernel.routines().partition_point(|routine| routine.ids.end <= id);
     for (instruction, &place) in instructions.iter().zip(&places) {
         let Some(old) = flow::target(instruction.word, instruction.offset()) else { continue };
         let new = match section.id_at(old) {
             _ if flow::adds_register(instruction.word) => old,
-            Some(id) => entries[id - section.ids.start].into(),
+            Some(id) => {
+                let Arrivals { resumed, entered, branched } = arrivals[id - section.ids.start];
+                i64::from(match instruction.control() {
+                    Control::Branch if routine_of(id) == routine_of(instruction.id()) => branched,
+                    Control::Branch | Control::Call => entered,
+                    _ => resumed,
+                })
+            }
             // A place where threads would meet or return, after a call or trap that ends them all.
             None if old == (instructions.len() * Instruction::SIZE) as i64 => here(&code)?.into(),
             None => return Err(instruction.refuse("names a place outside its code")),
@@ -104,13 +157,39 @@ pub fn lay_out(
     for (at, epilogue) in leaving {
         aim(&mut code, at, starts[epilogue].into())?;
     }
-    for (slot, &entry) in entries[..table].iter().enumerate() {
-        aim(&mut code, (slot * Instruction::SIZE) as u32, if slot == 0 { start } else { entry }.into())?;
+    for (slot, arrival) in arrivals[..table].iter().enumerate() {
+        let target = match slot.checked_sub(1).map(|before| &instructions[before]) {
+            None => start,
+            Some(call) if returns_to_added_code(kernel, call, edits)? => arrival.resumed,
+            Some(_) => arrival.entered,
+        };
+        aim(&mut code, (slot * Instruction::SIZE) as u32, target.into())?;
     }
 
     let end = here(&code)?;
     code.push(emit::branch());
     aim(&mut code, end, end.into())?;
     code.resize(code.len().next_multiple_of(PADDING) + PADDING, emit::nop());
+    let entries = arrivals.iter().map(|arrival| arrival.entered).collect();
     Ok(Layout { words: code, entries, places, added_exits })
+}
+
+/// Whether `call` is a call with code after it, to which the next slot of the table must lead.
+fn returns_to_added_code(kernel: &Kernel, call: &Instruction, edits: &Edits) -> Result<bool, Refusal> {
+    let next = call.id() + 1;
+    // A call that ends its function does not return.
+    if !edits.after.contains_key(&call.id())
+        || call.control() != Control::Call
+        || kernel.routines().iter().any(|routine| routine.ids.start == next)
+    {
+        return Ok(false);
+    }
+    let (graph, block) = (&kernel.graph, kernel.graph.block_of(next));
+    let jumps_there = |(from, to): (&crate::Block, &Vec<usize>)| {
+        kernel.instructions()[from.ids.end - 1].flow == Flow::JumpIndirect && to.contains(&block)
+    };
+    match graph.blocks.iter().zip(&graph.successors).any(jumps_there) {
+        true => Err(call.refuse("cannot have a probe after it, because a jump table leads there too")),
+        false => Ok(true),
+    }
 }

@@ -1,4 +1,4 @@
-//! Makes a kernel count what it executes. `docs/rewriting.md` explains the method.
+//! Makes a kernel count what it executes, and call probes. `docs/rewriting.md` explains the method.
 
 pub(crate) mod counters;
 mod flush;
@@ -6,16 +6,20 @@ mod homes;
 mod layout;
 mod module;
 pub(crate) mod parameter;
+pub(crate) mod probes;
 mod scratch;
 mod sequences;
 
-use self::homes::{Home, Homes};
+use self::homes::{Home, Homes, ProbeWishes};
 use self::layout::Edits;
 use self::parameter::Parameter;
+use self::probes::{Calls, ProbeCode};
 use self::scratch::{Room, Tracking};
 use crate::container::variables;
+use crate::probing::{Argument, Probing};
+use crate::sm90::resources;
 use crate::sm90::word::Word;
-use crate::{Counters, Cubin, Kernel, Liveness, Refusal};
+use crate::{Constant, Counters, Cubin, Kernel, Liveness, Refusal, RegisterSet};
 
 /// Which of its methods the rewriter may use. All give the same counts; the slower ones are what it
 /// falls back on in crowded kernels, and can be asked for so that tests reach them.
@@ -32,7 +36,7 @@ pub enum Strategy {
     Spill,
 }
 
-/// How many counters are kept in each way.
+/// How many counters are kept in each way, and how many calls there are.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Tally {
@@ -42,6 +46,10 @@ pub struct Tally {
     pub direct: usize,
     /// Those of `direct` that save a register on the stack.
     pub spilled: usize,
+    /// Calls to probes.
+    pub calls: usize,
+    /// Those of `calls` that save a register on the stack.
+    pub spilling_calls: usize,
 }
 
 /// A module with one kernel, which takes one more parameter than the original: a
@@ -55,41 +63,77 @@ pub struct Rewritten {
     pub parameter: Parameter,
     /// For each counter, which of the 64-bit slots of a set it adds to.
     pub slots: Vec<u32>,
-    /// The slots in a set.
+    /// The slots in a set, of which the probes' are the last.
     pub slot_count: u32,
+    /// The `__constant__` variables that it may read. It has its own bank of them, which must be kept
+    /// equal to the original's.
+    pub constants: Vec<Constant>,
     /// For each original instruction, its new offset in its section.
     pub offsets: Vec<u32>,
     /// How the counters are kept.
     pub tally: Tally,
 }
 
-/// Rewrites `kernel`, which was decoded from `cubin`, so that it keeps `counters`.
+/// What is to be done to a kernel.
+#[derive(Clone, Copy, Debug)]
+pub struct Changes<'a> {
+    /// What it counts.
+    pub counters: &'a Counters,
+    /// What it calls, and what it leaves out.
+    pub probing: &'a Probing,
+    /// The probes that the calls name by index.
+    pub probes: &'a [&'a ProbeCode],
+}
+
+impl<'a> From<&'a Counters> for Changes<'a> {
+    fn from(counters: &'a Counters) -> Self {
+        static NONE: Probing =
+            Probing { calls: Vec::new(), removed: Vec::new(), launch_words: 0, sum_slots: 0 };
+        Self { counters, probing: &NONE, probes: &[] }
+    }
+}
+
+/// Rewrites `kernel`, which was decoded from `cubin`.
 ///
-/// `address_of` gives the address of a variable of
-/// the original module by its mangled name, so that both kernels use the same one.
-pub fn rewrite(
+/// `address_of` gives the address of a variable of the original module by its mangled name, so that
+/// both kernels use the same one.
+pub fn rewrite<'a>(
     cubin: &Cubin,
     kernel: &Kernel,
-    counters: &Counters,
+    changes: impl Into<Changes<'a>>,
     strategy: Strategy,
     address_of: &mut dyn FnMut(&str) -> Option<u64>,
 ) -> Result<Rewritten, Refusal> {
+    let changes = changes.into();
+    let probing = changes.probing;
     let mut elf = kernel.module(cubin)?;
     module::check(&elf, kernel)?;
-    let (parameter, parameter_at) = parameter::append(&mut elf, kernel.sections[0].index)?;
+    let (parameter, parameter_at) =
+        parameter::append(&mut elf, kernel.sections[0].index, probing.launch_words)?;
+    let mut removed = probing.removed.iter().map(|&id| &kernel.instructions()[id]);
+    if let Some(trade) = removed.find(|instruction| resources::changes_register_count(instruction.opcode())) {
+        return Err(trade.refuse("cannot be removed, because it decides which registers exist"));
+    }
 
-    let liveness = Liveness::new(kernel);
-    let attempt = |tracking| plan(kernel, &liveness, counters, strategy, tracking, parameter_at);
-    let Planned { words, edits, homes, tally, registers } = match strategy {
-        Strategy::Spill => attempt(Tracking::Everything),
-        _ => attempt(Tracking::StackPointer).or_else(|_| attempt(Tracking::Everything)),
-    }?;
+    let calls = Calls::new(kernel, probing);
+    let liveness = Liveness::edited(kernel, calls.touched(), &probing.removed);
+    let attempt = |tracking| plan(kernel, &liveness, (changes, &calls), (strategy, tracking), parameter_at);
+    let Planned { words, edits, homes, tally, registers, stack } =
+        if strategy == Strategy::Spill || !probing.removed.is_empty() {
+            attempt(Tracking::Everything)
+        } else {
+            attempt(Tracking::StackPointer).or_else(|_| attempt(Tracking::Everything))
+        }?;
 
     let offsets = module::install(&mut elf, kernel, &words, &edits)?;
-    let stack = if tally.spilled > 0 { sequences::SPILL_BYTES } else { 0 };
     module::set_resources(&mut elf, kernel, registers, stack)?;
+    let mut arguments = probing.calls.iter().flat_map(|call| &call.arguments);
+    let passes_constants =
+        arguments.any(|argument| matches!(argument, Argument::Bank { bank: variables::USER_BANK, .. }));
+    let constants = if passes_constants { variables::constants(&elf) } else { kernel.constants().to_vec() };
     let cubin = variables::share(elf, address_of)?.write();
-    Ok(Rewritten { cubin, parameter, slots: homes.slots, slot_count: homes.slot_count, offsets, tally })
+    let slot_count = homes.slot_count.saturating_add(probing.sum_slots);
+    Ok(Rewritten { cubin, parameter, slots: homes.slots, slot_count, constants, offsets, tally })
 }
 
 /// The code of the rewritten kernel, not yet laid out.
@@ -99,23 +143,34 @@ struct Planned {
     homes: Homes,
     tally: Tally,
     registers: u32,
+    stack: u32,
 }
 
 fn plan(
     kernel: &Kernel,
     liveness: &Liveness,
-    counters: &Counters,
-    strategy: Strategy,
-    tracking: Tracking,
+    (Changes { counters, probing, probes }, calls): (Changes, &Calls),
+    (strategy, tracking): (Strategy, Tracking),
     parameter_at: u32,
 ) -> Result<Planned, Refusal> {
-    let words = scratch::prepare(kernel, liveness, tracking);
+    let words = scratch::prepare(kernel, tracking, &probing.removed);
     let mut room = Room::new(kernel, &words, liveness, strategy);
     let sites = room.sites(&counters.counters);
-    let homes = Homes::assign(kernel, counters, &sites, &mut room, strategy)?;
+    let wishes = ProbeWishes { has_sums: probing.sum_slots > 0, registers: calls.uniform_registers(probes) };
+    let homes = Homes::assign(kernel, counters, &sites, &mut room, strategy, wishes)?;
+    room.ones = homes.ones;
 
     let mut edits = Edits { prologue: sequences::prologue(&homes, parameter_at)?, ..Edits::default() };
-    let mut tally = Tally::default();
+    let launch = probes::Launch {
+        parameter_at,
+        set: homes.base,
+        first_slot: homes.slot_count,
+        has_set: homes.has_direct,
+    };
+    let spare = if strategy == Strategy::Spill { RegisterSet::EMPTY } else { homes.spare };
+    let inserted = calls.insert(probes, &mut room, spare, (launch, tracking), &mut edits)?;
+    let mut tally =
+        Tally { calls: probing.calls.len(), spilling_calls: inserted.spilling, ..Tally::default() };
     for ((counter, site), &home) in counters.counters.iter().zip(&sites).zip(&homes.of_counter) {
         let (id, code) = match home {
             Home::Memory { slot } => {
@@ -137,5 +192,7 @@ fn plan(
     }
 
     let registers = room.register_count();
-    Ok(Planned { words, edits, homes, tally, registers })
+    let stack =
+        inserted.stack.max(if tally.spilled > 0 { sequences::SPILL_BYTES } else { 0 }).next_multiple_of(16);
+    Ok(Planned { words, edits, homes, tally, registers, stack })
 }

@@ -6,7 +6,8 @@ use crate::container::elf::{Elf, Symbol};
 use crate::sm90::resources::{PARAMETER_BASE, SMALL_PARAMETER_LIMIT};
 use crate::{Error, Refusal};
 
-/// The value of the added parameter: zeroed sets of 64-bit slots, of which each warp adds to one.
+/// The start of the added parameter: zeroed sets of 64-bit slots, of which each warp adds to one.
+/// The launch's words for probes follow it. All the addresses in the sets have the same upper half.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Destination {
     /// The device address of the first set.
@@ -37,8 +38,8 @@ pub struct Parameter {
     pub offset: usize,
 }
 
-/// Adds the parameter to the kernel in section `code`. Also gives its offset in constant bank 0.
-pub(crate) fn append(elf: &mut Elf, code: usize) -> Result<(Parameter, u32), Refusal> {
+/// Adds the parameter to the kernel in section `code`, with room for `words` more 64-bit words. Also gives its offset in constant bank 0.
+pub(crate) fn append(elf: &mut Elf, code: usize, words: usize) -> Result<(Parameter, u32), Refusal> {
     let missing = || Error::cubin("a kernel has no attributes or no parameter bank");
     let info = elf.find_owned(code, FUNCTION_SECTION).ok_or_else(missing)?;
     let bank = elf.find_owned(code, ".nv.constant0.").ok_or_else(missing)?;
@@ -50,7 +51,7 @@ pub(crate) fn append(elf: &mut Elf, code: usize) -> Result<(Parameter, u32), Ref
             Some(_) => return Err(Refusal::Attribute(PARAMETER_BANK)),
             None => (section_symbol(elf, bank), PARAMETER_BASE, 0),
         };
-    let (offset, length) = (size.next_multiple_of(8), Destination::SIZE as u32);
+    let (offset, length) = (size.next_multiple_of(8), (Destination::SIZE + 8 * words) as u32);
     let total = offset + length;
     let total_16 = u16::try_from(total)
         .or(Err(Refusal::Overflow { field: "the parameter space", value: total.into() }))?;

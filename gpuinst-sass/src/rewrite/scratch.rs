@@ -3,9 +3,11 @@
 use super::Strategy;
 use super::counters::Counter;
 use crate::code::in_flight::{InFlight, InFlightMap};
+use crate::sm90::decode::decode;
+use crate::sm90::emit::PT;
 use crate::sm90::flow::Flow;
 use crate::sm90::resources::{self, PREDICATES, RESERVED_REGISTERS, STACK_POINTER};
-use crate::sm90::word::{SCOREBOARDS, Word};
+use crate::sm90::word::{ALL_SCOREBOARDS, SCOREBOARDS, Word};
 use crate::{Kernel, Liveness, Outside, Refusal, Register, RegisterSet};
 
 /// Which instructions get a scoreboard that the compiler left out, so that we can wait for them.
@@ -17,22 +19,25 @@ pub enum Tracking {
     Everything,
 }
 
-/// The kernel's words as they will be encoded.
-pub fn prepare(kernel: &Kernel, liveness: &Liveness, tracking: Tracking) -> Vec<Word> {
-    let words: Vec<Word> = kernel.instructions().iter().map(|instruction| instruction.word).collect();
+/// The kernel's words as they will be encoded, with those at the ids in `removed` switched off.
+pub fn prepare(kernel: &Kernel, tracking: Tracking, removed: &[usize]) -> Vec<Word> {
+    let mut words: Vec<Word> = kernel.instructions().iter().map(|instruction| instruction.word).collect();
     let scoreboard = scoreboards_by_use(&words)[0];
-    let track = |(id, &word): (usize, &Word)| {
-        let wanted = match tracking {
-            Tracking::StackPointer => id == 0 && resources::loads_stack_pointer(word),
-            Tracking::Everything => resources::takes_scoreboards(kernel.instructions()[id].opcode()),
-        };
-        match (word.write_scoreboard(), word.read_scoreboard()) {
-            (None, _) if wanted && !liveness.effects[id].writes.is_empty() => word.signal_written(scoreboard),
-            (None, None) if wanted => word.signal_read(scoreboard),
-            _ => word,
-        }
+    let tracked = match tracking {
+        Tracking::StackPointer => usize::from(resources::loads_stack_pointer(words[0])),
+        Tracking::Everything => words.len(),
     };
-    words.iter().enumerate().map(track).collect()
+    words[..tracked]
+        .iter_mut()
+        .for_each(|word| *word = resources::tracked(*word, decode(word.0).as_ref(), scoreboard));
+    // The program may count on an earlier load having arrived when this one has.
+    for &id in removed {
+        words[id] = words[id].guarded(PT, true).wait(ALL_SCOREBOARDS).without_reuse();
+        if let Some(before) = id.checked_sub(1) {
+            words[before] = words[before].stall_at_least(2).without_reuse();
+        }
+    }
+    words
 }
 
 /// The scoreboards, from the one that the code uses least to the one that it uses most.
@@ -90,17 +95,20 @@ pub struct ExitGroup {
 
 /// What a kernel leaves free.
 pub struct Room<'a> {
-    kernel: &'a Kernel,
+    pub kernel: &'a Kernel,
     liveness: &'a Liveness<'a>,
     in_flight: InFlightMap<'a>,
-    scoreboards: Vec<u8>,
+    /// From the least used to the most.
+    pub scoreboards: Vec<u8>,
     strategy: Strategy,
-    has_stack_pointer: bool,
+    pub has_stack_pointer: bool,
     /// Every register and predicate that the kernel names.
     pub used: RegisterSet,
     /// A pair that the kernel never touches, which can hold 1 from start to end.
     pub ones: Option<u8>,
     register_count: u32,
+    /// Whether its warps trade registers among themselves, and so count on the size of the block's pool.
+    is_count_fixed: bool,
 }
 
 impl<'a> Room<'a> {
@@ -112,8 +120,8 @@ impl<'a> Room<'a> {
     ) -> Self {
         let instructions = kernel.instructions();
         let used = liveness.effects.iter().fold(RegisterSet::EMPTY, |all, e| all | e.reads | e.writes);
+        let used = liveness.added.values().fold(used, |all, &added| all | added);
         let register_count = kernel.info().registers;
-        // Warps that trade registers among themselves count on the size of the block's pool.
         let fixed = instructions.iter().any(|i| resources::changes_register_count(i.opcode()));
         let limit = if fixed { register_count } else { resources::free_register_count(register_count) };
         let after = instructions.iter().filter_map(|i| resources::register_count_after(i.word, i.opcode()));
@@ -135,16 +143,34 @@ impl<'a> Room<'a> {
             ones: first_pair(unused)
                 .filter(|_| strategy == Strategy::Fastest && kernel.outside() <= Outside::Assert),
             register_count,
+            is_count_fixed: fixed,
         }
     }
 
     /// Notes that the added code uses general registers up to this one.
     pub fn claim(&mut self, register: u8) {
-        self.register_count = self.register_count.max(u32::from(register) + 1 + RESERVED_REGISTERS);
+        if !self.is_count_fixed {
+            self.register_count = self.register_count.max(u32::from(register) + 1 + RESERVED_REGISTERS);
+        }
     }
 
     pub fn register_count(&self) -> u32 {
         self.register_count
+    }
+
+    /// What is live and what is in flight before each instruction of the block with this index.
+    pub fn states(&self, block: usize) -> impl Iterator<Item = (RegisterSet, InFlight)> {
+        self.liveness.within(block).into_iter().zip(self.in_flight.within(block))
+    }
+
+    /// What is to be taken as live, where `live` is.
+    pub fn as_live(&self, live: RegisterSet) -> RegisterSet {
+        if self.strategy == Strategy::Spill && self.has_stack_pointer { RegisterSet::ALL } else { live }
+    }
+
+    pub fn uniform_predicates_in_use(&self) -> RegisterSet {
+        let is_unseen = self.kernel.outside() > Outside::Assert;
+        RegisterSet::UNIFORM_PREDICATES & if is_unseen { RegisterSet::ALL } else { self.as_live(self.used) }
     }
 
     /// The cheapest site for each counter. They must be in the order of their blocks.
@@ -156,8 +182,7 @@ impl<'a> Room<'a> {
             let mut best: Vec<Option<Site>> = vec![None; group.len()];
             let unguarded: Vec<usize> = (0..group.len()).filter(|&n| group[n].guard.is_none()).collect();
             let mut guarded = group.iter().enumerate().filter_map(|(n, c)| Some((n, c.guard?.1))).peekable();
-            let states = self.liveness.within(block).into_iter().zip(self.in_flight.within(block));
-            for (id, (live, in_flight)) in ids.clone().zip(states) {
+            for (id, (live, in_flight)) in ids.clone().zip(self.states(block)) {
                 let due = std::iter::from_fn(|| guarded.next_if(|&(_, at)| at == id).map(|(n, _)| n));
                 for n in unguarded.iter().copied().chain(due) {
                     let to_beat = best[n].as_ref().map_or(u32::MAX, |site| site.cost);
@@ -182,10 +207,8 @@ impl<'a> Room<'a> {
     fn site(&self, id: usize, live: RegisterSet, in_flight: &InFlight, adds_one: bool) -> Option<Site> {
         let stack_pointer = Register::General(STACK_POINTER);
         let can_spill = self.has_stack_pointer && id > 0 && !in_flight.is_arriving(stack_pointer);
-        let live = if self.strategy == Strategy::Spill && can_spill { RegisterSet::ALL } else { live };
-        let predicates: RegisterSet = (0..PREDICATES).map(Register::Predicate).collect();
-        let mut usable = self.usable(in_flight) | (predicates - in_flight.unguarded());
-        usable = usable - set([stack_pointer]);
+        let live = if can_spill { self.as_live(live) } else { live };
+        let usable = self.usable(in_flight) - in_flight.settling();
         // From the cheapest to the dearest: dead, dead after a wait, live, live after a wait.
         let busy = in_flight.guarded();
         let pick = |usable: RegisterSet, find: &dyn Fn(RegisterSet) -> Option<u8>| {
@@ -224,9 +247,10 @@ impl<'a> Room<'a> {
         Some(site)
     }
 
-    /// The general registers that may be overwritten once every scoreboard is released.
-    fn usable(&self, in_flight: &InFlight) -> RegisterSet {
-        general_below(in_flight.owned)
+    /// What may be overwritten once every scoreboard is released and matrix operations have settled.
+    pub fn usable(&self, in_flight: &InFlight) -> RegisterSet {
+        (general_below(in_flight.owned) | (RegisterSet::ALL - RegisterSet::GENERAL))
+            - set([Register::General(STACK_POINTER)])
             - in_flight.unguarded()
             - self.ones.map_or(RegisterSet::EMPTY, pair_set)
     }
@@ -248,7 +272,8 @@ impl<'a> Room<'a> {
                 return None;
             }
             let section = self.kernel.sections.iter().position(|section| section.ids.contains(&last.id()))?;
-            let free = self.usable(&self.in_flight.within(index).last()?);
+            let in_flight = self.in_flight.within(index).last()?;
+            let free = self.usable(&in_flight) - in_flight.settling();
             match groups.iter_mut().find(|group| group.0 == section && choose(group.1 & free).is_some()) {
                 Some((_, shared, exits)) => {
                     *shared = *shared & free;
@@ -280,5 +305,5 @@ fn generals(set: RegisterSet) -> impl Iterator<Item = u8> {
 }
 
 fn first_pair(set: RegisterSet) -> Option<u8> {
-    generals(set).find(|&number| number % 2 == 0 && set.contains(Register::General(number + 1)))
+    set.first_run(Register::General(0), 2).map(Register::number)
 }

@@ -13,11 +13,14 @@ pub const SPILL_BYTES: u32 = 16;
 /// The sets between the first blocks of neighbouring SMs. It is odd, so that a grid that is one
 /// block wide still reaches every set.
 const SM_SPACING: u32 = 9;
-const PAIR_SLOT: i8 = -8;
-const KEEPER_SLOT: i8 = -12;
+const PAIR_SLOT: i32 = -8;
+const KEEPER_SLOT: i32 = -12;
 
 pub fn prologue(homes: &Homes, parameter_at: u32) -> Result<Vec<Word>, Refusal> {
     let mut code = Vec::new();
+    if homes.of_counter.is_empty() && !homes.has_direct {
+        return Ok(code);
+    }
     if homes.has_direct {
         code.extend(identify(homes, 0));
     }

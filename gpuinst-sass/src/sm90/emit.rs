@@ -23,11 +23,44 @@ pub fn branch() -> Word {
     Word::new(0x947, 0x380_0000).stall(5)
 }
 
+/// A branch, still to be aimed, that the threads take which would have taken a return or an exit.
+pub fn branch_in_place_of(leaving: Word) -> Word {
+    branch().put(12, 4, leaving.get(12, 4)).put(87, 4, leaving.get(87, 4)).wait(leaving.wait_mask())
+}
+
 /// A branch, still to be aimed, that is taken if `exit` would end every active thread.
 pub fn branch_if_all_leave(exit: Word) -> Word {
-    let conditional = super::flow::is_conditional(exit);
-    let branch = branch().put(12, 4, exit.get(12, 4)).put(87, 4, exit.get(87, 4));
-    branch.put(32, 2, conditional.into()).wait(exit.wait_mask())
+    branch_in_place_of(exit).put(32, 2, super::flow::is_conditional(exit).into())
+}
+
+/// A branch, still to be aimed, that the threads take in which `guard` fails.
+pub fn branch_unless(Guard { predicate, negated }: Guard) -> Word {
+    match predicate {
+        Register::UniformPredicate(p) => {
+            word(0x547, 0, p | u8::from(!negated) << 3, 1_u8, 0xb80_0000).stall(5)
+        }
+        _ => branch().guarded(predicate.number(), !negated),
+    }
+}
+
+/// `CALL.REL.NOINC`, still to be aimed.
+pub fn call() -> Word {
+    Word::new(0x944, 0x3c0_0000).stall(5)
+}
+
+/// `LEPC r`, still to be aimed.
+pub fn return_address(r: u8) -> Word {
+    word(0x94e, r, 0, 0_u8, 0)
+}
+
+/// `BSSY`, still to be aimed.
+pub fn start_barrier(barrier: u8) -> Word {
+    word(0x945, barrier, 0, 0_u8, 0x380_0000).stall(2)
+}
+
+/// `BSYNC`
+pub fn await_barrier(barrier: u8) -> Word {
+    word(0x941, barrier, 0, 0_u8, 0x380_0000).stall(5)
 }
 
 pub fn exit() -> Word {
@@ -50,18 +83,82 @@ pub fn add_to_memory(u_base: u8, r_offset: u8, bytes: usize, r_value: u8) -> Res
 }
 
 /// `STL [R1 + bytes], r`, of one register or a pair.
-pub fn store_local(bytes: i8, r: u8, pair: bool) -> Word {
+pub fn store_local(bytes: i32, r: u8, pair: bool) -> Word {
     word(0x387, 0, 1, r, if pair { 0x10_0a00 } else { 0x10_0800 }).put(40, 24, i64::from(bytes) as u64)
 }
 
 /// `LDL r, [R1 + bytes]`, of one register or a pair.
-pub fn load_local(r: u8, bytes: i8, pair: bool) -> Word {
+pub fn load_local(r: u8, bytes: i32, pair: bool) -> Word {
     word(0x983, r, 1, 0_u8, if pair { 0x10_0a00 } else { 0x10_0800 }).put(40, 24, i64::from(bytes) as u64)
 }
 
 /// `MOV r, value`
 pub fn mov(r: u8, value: u32) -> Word {
     word(0x802, r, 0, value, 0xf00)
+}
+
+/// `MOV r, r_from`
+pub fn copy(r: u8, r_from: u8) -> Word {
+    word(0x202, r, 0, r_from, 0xf00)
+}
+
+/// `LDC r, c[bank][bytes]`, of one register or a pair. Needs a scoreboard.
+pub fn load_constant(r: u8, bank: u8, bytes: u16, pair: bool) -> Word {
+    word(0xb82, r, RZ, 0_u8, if pair { 0xa00 } else { 0x800 }).put(38, 16, bytes.into()).put(
+        54,
+        5,
+        bank.into(),
+    )
+}
+
+/// `LDC R1, c[0x0][0x28]`, with which a compiled kernel starts.
+pub fn load_stack_pointer() -> Word {
+    load_constant(super::resources::STACK_POINTER, 0, 0x28, false)
+}
+
+/// `r = r_a + value`
+pub fn add(r: u8, r_a: u8, value: u32) -> Word {
+    word(0x810, r, r_a, value, 0x7ff_e0ff)
+}
+
+/// `r += r_a * factor`
+pub fn add_product(r: u8, r_a: u8, factor: u32) -> Word {
+    word(0x824, r, r_a, factor, 0x78e_0000 | u64::from(r))
+}
+
+/// `r_pair += r_a * factor`, with 64 bits.
+pub fn add_wide_product(r_pair: u8, r_a: u8, factor: u32, signed: bool) -> Word {
+    word(0x825, r_pair, r_a, factor, 0x78e_0000 | u64::from(signed) << 9 | u64::from(r_pair))
+}
+
+/// `P2R r, PR, RZ, mask`
+pub fn pack_predicates(r: u8, mask: u8) -> Word {
+    word(0x803, r, RZ, mask, 0)
+}
+
+/// `p = r >> bit & 1`
+pub fn test_bit(p: u8, r: u8, bit: u8) -> Word {
+    word(0x812, RZ, r, 1_u32 << bit, 0x780_c0ff | u64::from(p) << 17)
+}
+
+/// `R2UR u, r`
+pub fn to_uniform(u: u8, r: u8) -> Word {
+    word(0x2ca, u, r, 0_u8, 0xe_0000)
+}
+
+/// `UP2UR u, UPR, URZ, mask`
+pub fn pack_uniform_predicates(u: u8, mask: u8) -> Word {
+    word(0x883, u, URZ, mask, 0x800_0000)
+}
+
+/// `UR2UP UPR, u, mask`
+pub fn unpack_uniform_predicates(u: u8, mask: u8) -> Word {
+    word(0x884, 0, u, mask, 0x800_0000)
+}
+
+/// Sets the uniform predicate `p` if `u` is not zero.
+pub fn uniform_nonzero(p: u8, u: u8) -> Word {
+    word(0x88c, 0, u, 1_u8, 0xbf0_6070 | u64::from(p) << 17)
 }
 
 /// `MOV r, u`

@@ -81,6 +81,14 @@ pub fn calls_a_pointer(word: Word) -> bool {
     word.form() != CALL_ABSOLUTE[0]
 }
 
+/// The relative form, still to be aimed, of a return or of a call to a fixed address.
+pub fn relative(word: Word) -> Option<Word> {
+    match word.form() {
+        RET => Some(word.put(85, 1, 0)),
+        form => (form == CALL_ABSOLUTE[0]).then(|| word.put(0, 12, CALL_RELATIVE.into())),
+    }
+}
+
 /// How a word holds a distance from the instruction after it.
 enum Field {
     /// In units of 4 bytes: the low 8 bits at 16, the rest at 34.

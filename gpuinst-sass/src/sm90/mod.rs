@@ -4,6 +4,7 @@ pub mod decode;
 pub(crate) mod emit;
 pub(crate) mod flow;
 pub(crate) mod resources;
+pub(crate) mod sequence;
 pub(crate) mod word;
 
 /// The number in `sm_90`.

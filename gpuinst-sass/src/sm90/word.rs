@@ -13,6 +13,7 @@ use crate::Refusal;
 
 pub const SCOREBOARDS: u8 = 6;
 pub const ALL_SCOREBOARDS: u8 = (1 << SCOREBOARDS) - 1;
+pub const MAX_STALL: u8 = 15;
 const NO_SCOREBOARD: u64 = 7;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +53,10 @@ impl Word {
         self.put(12, 3, predicate.into()).put(15, 1, negated.into())
     }
 
+    pub fn is_guarded(self) -> bool {
+        self.get(12, 4) != 7
+    }
+
     pub fn stall_cycles(self) -> u8 {
         self.get(105, 4) as u8
     }
@@ -83,7 +88,7 @@ impl Word {
         self.put(113, 3, scoreboard.into()).stall_at_least(2)
     }
 
-    fn stall_at_least(self, cycles: u8) -> Self {
+    pub fn stall_at_least(self, cycles: u8) -> Self {
         if self.stall_cycles() < cycles { self.stall(cycles) } else { self }
     }
 
@@ -93,6 +98,18 @@ impl Word {
 
     pub fn wait(self, mask: u8) -> Self {
         self.put(116, 6, (self.wait_mask() | mask).into())
+    }
+
+    /// The word with the stall and the waits of `other`.
+    pub fn in_place_of(self, other: Self) -> Self {
+        self.stall(other.stall_cycles().max(1)).wait(other.wait_mask())
+    }
+
+    /// The word with other scoreboards to signal, and with `waits` in place of its own.
+    pub fn with_scoreboards(self, other: impl Fn(u8) -> u8, waits: u8) -> Self {
+        let change =
+            |word: Self, at| word.scoreboard(at).map_or(word, |own| word.put(at, 3, other(own).into()));
+        change(change(self, 110), 113).put(116, 6, waits.into())
     }
 
     pub fn without_reuse(self) -> Self {

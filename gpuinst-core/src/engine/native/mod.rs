@@ -5,6 +5,7 @@
 pub mod cupti;
 pub mod find;
 mod images;
+pub mod probes;
 mod sibling;
 
 use std::sync::Arc;

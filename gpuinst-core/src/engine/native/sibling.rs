@@ -6,11 +6,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context as _, Result, ensure};
-use gpuinst_sass::{Cubin, Destination, Parameter, Strategy};
+use gpuinst_sass::{Changes, Cubin, Destination, Parameter, ProbeCode, Strategy};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::images::Owner;
+use super::probes::Probes;
 use crate::api::function::Code;
 use crate::cuda::{Context, Current, Driver, Function, Module, Stream, Substitute, Target};
 use crate::engine::{Instrumentation, Instrumented};
@@ -39,12 +40,13 @@ pub struct Shared {
     /// Every sibling's module, and whether it is still in use.
     modules: Mutex<FxHashMap<u64, (Context, Module, bool)>>,
     next_id: AtomicU64,
+    probes: Probes,
 }
 
 impl Shared {
     pub fn new(driver: &'static dyn Driver) -> Self {
-        let (settings, modules) = Default::default();
-        Self { driver, epoch: AtomicU64::new(1), settings, modules, next_id: AtomicU64::new(0) }
+        let (settings, modules, probes) = Default::default();
+        Self { driver, epoch: AtomicU64::new(1), settings, modules, next_id: AtomicU64::new(0), probes }
     }
 
     pub fn note(&self, handle: Function, setting: Setting, value: i32) {
@@ -65,6 +67,7 @@ impl Shared {
 
     pub fn context_ends(&self, context: Context) {
         self.settings.lock().clear();
+        self.probes.context_ends(context);
         self.modules.lock().retain(|_, entry| entry.0 != context);
     }
 }
@@ -92,12 +95,14 @@ impl Sibling {
         plan: &Instrumentation,
         strategy: Strategy,
     ) -> Result<Self> {
-        ensure!(plan.probing == Default::default(), "the native engine cannot call probes");
         let driver = shared.driver;
         let mut address_of = |name: &str| driver.variable(target.module, name).ok();
         let cubin = Cubin::parse(code.image.bytes())?;
-        let rewritten =
-            gpuinst_sass::rewrite(&cubin, &code.kernel, &plan.counters, strategy, &mut address_of)?;
+        let probes = plan.probes.iter().map(|&probe| shared.probes.code(driver, target.context, probe));
+        let probes: Vec<_> = probes.collect::<Result<_>>()?;
+        let probes: Vec<&ProbeCode> = probes.iter().map(Arc::as_ref).collect();
+        let changes = Changes { counters: &plan.counters, probing: &plan.probing, probes: &probes };
+        let rewritten = gpuinst_sass::rewrite(&cubin, &code.kernel, changes, strategy, &mut address_of)?;
         let module = Owner::Engine
             .loads(|| driver.load_module(&rewritten.cubin))
             .context("the rewritten kernel did not load")?;
@@ -125,7 +130,7 @@ impl Sibling {
             "the rewritten kernel allows smaller blocks"
         );
         let mut bank = None;
-        for constant in code.kernel.constants() {
+        for constant in &rewritten.constants {
             let find = |module| {
                 driver
                     .variable(module, &constant.name)

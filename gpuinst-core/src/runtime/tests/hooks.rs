@@ -157,7 +157,8 @@ fn a_plan_that_names_another_kernels_instruction_is_an_error() {
         }
     }
     let outcome = live(Confused);
-    let problem = "the plan for small cannot be applied: LDC at offset 0x0000: it is an instruction of another kernel";
+    let problem =
+        "the plan for small cannot be applied: LDC at offset 0x0000: it is an instruction of another kernel";
     assert_eq!(
         outcome.notices(),
         [format!("tested failed in instrument_function: {problem}; {SWITCHED_OFF}")]

@@ -1,0 +1,109 @@
+//! Joins a compiled probe and its callees into code that can stand anywhere.
+
+use super::variables::ProbeVariables;
+use crate::container::attributes::{self, FRAME_SIZE, MODULE_SECTION};
+use crate::container::elf::Elf;
+use crate::container::extract::reachable_code;
+use crate::container::variables::{HIGH_32_AT_32, LOW_32_AT_32, apply};
+use crate::sm90::decode::decode;
+use crate::sm90::flow::{self, Flow};
+use crate::sm90::word::Word;
+use crate::sm90::{emit, resources};
+use crate::{Error, Instruction, Refusal};
+
+/// `gpuinst-build` gives this name to the function that takes a probe's arguments in registers.
+const PREFIX: &str = "gpuinst_probe_";
+/// What a function may add to its frame in order to align it.
+const FRAME_SLACK: u32 = 16;
+
+pub struct Linked {
+    /// The probe's own code first. It returns to the absolute address in the usual pair of registers.
+    pub words: Vec<Word>,
+    /// The most stack that it can take.
+    pub stack: u32,
+}
+
+pub fn link(elf: &Elf, name: &str, variables: &ProbeVariables) -> Result<Linked, Refusal> {
+    let wanted = format!("{PREFIX}{name}");
+    let root = elf.symbols.iter().position(|symbol| symbol.is_function() && symbol.name == wanted);
+    let sections = reachable_code(elf, root.ok_or_else(|| Error::cubin("it lacks the probe"))?);
+    let mut code: Vec<Vec<Word>> =
+        sections.iter().map(|&index| without_padding(&elf.sections[index].data)).collect();
+    let starts: Vec<usize> = (0..code.len()).map(|n| code[..n].iter().map(Vec::len).sum()).collect();
+
+    for ((words, &section), &start) in code.iter_mut().zip(&sections).zip(&starts) {
+        for relocation in elf.relocations_of(section) {
+            let symbol = &elf.symbols[relocation.symbol];
+            let unsupported =
+                || Refusal::Relocation { kind: relocation.kind, symbol: symbol.name.to_string() };
+            let at = relocation.offset as usize / Instruction::SIZE;
+            let word = words.get_mut(at).ok_or_else(unsupported)?;
+            // Among the probe's functions, addresses count from the start of the whole.
+            let home = sections.iter().position(|&home| home == symbol.section);
+            let place = home.map(|home| (starts[home] * Instruction::SIZE) as u64 + symbol.value);
+            *word = match place {
+                Some(callee) if ![LOW_32_AT_32, HIGH_32_AT_32].contains(&relocation.kind) => flow::aim(
+                    flow::relative(*word).ok_or_else(unsupported)?,
+                    (start + at) * Instruction::SIZE,
+                    callee as i64,
+                )?,
+                _ => {
+                    let address =
+                        place.or(variables.addresses.get(&*symbol.name).copied()).ok_or_else(unsupported)?;
+                    let mut bytes = word.0.to_le_bytes();
+                    let within = crate::container::elf::Relocation { offset: 0, ..relocation };
+                    apply(&mut bytes, within, address).ok_or_else(unsupported)?;
+                    Word(u128::from_le_bytes(bytes))
+                }
+            };
+        }
+    }
+    let own = code[0].len();
+    let adapt = |(at, word)| adapt(word, at, at >= own);
+    let words = code.concat().into_iter().enumerate().map(adapt).collect::<Result<_, _>>()?;
+    Ok(Linked { words, stack: stack(elf, &sections)? })
+}
+
+/// Code ends in a branch to itself, and then `NOP`s.
+fn without_padding(bytes: &[u8]) -> Vec<Word> {
+    let mut words: Vec<Word> =
+        bytes.as_chunks().0.iter().map(|&bytes| Word(u128::from_le_bytes(bytes))).collect();
+    while words.pop_if(|last| last.form() == emit::nop().form()).is_some() {}
+    words.pop_if(|last| last.form() == emit::branch().form() && flow::target(*last, 0) == Some(0));
+    words
+}
+
+/// Makes the word at index `at` fit to run in the middle of another function.
+fn adapt(word: Word, at: usize, is_in_callee: bool) -> Result<Word, Refusal> {
+    let offset = at * Instruction::SIZE;
+    let instruction = Instruction::decode(word.0, offset as u32)?;
+    let opcode = instruction.opcode();
+    if instruction.constant_bank().is_some_and(|bank| bank != 0) {
+        return Err(instruction.refuse("reads a constant bank of its own"));
+    }
+    let word = word.without_reuse();
+    Ok(match (instruction.flow, opcode.family().as_str()) {
+        (Flow::Return, _) if is_in_callee => flow::aim(flow::relative(word).unwrap_or(word), offset, 0)?,
+        (Flow::JumpIndirect | Flow::CallIndirect | Flow::CallAbsolute | Flow::Exit, _)
+        | (_, "BAR" | "LEPC") => {
+            return Err(instruction.refuse("cannot be part of a probe"));
+        }
+        // A thread that yields or sleeps lets others go on from where the program has them meet.
+        (_, "YIELD" | "NANOSLEEP") => emit::nop().in_place_of(word),
+        // Scoreboards are merged, so none can be counted on to be released in order.
+        (_, "DEPBAR") => emit::nop().in_place_of(word).wait(crate::sm90::word::ALL_SCOREBOARDS),
+        _ => resources::tracked(word, decode(word.0).as_ref(), 0),
+    })
+}
+
+/// No function of a probe calls itself, so the sum of their frames is enough.
+fn stack(elf: &Elf, sections: &[usize]) -> Result<u32, Refusal> {
+    let records = elf.find(MODULE_SECTION).map(|index| attributes::read(&elf.sections[index])).transpose()?;
+    let frames = records.iter().flatten().filter_map(|record| match (record.id, &record.cells()[..]) {
+        (FRAME_SIZE, &[symbol, size]) if size > 0 => sections
+            .contains(&elf.symbols.get(symbol as usize)?.section)
+            .then_some(size.saturating_add(FRAME_SLACK)),
+        _ => None,
+    });
+    Ok(frames.fold(0, u32::saturating_add))
+}

@@ -1,0 +1,238 @@
+//! The code of one call: save, make the arguments, run the probe, restore.
+
+use super::Inserted;
+use super::arguments::{Arguments, Launch};
+use super::body::{Body, ProbeCode};
+use super::borrow::{Convention, Loan, Place};
+use super::frame::Frame;
+use crate::probing::{Argument, Call, halves};
+use crate::rewrite::layout;
+use crate::rewrite::scratch::{Room, Tracking};
+use crate::sm90::resources::{self, FIRST_ARGUMENT, PREDICATE_LATENCY, RETURN_ADDRESS, STACK_POINTER};
+use crate::sm90::sequence::Sequence;
+use crate::sm90::word::Word;
+use crate::sm90::{emit, flow};
+use crate::{Instruction, Kernel, Refusal, Register, RegisterSet};
+
+/// How many of a probe's latest copies a place tries before it makes another.
+const COPIES_TRIED: usize = 16;
+/// A copy is worth this share of its length in saved registers.
+const COPY_COST_DIVISOR: usize = 8;
+/// A copy that places share has its scoreboards fixed: the kernel's least used.
+const SHARED_SCOREBOARDS: usize = 2;
+
+/// A probe that is called, in the registers of one loan.
+struct Copy<'a> {
+    body: &'a Body,
+    loan: Loan,
+    words: Vec<Word>,
+}
+
+struct Choice<'a> {
+    body: &'a Body,
+    convention: Convention,
+    loan: Loan,
+}
+
+/// Makes the calls of one kernel.
+pub struct Sites<'a> {
+    kernel: &'a Kernel,
+    launch: Launch,
+    tracking: Tracking,
+    /// From the least used to the most.
+    scoreboards: Vec<u8>,
+    /// The convergence barriers that the kernel never names.
+    barriers: Vec<u8>,
+    has_stack_pointer: bool,
+    copies: Vec<Copy<'a>>,
+    claimed: RegisterSet,
+    inserted: Inserted,
+}
+
+impl<'a> Sites<'a> {
+    pub fn new(room: &Room<'a>, launch: Launch, tracking: Tracking) -> Self {
+        let words = room.kernel.instructions().iter().map(|instruction| instruction.word);
+        let used = words
+            .filter_map(|word| Some(word.get(resources::barrier_field(word)?, 4)))
+            .fold(0, |all, b| all | 1 << b);
+        Self {
+            kernel: room.kernel,
+            launch,
+            tracking,
+            scoreboards: room.scoreboards.clone(),
+            barriers: (0..resources::BARRIERS).rev().filter(|barrier| used >> barrier & 1 == 0).collect(),
+            has_stack_pointer: room.has_stack_pointer,
+            copies: Vec::new(),
+            claimed: RegisterSet::EMPTY,
+            inserted: Inserted::default(),
+        }
+    }
+
+    /// The cost, every register that was borrowed, and the code that the calls name by its index.
+    pub fn finish(self) -> (Inserted, RegisterSet, Vec<Vec<Word>>) {
+        (self.inserted, self.claimed, self.copies.into_iter().map(|copy| copy.words).collect())
+    }
+
+    /// `is_first` says that the kernel has not loaded its stack pointer yet.
+    pub fn code(
+        &mut self,
+        call: &Call,
+        probe: &'a ProbeCode,
+        place: &Place,
+        is_first: bool,
+    ) -> Result<Vec<Word>, Refusal> {
+        let instruction = &self.kernel.instructions()[call.id];
+        let in_flight = place.in_flight;
+        self.check(call, place).map_err(|problem| instruction.refuse(problem))?;
+        let no_register = || Refusal::NoRegister(instruction.offset());
+        let Choice { body, convention, loan } = self.choose(call, probe, place).ok_or_else(no_register)?;
+        let own = |number: u8| loan.number(Register::General(number));
+
+        let spare = place.usable - place.live - in_flight.guarded() - loan.borrowed;
+        let uniform_scratch =
+            (loan.borrowed & RegisterSet::UNIFORM).iter().next().map_or(0, Register::number);
+        let saved = loan.borrowed & place.live;
+        let mut frame = Frame::new(saved, spare, body.stack, [own(convention.scratch), uniform_scratch]);
+        let list_at = |argument: &Argument| {
+            if let Argument::List(list) = argument { frame.reserve(list.len()) } else { 0 }
+        };
+        let lists: Vec<i32> = call.arguments.iter().map(list_at).collect();
+
+        let stack_pointer = Register::General(STACK_POINTER);
+        let mut written = loan.borrowed | frame.keepers() | call.writes();
+        let mut read = call.reads();
+        if frame.depth() > 0 {
+            let is_moved = body.stack > 0 && in_flight.unguarded().contains(stack_pointer);
+            if !self.has_stack_pointer || in_flight.is_arriving(stack_pointer) || is_moved {
+                return Err(no_register());
+            }
+            if body.stack > 0 { &mut written } else { &mut read }.insert(stack_pointer);
+        }
+        // Restoring predicates through a mask would lose any other that is on its way.
+        for file in [RegisterSet::PREDICATES, RegisterSet::UNIFORM_PREDICATES] {
+            if !((body.pinned | saved & RegisterSet::UNIFORM_PREDICATES) & file).is_empty() {
+                read |= file;
+            }
+        }
+        let waits = in_flight.waits_for(written) | in_flight.waits_to_read(read);
+        let is_idle = |scoreboard: &u8| (in_flight.held & !waits) >> scoreboard & 1 == 0;
+        let mut scoreboards: Vec<u8> = self.scoreboards.iter().copied().filter(is_idle).collect();
+        scoreboards.extend(scoreboards.is_empty().then_some(self.scoreboards[0]));
+
+        let mut code = Sequence::new(scoreboards[0]);
+        code.stall(in_flight.cycles_to_settle(written | read).max(PREDICATE_LATENCY));
+        code.wait(waits);
+        if is_first && frame.depth() > 0 {
+            code.push(emit::load_stack_pointer());
+        }
+        let start =
+            (!call.only_if.is_empty()).then(|| std::mem::replace(&mut code, Sequence::new(scoreboards[0])));
+        frame.save(&mut code);
+        let mut arguments = Arguments { code: &mut code, frame: &frame, launch: self.launch };
+        for ((argument, &to), list_at) in call.arguments.iter().zip(&convention.arguments).zip(lists) {
+            arguments.make(argument, own(to), list_at);
+        }
+
+        let needed = body.barriers.count_ones() as usize
+            + usize::from(body.has_branches)
+            + usize::from(start.is_some());
+        if needed > self.barriers.len() {
+            return Err(
+                instruction.refuse("cannot have a probe, for which too few convergence barriers are free")
+            );
+        }
+        let mut probe = self.body(body, &loan, &scoreboards)?;
+        if body.has_branches {
+            probe = together(self.barriers[body.barriers.count_ones() as usize], probe)?;
+        }
+        let result = call.result.map(|result| (result, own(FIRST_ARGUMENT)));
+        let returned =
+            result.iter().flat_map(|&(_, first)| [first, first.saturating_add(1)].map(Register::General));
+        code.paste(&probe, returned.collect());
+        frame.restore(&mut code, result);
+        let mut words = code.finish();
+
+        if let Some(start) = start {
+            for &guard in &call.only_if {
+                let skip =
+                    flow::aim(emit::branch_unless(guard), 0, ((words.len() + 1) * Instruction::SIZE) as i64)?;
+                words.insert(0, skip);
+            }
+            words = [start.finish(), together(self.barriers[needed - 1], words)?].concat();
+        }
+        self.claimed |= loan.borrowed | frame.keepers();
+        self.inserted.stack = self.inserted.stack.max(frame.depth());
+        self.inserted.spilling += usize::from(!(saved & RegisterSet::GENERAL).is_empty());
+        Ok(words)
+    }
+
+    /// Whether the registers that the call names can be used here.
+    fn check(&self, call: &Call, place: &Place) -> Result<(), &'static str> {
+        if (call.touched() & RegisterSet::GENERAL)
+            .iter()
+            .any(|r| u32::from(r.number()) >= place.in_flight.owned)
+        {
+            return Err("has a probe that names a register which setmaxnreg has taken from the warp");
+        }
+        // With every load tracked, only `wgmma` is left, whose results are read as they stand.
+        let is_untracked =
+            |register| self.tracking != Tracking::Everything && place.in_flight.is_arriving(register);
+        if call.reads().iter().any(is_untracked) || !(call.writes() & place.in_flight.unguarded()).is_empty()
+        {
+            return Err("has a probe that assigns to a register which is still in use");
+        }
+        Ok(())
+    }
+
+    fn choose(&self, call: &Call, probe: &'a ProbeCode, place: &Place) -> Option<Choice<'a>> {
+        // Arguments take no borrowed uniform register from its keeper.
+        let set = halves(Register::Uniform(self.launch.set), true).filter(|_| self.launch.has_set);
+        let avoided = (call.touched() & RegisterSet::UNIFORM) | set.collect();
+        let mut best: Option<(usize, Choice)> = None;
+        for body in &probe.bodies {
+            let convention = Convention::new(body, call);
+            let (runs, length) = (&convention.runs, body.words.len());
+            let copies =
+                self.copies.iter().rev().filter(|copy| std::ptr::eq(copy.body, body)).take(COPIES_TRIED);
+            let old = copies
+                .filter(|copy| copy.loan.suits(runs, place, avoided))
+                .min_by_key(|copy| copy.loan.cost(place));
+            let surcharge = if body.is_inline { 0 } else { length / COPY_COST_DIVISOR };
+            let new = Loan::choose(runs, body.pinned, place, avoided).map(|loan| (loan, surcharge));
+            let loans = old.map(|copy| (copy.loan.clone(), 0)).into_iter().chain(new);
+            let cheapest =
+                loans.map(|(loan, more)| (length + more + loan.cost(place), loan)).min_by_key(|loan| loan.0);
+            if let Some((cost, loan)) =
+                cheapest.filter(|(cost, _)| best.as_ref().is_none_or(|best| *cost < best.0))
+            {
+                best = Some((cost, Choice { body, convention, loan }));
+            }
+        }
+        best.map(|best| best.1)
+    }
+
+    /// The probe itself, or a call to a copy of it.
+    fn body(&mut self, body: &'a Body, loan: &Loan, scoreboards: &[u8]) -> Result<Vec<Word>, Refusal> {
+        let barrier = |own: u8| self.barriers[(body.barriers & ((1 << own) - 1)).count_ones() as usize];
+        let renamed =
+            |scoreboards: &[u8]| body.renamed(|register| loan.number(register), scoreboards, barrier);
+        if body.is_inline {
+            return Ok(renamed(scoreboards));
+        }
+        let known = self.copies.iter().rposition(|copy| std::ptr::eq(copy.body, body) && copy.loan == *loan);
+        let index = known.unwrap_or(self.copies.len());
+        if known.is_none() {
+            let words = renamed(&self.scoreboards[..SHARED_SCOREBOARDS]);
+            self.copies.push(Copy { body, loan: loan.clone(), words });
+        }
+        let link =
+            emit::return_address(loan.number(Register::General(RETURN_ADDRESS))).stall(PREDICATE_LATENCY);
+        Ok(vec![flow::aim(link, 0, 2 * Instruction::SIZE as i64)?, layout::call_to_body(index)?])
+    }
+}
+
+/// `code`, after which the threads that entered it are together again.
+fn together(barrier: u8, code: Vec<Word>) -> Result<Vec<Word>, Refusal> {
+    let start = flow::aim(emit::start_barrier(barrier), 0, ((code.len() + 2) * Instruction::SIZE) as i64)?;
+    Ok([vec![start], code, vec![emit::await_barrier(barrier)]].concat())
+}
