@@ -17,7 +17,10 @@ pub fn flatten(body: &[Word]) -> Option<Vec<Word>> {
     let code: Vec<Instruction> = body.iter().enumerate().map(decode).collect::<Option<_>>()?;
     let family = |at: usize| code[at].opcode().family().as_str();
     let end = (0..code.len()).rfind(|&at| family(at) != "NOP").filter(|&at| family(at) == "BSYNC")?;
-    let goes_to_end = |at: usize| family(at) == "BRA" && code[at].target() == Some(code[end].offset());
+    let goes_to = |at: usize, to: usize| family(at) == "BRA" && code[at].target() == Some(code[to].offset());
+    // ptxas leaves a branch to the very next instruction ahead of the end.
+    let hop = end.checked_sub(1).filter(|&at| goes_to(at, end) && !flow::is_conditional(body[at]));
+    let goes_to_end = |at: usize| goes_to(at, end) || hop.is_some_and(|hop| goes_to(at, hop));
     let branch = code.iter().position(|instruction| instruction.flow != Flow::Next)?;
     let guard =
         code[branch].guard().filter(|_| goes_to_end(branch) && code[branch].opcode().as_str() == "BRA")?;
@@ -28,9 +31,7 @@ pub fn flatten(body: &[Word]) -> Option<Vec<Word>> {
     let change = |(at, &word): (usize, &Word)| match family(at) {
         "BSSY" => Some(emit::nop().in_place_of(word)),
         _ if at == branch || at == end => Some(emit::nop().in_place_of(word).stall(2)),
-        "BRA" if at + 1 == end && goes_to_end(at) && !flow::is_conditional(word) => {
-            Some(emit::nop().in_place_of(word).stall(1))
-        }
+        _ if Some(at) == hop => Some(emit::nop().in_place_of(word).stall(1)),
         _ if at < branch || at > end => Some(word),
         // Nothing reads a register after the end, so what only sets a uniform one can always run.
         "NOP" | "ULDC" | "UMOV" => Some(word),
