@@ -62,6 +62,7 @@ pub use gpuinst_results::print::NvbitLines;
 pub use gpuinst_results::{Cell, Text};
 pub use gpuinst_sass::{Access, AccessKind, Address, AddressPart, Control, Space};
 pub use gpuinst_sass::{Counting, Guard, Instruction, Opcode, Register, RegisterSet, SourceLine, Unit};
+pub use gpuinst_sass::{Float, Operand, RegisterOperand, Sign};
 
 /// What a hook fails with. `?` converts any standard error, and `Error::msg` makes one from text.
 pub type Error = anyhow::Error;

@@ -37,6 +37,9 @@ def corrected(text: str, field: Field, printed: bool, read: int, written: int) -
         if field.file == "UR" and re.search(r"UR\d+.*desc", text):
             # The descriptor follows the offset's register. The chart shows only its first half.
             read = 3
+    if re.match(r"LDG?\b", text) and field == Field("P", 64, inverted=True):
+        # This predicate only says whether to load.
+        written = 0
     if re.match(r"MOV \w+, [^,]+, ", text):
         # A third operand limits the move to some lanes of each quad.
         read = max(read, written)

@@ -29,12 +29,14 @@ pub mod probing;
 mod registers;
 mod rewrite;
 pub mod sm90;
+mod text;
 
 pub use code::access::{Access, AccessKind, Address, AddressPart, Space};
 pub use code::control::Control;
 pub use code::instruction::{Block, Instruction, Routine};
 pub use code::kernel::{Kernel, Outside};
 pub use code::liveness::Liveness;
+pub use code::operand::{Float, Operand, RegisterOperand, Sign};
 pub use container::cubin::{Cubin, KernelInfo};
 pub use container::fatbin::{Image, ImageKind, images};
 pub use container::lines::{SourceLine, SourceLines};

@@ -4,7 +4,7 @@ use petgraph::algo::kosaraju_scc;
 use petgraph::graph::DiGraph;
 use rustc_hash::FxHashMap;
 
-use crate::sm90::flow::{self, Flow};
+use crate::sm90::flow::Flow;
 use crate::{Block, Instruction, Routine};
 
 /// How often one thread can execute a block. The order is from the most often to the least.
@@ -61,7 +61,7 @@ impl Graph {
             let jumps: Vec<usize> =
                 targets.get(&last.id()).into_iter().flatten().map(|&id| graph.block_of(id)).collect();
             let outside = last.flow == Flow::CallAbsolute && jumps.is_empty();
-            let goes_on = matches!(last.flow, Flow::Next | Flow::Regroup) || flow::is_conditional(last.word);
+            let goes_on = matches!(last.flow, Flow::Next | Flow::Regroup) || last.is_conditional();
             let next = |goes_on: bool| (goes_on && block + 1 < count).then_some(block + 1);
             // ptxas also uses CALL as a plain long jump.
             let local = jumps.iter().copied().filter(|&target| !(is_call(last) && is_entry(target)));

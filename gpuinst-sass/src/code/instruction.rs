@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use super::{control, memory};
-use crate::sm90::decode::{Decoded, addresses, decode};
+use crate::sm90::decode::{Decoded, addresses, decode, operands};
 use crate::sm90::flow::{self, Flow};
 use crate::sm90::word::Word;
-use crate::{Access, Control, Guard, Opcode, Refusal, RegisterSet};
+use crate::text::Statement;
+use crate::{Access, Control, Guard, Opcode, Operand, Refusal, RegisterSet};
 
 /// One machine instruction of a [`Kernel`](crate::Kernel).
 #[derive(Debug)]
@@ -18,7 +19,12 @@ pub struct Instruction {
     guard: Option<Guard>,
     id: u32,
     offset: u32,
+    text: Option<Box<Text>>,
 }
+
+/// Boxed again, so that it fits in the padding of an instruction. It is parsed on demand.
+#[derive(Debug)]
+struct Text(Box<str>);
 
 impl Instruction {
     /// The bytes that an instruction takes.
@@ -37,7 +43,33 @@ impl Instruction {
             opcode,
             problem,
         })?;
-        Ok(Self { word, flow, constant_bank, opcode, guard, id: id as u32, offset })
+        Ok(Self { word, flow, constant_bank, opcode, guard, id: id as u32, offset, text: None })
+    }
+
+    /// The instruction that nvdisasm prints as `text`, for sm_75 or later, as if it stood at `offset`.
+    /// Its id and its bits are 0.
+    ///
+    /// No text is refused. An opcode that is not known reads and writes [`RegisterSet::ALL`], has no
+    /// accesses, and ends its block.
+    pub fn parse(text: &str, offset: u32) -> Self {
+        Self::from_text(text.into(), Word(0), 0, offset)
+    }
+
+    pub(crate) fn from_text(text: String, word: Word, id: usize, offset: u32) -> Self {
+        let statement = Statement::parse(&text);
+        let (flow, constant_bank) = (statement.flow(), statement.constant_bank());
+        let Statement { opcode, guard, .. } = statement;
+        let text = Some(Box::new(Text(text.into())));
+        Self { word, flow, constant_bank, opcode, guard, id: id as u32, offset, text }
+    }
+
+    /// The text from which it was made, as it was given. `None` if it was decoded from its bits.
+    pub fn text(&self) -> Option<&str> {
+        self.text.as_ref().map(|text| &*text.0)
+    }
+
+    fn statement(&self) -> Option<Statement> {
+        self.text().map(Statement::parse)
     }
 
     /// Its place among all the instructions of its kernel, callees included.
@@ -67,7 +99,10 @@ impl Instruction {
     }
 
     fn all_conditions(&self) -> impl Iterator<Item = Guard> {
-        let operands = if self.control() == Control::Next { Vec::new() } else { flow::predicates(self.word) };
+        let operands = match self.control() {
+            Control::Next => Vec::new(),
+            _ => self.statement().map_or_else(|| flow::predicates(self.word), |text| text.predicates()),
+        };
         self.guard.into_iter().chain(operands)
     }
 
@@ -86,13 +121,32 @@ impl Instruction {
 
     /// Whether a thread can get from it to the next instruction, at once or by returning from a call.
     pub fn falls_through(&self) -> bool {
-        matches!(self.control(), Control::Next | Control::Call) || flow::is_conditional(self.word)
+        matches!(self.control(), Control::Next | Control::Call) || self.is_conditional()
+    }
+
+    /// Whether some threads may go on to the next instruction in spite of its flow.
+    pub(crate) fn is_conditional(&self) -> bool {
+        self.statement().map_or_else(|| flow::is_conditional(self.word), |text| text.is_conditional())
+    }
+
+    /// Whether an absolute call takes its address from a register or a constant.
+    pub(crate) fn calls_a_pointer(&self) -> bool {
+        self.statement().map_or_else(|| flow::calls_a_pointer(self.word), |text| text.calls_a_pointer())
+    }
+
+    /// Its operands, in the order printed. Registers in brackets and those behind `PR` are not listed
+    /// by themselves, so [`reads`](Self::reads) and [`writes`](Self::writes) may hold more.
+    pub fn operands(&self) -> Vec<Operand> {
+        self.statement().map_or_else(|| operands::of(self), |text| text.operands())
     }
 
     /// What it does to memory: one entry for each memory operand in the order printed, or one for a
     /// texture. A constant counts only where it is loaded (`LDC`, `ULDC`), and not as the operand of
     /// arithmetic.
     pub fn accesses(&self) -> Vec<Access> {
+        if let Some(statement) = self.statement() {
+            return statement.accesses();
+        }
         let predicate = addresses::predicate(self.word, self.opcode);
         memory::accesses(self.opcode, &addresses::brackets(self.word, self.opcode), predicate)
     }
@@ -105,6 +159,9 @@ impl Instruction {
     /// The offset that it names relative to itself: where a branch or call goes, or where threads
     /// meet again.
     pub fn target(&self) -> Option<u32> {
+        if let Some(statement) = self.statement() {
+            return statement.target();
+        }
         let target = flow::target(self.word, self.offset).filter(|_| !flow::adds_register(self.word));
         target?.try_into().ok()
     }
@@ -126,6 +183,9 @@ impl Instruction {
 
     /// Decoded again on demand: the sets would triple the size of every kernel that is kept.
     pub(crate) fn effects(&self) -> Effects {
+        if let Some(statement) = self.statement() {
+            return statement.effects();
+        }
         let (reads, writes) =
             decode(self.word.0).map_or((RegisterSet::ALL, RegisterSet::ALL), |d| (d.reads, d.writes));
         Effects { reads, writes }
@@ -164,4 +224,12 @@ pub struct Routine {
     pub ids: Range<usize>,
     /// The indices of its blocks among the kernel's.
     pub blocks: Range<usize>,
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_instruction_stays_small() {
+        assert_eq!(size_of::<super::Instruction>(), 48);
+    }
 }

@@ -2,7 +2,7 @@
 
 use crate::AccessKind::{Atomic, Cache, Load, Store};
 use crate::Space::{Constant, Generic, Global, Local, Shared, Surface, Texture};
-use crate::{Access, AccessKind, Address, AddressPart, Guard, Opcode, Register, Space};
+use crate::{Access, AccessKind, Address, AddressPart, Guard, Opcode, Operand, Register, Space};
 
 /// A memory operand as it is printed: `[R2.X4+UR4+0x10]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,6 +95,13 @@ pub(crate) fn accesses(
         _ => [None, None],
     };
     accesses.into_iter().flatten().collect()
+}
+
+/// What each operand in brackets is, in order, for an instruction with so many accesses.
+pub(crate) fn operands(opcode: Opcode, accesses: usize) -> impl Iterator<Item = Operand> {
+    // The first of `UTMAPF` holds nothing but coordinates.
+    let coordinates = (opcode.family().as_str() == "UTMAPF").then_some(Operand::Other);
+    coordinates.into_iter().chain((0..accesses).map(Operand::Memory))
 }
 
 /// How many bytes a memory instruction moves for each thread, if its opcode tells.

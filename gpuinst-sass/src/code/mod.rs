@@ -8,3 +8,6 @@ pub(crate) mod instruction;
 pub(crate) mod kernel;
 pub(crate) mod liveness;
 pub(crate) mod memory;
+pub(crate) mod operand;
+pub(crate) mod sections;
+pub(crate) mod targets;

@@ -41,7 +41,7 @@ pub fn classify(word: Word, opcode: Opcode) -> Result<Flow, &'static str> {
     Ok(match (opcode.family().as_str(), word.form()) {
         ("BRA", form) if BRA.contains(&form) => Flow::Jump,
         ("BRX" | "BRXU", form) if BRX.contains(&form) => Flow::JumpIndirect,
-        ("CALL", CALL_RELATIVE) => Flow::Call,
+        ("CALL", CALL_RELATIVE) if word.get(91, 1) == 0 => Flow::Call,
         ("CALL", CALL_RELATIVE_REGISTER) => Flow::CallIndirect,
         ("CALL", form) if CALL_ABSOLUTE.contains(&form) => Flow::CallAbsolute,
         ("RET", RET) => Flow::Return,
@@ -52,7 +52,7 @@ pub fn classify(word: Word, opcode: Opcode) -> Result<Flow, &'static str> {
         ("BSSY", BSSY) | ("LEPC", LEPC) => Flow::Next,
         ("BRA" | "BRX" | "BRXU" | "CALL" | "RET" | "WARPSYNC" | "BSSY", _)
         | ("JMP" | "JMX" | "JMXU" | "KILL" | "RTT", _) => return Err("is a jump that cannot be followed"),
-        ("LEPC" | "RPCMOV", _) => return Err("depends on its own address"),
+        ("LEPC" | "ULEPC" | "RPCMOV", _) => return Err("depends on its own address"),
         _ => Flow::Next,
     })
 }
@@ -60,7 +60,8 @@ pub fn classify(word: Word, opcode: Opcode) -> Result<Flow, &'static str> {
 /// Whether some threads may go on to the next instruction in spite of its flow.
 pub fn is_conditional(word: Word) -> bool {
     let always = word.get(12, 4) == 7 && word.get(87, 4) == 7;
-    let branches_by_warp = word.form() == BRA[1] || word.form() == BRA[0] && word.get(32, 2) != 0;
+    let branches_by_warp =
+        word.form() == BRA[1] || [BRA[0], BRX[1]].contains(&word.form()) && word.get(32, 2) != 0;
     !always || branches_by_warp || WARPSYNC.contains(&word.form())
 }
 
@@ -78,7 +79,7 @@ pub fn condition(word: Word, position: u32, file: fn(u8) -> Register) -> Option<
 
 /// Whether an absolute call takes its address from a register or a constant.
 pub fn calls_a_pointer(word: Word) -> bool {
-    word.form() != CALL_ABSOLUTE[0]
+    word.form() != CALL_ABSOLUTE[0] || word.get(91, 1) == 1
 }
 
 /// The relative form, still to be aimed, of a return or of a call to a fixed address.
@@ -115,10 +116,15 @@ pub fn adds_register(word: Word) -> bool {
     matches!(word.form(), RET | CALL_RELATIVE_REGISTER) || BRX.contains(&word.form())
 }
 
+/// The bytes that a [`Field::Split`] holds.
+pub fn split_distance(word: Word) -> i64 {
+    (word.get_signed(34, 48) << 8 | word.get(16, 8) as i64) * 4
+}
+
 /// The offset that the word at `offset` names.
 pub fn target(word: Word, offset: u32) -> Option<i64> {
     let distance = match field(word)? {
-        Field::Split => (word.get_signed(34, 48) << 8 | word.get(16, 8) as i64) * 4,
+        Field::Split => split_distance(word),
         Field::Barrier => word.get_signed(34, 30) * 4,
         Field::Bytes => word.get_signed(24, 58),
     };

@@ -1,6 +1,10 @@
 //! The decoders against nvdisasm.
 
 mod accesses;
+mod architectures;
 mod control;
+mod kernels;
+mod operands;
 mod support;
+mod text;
 mod words;

@@ -1,6 +1,7 @@
 //! The corpus as nvdisasm lists it, words that no compiler made, and a collector of faults.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Debug;
 use std::path::{Path, PathBuf};
 
 use gpuinst_sass::sm90::decode::decode;
@@ -26,10 +27,30 @@ pub struct Faults(BTreeMap<(String, &'static str), String>);
 
 impl Faults {
     pub fn check(&mut self, holds: bool, what: &'static str, instruction: &Instruction) {
+        self.explain(holds, what, instruction, || format!("{:?}", decode(instruction.word)));
+    }
+
+    pub fn compare<T: Debug + PartialEq>(
+        &mut self,
+        a: T,
+        b: T,
+        what: &'static str,
+        instruction: &Instruction,
+    ) {
+        self.explain(a == b, what, instruction, || format!("{a:?}\n    {b:?}"));
+    }
+
+    fn explain(
+        &mut self,
+        holds: bool,
+        what: &'static str,
+        instruction: &Instruction,
+        detail: impl Fn() -> String,
+    ) {
         if !holds {
             let Instruction { word, text, .. } = instruction;
             let family = instruction.opcode().split('.').next().unwrap_or_default();
-            let example = || format!("{what}: {word:032x} {text}\n    {:?}", decode(*word));
+            let example = || format!("{what}: {word:032x} {text}\n    {}", detail());
             self.0.entry((format!("{family} {:03x}", word & 0xfff), what)).or_insert_with(example);
         }
     }
@@ -101,3 +122,14 @@ pub static RANDOM_WORDS: Lazy<Vec<Instruction>> = Lazy::new(|| {
     let is_defined = |listed: &Instruction| !listed.text.contains("???") && !listed.text.contains("INVALID");
     listed.into_iter().flatten().filter(is_defined).collect()
 });
+
+/// What `Kernel::from_text` asks for, from a listing.
+pub fn text_of(sections: &[Section]) -> impl Fn(&str) -> Option<Vec<(u32, String)>> {
+    move |function| {
+        let section =
+            sections.iter().find(|section| section.name.strip_prefix(".text.") == Some(function))?;
+        Some(
+            section.instructions.iter().map(|listed| (listed.offset, format!("{} ;", listed.text))).collect(),
+        )
+    }
+}

@@ -2,7 +2,7 @@
 
 use super::alias::imad_alias;
 use super::{Decoded, bits};
-use crate::{Guard, Opcode, Register, RegisterSet};
+use crate::{Guard, Opcode, Register, RegisterOperand, RegisterSet};
 
 /// An opcode with one arrangement of operands.
 pub(super) struct Form {
@@ -91,6 +91,25 @@ impl Form {
             }
         }
         Some(renamed)
+    }
+
+    /// The registers that the field at `position` names, if `word` uses that field.
+    pub fn register_at(&self, word: u128, position: u32) -> Option<RegisterOperand> {
+        let uses = self.operands.iter().filter_map(|operand| match &operand.members {
+            Members::Run { position: at, inverted, count } if *at == position => {
+                let number =
+                    bits(if *inverted { !word } else { word }, position, 8) & operand.file.constant();
+                let count = count.get(word).filter(|&count| count > 0)?;
+                let registers = RegisterOperand::new(operand.file.register(number), count);
+                Some(RegisterOperand { is_read: operand.read, is_written: operand.written, ..registers })
+            }
+            _ => None,
+        });
+        uses.reduce(|a, b| RegisterOperand {
+            is_read: a.is_read || b.is_read,
+            is_written: a.is_written || b.is_written,
+            ..a
+        })
     }
 
     fn opcode(&self, word: u128) -> Option<Opcode> {

@@ -5,6 +5,9 @@
 pub(crate) mod addresses;
 mod alias;
 mod form;
+mod immediates;
+pub(crate) mod operands;
+mod special;
 mod table;
 
 use crate::{Guard, Opcode, Register, RegisterSet};
