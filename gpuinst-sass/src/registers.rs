@@ -105,6 +105,8 @@ impl RegisterSet {
     pub(crate) const UNIFORM: Self = Self([0, 0, 0, 0, !0 >> 1, 0]);
     pub(crate) const PREDICATES: Self = Self([0, 0, 0, 0, 0, 0x7f]);
     pub(crate) const UNIFORM_PREDICATES: Self = Self([0, 0, 0, 0, 0, 0x7f00]);
+    /// What all the threads of a warp share.
+    pub(crate) const OF_WARP: Self = Self([0, 0, 0, 0, !0 >> 1, 0x7f00]);
 
     /// The general registers from `R0` up to, but not including, this one.
     pub fn general_below(limit: u8) -> Self {

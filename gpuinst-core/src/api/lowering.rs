@@ -56,6 +56,14 @@ impl<'a> Lowering<'a> {
         let arguments = arguments.collect::<Result<_>>()?;
         let result =
             call.result.map(|(register, returned)| self.assignment(register, returned)).transpose()?;
+        let is_uniform = |register| matches!(register, Register::Uniform(_) | Register::UniformPredicate(_));
+        if let Some(Assignment { register, .. }) = result.filter(|result| is_uniform(result.register)) {
+            let is_whole_warp = only_if.iter().all(|guard| is_uniform(guard.predicate));
+            ensure!(
+                is_whole_warp,
+                "{register} belongs to the warp, and only some of its threads would assign to it"
+            );
+        }
         let probe = self.probes.iter().position(|&known| known == call.probe).unwrap_or_else(|| {
             self.probes.push(call.probe);
             self.probes.len() - 1

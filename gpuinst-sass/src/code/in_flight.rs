@@ -5,9 +5,10 @@
 //! path never uses; `wgmma` owns its accumulators until a later wait.
 
 use super::instruction::Effects;
+use crate::sm90::flow::Flow;
 use crate::sm90::resources::{self, MATRIX_LATENCY, RESERVED_REGISTERS};
 use crate::sm90::word::{SCOREBOARDS, Word};
-use crate::{Instruction, Kernel, Register, RegisterSet};
+use crate::{Guard, Instruction, Kernel, Register, RegisterSet};
 
 /// What a block owns while no path to it is known.
 const UNREACHED: u32 = u32::MAX;
@@ -24,6 +25,9 @@ pub struct InFlight {
     /// The scoreboards that may be held, as a mask.
     pub held: u8,
     late_reads: RegisterSet,
+    /// The uniform registers and predicates that were written since other threads of the warp could last
+    /// have run. The compiler lets those threads use them too.
+    pub fresh: RegisterSet,
     late_writes: RegisterSet,
     /// The warp owns at least the general registers below this one.
     pub owned: u32,
@@ -34,7 +38,7 @@ impl InFlight {
         let none = RegisterSet::EMPTY;
         let (guarded, [arriving, settling, late_reads, late_writes]) =
             ([none; SCOREBOARDS as usize], [none; 4]);
-        Self { guarded, arriving, settling, cycles: 0, held: 0, late_reads, late_writes, owned }
+        Self { guarded, arriving, settling, cycles: 0, held: 0, late_reads, fresh: none, late_writes, owned }
     }
 
     /// What may be in use with no scoreboard to wait for.
@@ -91,6 +95,18 @@ impl InFlight {
             self.late_writes = self.late_writes - effects.reads - overwritten;
             self.late_reads = self.late_reads - overwritten;
         }
+        self.fresh = if may_switch(instruction) {
+            RegisterSet::EMPTY
+        } else {
+            self.fresh | (effects.writes & RegisterSet::OF_WARP)
+        };
+        // Until the warp's registers have been traded, none of them is safe to touch.
+        if let Some(scoreboard) =
+            word.write_scoreboard().filter(|_| resources::changes_register_count(instruction.opcode()))
+        {
+            self.hold(scoreboard, RegisterSet::GENERAL);
+            self.arriving |= RegisterSet::GENERAL;
+        }
         if let Some(count) = resources::register_count_after(word, instruction.opcode()) {
             self.owned = self.owned.min(count.saturating_sub(RESERVED_REGISTERS));
         }
@@ -133,11 +149,22 @@ impl InFlight {
             settling: self.settling | other.settling,
             cycles: self.cycles.max(other.cycles),
             held: self.held | other.held,
+            fresh: self.fresh | other.fresh,
             late_reads: self.late_reads | other.late_reads,
             late_writes: self.late_writes | other.late_writes,
             owned: self.owned.min(other.owned),
         };
         std::mem::replace(self, merged) != *self
+    }
+}
+
+/// Whether the hardware may turn to other threads of the warp at this instruction.
+fn may_switch(instruction: &Instruction) -> bool {
+    let by_thread = |guard: &Guard| matches!(guard.predicate, Register::Predicate(_));
+    match instruction.flow {
+        Flow::Next | Flow::Exit => false,
+        Flow::Jump => instruction.conditions().iter().any(by_thread),
+        _ => true,
     }
 }
 

@@ -19,7 +19,7 @@ use crate::container::variables;
 use crate::probing::{Argument, Probing};
 use crate::sm90::resources;
 use crate::sm90::word::Word;
-use crate::{Constant, Counters, Cubin, Kernel, Liveness, Refusal, RegisterSet};
+use crate::{Constant, Counters, Cubin, Kernel, Liveness, Refusal, Register, RegisterSet};
 
 /// Which of its methods the rewriter may use. All give the same counts; the slower ones are what it
 /// falls back on in crowded kernels, and can be asked for so that tests reach them.
@@ -166,8 +166,10 @@ fn plan(
         set: homes.base,
         first_slot: homes.slot_count,
         has_set: homes.has_direct,
+        scratch: homes.amount,
     };
-    let spare = if strategy == Strategy::Spill { RegisterSet::EMPTY } else { homes.spare };
+    let mut spare = if strategy == Strategy::Spill { RegisterSet::EMPTY } else { homes.spare };
+    spare.insert(Register::Uniform(homes.amount));
     let inserted = calls.insert(probes, &mut room, spare, (launch, tracking), &mut edits)?;
     let mut tally =
         Tally { calls: probing.calls.len(), spilling_calls: inserted.spilling, ..Tally::default() };

@@ -10,7 +10,7 @@ use crate::sm90::resources::STACK_POINTER;
 use crate::sm90::sequence::Sequence;
 use crate::{Address, Destination, Guard, Register};
 
-/// Where the values of a launch are.
+/// What is the same for all the calls of a kernel.
 #[derive(Clone, Copy, Debug)]
 pub struct Launch {
     /// The offset of the added parameter in constant bank 0.
@@ -20,6 +20,8 @@ pub struct Launch {
     pub first_slot: u32,
     /// Whether anything uses that address.
     pub has_set: bool,
+    /// A uniform register that nothing keeps a value in.
+    pub scratch: u8,
 }
 
 pub struct Arguments<'a> {
@@ -101,9 +103,8 @@ impl Arguments<'_> {
         self.code.push(emit::mov(to, 1));
         for &Guard { predicate, negated } in guards {
             match predicate {
-                // `UPT` is no register, and so has no uniform one borrowed for it.
-                Register::UniformPredicate(p @ ..emit::PT) => {
-                    let through = self.frame.uniform_scratch;
+                Register::UniformPredicate(p) => {
+                    let through = self.launch.scratch;
                     self.code.push(emit::umov(through, 1));
                     self.code.push(emit::umov(through, 0).guarded(p, !negated));
                     self.code.push(emit::and_uniform(to, through));

@@ -2,6 +2,7 @@
 
 use super::flatten::{flatten, without_nops};
 use super::link::{Linked, link};
+use super::shelter::shelter;
 use super::variables::ProbeVariables;
 use crate::sm90::decode::{decode, rename};
 use crate::sm90::emit;
@@ -23,14 +24,19 @@ impl ProbeCode {
     /// Reads the probe `name` from `cubins`, which hold it under different limits on its registers.
     pub fn read(cubins: &[Cubin], name: &str, variables: &ProbeVariables) -> Result<Self, Refusal> {
         let mut bodies = Vec::<Body>::new();
-        for cubin in cubins {
-            let body = link(&cubin.elf, name, variables).and_then(Body::new);
-            let body =
-                body.map_err(|problem| Refusal::Probe { name: name.into(), problem: problem.into() })?;
-            if bodies.last().is_none_or(|last| last.words != body.words) {
+        let mut add = |cubin: &Cubin| {
+            let linked = link(&cubin.elf, name, variables)?;
+            let sheltered = shelter(&linked);
+            let body = Body::new(linked)?;
+            if bodies.iter().all(|known| known.words != body.words) {
+                let sheltered = sheltered.map(Body::new).transpose()?;
                 bodies.push(body);
+                bodies.extend(sheltered.map(|body| Body { is_sheltered: true, ..body }));
             }
-        }
+            Ok(())
+        };
+        let failed = |problem: Refusal| Refusal::Probe { name: name.into(), problem: problem.into() };
+        cubins.iter().try_for_each(&mut add).map_err(failed)?;
         Ok(Self { bodies })
     }
 }
@@ -76,8 +82,10 @@ pub struct Body {
     pub words: Vec<Word>,
     /// Whether it is pasted in, and ends without returning.
     pub is_inline: bool,
-    /// Whether its threads may part.
+    /// Whether its threads may part, and others of the warp may run meanwhile.
     pub has_branches: bool,
+    /// Whether it saves and restores its uniform registers and predicates itself.
+    pub is_sheltered: bool,
     pub stack: u32,
     /// What it names, apart from the stack pointer.
     pub runs: Vec<Run>,
@@ -88,15 +96,14 @@ pub struct Body {
 }
 
 impl Body {
-    fn new(Linked { mut words, stack }: Linked) -> Result<Self, Refusal> {
+    fn new(Linked { mut words, stack, .. }: Linked) -> Result<Self, Refusal> {
         let flow_of = |word: &Word| Instruction::decode(word.0, 0).map(|instruction| instruction.flow);
         let flows: Vec<Flow> = words.iter().map(flow_of).collect::<Result<_, _>>()?;
         let is_inline = words.len() <= MAX_INLINE && !flows.contains(&Flow::Call);
         if is_inline {
             words = inline(words, &flows)?;
         }
-        let has_branches =
-            words.iter().any(|word| flow_of(word).is_ok_and(|f| !matches!(f, Flow::Next | Flow::Return)));
+        let has_branches = words.iter().any(|word| flow_of(word).is_ok_and(|f| f != Flow::Next));
         if is_inline && !has_branches {
             words = without_nops(&words);
         }
@@ -116,7 +123,7 @@ impl Body {
         runs.retain(|run| !run.contains(Register::General(STACK_POINTER)));
         runs.extend(pinned.iter().map(|first| Run { first, count: 1 }));
         merge(&mut runs);
-        Ok(Self { words, is_inline, has_branches, stack, runs, pinned, barriers })
+        Ok(Self { words, is_inline, has_branches, is_sheltered: false, stack, runs, pinned, barriers })
     }
 
     /// The code with other registers, with `scoreboards` in place of its own, and with the barrier that

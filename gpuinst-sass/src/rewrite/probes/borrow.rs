@@ -17,6 +17,8 @@ pub struct Place<'a> {
     pub usable: RegisterSet,
     /// What must be saved, if it is overwritten. All that the call reads or assigns is among it.
     pub live: RegisterSet,
+    /// The live uniform registers and predicates that other threads of the warp would overwrite, if they ran now.
+    pub exposed: RegisterSet,
 }
 
 /// The probe's registers with which a call is made.
@@ -52,13 +54,6 @@ impl Convention {
             body.runs.iter().flat_map(|run| run.members()).find(is_spare).unwrap_or(Register::General(0));
         runs.push(Run::around(scratch, 1));
         runs.extend(&body.runs);
-        // A uniform predicate reaches a general register through a uniform one.
-        let is_uniform_predicate = |register: Register| matches!(register, Register::UniformPredicate(_));
-        if runs.iter().map(|run| run.first).chain(call.touched().iter()).any(is_uniform_predicate)
-            && !runs.iter().any(|run| matches!(run.first, Register::Uniform(_)))
-        {
-            runs.push(Run::around(Register::Uniform(0), 1));
-        }
         merge(&mut runs);
         Self { arguments, scratch: scratch.number(), runs }
     }

@@ -27,9 +27,9 @@ pub struct Frame {
     kept: Vec<(Kept, Keeper)>,
     /// The bytes below the stack pointer that are in use, the probe's own first.
     depth: u32,
-    /// A borrowed general register, and a uniform one if there is any.
+    /// A borrowed general register, and a uniform one that holds nothing else meanwhile.
     pub scratch: u8,
-    pub uniform_scratch: u8,
+    uniform_scratch: u8,
 }
 
 impl Frame {
@@ -46,7 +46,7 @@ impl Frame {
 
         let mask = |file: RegisterSet| (saved & file).iter().fold(0, |mask, p| mask | 1 << p.number());
         let uniforms = (saved & RegisterSet::UNIFORM).iter().map(|register| Kept::Uniform(register.number()));
-        // They come back in the opposite order, so a uniform register is free for the uniform predicates.
+        // The uniform predicates go last and come back first, so that their scratch register can be kept too.
         let kept = [Kept::Predicates(mask(RegisterSet::PREDICATES))].into_iter().chain(uniforms);
         let kept = kept.chain([Kept::UniformPredicates(mask(RegisterSet::UNIFORM_PREDICATES))]);
         let mut spare = (spare & RegisterSet::GENERAL).iter();
@@ -84,8 +84,18 @@ impl Frame {
         self.spills.iter().find(holds).map(|&(first, _, at)| at + 4 * i32::from(register - first))
     }
 
-    pub fn save(&self, code: &mut Sequence) {
+    /// The part of `save` for the general registers.
+    pub fn spill(&self, code: &mut Sequence) {
         self.spills.iter().for_each(|&(first, is_pair, at)| code.push(emit::store_local(at, first, is_pair)));
+    }
+
+    /// The part of `restore` for the general registers.
+    pub fn reload(&self, code: &mut Sequence) {
+        self.spills.iter().for_each(|&(first, is_pair, at)| code.push(emit::load_local(first, at, is_pair)));
+    }
+
+    pub fn save(&self, code: &mut Sequence) {
+        self.spill(code);
         for &(kept, keeper) in &self.kept {
             let register = self.through(keeper);
             match kept {
@@ -104,18 +114,10 @@ impl Frame {
 
     /// `result` has the first of the registers in which the probe has left it.
     pub fn restore(&self, code: &mut Sequence, result: Option<(Assignment, u8)>) {
+        self.kept.iter().rev().for_each(|&(kept, keeper)| self.give_back(code, kept, keeper));
         let targets = result.iter().flat_map(|&(to, from)| halves(to.register, to.is_pair).zip(from..));
-        let (early, late): (Vec<_>, Vec<_>) =
-            targets.partition(|(to, _)| matches!(to, Register::UniformPredicate(_)));
-        let (uniform_predicates, rest) = match self.kept.split_last() {
-            Some((last @ (Kept::UniformPredicates(_), _), rest)) => (Some(last), rest),
-            _ => (None, &self.kept[..]),
-        };
-        uniform_predicates.into_iter().for_each(|&(kept, keeper)| self.give_back(code, kept, keeper));
-        early.into_iter().for_each(|(to, from)| self.assign(code, to, from));
-        rest.iter().for_each(|&(kept, keeper)| self.give_back(code, kept, keeper));
-        late.into_iter().for_each(|(to, from)| self.assign(code, to, from));
-        self.spills.iter().for_each(|&(first, is_pair, at)| code.push(emit::load_local(first, at, is_pair)));
+        targets.for_each(|(to, from)| self.assign(code, to, from));
+        self.reload(code);
     }
 
     fn through(&self, keeper: Keeper) -> u8 {

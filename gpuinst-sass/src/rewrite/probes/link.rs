@@ -21,6 +21,8 @@ pub struct Linked {
     pub words: Vec<Word>,
     /// The most stack that it can take.
     pub stack: u32,
+    /// The indices of the words whose immediate is an offset in this code.
+    pub return_addresses: Vec<usize>,
 }
 
 pub fn link(elf: &Elf, name: &str, variables: &ProbeVariables) -> Result<Linked, Refusal> {
@@ -31,6 +33,7 @@ pub fn link(elf: &Elf, name: &str, variables: &ProbeVariables) -> Result<Linked,
         sections.iter().map(|&index| without_padding(&elf.sections[index].data)).collect();
     let starts: Vec<usize> = (0..code.len()).map(|n| code[..n].iter().map(Vec::len).sum()).collect();
 
+    let mut return_addresses = Vec::new();
     for ((words, &section), &start) in code.iter_mut().zip(&sections).zip(&starts) {
         for relocation in elf.relocations_of(section) {
             let symbol = &elf.symbols[relocation.symbol];
@@ -41,6 +44,7 @@ pub fn link(elf: &Elf, name: &str, variables: &ProbeVariables) -> Result<Linked,
             // Among the probe's functions, addresses count from the start of the whole.
             let home = sections.iter().position(|&home| home == symbol.section);
             let place = home.map(|home| (starts[home] * Instruction::SIZE) as u64 + symbol.value);
+            return_addresses.extend(place.filter(|_| relocation.kind == LOW_32_AT_32).map(|_| start + at));
             *word = match place {
                 Some(callee) if ![LOW_32_AT_32, HIGH_32_AT_32].contains(&relocation.kind) => flow::aim(
                     flow::relative(*word).ok_or_else(unsupported)?,
@@ -61,7 +65,7 @@ pub fn link(elf: &Elf, name: &str, variables: &ProbeVariables) -> Result<Linked,
     let own = code[0].len();
     let adapt = |(at, word)| adapt(word, at, at >= own);
     let words = code.concat().into_iter().enumerate().map(adapt).collect::<Result<_, _>>()?;
-    Ok(Linked { words, stack: stack(elf, &sections)? })
+    Ok(Linked { words, stack: stack(elf, &sections)?, return_addresses })
 }
 
 /// Code ends in a branch to itself, and then `NOP`s.

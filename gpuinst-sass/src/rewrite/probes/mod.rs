@@ -7,6 +7,7 @@ mod borrow;
 mod flatten;
 mod frame;
 mod link;
+mod shelter;
 mod site;
 mod variables;
 
@@ -64,7 +65,7 @@ impl<'a> Calls<'a> {
                 .map(|run| usize::from(run.count))
                 .sum()
         };
-        probes.iter().flat_map(|probe| &probe.bodies).map(count).max().map_or(0, |most: usize| most.max(1))
+        probes.iter().flat_map(|probe| &probe.bodies).map(count).max().unwrap_or(0)
     }
 
     /// Adds the code of every call to `edits`. The probes may overwrite the uniform registers in `spare`.
@@ -86,9 +87,10 @@ impl<'a> Calls<'a> {
             }
             for (id, (live, in_flight)) in block.ids.clone().zip(room.states(index)) {
                 for call in self.0.get(&id).into_iter().flatten() {
-                    let live =
-                        (room.as_live(live) & (RegisterSet::GENERAL | RegisterSet::PREDICATES)) | shared;
-                    let place = Place { in_flight: &in_flight, usable: room.usable(&in_flight), live };
+                    let exposed = live & in_flight.fresh;
+                    let live = (room.as_live(live) - RegisterSet::OF_WARP) | shared;
+                    let place =
+                        Place { in_flight: &in_flight, usable: room.usable(&in_flight), live, exposed };
                     let code = sites.code(call, probes[call.probe], &place, id == 0)?;
                     let edits = match call.side {
                         Side::Entry => &mut edits.on_entry,

@@ -5,14 +5,14 @@ use super::arguments::{Arguments, Launch};
 use super::body::{Body, ProbeCode};
 use super::borrow::{Convention, Loan, Place};
 use super::frame::Frame;
-use crate::probing::{Argument, Call, halves};
+use crate::probing::{Argument, Assignment, Call, halves};
 use crate::rewrite::layout;
 use crate::rewrite::scratch::{Room, Tracking};
 use crate::sm90::resources::{self, FIRST_ARGUMENT, PREDICATE_LATENCY, RETURN_ADDRESS, STACK_POINTER};
 use crate::sm90::sequence::Sequence;
 use crate::sm90::word::Word;
 use crate::sm90::{emit, flow};
-use crate::{Instruction, Kernel, Refusal, Register, RegisterSet};
+use crate::{Guard, Instruction, Kernel, Refusal, Register, RegisterSet};
 
 /// How many of a probe's latest copies a place tries before it makes another.
 const COPIES_TRIED: usize = 16;
@@ -89,17 +89,18 @@ impl<'a> Sites<'a> {
         let own = |number: u8| loan.number(Register::General(number));
 
         let spare = place.usable - place.live - in_flight.guarded() - loan.borrowed;
-        let uniform_scratch =
-            (loan.borrowed & RegisterSet::UNIFORM).iter().next().map_or(0, Register::number);
-        let saved = loan.borrowed & place.live;
-        let mut frame = Frame::new(saved, spare, body.stack, [own(convention.scratch), uniform_scratch]);
+        let may_wait = may_wait(body, call);
+        let exposed = if may_wait { place.exposed } else { RegisterSet::EMPTY };
+        let borrowed = if may_wait { loan.borrowed - RegisterSet::OF_WARP } else { loan.borrowed };
+        let saved = (borrowed & place.live) | exposed;
+        let mut frame = Frame::new(saved, spare, body.stack, [own(convention.scratch), self.launch.scratch]);
         let list_at = |argument: &Argument| {
             if let Argument::List(list) = argument { frame.reserve(list.len()) } else { 0 }
         };
         let lists: Vec<i32> = call.arguments.iter().map(list_at).collect();
 
         let stack_pointer = Register::General(STACK_POINTER);
-        let mut written = loan.borrowed | frame.keepers() | call.writes();
+        let mut written = loan.borrowed | frame.keepers() | call.writes() | exposed;
         let mut read = call.reads();
         if frame.depth() > 0 {
             let is_moved = body.stack > 0 && in_flight.unguarded().contains(stack_pointer);
@@ -125,45 +126,40 @@ impl<'a> Sites<'a> {
         if is_first && frame.depth() > 0 {
             code.push(emit::load_stack_pointer());
         }
-        let start =
-            (!call.only_if.is_empty()).then(|| std::mem::replace(&mut code, Sequence::new(scoreboards[0])));
         frame.save(&mut code);
         let mut arguments = Arguments { code: &mut code, frame: &frame, launch: self.launch };
         for ((argument, &to), list_at) in call.arguments.iter().zip(&convention.arguments).zip(lists) {
             arguments.make(argument, own(to), list_at);
         }
 
-        let needed = body.barriers.count_ones() as usize
-            + usize::from(body.has_branches)
-            + usize::from(start.is_some());
-        if needed > self.barriers.len() {
+        let result = call.result.map(|result| (result, own(FIRST_ARGUMENT)));
+        let barrier = body.barriers.count_ones() as usize;
+        if barrier + usize::from(may_wait) > self.barriers.len() {
             return Err(
                 instruction.refuse("cannot have a probe, for which too few convergence barriers are free")
             );
         }
         let mut probe = self.body(body, &loan, &scoreboards)?;
-        if body.has_branches {
-            probe = together(self.barriers[body.barriers.count_ones() as usize], probe)?;
+        if !call.only_if.is_empty() {
+            // The threads that make no call assign what was there before.
+            let mut others = Sequence::new(scoreboards[0]);
+            if let Some((Assignment { register, is_pair }, to)) = result {
+                let old = if is_pair { Argument::Pair(register) } else { Argument::Register(register) };
+                Arguments { code: &mut others, frame: &frame, launch: self.launch }.make(&old, to, 0);
+            }
+            probe = either(&call.only_if, probe, others.finish())?;
         }
-        let result = call.result.map(|result| (result, own(FIRST_ARGUMENT)));
-        let returned =
-            result.iter().flat_map(|&(_, first)| [first, first.saturating_add(1)].map(Register::General));
+        if may_wait {
+            probe = together(self.barriers[barrier], probe)?;
+        }
+        let returned = result.iter().flat_map(|&(to, first)| halves(Register::General(first), to.is_pair));
         code.paste(&probe, returned.collect());
         frame.restore(&mut code, result);
-        let mut words = code.finish();
 
-        if let Some(start) = start {
-            for &guard in &call.only_if {
-                let skip =
-                    flow::aim(emit::branch_unless(guard), 0, ((words.len() + 1) * Instruction::SIZE) as i64)?;
-                words.insert(0, skip);
-            }
-            words = [start.finish(), together(self.barriers[needed - 1], words)?].concat();
-        }
         self.claimed |= loan.borrowed | frame.keepers();
         self.inserted.stack = self.inserted.stack.max(frame.depth());
         self.inserted.spilling += usize::from(!(saved & RegisterSet::GENERAL).is_empty());
-        Ok(words)
+        Ok(code.finish())
     }
 
     /// Whether the registers that the call names can be used here.
@@ -177,7 +173,8 @@ impl<'a> Sites<'a> {
         // With every load tracked, only `wgmma` is left, whose results are read as they stand.
         let is_untracked =
             |register| self.tracking != Tracking::Everything && place.in_flight.is_arriving(register);
-        if call.reads().iter().any(is_untracked) || !(call.writes() & place.in_flight.unguarded()).is_empty()
+        if (call.reads() | place.exposed).iter().any(is_untracked)
+            || !(call.writes() & place.in_flight.unguarded()).is_empty()
         {
             return Err("has a probe that assigns to a register which is still in use");
         }
@@ -187,9 +184,15 @@ impl<'a> Sites<'a> {
     fn choose(&self, call: &Call, probe: &'a ProbeCode, place: &Place) -> Option<Choice<'a>> {
         // Arguments take no borrowed uniform register from its keeper.
         let set = halves(Register::Uniform(self.launch.set), true).filter(|_| self.launch.has_set);
-        let avoided = (call.touched() & RegisterSet::UNIFORM) | set.collect();
+        let sources = (call.touched() & RegisterSet::UNIFORM) | set.collect();
         let mut best: Option<(usize, Choice)> = None;
         for body in &probe.bodies {
+            let avoided = match (may_wait(body, call), body.is_sheltered) {
+                (false, false) => sources,
+                (true, false) => place.live & RegisterSet::OF_WARP,
+                (true, true) => RegisterSet::EMPTY,
+                (false, true) => continue,
+            };
             let convention = Convention::new(body, call);
             let (runs, length) = (&convention.runs, body.words.len());
             let copies =
@@ -229,6 +232,23 @@ impl<'a> Sites<'a> {
             emit::return_address(loan.number(Register::General(RETURN_ADDRESS))).stall(PREDICATE_LATENCY);
         Ok(vec![flow::aim(link, 0, 2 * Instruction::SIZE as i64)?, layout::call_to_body(index)?])
     }
+}
+
+/// Whether other threads of the warp may run while the call is under way.
+fn may_wait(body: &Body, call: &Call) -> bool {
+    body.has_branches || !call.only_if.is_empty()
+}
+
+/// Runs `code` in the threads in which all of `guards` hold, and `otherwise` in the rest.
+fn either(guards: &[Guard], mut code: Vec<Word>, otherwise: Vec<Word>) -> Result<Vec<Word>, Refusal> {
+    let over = |branch: Word, words: usize| flow::aim(branch, 0, ((words + 1) * Instruction::SIZE) as i64);
+    if !otherwise.is_empty() {
+        code.push(over(emit::branch(), otherwise.len())?);
+    }
+    for &guard in guards {
+        code.insert(0, over(emit::branch_unless(guard), code.len())?);
+    }
+    Ok([code, otherwise].concat())
 }
 
 /// `code`, after which the threads that entered it are together again.
