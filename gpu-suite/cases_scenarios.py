@@ -7,13 +7,16 @@ from cases_counts import STRATEGIES
 from checks import Case, Check, equal, unchanged
 from harness import HERE, Run, Variables, histogram, measure, run
 
+# It expects a launch to be skipped for a reason that only the native engine has.
+NATIVE_ONLY = ("constants_set_by_the_graph",)
 
-def scenario(program: str, name: str, variables: Variables) -> Iterator[Check]:
+
+def scenario(program: str, name: str, variables: Variables, engine: str) -> Iterator[Check]:
     command = [str(HERE / program), name]
     plain = run(command, variables, timeout=30)
     lines = plain.stdout.splitlines()
     options = ["--count", "threads"] if "count threads" in lines else []
-    results = measure(command, *options, variables=variables, timeout=30)
+    results = measure(command, f"--engine={engine}", *options, variables=variables, timeout=60)
     instrumented = results.run
 
     def said(word: str) -> list[str]:
@@ -37,16 +40,19 @@ def scenario(program: str, name: str, variables: Variables) -> Iterator[Check]:
 
 
 def cases() -> Iterator[Case]:
-    def case(name: str, program: str, which: str, **variables: str) -> Case:
-        return Case(name, functools.partial(scenario, program, which, variables))
+    def case(name: str, program: str, which: str, engine: str = "native", **variables: str) -> Case:
+        return Case(name, functools.partial(scenario, program, which, variables, engine), engine=engine)
 
     for program in ("launches", "graphs", "processes"):
         for name in run([str(HERE / program)]).stdout.split():
             yield case(f"{program}/{name}", program, name)
+            if program != "processes" and name not in NATIVE_ONLY:
+                yield case(f"nvbit/{program}/{name}", program, name, "nvbit")
     for name in ("module_variables", "modules_reloaded", "libraries_reloaded"):
         yield case(f"eager/{name}", "launches", name, CUDA_MODULE_LOADING="EAGER")
     yield case("from_ptx/plain", "launches", "plain", CUDA_FORCE_PTX_JIT="1")
     yield case("direct/beyond_32_bits", "processes", "beyond_32_bits_in_a_launch", GPUINST_STRATEGY="direct")
     for program in ("control", "control_linked", "control_debug"):
+        yield case(f"nvbit/{program}", program, "control_flow", "nvbit")
         for strategy in STRATEGIES:
             yield case(f"{program}/{strategy}", program, "control_flow", GPUINST_STRATEGY=strategy)

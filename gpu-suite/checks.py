@@ -20,6 +20,8 @@ class Case:
     checks: Callable[[], Iterable[Check]]
     # The programs and Python modules without which it is skipped.
     needs: tuple[str, ...] = ()
+    # "native", "nvbit" or "both".
+    engine: str = "native"
 
 
 def _brief(value: object) -> str:
@@ -46,10 +48,11 @@ def unchanged(plain: Run, instrumented: Run) -> Check:
 def complete(results: Results) -> Check:
     """Every launch that was seen has a result."""
     reasons = [reason["reason"] for kind in ("skipped", "lost") for reason in results.account.get(kind, [])]
-    seen = results.account.get("seen")
+    if len(results.launches) != (seen := results.account.get("seen")) or not seen:
+        reasons.append(results.run.stderr[-1200:])
     return Check(
         "launches with a result",
         str(seen),
         " ".join([str(len(results.launches)), *reasons]),
-        not reasons and seen == len(results.launches) > 0,
+        not reasons,
     )

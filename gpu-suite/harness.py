@@ -15,6 +15,7 @@ from typing import Any
 HERE = Path(__file__).resolve().parent
 GPUINST = str(HERE / "gpuinst")
 HOOK_LOG = str(HERE / "libhook_log.so")
+PROBE_TESTS = str(HERE / "libprobe_tests.so")
 KERNELS = ("saxpy", "sgemm", "collatz", "stencil", "gather", "reduce")
 MODELS = ("gemm", "transformer", "resnet", "graph")
 WORKLOADS = (*KERNELS, "launches", *MODELS)
@@ -104,6 +105,21 @@ def measure(
 
 def histogram(launch: Json) -> dict[str, int]:
     return dict(launch["tables"][0]["rows"])
+
+
+def table(launch: Json, name: str) -> list[Json]:
+    """The rows of one of a launch's tables, each by the names of its columns."""
+    found = {it["name"]: it for it in launch["tables"]}[name]
+    return [dict(zip(found["keys"] + found["values"], row, strict=True)) for row in found["rows"]]
+
+
+def settings(**options: object) -> list[str]:
+    return [f"--set={name}={value}" for name, value in options.items()]
+
+
+def has_nvbit() -> bool:
+    """Whether the tools were built with the nvbit engine."""
+    return run([GPUINST, "run", "instr_count", "--engine=nvbit", "--", "true"]).status == 0
 
 
 def gpu() -> str | None:

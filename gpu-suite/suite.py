@@ -5,21 +5,33 @@ import importlib.util
 import re
 import shutil
 import sys
+import time
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 
+import cases_clobber
 import cases_counts
+import cases_engines
 import cases_interface
+import cases_probes
 import cases_scenarios
 from checks import Case, Check
-from harness import Failed, gpu, print_table
+from harness import Failed, gpu, has_nvbit, print_table
+
+MODULES = (cases_counts, cases_clobber, cases_engines, cases_scenarios, cases_probes, cases_interface)
 
 
 def attempt(case: Case) -> list[Check]:
     checks: list[Check] = []
+    start = time.monotonic()
     try:
         checks.extend(case.checks())
-    except (Failed, LookupError, ValueError) as error:
-        checks.append(Check("to run to its end", "", repr(error), False))
+    except Failed as error:
+        checks.append(Check("to run to its end", "", str(error), False))
+    except Exception:
+        checks.append(Check("to run to its end", "", traceback.format_exc(limit=-2), False))
+    outcome = "ok" if all(check.passed for check in checks) else "FAILED"
+    sys.stderr.write(f"{outcome} {case.name} ({time.monotonic() - start:.0f} s)\n")
     return checks
 
 
@@ -34,7 +46,7 @@ def main() -> int:
     )
     parser.add_argument("--jobs", type=int, default=6, help="cases at a time, apart from the totals")
     arguments = parser.parse_args()
-    cases = [case for module in (cases_counts, cases_scenarios, cases_interface) for case in module.cases()]
+    cases = [case for module in MODULES for case in module.cases()]
     cases = [case for case in cases if arguments.pattern.search(case.name)]
     if not cases:
         parser.error("no case matches")
@@ -44,27 +56,28 @@ def main() -> int:
         case.name: [need for need in case.needs if not is_installed(need)] if device else ["sm_90 GPU"]
         for case in cases
     }
+    if device and not has_nvbit():
+        lacking |= {case.name: ["nvbit engine in this build"] for case in cases if case.engine != "native"}
     runnable = [case for case in cases if not lacking[case.name]]
     outcomes: dict[str, list[Check]] = {}
     # Counts of kernels that spin depend on what else the GPU is doing.
     for is_alone in (False, True):
         group = [case for case in runnable if case.name.startswith("totals/") == is_alone]
         with ThreadPoolExecutor(1 if is_alone else arguments.jobs) as pool:
-            for case, checks in zip(group, pool.map(attempt, group), strict=True):
-                outcomes[case.name] = checks
-                print("ok" if all(check.passed for check in checks) else "FAILED", case.name, file=sys.stderr)
+            outcomes |= zip((case.name for case in group), pool.map(attempt, group), strict=True)
 
     rows = [("", "case", "engine", "check", "expected", "seen")]
     for case in cases:
         if lacking[case.name]:
-            rows.append(("skipped", case.name, "native", "no " + ", no ".join(lacking[case.name]), "", ""))
+            rows.append(("skipped", case.name, case.engine, "no " + ", no ".join(lacking[case.name]), "", ""))
         for check in outcomes.get(case.name, []):
             expected, seen = (text[:60].replace("\n", " ") for text in (check.expected, check.seen))
-            rows.append(("ok" if check.passed else "FAILED", case.name, "native", check.what, expected, seen))
+            outcome = "ok" if check.passed else "FAILED"
+            rows.append((outcome, case.name, case.engine, check.what, expected, seen))
     print_table(rows)
     failures = [(name, check) for name, checks in outcomes.items() for check in checks if not check.passed]
     for name, check in failures:
-        print(f"\n{name}: {check.what}\n  expected {check.expected[:600]}\n  seen     {check.seen[:600]}")
+        print(f"\n{name}: {check.what}\n  expected {check.expected[:600]}\n  seen     {check.seen[:1500]}")
     failed = len({name for name, _ in failures})
     if not device:
         print(f"\nThere is no sm_90 GPU, so all {len(cases)} cases of the GPU suite were skipped.")

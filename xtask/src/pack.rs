@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use xtask::toolkit::Toolkit;
-use xtask::{output, workspace_root};
+use xtask::{corpus, output, workspace_root};
 
 use crate::build_release;
 
@@ -13,7 +13,7 @@ use crate::build_release;
 pub struct Program(&'static str, &'static str, &'static [&'static str]);
 
 pub const KERNELS: Program = Program("kernels", "workloads/kernels.cu", &["-lineinfo"]);
-const PROGRAMS: [Program; 7] = [
+const PROGRAMS: [Program; 12] = [
     KERNELS,
     Program("launches", "gpu-suite/programs/launches.cu", &[]),
     Program("graphs", "gpu-suite/programs/graphs.cu", &[]),
@@ -21,11 +21,33 @@ const PROGRAMS: [Program; 7] = [
     Program("control", "gpu-suite/programs/control.cu", &["-jtd", "50"]),
     Program("control_linked", "gpu-suite/programs/control.cu", &["-rdc=true"]),
     Program("control_debug", "gpu-suite/programs/control.cu", &["-G"]),
+    Program("every_kernel", "gpu-suite/programs/every_kernel.cu", &["-lineinfo"]),
+    Program("probed", "gpu-suite/programs/probed.cu", &["-lineinfo"]),
+    Program("corpus", "gpu-suite/programs/corpus.cu", &[]),
+    Program("hard", "gpu-suite/programs/hard.cu", &[]),
+    Program("hard_places.cubin", "gpu-suite/programs/hard_places.cu", &["-cubin", "-arch=sm_90a"]),
 ];
-const HEADER: &str = "gpu-suite/programs/scenario.cuh";
+/// What programs include.
+const HEADERS: [&str; 4] = [
+    "gpu-suite/programs/scenario.cuh",
+    "gpu-suite/programs/trials.cuh",
+    "gpu-suite/programs/hard.cuh",
+    KERNELS.1,
+];
+/// The cubins that the program `corpus` loads.
+const CORPUS: [&str; 7] =
+    ["arithmetic", "control", "control_debug", "control_linked", "matrix", "pressure", "warp"];
 const SCRIPT_FOLDERS: [&str; 3] = ["gpu-suite", "gpu-suite/programs", "workloads"];
-const BUILT: [&str; 5] =
-    ["gpuinst", "libopcode_hist.so", "libinstr_count.so", "libbb_count.so", "libhook_log.so"];
+const TOOLS: [&str; 8] = [
+    "opcode_hist",
+    "instr_count",
+    "bb_count",
+    "branch_divergence",
+    "fault_inject",
+    "two_tables",
+    "hook_log",
+    "probe_tests",
+];
 
 pub fn default_folder() -> PathBuf {
     workspace_root().join("target/gpu-suite")
@@ -35,19 +57,20 @@ pub fn default_folder() -> PathBuf {
 pub fn compile(toolkit: &Toolkit, Program(name, source, flags): &Program) -> Result<PathBuf> {
     let root = workspace_root();
     let path = root.join("target/programs").join(name);
-    let texts = [source, HEADER].map(|file| fs::read_to_string(root.join(file)));
-    let recipe =
-        format!("{}{flags:?}{}", toolkit.version(), texts.into_iter().collect::<Result<String, _>>()?);
+    let texts = [source].into_iter().chain(&HEADERS).map(|file| fs::read_to_string(root.join(file)));
+    let recipe = format!("{}{flags:?}{}", toolkit.version(), texts.collect::<Result<String, _>>()?);
     let stamp = path.with_extension("recipe");
     if !path.is_file() || fs::read_to_string(&stamp).ok().as_ref() != Some(&recipe) {
         eprintln!("compiling {name}");
         fs::create_dir_all(root.join("target/programs"))?;
+        let names_architecture = flags.iter().any(|flag| flag.starts_with("-arch="));
         output(
             toolkit
                 .nvcc()
                 .current_dir(root)
-                .args(["-O3", "-arch=sm_90", source, "-o"])
+                .args(["-O3", source, "-o"])
                 .arg(&path)
+                .args((!names_architecture).then_some("-arch=sm_90"))
                 .args(*flags),
         )?;
         fs::write(stamp, recipe)?;
@@ -59,7 +82,9 @@ pub fn run(folder: &Path) -> Result<()> {
     let (toolkit, release) = (Toolkit::find()?, build_release()?);
     let mut files: Vec<PathBuf> =
         PROGRAMS.iter().map(|program| compile(&toolkit, program)).collect::<Result<_>>()?;
-    files.extend(BUILT.map(|name| release.join(name)));
+    files.extend(CORPUS.map(corpus::cubin).into_iter().collect::<Result<Vec<_>>>()?);
+    files.push(release.join("gpuinst"));
+    files.extend(TOOLS.map(|name| release.join(format!("lib{name}.so"))));
     for scripts in SCRIPT_FOLDERS {
         let entries = fs::read_dir(workspace_root().join(scripts))?.flatten().map(|entry| entry.path());
         files.extend(entries.filter(|path| path.extension().is_some_and(|extension| extension == "py")));

@@ -10,8 +10,9 @@ use crate::probes::{self, Tally};
 
 const THREADS: Counting = Counting { unit: Unit::Threads, exclude_predicated_off: false };
 const PROBES: [&str; 4] = ["8", "40", "100", "branchy"];
-/// The records that all places before and all places after an instruction share, where there are many.
-const SHARED: usize = 2;
+const SIDES: [&str; 2] = ["before", "after"];
+/// A prime, so that successive copies of a function take places far apart, and in the end every one.
+const STRIDE: u64 = 1_000_003;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Places {
@@ -62,19 +63,24 @@ impl Tool for Clobber {
         let places: Vec<(&Instruction, usize)> = places.collect();
         let copy = self.next_copy(function);
         let seed = function.mangled_name().bytes().fold(self.seed, |seed, byte| mix(seed, byte.into()));
-        // Successive copies take successive places, so enough of them take every one.
-        let only = (seed / 2 + copy) as usize % places.len();
+        let only = (seed / 2 + copy * STRIDE) as usize % places.len();
 
         for (index, (at, side)) in places.into_iter().enumerate() {
             let chance = mix(mix(seed, copy), index as u64);
-            let tally = match self.places {
+            let probe = self.probe.unwrap_or(chance % 4);
+            match self.places {
                 Places::One if index != only => continue,
                 Places::Random(density) if chance as f64 >= density * u64::MAX as f64 => continue,
-                Places::One => self.tallies.at(SHARED + 2 * at.id() + side),
-                _ => self.tallies.at(side),
-            };
+                // Said now, because a launch that faults has no result.
+                Places::One => {
+                    let (name, probe, side) = (function.mangled_name(), PROBES[probe as usize], SIDES[side]);
+                    eprintln!("placed {probe} {side} {} at {:#06x} in {name}", at.opcode(), at.offset());
+                }
+                _ => {}
+            }
+            let tally = self.tallies.at(side);
             let salt = (chance >> 8) as u32 >> 1;
-            let call = match self.probe.unwrap_or(chance % 4) {
+            let call = match probe {
                 0 => probes::clobber_8(salt, tally),
                 1 => probes::clobber_40(salt, tally),
                 2 => probes::clobber_100(salt, tally),
@@ -93,18 +99,10 @@ impl Tool for Clobber {
     }
 
     fn after_launch(&self, launch: &Finished, out: &mut Output) -> Result<()> {
-        let rows = launch.sums(&self.tallies).iter().map(|(index, tally)| {
-            let mut instructions = launch.functions().flat_map(|function| function.instructions());
-            let at = index.checked_sub(SHARED).and_then(|index| instructions.find(|at| at.id() == index / 2));
-            let place = at.map(|at| format!("{} at {:#06x}", at.opcode(), at.offset())).unwrap_or_default();
-            vec![
-                ["before", "after"][index % 2].into(),
-                place.into(),
-                tally.calls.into(),
-                tally.failures.into(),
-            ]
-        });
-        out.table("clobber", &["side", "place"], &["calls", "failures"], rows)?;
+        let tallies = launch.sums(&self.tallies).iter();
+        let rows =
+            tallies.map(|(side, tally)| vec![SIDES[side].into(), tally.calls.into(), tally.failures.into()]);
+        out.table("clobber", &["side"], &["calls", "failures"], rows)?;
         if self.count {
             out.histogram("counted", [("before", launch.counts_as(THREADS).total())])?;
         }

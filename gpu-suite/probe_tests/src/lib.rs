@@ -2,8 +2,17 @@
 
 #![forbid(unsafe_code)]
 
+mod addresses;
 mod block_counter;
+mod changes;
 mod clobber;
+mod describe;
+mod mistake;
+mod names;
+mod notes;
+mod places;
+mod stamps;
+mod values;
 
 use gpuinst_core::{
     Context, Error, Finished, Function, Init, Output, Plan, Result, Starting, Tool, ToolOption,
@@ -47,6 +56,7 @@ impl Tool for ProbeTests {
                     "false",
                     "For clobber: count too, and check the number of calls",
                 ),
+                ToolOption::new::<String>("wrong", "place", "For mistake: place, operand or register"),
             ]
         }
     }
@@ -54,6 +64,14 @@ impl Tool for ProbeTests {
     fn at_init(&mut self, init: &mut Init) -> Result<()> {
         self.0 = match init.option::<String>("mode")?.as_str() {
             "block_counter" => Box::<block_counter::BlockCounter>::default(),
+            "addresses" => Box::<addresses::Addresses>::default(),
+            "changes" => Box::new(changes::Changes),
+            "describe" => Box::new(describe::Describe),
+            "mistake" => Box::new(mistake::Mistake(init.option("wrong")?)),
+            "names" => Box::<names::Names>::default(),
+            "places" => Box::<places::Places>::default(),
+            "stamps" => Box::<stamps::Stamps>::default(),
+            "values" => Box::<values::Values>::default(),
             "clobber" => Box::new(clobber::Clobber::new(init)?),
             other => return Err(Error::msg(format!("there is no mode {other:?}"))),
         };
