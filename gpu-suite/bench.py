@@ -1,4 +1,4 @@
-"""The benchmark. Runs each workload plain, under opcode_hist and under the peer, and prints ratios."""
+"""The benchmark. Runs each workload plain, under our tools and under the peer, and prints ratios."""
 
 import argparse
 import os
@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import geometric_mean, median
 
+import bench_probes
 from harness import GPUINST, HERE, WORKLOADS, Failed, Run, Variables, gpu, print_table, report, run, workload
 
 OURS = str(HERE / "libopcode_hist.so")
@@ -162,13 +163,24 @@ def memory(names: Sequence[str]) -> None:
     print_table(rows)
 
 
+def counting(names: Sequence[str], rounds: int, peer: Path | None) -> None:
+    speed(names, rounds, peer)
+    networks = [name for name in names if name in ("transformer", "resnet")]
+    replayed(networks)
+    if "launches" in names:
+        idle_filter(5 * rounds)
+        start_up(rounds)
+        memory(networks)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "workloads", nargs="*", default=WORKLOADS, help="by default all of: " + " ".join(WORKLOADS)
     )
     parser.add_argument("--peer", type=Path, help="the library of NVBit's opcode_hist")
-    parser.add_argument("--rounds", type=int, default=3, help="the runs of which the median is taken")
+    parser.add_argument("--rounds", type=int, default=3, help="for counting, the runs whose median is taken")
+    parser.add_argument("--part", choices=("counting", "probes"), help="run only this part")
     arguments = parser.parse_args()
     if unknown := set(arguments.workloads) - set(WORKLOADS):
         parser.error(f"there is no workload {unknown.pop()}")
@@ -176,15 +188,15 @@ def main() -> None:
         parser.error(f"{arguments.peer} is no file")
     if not (device := gpu()):
         sys.exit(f"the benchmark needs an sm_90 GPU: see `{GPUINST} doctor`")
-    print(f"opcode_hist on {device}, with a result stored for every launch")
+    peer = arguments.peer and arguments.peer.resolve()
     try:
-        speed(arguments.workloads, arguments.rounds, arguments.peer and arguments.peer.resolve())
-        networks = [name for name in arguments.workloads if name in ("transformer", "resnet")]
-        replayed(networks)
-        if "launches" in arguments.workloads:
-            idle_filter(5 * arguments.rounds)
-            start_up(arguments.rounds)
-            memory(networks)
+        if arguments.part != "probes":
+            print(f"opcode_hist on {device}, with a result stored for every launch")
+            counting(arguments.workloads, arguments.rounds, peer)
+        if arguments.part != "counting":
+            print(f"A probe at each block, and the nvbit engine, on {device}")
+            iterations = {name: ITERATIONS[name] for name in WORKLOADS if name in arguments.workloads}
+            bench_probes.speed(iterations, peer, PEER_ITERATIONS)
     except Failed as failure:
         sys.exit(str(failure))
 
