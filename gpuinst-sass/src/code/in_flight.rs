@@ -2,8 +2,9 @@
 //!
 //! A dead register is not free. A store reads its operands long after it issues, and the compiler
 //! gives it no scoreboard where it never overwrites them; a load may land in a register that this
-//! path never uses; `wgmma` owns its accumulators until a later wait.
+//! path never uses; `wgmma` owns its registers from its fence until a later wait.
 
+use super::fenced::fenced;
 use super::instruction::Effects;
 use crate::sm90::flow::Flow;
 use crate::sm90::resources::{self, MATRIX_LATENCY, RESERVED_REGISTERS};
@@ -174,6 +175,7 @@ pub struct InFlightMap<'a> {
     words: &'a [Word],
     effects: &'a [Effects],
     heads: Vec<InFlight>,
+    fenced: Vec<RegisterSet>,
 }
 
 impl<'a> InFlightMap<'a> {
@@ -182,7 +184,7 @@ impl<'a> InFlightMap<'a> {
         let graph = &kernel.graph;
         let mut heads = vec![InFlight::new(UNREACHED); graph.blocks.len()];
         heads[0].owned = owned;
-        let mut map = Self { kernel, words, effects, heads };
+        let mut map = Self { kernel, words, effects, heads, fenced: fenced(kernel, effects) };
         let mut pending: std::collections::BTreeSet<usize> = (0..graph.blocks.len()).collect();
         while let Some(block) = pending.pop_first() {
             let mut state = map.heads[block].clone();
@@ -216,7 +218,8 @@ impl<'a> InFlightMap<'a> {
     /// The state before each instruction of the block with this index.
     pub fn within(&self, block: usize) -> impl Iterator<Item = InFlight> {
         self.kernel.blocks()[block].ids.clone().scan(self.heads[block].clone(), |state, id| {
-            let before = state.clone();
+            let mut before = state.clone();
+            before.late_reads |= self.fenced.get(id).copied().unwrap_or_default();
             self.step(state, id);
             Some(before)
         })
