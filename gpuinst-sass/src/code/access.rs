@@ -17,6 +17,9 @@ pub struct Access {
     /// and only 8 threads for each matrix give one.
     pub bytes: Option<u32>,
     /// Where. `None` if coordinates or a descriptor say that.
+    ///
+    /// `LDGSTS.ZFILL` keeps the number of bytes to fill with zeros in the low bits of its global
+    /// address, those below `bytes`.
     pub address: Option<Address>,
     /// A predicate among the operands that must hold too, besides the instruction's guard. Where it
     /// fails, `LDGSTS` reads nothing and stores zeros.

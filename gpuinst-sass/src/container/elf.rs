@@ -23,6 +23,9 @@ pub const STRTAB: u32 = 3;
 const RELA: u32 = 4;
 const NOBITS: u32 = 8;
 const REL: u32 = 9;
+/// The code and the symbols of the second encoding that newer toolchains add.
+const SECOND_CODE: u32 = 0x7000_0016;
+const SECOND_SYMTAB: u32 = 0x7000_0085;
 pub const SYMTAB_SHNDX: u32 = 18;
 /// `NOBITS`, and the types that unlinked cubins give to global, local, shared and reserved memory.
 const WITHOUT_BYTES: [u32; 5] = [NOBITS, 0x7000_0007, 0x7000_0009, 0x7000_000a, 0x7000_0015];
@@ -61,7 +64,8 @@ impl Section<'_> {
 
     /// The section that this one belongs to: the one that it relocates, describes or serves.
     pub fn owner(&self) -> Option<usize> {
-        (self.info != 0 && !self.is_code() && self.kind != SYMTAB).then_some(self.info as usize)
+        let names_a_symbol = self.is_code() || matches!(self.kind, SYMTAB | SECOND_CODE | SECOND_SYMTAB);
+        (self.info != 0 && !names_a_symbol).then_some(self.info as usize)
     }
 
     pub fn size(&self) -> u64 {

@@ -49,6 +49,10 @@ impl Statement {
     pub(super) fn result_count(&self) -> Option<usize> {
         let predicates =
             |from: usize| self.terms.iter().skip(from).take_while(|term| term.is_predicate()).count();
+        // Block scaling adds operands whose widths are not known.
+        if self.family() == "QMMA" && self.has("SF") {
+            return None;
+        }
         let leading = predicates(0);
         let values = match (*RESULTS.get(self.family())?, self.family()) {
             (Results::Nothing, _) => return Some(0),

@@ -30,7 +30,7 @@ pub fn warp_width(statement: &Statement, place: usize) -> u8 {
 /// The width of operand `place` of `HGMMA D, A, gdesc[UR4], C` and its kin, where `A` is optional.
 pub fn group_width(statement: &Statement, place: usize) -> u8 {
     let Some([m, n, _]) = shape(statement) else { return 1 };
-    let descriptor = statement.values().position(|term| matches!(term, Term::Descriptor(..))).unwrap_or(1);
+    let descriptor = statement.values().position(|term| matches!(term, Term::Run(..))).unwrap_or(1);
     match place {
         _ if place == 0 || place == descriptor + 1 => {
             registers(m * n * if statement.has("F16") { 16 } else { 32 }, 128)

@@ -16,7 +16,9 @@ impl Statement {
                 let is_read = results.is_none() || !is_written || self.may_keep(index, place);
                 RegisterOperand { is_read, is_written, sign, ..RegisterOperand::new(first, count) }.into()
             }
-            Term::Descriptor(first, count) => RegisterOperand::new(first, count).into(),
+            Term::Run(first, count, sign) => {
+                RegisterOperand { sign, ..RegisterOperand::new(first, count) }.into()
+            }
             Term::Integer(value) => match self.target().filter(|_| index + 1 == self.terms.len()) {
                 Some(target) => Operand::Target(target),
                 None => Operand::Integer(value),

@@ -33,8 +33,8 @@ pub enum Term {
         descriptor: Option<u8>,
         sum: Sum,
     },
-    /// `desc[UR4]` or `gdesc[UR4]`, with the number of its registers.
-    Descriptor(Register, u8),
+    /// Registers whose number the spelling tells: `desc[UR4]`, `gdesc[UR4]`, `R2.F32x2.HI_LO`.
+    Run(Register, u8, Sign),
     Word(String),
 }
 
@@ -128,6 +128,7 @@ fn term(word: &str) -> Term {
     let name = parts.next().unwrap_or_default();
     let insides: Vec<&str> = parts.map(|part| part.split(']').next().unwrap_or_default()).collect();
     let known = match (name, &insides[..]) {
+        (_, []) if name.contains(".F32x2") => register(name).map(|first| Term::Run(first, 2, sign)),
         (_, []) => register(name).map(|register| Term::Register(register, sign)),
         ("c", [bank, inside]) => {
             let bank = integer(bank).and_then(|bank| bank.try_into().ok());
@@ -140,8 +141,8 @@ fn term(word: &str) -> Term {
             Some(Term::Memory { descriptor: sum(descriptor).bracket.uniform, sum: sum(inside) })
         }
         ("", [inside]) => Some(Term::Memory { descriptor: None, sum: sum(inside) }),
-        ("desc", [first]) => register(first).map(|first| Term::Descriptor(first, 2)),
-        ("gdesc", [first]) => register(first).map(|first| Term::Descriptor(first, 4)),
+        ("desc", [first]) => register(first).map(|first| Term::Run(first, 2, sign)),
+        ("gdesc", [first]) => register(first).map(|first| Term::Run(first, 4, sign)),
         _ => None,
     };
     known.unwrap_or_else(|| Term::Word(word.into()))

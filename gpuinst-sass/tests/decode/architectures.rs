@@ -94,3 +94,15 @@ fn blackwell() {
     compare_portable("sm_100");
     compare_portable("sm_120");
 }
+
+#[test]
+fn a_blackwell_cubin_may_have_more_symbols_than_sections() {
+    let folder = tempfile::tempdir().unwrap();
+    let (variables, sum): (String, String) =
+        (0..100).map(|n| (format!("static __device__ int v{n};\n"), format!(" + v{n}++"))).unzip();
+    let source = format!("{variables} extern \"C\" __global__ void sum(int* out) {{ *out = 0{sum}; }}");
+    std::fs::write(folder.path().join("sum.cu"), source).unwrap();
+    xtask::output(TOOLKIT.nvcc().args(["-cubin", "-arch=sm_100", "sum.cu"]).current_dir(&folder)).unwrap();
+    let compared = compare(&folder.path().join("sum.cubin"));
+    assert!(compared > 200, "only {compared} instructions have a chart");
+}

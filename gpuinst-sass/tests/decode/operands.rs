@@ -38,7 +38,6 @@ fn each_kind_of_operand() {
         let listed = corpus_instructions().find(|listed| listed.text == text).expect(text);
         assert_eq!(spell(&Instruction::decode(listed.word, listed.offset).unwrap()), expected);
     }
-    // These follow from the test that both decoders agree.
     let cases = [
         ("DFMA R2, -|R4|, -c[0x3][0x10], R6", "w:R2*2 r:-|R4*2 -c3:10 r:R6*2"),
         ("HFMA2.MMA R1, -RZ, RZ, 1.5, -INF ", "w:R1*1 r:-RZ*0 r:RZ*0 Float(1.5) Float(-inf)"),

@@ -57,6 +57,11 @@ extern "C" __global__ void matrices(float4* data, int4* counts) {
     asm volatile("mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0,%1}, {%2}, {%3}, {%0,%1};"
                  : "+r"(n.x), "+r"(n.y)
                  : "r"(a[2]), "r"(a[3]));
+#if __CUDA_ARCH__ >= 1000
+    float2 pair = __ffma2_rn(make_float2(d.x, d.y), make_float2(d.z, d.w), make_float2(d.x, d.x));
+    asm volatile("st.global.v8.f32 [%0], {%1,%2,%3,%4,%5,%6,%1,%2};" ::"l"(data + 64), "f"(pair.x), "f"(pair.y),
+                 "f"(d.x), "f"(d.y), "f"(d.z), "f"(d.w));
+#endif
     data[i] = d;
     counts[i] = n;
 }
