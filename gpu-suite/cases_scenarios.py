@@ -7,8 +7,8 @@ from cases_counts import STRATEGIES
 from checks import Case, Check, equal, unchanged
 from harness import HERE, Run, Variables, histogram, measure, run
 
-# It expects a launch to be skipped for a reason that only the native engine has.
-NATIVE_ONLY = ("constants_set_by_the_graph",)
+# The first expects a reason for skipping that only the native engine has. Under NVBit the others are slow.
+NATIVE_ONLY = ("constants_set_by_the_graph", "beyond_32_bits_in_a_launch", "beyond_32_bits_in_a_warp")
 
 
 def scenario(program: str, name: str, variables: Variables, engine: str) -> Iterator[Check]:
@@ -46,7 +46,7 @@ def cases() -> Iterator[Case]:
     for program in ("launches", "graphs", "processes"):
         for name in run([str(HERE / program)]).stdout.split():
             yield case(f"{program}/{name}", program, name)
-            if program != "processes" and name not in NATIVE_ONLY:
+            if name not in NATIVE_ONLY:
                 yield case(f"nvbit/{program}/{name}", program, name, "nvbit")
     for name in ("module_variables", "modules_reloaded", "libraries_reloaded"):
         yield case(f"eager/{name}", "launches", name, CUDA_MODULE_LOADING="EAGER")

@@ -34,9 +34,12 @@ pub fn examine(out: &mut impl Write) -> Result<ExitCode> {
         "nvdisasm",
         launcher::find_nvdisasm(),
         Verdict::Optional,
-        "; only the full text of instructions needs it",
+        "; only NVBit and the full text of instructions need it",
     ));
-    findings.push(nvbit());
+    findings.push(match launcher::find_nvbit() {
+        Ok(version) => ("NVBit", Verdict::Fine, format!("{version} is built in")),
+        Err(error) => ("NVBit", Verdict::Optional, format!("{error:#}")),
+    });
     for (what, verdict, text) in &findings {
         let verdict = match verdict {
             Verdict::Fine => "ok",
@@ -78,37 +81,20 @@ fn driver_and_gpus() -> Vec<Finding> {
         ));
         Vec::new()
     });
-    let has_supported = devices.iter().any(|device| launcher::check_device(device).is_ok());
-    findings.extend(devices.iter().map(|device| match launcher::check_device(device) {
-        Ok(()) => {
-            ("GPU", Verdict::Fine, format!("{}: {}, sm_{}", device.ordinal, device.name, device.architecture))
+    let has_supported = devices.iter().any(|device| launcher::engines_for(device).is_ok());
+    findings.extend(devices.iter().map(|device| match launcher::engines_for(device) {
+        Ok(engines) => {
+            let launcher::Device { ordinal, name, architecture } = device;
+            (
+                "GPU",
+                Verdict::Fine,
+                format!("{ordinal}: {name}, sm_{architecture}, for {}", engines.join(" and ")),
+            )
         }
         Err(error) => {
             let verdict = if has_supported { Verdict::Optional } else { Verdict::Problem };
-            (
-                "GPU",
-                verdict,
-                format!("{}: {error}; programs run unchanged on it, so use an H100 or H200", device.ordinal),
-            )
+            ("GPU", verdict, format!("{}: programs run unchanged on it: {error}", device.ordinal))
         }
     }));
     findings
-}
-
-fn nvbit() -> Finding {
-    let text = match std::env::var_os("NVBIT_PATH").filter(|path| !path.is_empty()).map(PathBuf::from) {
-        None => "NVBIT_PATH is not set; to use NVBit, set it to the `core` folder of an NVBit release".into(),
-        Some(path) if ["nvbit.h", "libnvbit.a"].iter().all(|file| path.join(file).is_file()) => {
-            path.display().to_string()
-        }
-        Some(path) => format!(
-            "{} has no nvbit.h and libnvbit.a; set NVBIT_PATH to the `core` folder of an NVBit release",
-            path.display()
-        ),
-    };
-    (
-        "NVBit",
-        Verdict::Optional,
-        format!("{text} (this build has only the native engine, which needs no NVBit)"),
-    )
 }

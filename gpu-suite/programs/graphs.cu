@@ -88,14 +88,23 @@ void nodes_updated() {
   Node changed{total, 7};
   CHECK(cudaGraphExecKernelNodeSetParams(exec, second, &changed.params));
   replay(exec, {1, 7});
-  CHECK(cudaGraphNodeSetEnabled(exec, first, 0));
-  replay(exec, {7});
-  CHECK(cudaGraphNodeSetEnabled(exec, first, 1));
-  replay(exec, {1, 7});
   cudaKernelNodeParams seen;
   CHECK(cudaGraphKernelNodeGetParams(second, &seen));
   printf("the graph's own node: %d %d\n", seen.func == (void *)work, *(int *)seen.kernelParams[1]);
   show(total);
+}
+
+void node_disabled() {
+  int *total = zeros();
+  cudaGraph_t graph = new_graph();
+  cudaGraphNode_t first = Node{total, 1}.add_to(graph);
+  Node{total, 2}.add_to(graph, {first});
+  cudaGraphExec_t exec = instantiate(graph);
+  replay(exec, {1, 2});
+  CHECK(cudaGraphNodeSetEnabled(exec, first, 0));
+  replay(exec, {2});
+  CHECK(cudaGraphNodeSetEnabled(exec, first, 1));
+  replay(exec, {1, 2}), show(total);
 }
 
 // The second graph is built in another order, so the nodes must be paired by their edges.
@@ -128,6 +137,25 @@ void child_graphs() {
   replay(exec, {1, 4, 5}), show(total);
 }
 
+// All its nodes launch the same kernel in the same shape, so only their order tells them apart.
+void nodes_around_child_graphs() {
+  int *total = zeros();
+  auto around = [&](int before, std::vector<cudaGraph_t> children, int after) {
+    cudaGraph_t graph = new_graph();
+    cudaGraphNode_t last = Node{total, before}.add_to(graph);
+    for (cudaGraph_t child : children) {
+      cudaGraphNode_t previous = last;
+      CHECK(cudaGraphAddChildGraphNode(&last, graph, &previous, 1, child));
+    }
+    Node{total, after}.add_to(graph, {last});
+    return graph;
+  };
+  cudaGraphExec_t exec = instantiate(around(1, {around(2, {chain(total, {3, 4})}, 5), chain(total, {6, 7})}, 8));
+  CHECK(cudaGraphUpload(exec, 0));
+  for (int i = 0; i < 2; ++i) replay(exec, {1, 2, 3, 4, 5, 6, 7, 8});
+  show(total);
+}
+
 void constants_set_between_replays() {
   int *total = zeros();
   cudaGraphExec_t exec = instantiate(capture([&](cudaStream_t stream) { reads_constant<<<1, 32, 0, stream>>>(total); }));
@@ -151,7 +179,8 @@ void constants_set_by_the_graph() {
 
 int main(int argc, char **argv) {
   return run({SCENARIO(captured_and_destroyed), SCENARIO(launches_beside_a_capture), SCENARIO(replays_on_many_streams),
-              SCENARIO(nodes_updated), SCENARIO(whole_graph_updated), SCENARIO(child_graphs),
+              SCENARIO(nodes_updated), SCENARIO(node_disabled), SCENARIO(whole_graph_updated),
+              SCENARIO(child_graphs), SCENARIO(nodes_around_child_graphs),
               SCENARIO(constants_set_between_replays), SCENARIO(constants_set_by_the_graph)},
              argc, argv);
 }

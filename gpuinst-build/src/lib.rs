@@ -15,6 +15,7 @@ mod assemble;
 mod dwarf;
 mod model;
 mod native;
+pub mod nvbit;
 mod ptx;
 mod rules;
 mod rust;
@@ -44,7 +45,7 @@ pub fn probes(source: impl AsRef<Path>) {
 fn build_script(source: &Path) -> Result<()> {
     let out = env::var_os("OUT_DIR").context("OUT_DIR is not set: call this from a build script")?;
     // Not PATH, which differs between a shell and an editor that share a target folder.
-    for variable in toolkit::VARIABLES {
+    for variable in toolkit::VARIABLES.into_iter().chain([nvbit::VARIABLE]) {
         println!("cargo::rerun-if-env-changed={variable}");
     }
     let toolkit = Toolkit::find()?;
@@ -79,8 +80,9 @@ pub fn compile(toolkit: &Toolkit, source: &Path, out: &Path) -> Result<Built> {
     let declared = dwarf::read(&description.cubin)?;
     ensure!(!declared.probes.is_empty(), "no function in it is marked with GPUINST_PROBE");
     let cubins = native::cubins(&source, &declared)?;
+    let nvbit = nvbit::Release::find()?.map(|release| release.probes(&source, &declared)).transpose()?;
     let module = source.out.join("probes.rs");
-    write(&module, rust::module(&declared, &cubins))?;
+    write(&module, rust::module(&declared, &cubins, nvbit.as_ref()))?;
     Ok(Built { module, cubins, inputs: description.inputs, warnings: description.warnings })
 }
 

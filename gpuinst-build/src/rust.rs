@@ -3,14 +3,21 @@
 use std::path::PathBuf;
 
 use crate::model::{Class, Data, Declared, Kind, Number, Probe, Record, Scalar};
+use crate::nvbit::Fatbin;
 
 /// Every path is absolute, so that no record can hide a name that is used here.
 const CORE: &str = "::gpuinst_core";
 
-pub fn module(declared: &Declared, cubins: &[PathBuf]) -> String {
+pub fn module(declared: &Declared, cubins: &[PathBuf], nvbit: Option<&(Fatbin, String)>) -> String {
     let cubins: Vec<String> = cubins.iter().map(|path| format!("include_bytes!({path:?})")).collect();
+    let nvbit = nvbit.map_or("None".into(), |(Fatbin { path, architectures }, prefix)| {
+        format!(
+            "Some({CORE}::NvbitProbes {{ fatbin: include_bytes!({path:?}), architectures: &{architectures:?}, \
+             prefix: {prefix:?} }})"
+        )
+    });
     let library = format!(
-        "static __LIBRARY: {CORE}::ProbeLibrary = {CORE}::ProbeLibrary {{\n    cubins: &[{}],\n}};\n",
+        "static __LIBRARY: {CORE}::ProbeLibrary = {CORE}::ProbeLibrary {{\n    cubins: &[{}],\n    nvbit: {nvbit},\n}};\n",
         cubins.join(", ")
     );
     let items = declared.records.iter().map(record).chain(declared.probes.iter().map(function));

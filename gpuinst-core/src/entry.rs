@@ -4,16 +4,22 @@ use std::ffi::c_int;
 use std::sync::Once;
 
 use anyhow::{Context, Result};
+use gpuinst_nvbit_sys::BUILT;
 use gpuinst_sass::{Changes, Cubin, Tally};
 use once_cell::sync::OnceCell;
 
 use crate::api::function::Code;
 use crate::api::plan;
+use crate::cuda::hooks::Hooks;
 use crate::cuda::library::LibCuda;
+use crate::cuda::nvml;
 use crate::engine::Engine;
+use crate::engine::choice::{self, Chosen};
 use crate::engine::image::Image;
 use crate::engine::native::cupti::Cupti;
 use crate::engine::native::{self, Native};
+pub use crate::engine::nvbit::start::register;
+use crate::engine::nvbit::{self, Nvbit};
 pub use crate::launcher::library::Query;
 use crate::launcher::{Description, OptionDescription, Request, Rewrite, STATUS_VARIABLE, Status};
 use crate::runtime::sink::{Console, Sink};
@@ -57,17 +63,39 @@ pub fn initialize(tool: Definition) -> c_int {
 fn start(tool: Definition, status: Option<std::path::PathBuf>) -> Result<()> {
     let _inside = reentry::enter();
     let settings = Settings::parse(&settings::environment())?;
-    let driver: &'static LibCuda = Box::leak(Box::new(LibCuda::load()?));
-    let cupti = Cupti::find()?;
-    let native: &'static Native = Box::leak(Box::new(Native::new(driver, settings.strategy)));
-    let host = Host::start(tool.name, tool.make, &settings)?;
-    let sink = Sink::new(&os::Streams, [tool.name, native.name()], host.nvbit_lines, &settings, status)?;
-    // Handlers run in reverse, so this one comes before those that tear down what is open by then.
-    let runtime = Runtime::new(driver, native, settings, host, sink, || os::at_exit(wind_down))?;
-    cupti.intercept(runtime, native, driver).inspect_err(|_| runtime.stop())?;
+    let driver = leak(LibCuda::load()?);
+    let engine = choice::choose(settings.engine, BUILT.as_ref(), nvml::architectures)?;
+    let strategy = settings.strategy;
+    let run_on = |engine: &'static dyn Engine| {
+        let host = Host::start(tool.name, tool.make, &settings)?;
+        let sink = Sink::new(&os::Streams, [tool.name, engine.name()], host.nvbit_lines, &settings, status)?;
+        // Handlers run in reverse, so this one comes before those that tear down what is open by then.
+        Runtime::new(driver, engine, settings, host, sink, || os::at_exit(wind_down))
+    };
+    let runtime = match engine {
+        Chosen::Native => {
+            let (cupti, native) = (Cupti::find()?, leak(Native::new(driver, strategy)));
+            let runtime = run_on(native)?;
+            cupti.intercept(runtime, native, driver).inspect_err(|_| runtime.stop())?;
+            runtime
+        }
+        Chosen::Nvbit(built) => {
+            let library = leak(nvbit::start::load(built)?);
+            let engine = leak(Nvbit::new(library, driver, built.architectures));
+            let runtime = run_on(engine)?;
+            let hooks =
+                Hooks::new(runtime, driver, library.driver_functions()).inspect_err(|_| runtime.stop())?;
+            nvbit::callbacks::subscribe(runtime, engine, hooks);
+            runtime
+        }
+    };
     RUNNING.get_or_init(|| (runtime, std::process::id()));
     os::at_exit(finish);
     Ok(())
+}
+
+fn leak<T>(value: T) -> &'static T {
+    Box::leak(Box::new(value))
 }
 
 fn at_exit(work: impl FnOnce(&Runtime)) {
@@ -111,6 +139,9 @@ fn reply(tool: Definition, request: &[u8]) -> Result<serde_json::Value> {
             }
             Request::Check { variables } => {
                 let settings = Settings::parse(&variables)?;
+                if let Chosen::Nvbit(_) = choice::choose(settings.engine, BUILT.as_ref(), || None)? {
+                    nvbit::start::programs()?;
+                }
                 Init::new((tool.make)().options(), &settings.tool_options, settings.counting)
                     .context(tool.name)?;
                 serde_json::Value::Null

@@ -53,7 +53,7 @@ pub use api::output::Output;
 pub use api::plan::Plan;
 pub use api::probe::Call;
 #[doc(hidden)]
-pub use api::probe::ProbeLibrary;
+pub use api::probe::{NvbitProbes, ProbeLibrary};
 pub use api::tool::Tool;
 #[doc(hidden)]
 pub use bytemuck;
@@ -78,6 +78,15 @@ macro_rules! include_probes {
         #[allow(dead_code, nonstandard_style, clippy::all, reason = "it is generated from C++")]
         mod probes {
             include!(concat!(env!("OUT_DIR"), "/probes.rs"));
+
+            #[used]
+            #[unsafe(link_section = ".init_array")]
+            static __AT_LOAD: extern "C" fn() = {
+                extern "C" fn register() {
+                    $crate::entry::register(&__LIBRARY);
+                }
+                register
+            };
         }
     };
 }

@@ -20,17 +20,22 @@ const CACHE_BYTES: u64 = 256 << 20;
 pub fn find() -> Result<PathBuf> {
     let chosen = env::var_os("NVDISASM").filter(|name| !name.is_empty()).map(PathBuf::from);
     let name = chosen.clone().unwrap_or("nvdisasm".into());
-    let folders =
-        find::search_path().into_iter().chain(find::toolkits().into_iter().map(|root| root.join("bin")));
-    let mut files = chosen.iter().cloned().chain(folders.map(|folder| folder.join(&name)));
-    files.find(|file| file.is_file()).with_context(|| match chosen {
-        Some(chosen) => format!("NVDISASM names {}, which is no file", chosen.display()),
-        None => "nvdisasm was not found: `pip install nvidia-cuda-nvdisasm`, or set NVDISASM to it".into(),
-    })
+    chosen.clone().filter(|file| file.is_file()).or_else(|| find::program(&name)).with_context(
+        || match chosen {
+            Some(chosen) => format!("NVDISASM names {}, which is no file", chosen.display()),
+            None => {
+                "nvdisasm was not found: `pip install nvidia-cuda-nvdisasm`, or set NVDISASM to it".into()
+            }
+        },
+    )
 }
 
 /// The text of each instruction of `kernel`, by id.
 pub fn text(kernel: &Kernel) -> Result<Vec<String>> {
+    let given = kernel.instructions().iter().map(|instruction| instruction.text().map(tidy));
+    if let Some(given) = given.collect() {
+        return Ok(given);
+    }
     let program = find()?;
     let sections = kernel.instructions().chunk_by(|a, b| a.offset() < b.offset());
     Ok(sections.map(|section| section_text(&program, section)).collect::<Result<Vec<_>>>()?.concat())
@@ -78,7 +83,12 @@ fn disassemble(program: &Path, code: &[u8]) -> Result<String> {
     let texts = listing
         .lines()
         .filter_map(|line| line.trim_start().strip_prefix("/*")?.split_once("*/")?.1.split_once(';'));
-    Ok(texts.map(|(text, _)| text.split_whitespace().collect::<Vec<_>>().join(" ") + "\n").collect())
+    Ok(texts.map(|(text, _)| tidy(text) + "\n").collect())
+}
+
+/// With single spaces and no semicolon.
+fn tidy(text: &str) -> String {
+    text.trim_end().trim_end_matches(';').split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 fn cache_folder() -> Option<PathBuf> {

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::mem::MaybeUninit;
@@ -20,6 +21,13 @@ pub fn map(file: &File) -> io::Result<memmap2::Mmap> {
 pub fn at_exit(handler: extern "C" fn()) {
     // SAFETY: the handler lives in this library, which the driver never unloads.
     unsafe { libc::atexit(handler) };
+}
+
+/// Sets a variable for a library that takes its settings in no other way.
+pub fn set_variable(name: &str, value: &OsStr) {
+    // SAFETY: this is only called while the driver starts, when none of our threads exists. That one of
+    // the program's reads the environment at that moment cannot be ruled out, for any library.
+    unsafe { std::env::set_var(name, value) };
 }
 
 /// Runs `work` with `signals` blocked on this thread, or all of them for `None`.

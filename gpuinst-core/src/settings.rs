@@ -24,8 +24,17 @@ pub enum Format {
     None,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum EngineChoice {
+    #[default]
+    Auto,
+    Native,
+    Nvbit,
+}
+
 #[derive(Clone, Debug)]
 pub struct Settings {
+    pub engine: EngineChoice,
     pub kernel: Option<Regex>,
     pub skip_kernel: Option<Regex>,
     /// Empty means all.
@@ -55,10 +64,8 @@ pub fn environment() -> Variables {
 impl Settings {
     pub fn parse(variables: &Variables) -> Result<Self> {
         let read = Reader(variables);
-        let engines = [("auto", true), ("native", true), ("nvbit", false)];
-        let is_native = read.get("GPUINST_ENGINE", |text| choice(text, &engines))?.unwrap_or(true);
-        ensure!(is_native, "this build has no nvbit engine: choose native or auto");
-
+        let engines =
+            [("auto", EngineChoice::Auto), ("native", EngineChoice::Native), ("nvbit", EngineChoice::Nvbit)];
         let units = [("warps", Unit::Warps), ("threads", Unit::Threads)];
         let nvbit_unit = if read.flag("COUNT_WARP_LEVEL", true)? { Unit::Warps } else { Unit::Threads };
         let counting = Counting {
@@ -79,6 +86,7 @@ impl Settings {
         let options =
             variables.iter().filter_map(|(name, value)| Some((name.strip_prefix(SET_PREFIX)?, value)));
         Ok(Self {
+            engine: read.get("GPUINST_ENGINE", |text| choice(text, &engines))?.unwrap_or_default(),
             kernel: read.get("GPUINST_KERNEL", pattern)?,
             skip_kernel: read.get("GPUINST_SKIP_KERNEL", pattern)?,
             launches: read
@@ -107,6 +115,12 @@ impl Settings {
     pub fn selects_launch(&self, number: u64) -> bool {
         let listed = self.launches.is_empty() || self.launches.iter().any(|range| range.contains(&number));
         listed && self.nvbit_launches.contains(&number)
+    }
+
+    /// False if no launch with this number or a higher one can be selected.
+    pub fn selects_any_launch_from(&self, number: u64) -> bool {
+        let is_ahead = |range: &Range<u64>| range.end > number;
+        (self.launches.is_empty() || self.launches.iter().any(is_ahead)) && is_ahead(&self.nvbit_launches)
     }
 }
 

@@ -18,6 +18,15 @@ fn cut(desk: &Desk, name: &str, bytes: &[u8]) {
 }
 
 #[test]
+fn the_nvbit_engine_says_what_it_lacks() {
+    let desk = Desk::new();
+    let doctor = Outcome::of(desk.gpuinst("doctor").env("NVDISASM", "nowhere")).out;
+    let cause = if doctor.contains("only the native engine") { "set NVBIT_PATH" } else { "NVBit cannot run" };
+    Outcome::of(desk.gpuinst("run opcode_hist --engine nvbit -- true").env("NVDISASM", "nowhere"))
+        .ends_with_one_line(2, cause);
+}
+
+#[test]
 fn bad_options_of_run() {
     let table = r#"
         run opcode_histogram => no tool named "opcode_histogram"; give the path of a library, or one of: opcode_hist,

@@ -44,10 +44,10 @@ fn doctor_judges_each_part_and_fails_only_with_a_problem() {
 #[test]
 fn doctor_names_settings_that_lead_nowhere() {
     let desk = Desk::new();
-    let variables = [("NVDISASM", "nowhere"), ("NVBIT_PATH", "."), ("CUDA_VISIBLE_DEVICES", "")];
+    let variables = [("NVDISASM", "nowhere"), ("CUDA_VISIBLE_DEVICES", "")];
     let Outcome { status, out, .. } = Outcome::of(desk.gpuinst("doctor").envs(variables));
     assert_eq!(status.code(), Some(1), "{out}");
-    for finding in ["GPU       PROBLEM", "NVDISASM names nowhere", ". has no nvbit.h"] {
+    for finding in ["GPU       PROBLEM", "NVDISASM names nowhere", "NVBit     optional"] {
         assert!(out.contains(finding), "{finding} is not in {out}");
     }
 }

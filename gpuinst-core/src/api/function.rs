@@ -21,8 +21,12 @@ pub(crate) struct Code {
 impl Code {
     pub fn decode(image: Arc<Image>, name: &str) -> std::result::Result<Self, Refusal> {
         let kernel = Kernel::decode(&Cubin::parse(image.bytes())?, name)?;
+        Ok(Self::new(image, kernel))
+    }
+
+    pub fn new(image: Arc<Image>, kernel: Kernel) -> Self {
         let names = vec![OnceCell::new(); kernel.routines().len()];
-        Ok(Self { image, kernel, names, lines: OnceCell::new(), text: OnceCell::new() })
+        Self { image, kernel, names, lines: OnceCell::new(), text: OnceCell::new() }
     }
 
     pub fn functions(&self) -> impl ExactSizeIterator<Item = Function<'_>> {
@@ -82,8 +86,8 @@ impl<'a> Function<'a> {
         Ok(self.code.lines.get_or_try_init(read)?.of(instruction))
     }
 
-    /// The full text of one of its instructions. This needs nvdisasm, which takes a second for each
-    /// kernel that is not in the cache: ask in `after_launch`, where the program does not wait.
+    /// The full text of one of its instructions. On the native engine this needs nvdisasm, which takes a
+    /// second for each kernel that is not in the cache: ask in `after_launch`, where the program does not wait.
     pub fn text(&self, instruction: &Instruction) -> Result<&'a str> {
         self.check(instruction)?;
         let text =

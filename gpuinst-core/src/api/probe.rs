@@ -11,6 +11,20 @@ use crate::Register;
 pub struct ProbeLibrary {
     /// The same probes for sm_90 under several limits on their registers, the most generous first.
     pub cubins: &'static [&'static [u8]],
+    /// `None` if they were built without NVBit.
+    pub nvbit: Option<NvbitProbes>,
+}
+
+/// The probes of one crate, in wrappers that NVBit can call.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug)]
+pub struct NvbitProbes {
+    /// The code.
+    pub fatbin: &'static [u8],
+    /// The number in `sm_90`, for each cubin in it.
+    pub architectures: &'static [u32],
+    /// A wrapper's name is this followed by its probe's.
+    pub prefix: &'static str,
 }
 
 #[derive(Clone, Copy, Debug)]

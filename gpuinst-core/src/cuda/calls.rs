@@ -6,13 +6,21 @@
 use std::cell::RefCell;
 use std::ffi::c_void;
 use std::ptr::null_mut;
+use std::sync::Arc;
 
 use super::abi::{self, Arguments, Extended, KernelNodeParams};
 use super::library::LibCuda;
 use super::{Context, Driver, Function, Graph, GraphExec, Library, Module, Node, Shape, Stream, Substitute};
+use crate::engine::Start;
 use crate::runtime::graphs::{NodeChange, Replay};
 use crate::runtime::launches::Armed;
+use crate::runtime::mailboxes::Mailboxes;
 use crate::runtime::{Runtime, Unloaded};
+
+/// `CUgraphNodeParams` has one of these types first, and that type's struct at this offset.
+const KERNEL_NODE: u32 = 0;
+const CHILD_NODE: u32 = 4;
+const NODE_PARAMS: usize = 16;
 
 /// What a driver function means to us.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,7 +30,9 @@ pub enum Kind {
     LaunchEx,
     /// The launch calls that CUDA has withdrawn, which are only counted.
     LaunchOld,
+    LaunchMultiDevice,
     GraphLaunch,
+    GraphUpload,
     Instantiate,
     InstantiateWithFlags,
     InstantiateWithParams,
@@ -77,10 +87,10 @@ impl Meaning {
             "cuLaunchKernel" => Kind::Launch,
             "cuLaunchCooperativeKernel" => Kind::LaunchCooperative,
             "cuLaunchKernelEx" => Kind::LaunchEx,
-            "cuLaunch" | "cuLaunchGrid" | "cuLaunchGridAsync" | "cuLaunchCooperativeKernelMultiDevice" => {
-                Kind::LaunchOld
-            }
+            "cuLaunch" | "cuLaunchGrid" | "cuLaunchGridAsync" => Kind::LaunchOld,
+            "cuLaunchCooperativeKernelMultiDevice" => Kind::LaunchMultiDevice,
             "cuGraphLaunch" => Kind::GraphLaunch,
+            "cuGraphUpload" => Kind::GraphUpload,
             "cuGraphInstantiate" => Kind::Instantiate,
             "cuGraphInstantiateWithFlags" => Kind::InstantiateWithFlags,
             "cuGraphInstantiateWithParams" => Kind::InstantiateWithParams,
@@ -135,11 +145,21 @@ struct Carried {
     arguments: Extended,
     launch: Option<Armed>,
     replay: Option<Replay>,
+    mailboxes: Option<Arc<Mailboxes>>,
 }
 
 thread_local! {
     /// Leaked, so that it has no destructor: programs launch kernels from their own destructors.
     static CARRIED: &'static RefCell<Carried> = Box::leak(Box::default());
+}
+
+/// Those of the graph that this thread's driver call is making, uploading or launching.
+pub fn mailboxes() -> Option<Arc<Mailboxes>> {
+    CARRIED.with(|carried| carried.borrow().mailboxes.clone())
+}
+
+fn carry_mailboxes(mailboxes: Option<Arc<Mailboxes>>) {
+    CARRIED.with(|carried| carried.borrow_mut().mailboxes = mailboxes);
 }
 
 impl Call {
@@ -169,6 +189,28 @@ impl Call {
 
     fn stream(&self, stream: usize) -> Stream {
         if stream == 0 { self.meaning.default_stream } else { Stream(stream) }
+    }
+
+    /// The 8 bytes at `offset` in the struct that the argument with this index points to, unless that is null.
+    fn field(&self, index: usize, offset: usize) -> Option<usize> {
+        // SAFETY: the driver reads the same struct, and each caller names a field that it has.
+        (self.word(index) != 0).then(|| unsafe { *((self.word(index) + offset) as *const usize) })
+    }
+
+    /// The flags of a call that instantiates a graph.
+    fn flags(&self) -> u64 {
+        match self.meaning.kind {
+            Kind::InstantiateWithFlags => self.word(2) as u64,
+            Kind::InstantiateWithParams => self.field(2, 0).unwrap_or(0) as u64,
+            _ => 0,
+        }
+    }
+
+    /// The kernel in the `CUDA_KERNEL_NODE_PARAMS` at `offset` in what the third argument points to.
+    fn node_kernel(&self, offset: usize, has_kernel_field: bool) -> Function {
+        let function = self.field(2, offset).filter(|&function| function != 0 || !has_kernel_field);
+        let kernel = || self.field(2, offset + KernelNodeParams::FIRST_VERSION_SIZE);
+        Function(function.or_else(kernel).unwrap_or(0))
     }
 
     /// What a launch call launches, or `None` if the driver will reject its configuration.
@@ -222,6 +264,7 @@ impl Call {
 
     /// Before the driver acts.
     pub fn before(&self, runtime: &'static Runtime) {
+        let exec = || GraphExec(self.word(0));
         match self.meaning.kind {
             Kind::Launch | Kind::LaunchCooperative | Kind::LaunchEx => {
                 let Some((function, shape, stream)) = self.launch() else { return };
@@ -232,16 +275,43 @@ impl Call {
                     }
                     return;
                 };
-                match self.substitute(&armed.substitute) {
+                let is_usable = match &armed.start {
+                    Start::Substitute(substitute) => self.substitute(substitute),
+                    Start::InPlace(_) => true,
+                };
+                match is_usable {
                     true => CARRIED.with(|carried| carried.borrow_mut().launch = Some(armed)),
                     false => runtime.after_launch(armed, Err("its arguments are missing".into())),
                 }
             }
-            Kind::LaunchOld => runtime.pass_over("it was launched through a call that CUDA has withdrawn"),
-            Kind::GraphLaunch => {
-                let replay = runtime.before_replay(GraphExec(self.word(0)), self.stream(self.word(1)));
-                CARRIED.with(|carried| carried.borrow_mut().replay = replay);
+            Kind::LaunchOld | Kind::LaunchMultiDevice => {
+                runtime.pass_over("it was launched through a call that CUDA has withdrawn");
+                if self.meaning.kind == Kind::LaunchOld {
+                    runtime.leave_alone(self.context, Function(self.word(0)));
+                }
             }
+            Kind::GraphLaunch => {
+                let replay = runtime.before_replay(exec(), self.stream(self.word(1)));
+                CARRIED.with(|carried| carried.borrow_mut().replay = replay);
+                carry_mailboxes(runtime.mailboxes(exec()));
+            }
+            Kind::GraphUpload => carry_mailboxes(runtime.mailboxes(exec())),
+            Kind::Instantiate | Kind::InstantiateWithFlags | Kind::InstantiateWithParams => {
+                carry_mailboxes(runtime.before_instantiate(self.context, Graph(self.word(1)), self.flags()));
+            }
+            Kind::ExecUpdate => runtime.before_exec_update(exec(), Graph(self.word(1))),
+            Kind::SetChildGraph => runtime.before_exec_update(exec(), Graph(self.word(2))),
+            Kind::SetKernelNode => {
+                runtime.before_node_change(exec(), self.node_kernel(0, !self.meaning.is_first_version));
+            }
+            Kind::SetNode => match self.field(2, 0).map(|first| first as u32) {
+                Some(KERNEL_NODE) => runtime.before_node_change(exec(), self.node_kernel(NODE_PARAMS, true)),
+                Some(CHILD_NODE) => {
+                    runtime.before_exec_update(exec(), Graph(self.field(2, NODE_PARAMS).unwrap_or(0)))
+                }
+                _ => {}
+            },
+            Kind::SetEnabled if self.int(16) == 0 => runtime.before_node_disable(),
             Kind::GraphDestroy => {
                 if let Some(stand_in) = runtime.before_graph_destroy(Graph(self.word(0))) {
                     // SAFETY: the graph is the only argument.
@@ -249,7 +319,7 @@ impl Call {
                 }
             }
             Kind::DestroyNode => runtime.before_node_destroy(Node(self.word(0))),
-            Kind::ExecDestroy => runtime.before_exec_destroy(GraphExec(self.word(0))),
+            Kind::ExecDestroy => runtime.before_exec_destroy(exec()),
             Kind::BeginCapture => runtime.before_capture(),
             Kind::StreamDestroy => runtime.before_stream_destroy(Stream(self.word(0))),
             Kind::ContextDestroy => runtime.close_context(Context(self.word(0))),
@@ -284,17 +354,12 @@ impl Call {
             _ if code == 0 => self.after_success(runtime, driver),
             _ => {}
         }
+        if runtime.engine().in_place().is_some() {
+            carry_mailboxes(None);
+        }
     }
 
     fn after_success(&self, runtime: &'static Runtime, driver: &LibCuda) {
-        let instantiated = |flags: usize| {
-            runtime.after_instantiate(
-                self.context,
-                GraphExec(self.given()),
-                Graph(self.word(1)),
-                flags as u64,
-            );
-        };
         let changed = |change| runtime.after_node_change(GraphExec(self.word(0)), Node(self.word(1)), change);
         // SAFETY: the driver has just accepted the struct at this address, which has this size.
         let kernel_at = |address: usize, size| unsafe {
@@ -304,23 +369,24 @@ impl Call {
         };
         let engine = runtime.engine();
         match self.meaning.kind {
-            Kind::Instantiate => instantiated(0),
-            Kind::InstantiateWithFlags => instantiated(self.word(2)),
-            // SAFETY: the struct that the driver has just accepted starts with the flags.
-            Kind::InstantiateWithParams => instantiated(unsafe { *(self.word(2) as *const usize) }),
+            Kind::Instantiate | Kind::InstantiateWithFlags | Kind::InstantiateWithParams => {
+                let (exec, graph) = (GraphExec(self.given()), Graph(self.word(1)));
+                runtime.after_instantiate(self.context, exec, graph, self.flags(), mailboxes());
+            }
             Kind::ExecUpdate => runtime.after_exec_update(GraphExec(self.word(0)), Graph(self.word(1))),
             Kind::SetKernelNode if self.meaning.is_first_version => {
                 changed(kernel_at(self.word(2), KernelNodeParams::FIRST_VERSION_SIZE));
             }
             Kind::SetKernelNode => changed(kernel_at(self.word(2), size_of::<KernelNodeParams>())),
-            Kind::SetNode => {
-                // SAFETY: `CUgraphNodeParams` has its type first, and that type's struct at byte 16.
-                match unsafe { (*(self.word(2) as *const u32), *((self.word(2) + 16) as *const Graph)) } {
-                    (0, _) => changed(kernel_at(self.word(2) + 16, size_of::<KernelNodeParams>())),
-                    (4, graph) => changed(NodeChange::Child(graph)),
-                    _ => {}
+            Kind::SetNode => match self.field(2, 0).map(|first| first as u32) {
+                Some(KERNEL_NODE) => {
+                    changed(kernel_at(self.word(2) + NODE_PARAMS, size_of::<KernelNodeParams>()))
                 }
-            }
+                Some(CHILD_NODE) => {
+                    changed(NodeChange::Child(Graph(self.field(2, NODE_PARAMS).unwrap_or(0))))
+                }
+                _ => {}
+            },
             Kind::SetChildGraph => changed(NodeChange::Child(Graph(self.word(2)))),
             Kind::SetEnabled => changed(NodeChange::Enabled(self.int(16) != 0)),
             Kind::ContextCreate => drop(runtime.context(Context(self.given()))),

@@ -344,6 +344,11 @@ impl Driver for LibCuda {
         })
     }
 
+    fn send(&self, to: u64, bytes: &[u8], stream: Stream) -> Result<()> {
+        // The driver has taken its copy of pageable memory when it returns.
+        self.relaxed(|| call!(self.cuMemcpyHtoDAsync_v2(to, bytes.as_ptr(), bytes.len(), stream)))
+    }
+
     fn copy(&self, to: u64, from: u64, bytes: usize, stream: Stream) -> Result<()> {
         call!(self.cuMemcpyDtoDAsync_v2(to, from, bytes, stream))
     }

@@ -5,7 +5,11 @@ mod abi;
 #[allow(unsafe_code)]
 pub mod calls;
 #[allow(unsafe_code)]
+pub mod hooks;
+#[allow(unsafe_code)]
 pub mod library;
+#[allow(unsafe_code)]
+pub mod nvml;
 
 use std::fmt;
 use std::ops::Range;
@@ -169,7 +173,8 @@ pub trait Driver: Send + Sync {
     fn alloc_host(&self, cells: usize) -> Result<Box<dyn HostBuffer>>;
     fn write(&self, to: u64, bytes: &[u8], stream: Stream) -> Result<()>;
     fn read(&self, from: u64, bytes: &mut [u8], stream: Stream) -> Result<()>;
-    /// Unlike `write` and `read`, this does not wait.
+    /// Unlike `write` and `read`, these two do not wait.
+    fn send(&self, to: u64, bytes: &[u8], stream: Stream) -> Result<()>;
     fn copy(&self, to: u64, from: u64, bytes: usize, stream: Stream) -> Result<()>;
 
     /// A stream that waits for no other.

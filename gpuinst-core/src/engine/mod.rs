@@ -1,7 +1,9 @@
 //! The engine: what turns a plan into code that runs. The runtime knows it only by these traits.
 
+pub mod choice;
 pub mod image;
 pub mod native;
+pub mod nvbit;
 
 use std::fmt::Debug;
 use std::ops::Range;
@@ -13,6 +15,7 @@ use gpuinst_sass::{Counters, Destination};
 use crate::api::function::Code;
 use crate::api::probe::Probe;
 use crate::cuda::{Context, Device, Function, Module, Stream, Substitute, Target};
+use crate::runtime::Unloaded;
 
 /// A tool's plan for one kernel, checked and merged.
 #[derive(Clone, Debug, Default)]
@@ -43,21 +46,77 @@ pub trait Engine: Send + Sync {
         plan: &Instrumentation,
     ) -> Result<Box<dyn Instrumented>>;
 
+    /// `None` if it launches another kernel in the original's place. Only such an engine has a use for
+    /// the methods below.
+    fn in_place(&self) -> Option<&dyn InPlace> {
+        None
+    }
+
     /// Says which module this thread's latest driver call was about, in case that loaded it.
-    fn loaded_by_last_call(&self, context: Context, module: &dyn Fn() -> Option<Module>);
+    fn loaded_by_last_call(&self, _context: Context, _module: &dyn Fn() -> Option<Module>) {}
 
     /// The program has set an attribute of a kernel. A `CUkernel` has them for each device.
-    fn attribute_set(&self, handle: Function, device: Option<i32>, attribute: u32, value: i32);
+    fn attribute_set(&self, _handle: Function, _device: Option<i32>, _attribute: u32, _value: i32) {}
 
     /// The program has set a kernel's preferred split of cache and shared memory.
-    fn cache_config_set(&self, handle: Function, config: i32);
+    fn cache_config_set(&self, _handle: Function, _config: i32) {}
 
     /// Frees what dropped kernels have left. Unloading may wait for the GPU, so this is called where
     /// the program has just unloaded something itself.
-    fn tidy(&self);
+    fn tidy(&self) {}
 
     /// The context is about to end, and to take everything in it along.
-    fn context_ends(&self, context: Context);
+    fn context_ends(&self, _context: Context) {}
+}
+
+/// Waits until a kernel's code is not running, and says whether that came about. It is told whether
+/// other kernels share some of that code.
+pub type IsQuiet<'a> = &'a dyn Fn(bool) -> bool;
+
+/// An engine that overwrites a kernel's own code, so that one form serves all its launches at a time.
+pub trait InPlace {
+    /// The calling thread is ours, and the engine is to ignore its driver calls.
+    fn adopt_thread(&self);
+
+    /// A number for the module of a kernel that has been decoded, the first time that it is asked for.
+    fn new_module(&self, target: &Target) -> Option<u32>;
+
+    /// Gives the numbers of the modules that go with `unloaded`.
+    fn forget(&self, unloaded: Unloaded) -> Vec<(Context, u32)>;
+
+    /// Has an instrumented kernel run that form. `for_good` is for a kernel that enters a graph.
+    fn switch_on(&self, target: &Target, for_good: bool, is_quiet: IsQuiet) -> Result<()>;
+
+    /// For the launch that this thread is making, of a kernel that is switched on.
+    fn set_value(&self, target: &Target, value: u64);
+
+    /// Has any kernel run as much as possible like the original.
+    fn switch_off(&self, target: &Target, is_quiet: IsQuiet) -> Runs;
+}
+
+/// What a launch runs that is not to be instrumented.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Runs {
+    Original,
+    /// Instrumented code, whose calls do nothing.
+    Idle,
+    /// The same, without the instructions that the plan has removed.
+    Altered,
+}
+
+/// How a launch comes to run instrumented, in its own memory.
+#[derive(Clone, Debug)]
+pub enum Start {
+    Substitute(Substitute),
+    InPlace(Briefing),
+}
+
+#[derive(Clone, Debug)]
+pub struct Briefing {
+    /// What the engine passes to the launch.
+    pub value: u64,
+    /// What the first set of slots must start with.
+    pub words: Vec<u64>,
 }
 
 /// A kernel with a plan applied.
@@ -74,6 +133,6 @@ pub trait Instrumented: Debug + Send + Sync {
     /// The program's memory of which `refresh` takes a copy.
     fn copied_memory(&self) -> &[Range<u64>];
 
-    /// What to launch so that the counts go to `destination`, and the probes get `words`.
-    fn substitute(&self, destination: Destination, words: Vec<u64>) -> Substitute;
+    /// Has the counts go to `destination`, and the probes get `words`.
+    fn start(&self, destination: Destination, words: Vec<u64>) -> Result<Start>;
 }

@@ -6,14 +6,16 @@ pub mod library;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result, anyhow};
+use gpuinst_nvbit_sys::BUILT;
 use gpuinst_results::Account;
 use serde::{Deserialize, Serialize};
 
 pub use crate::cuda::Device;
 use crate::cuda::library::LibCuda;
-pub use crate::engine::native::check_device;
+use crate::engine::choice::{HOW_TO_GET_NVBIT, nvbit_advice};
 use crate::engine::native::cupti::Cupti;
+use crate::engine::{native, nvbit};
 pub use crate::nvdisasm::{find as find_nvdisasm, text as disassemble};
 pub use crate::settings::{SET_PREFIX, Variables, environment, pattern};
 
@@ -112,4 +114,23 @@ pub fn find_driver() -> Result<(u32, Result<Vec<Device>>)> {
 /// The CUPTI that a program would get if it brought none of its own.
 pub fn find_cupti() -> Result<PathBuf> {
     Cupti::find().map(|cupti| cupti.path)
+}
+
+/// The engines of this build that support `device`, or why none does.
+pub fn engines_for(device: &Device) -> Result<Vec<&'static str>> {
+    let nvbit = BUILT.map(|built| nvbit::check_device(device, built.architectures));
+    match (native::check_device(device), nvbit) {
+        (Ok(()), Some(Ok(()))) => Ok(vec!["native", "nvbit"]),
+        (Ok(()), _) => Ok(vec!["native"]),
+        (Err(_), Some(nvbit)) => nvbit.map(|()| vec!["nvbit"]),
+        (Err(native), None) => Err(anyhow!("{native}; {}", nvbit_advice())),
+    }
+}
+
+/// The version of the NVBit in this build, if it has one and that can run.
+pub fn find_nvbit() -> Result<&'static str> {
+    let built = BUILT.with_context(|| {
+        format!("this build has only the native engine; to add NVBit, {HOW_TO_GET_NVBIT}")
+    })?;
+    nvbit::start::programs().map(|_| built.version)
 }

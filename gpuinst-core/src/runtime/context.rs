@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use super::kernel::Kernels;
 use super::launches::Pending;
+use super::mailboxes::Spare;
 use super::pool::{POOL_BYTES, Pool, SLOT_BYTES};
 use super::quiet::Stuck;
 use super::streams::Streams;
@@ -34,6 +35,7 @@ pub struct ContextState {
     equipment: OnceCell<Result<Equipment, String>>,
     pub has_launched: AtomicBool,
     pub stuck: Mutex<Option<Stuck>>,
+    pub spare_mailboxes: Mutex<Vec<Spare>>,
     is_announced: AtomicBool,
     /// Why no more results can come, once that is so.
     end: OnceCell<String>,
@@ -94,6 +96,7 @@ impl Runtime {
             equipment: OnceCell::new(),
             has_launched: AtomicBool::new(false),
             stuck: Mutex::default(),
+            spare_mailboxes: Mutex::default(),
             is_announced: AtomicBool::new(false),
             end: OnceCell::new(),
         };
@@ -129,7 +132,9 @@ impl Runtime {
             ),
             staging: Mutex::new(driver.alloc_host(STAGING_CELLS).context("there is no memory for counters")?),
         };
-        proof::run(self, state.handle, &equipment).context("the engine's test at start failed")?;
+        if self.engine.in_place().is_none() {
+            proof::run(self, state.handle, &equipment).context("the engine's test at start failed")?;
+        }
         self.hook("at_ctx_init", |tool| tool.at_ctx_init(&self.tool_context(state, &equipment)));
         state.is_announced.store(true, Ordering::Release);
         Ok(equipment)

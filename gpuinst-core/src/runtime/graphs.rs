@@ -12,13 +12,17 @@ use rustc_hash::FxHashMap;
 use super::Runtime;
 use super::collector::Batch;
 use super::context::{ContextState, Equipment, Opened, STAGING_CELLS};
+use super::graphs_in_place::Posted;
 use super::launches::{Launches, Pending};
+use super::mailboxes::Mailboxes;
 use super::outline::{Outline, Slot};
 use super::pool::{Loan, Size, Term};
 use crate::Launch;
 use crate::cuda::{self, Context, Current, Event, Graph, GraphExec, KernelNode, Node, NodeKind, Stream};
+use crate::engine::Start;
 
-const DEVICE_LAUNCH: u64 = 4;
+pub(super) const DEVICE_LAUNCH: u64 = 4;
+pub(super) const FROM_DEVICE: &str = "its graph may be launched from the device";
 
 /// What the program has changed in one node of an executable graph.
 pub enum NodeChange {
@@ -27,17 +31,18 @@ pub enum NodeChange {
     Enabled(bool),
 }
 
-struct Exec {
-    context: Opened,
+pub(super) struct Exec {
+    pub context: Opened,
     /// Its nodes, or why we do not know them.
-    outline: Result<Outline, String>,
+    pub outline: Result<Outline, String>,
     others: Vec<NodeKind>,
     /// Instrumented kernels that its nodes may still launch, from before we lost track of them.
     strays: Vec<Launch>,
     /// Why its nodes cannot be changed, if they cannot.
-    frozen: Option<&'static str>,
+    pub frozen: Option<&'static str>,
     /// The stream of the last instrumented replay, and an event after its counters were taken.
-    last: Option<(Stream, Event)>,
+    pub last: Option<(Stream, Event)>,
+    pub mailboxes: Option<Arc<Mailboxes>>,
 }
 
 #[derive(Default)]
@@ -55,23 +60,33 @@ pub struct Graphs(Mutex<Tables>);
 pub struct Replay {
     exec: Arc<Mutex<Exec>>,
     stream: Stream,
-    batch: Batch,
-    launches: Vec<(Launch, usize, Loan)>,
-    homes: Vec<Loan>,
+    nodes: Nodes,
+}
+
+enum Nodes {
+    Substituted { batch: Batch, launches: Vec<(Launch, usize, Loan)>, homes: Vec<Loan> },
+    InPlace(Vec<Posted>),
 }
 
 impl Runtime {
-    fn exec(&self, handle: GraphExec) -> Option<Arc<Mutex<Exec>>> {
+    pub(super) fn exec(&self, handle: GraphExec) -> Option<Arc<Mutex<Exec>>> {
         self.graphs.0.lock().execs.get(&handle).map(|entry| entry.1.clone())
     }
 
-    pub fn after_instantiate(&self, context: Context, handle: GraphExec, graph: Graph, flags: u64) {
+    pub fn after_instantiate(
+        &self,
+        context: Context,
+        handle: GraphExec,
+        graph: Graph,
+        flags: u64,
+        mailboxes: Option<Arc<Mailboxes>>,
+    ) {
         self.before_exec_destroy(handle);
         let Ok(context) = self.context(context) else { return };
         let outline = Outline::read(self.driver, graph).map_err(|error| format!("{error:#}"));
         let others = outline.iter().flat_map(Outline::others).collect();
-        let frozen = (flags & DEVICE_LAUNCH != 0).then_some("its graph may be launched from the device");
-        let exec = Exec { context, outline, others, strays: Vec::new(), frozen, last: None };
+        let frozen = (flags & DEVICE_LAUNCH != 0).then_some(FROM_DEVICE);
+        let exec = Exec { context, outline, others, strays: Vec::new(), frozen, last: None, mailboxes };
         self.graphs.0.lock().execs.insert(handle, (graph, Arc::new(Mutex::new(exec))));
     }
 
@@ -104,7 +119,12 @@ impl Runtime {
         let exec = &mut *exec.lock();
         let Ok(outline) = &mut exec.outline else { return };
         match change(outline) {
-            Ok(()) => exec.others = outline.others(),
+            Ok(()) => {
+                exec.others = outline.others();
+                exec.mailboxes
+                    .iter()
+                    .for_each(|mailboxes| mailboxes.expect(self.identities(&exec.context, outline)));
+            }
             Err(error) => {
                 for (launch, home) in outline.slots().into_iter().filter_map(|slot| slot.armed.take()) {
                     // The node may go on counting, so its memory can never be lent again.
@@ -119,7 +139,7 @@ impl Runtime {
     /// Gives an empty graph for the driver to destroy instead, if `graph` must be kept.
     pub fn before_graph_destroy(&self, graph: Graph) -> Option<Graph> {
         let is_source = self.graphs.0.lock().execs.values().any(|entry| entry.0 == graph);
-        let stand_in = is_source.then(|| self.driver.create_graph())?;
+        let stand_in = (is_source && self.engine.in_place().is_none()).then(|| self.driver.create_graph())?;
         match stand_in {
             Ok(_) => self.graphs.0.lock().kept.push(graph),
             Err(_) => self.freeze(|source, _| source == graph),
@@ -150,7 +170,11 @@ impl Runtime {
         // The program has been told that it is gone, so there is nobody to tell of a failure.
         unneeded.into_iter().for_each(|graph| drop(self.driver.destroy_graph(graph)));
         let exec = exec.lock();
-        exec.last.iter().for_each(|&(_, event)| exec.context.streams.give_back(event));
+        let event = exec.last.map(|(_, event)| event);
+        match &exec.mailboxes {
+            Some(own) => exec.context.spare_mailboxes.lock().push((own.address, own.capacity, event)),
+            None => event.into_iter().for_each(|event| exec.context.streams.give_back(event)),
+        }
     }
 
     /// `None` if no node of the replay counts.
@@ -165,7 +189,10 @@ impl Runtime {
             None
         })?;
         let mut guard = shared.lock();
-        let Exec { context, outline, others, strays, frozen, last } = &mut *guard;
+        if guard.outline.is_err() {
+            self.empty_mailboxes(&guard, stream);
+        }
+        let Exec { context, outline, others, strays, frozen, last, .. } = &mut *guard;
         strays.iter().for_each(|stray| drop(stray.prepared().1.refresh(stream)));
         let outline = outline.as_mut().map_err(|reason| unseen(reason)).ok()?;
         if others.contains(&NodeKind::Conditional) {
@@ -173,6 +200,11 @@ impl Runtime {
         }
         let _current =
             Current::new(self.driver, context.handle).map_err(|error| unseen(&error.to_string())).ok()?;
+
+        if let Some(engine) = self.engine.in_place() {
+            let nodes = Nodes::InPlace(self.post(engine, &mut guard, stream)?);
+            return Some(Replay { exec: shared.clone(), stream, nodes });
+        }
 
         let (mut batch, mut launches, mut homes) = (Batch::default(), Vec::new(), Vec::new());
         let slots = outline.slots();
@@ -184,14 +216,7 @@ impl Runtime {
             cells_left: STAGING_CELLS.saturating_sub(cells.sum()),
         };
         for slot in slots.into_iter().filter(|slot| slot.is_enabled) {
-            let launch = match slot.launch.context {
-                Some(other) if other != context.handle => {
-                    self.pass_over("its graph node belongs to another context");
-                    None
-                }
-                _ => self.select(context, slot.launch.handle, slot.launch.shape, true),
-            };
-            let launch = launch.and_then(|mut launch| {
+            let launch = self.select_node(context, slot).and_then(|mut launch| {
                 let armed = self.arm(context, slot, &mut launch, stream, &mut node);
                 armed.map_err(|reason| self.skip(&launch, &reason)).ok().map(|()| launch)
             });
@@ -209,13 +234,39 @@ impl Runtime {
                 homes.push(home.clone());
             }
         }
-        // The driver orders the replays of a graph, but not our kernel between them.
-        if let Some((_, event)) = last.filter(|&(before, _)| before != stream || stream == Stream::PER_THREAD)
-        {
-            self.driver.wait_for(stream, event).unwrap_or_else(|error| self.fail(context, &error));
-        }
+        self.follow_last_replay(*last, stream).unwrap_or_else(|error| self.fail(context, &error));
         drop(guard);
-        (!homes.is_empty()).then_some(Replay { exec: shared, stream, batch, launches, homes })
+        (!homes.is_empty()).then_some(Replay {
+            exec: shared,
+            stream,
+            nodes: Nodes::Substituted { batch, launches, homes },
+        })
+    }
+
+    pub(super) fn select_node(&self, context: &ContextState, slot: &Slot) -> Option<Launch> {
+        if slot.launch.context.is_some_and(|other| other != context.handle) {
+            self.pass_over("its graph node belongs to another context");
+            return None;
+        }
+        self.select(context, slot.launch.handle, slot.launch.shape, true)
+    }
+
+    /// The driver orders the replays of a graph, but not our work between them.
+    pub(super) fn follow_last_replay(
+        &self,
+        last: Option<(Stream, Event)>,
+        stream: Stream,
+    ) -> cuda::Result<()> {
+        let elsewhere = last.filter(|&(before, _)| before != stream || stream == Stream::PER_THREAD);
+        elsewhere.map_or(Ok(()), |(_, event)| self.driver.wait_for(stream, event))
+    }
+
+    /// Records the event that the next replay follows.
+    pub(super) fn mark_replay(&self, exec: &mut Exec, stream: Stream) -> cuda::Result<()> {
+        let event =
+            exec.last.map_or_else(|| exec.context.streams.take_event(self.driver), |(_, event)| Ok(event))?;
+        exec.last = Some((stream, event));
+        self.driver.record(event, stream)
     }
 
     /// Has `slot` launch the instrumented kernel, or says why it cannot.
@@ -264,7 +315,9 @@ impl Runtime {
         let cells_left = node.cells_left + slot.armed.as_ref().map_or(0, |(_, old)| old.cells());
         let home = home.filter(|home| home.cells() <= cells_left);
         let home = home.ok_or("the memory for the counters of graphs is used up")?;
-        let substitute = launch.substitute(&home);
+        let Start::Substitute(substitute) = launch.start(&home)? else {
+            unreachable!("the engine substitutes")
+        };
         let mut changed = KernelNode { handle: substitute.function, ..slot.launch.clone() };
         if changed.arguments.len() != substitute.parameter.ordinal {
             return Err("its graph node's arguments could not be read".into());
@@ -279,8 +332,12 @@ impl Runtime {
 
     /// `outcome` says why the replay did not happen, if it did not.
     pub fn after_replay(&self, replay: Replay, outcome: Result<(), String>) {
-        let Replay { exec, stream, batch, launches, homes } = replay;
+        let Replay { exec, stream, nodes } = replay;
         let exec = &mut *exec.lock();
+        let (batch, launches, homes) = match nodes {
+            Nodes::Substituted { batch, launches, homes } => (batch, launches, homes),
+            Nodes::InPlace(posted) => return self.await_posted(exec, posted, stream, outcome),
+        };
         if let Err(reason) = outcome {
             return launches.iter().for_each(|(launch, ..)| self.ledger.skipped.note(&reason, launch));
         }
@@ -310,13 +367,8 @@ impl Runtime {
         let (driver, context) = (self.driver, &exec.context);
         let equipment = context.equipment()?;
         let loan = self.borrow(context, equipment, Size::of_slots(batch.cells()))?;
-        let taken =
-            batch.launch(driver, equipment.collector, loan.destination.address, stream).and_then(|_| {
-                let event =
-                    exec.last.map_or_else(|| context.streams.take_event(driver), |(_, event)| Ok(event))?;
-                exec.last = Some((stream, event));
-                driver.record(event, stream)
-            });
+        let launched = batch.launch(driver, equipment.collector, loan.destination.address, stream);
+        let taken = launched.and_then(|_| self.mark_replay(exec, stream));
         taken.map(|()| loan).map_err(|error| format!("the counts of a graph could not be taken: {error}"))
     }
 }

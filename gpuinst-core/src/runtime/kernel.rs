@@ -1,7 +1,7 @@
 //! What is known about each kernel, and the step from a tool's plan to instrumented code.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use anyhow::{Context as _, Result};
 use dashmap::DashMap;
@@ -26,6 +26,10 @@ pub struct Kernel {
     pub target: Target,
     /// Whether the user's patterns select it.
     pub is_selected: bool,
+    /// Under an engine that works in place: whether it has had a launch that we do not follow, and
+    /// whether it is instrumented in graphs.
+    pub has_run_unseen: AtomicBool,
+    pub in_graphs: OnceCell<Result<(), String>>,
     demangled: OnceCell<String>,
     launches: AtomicU64,
     /// The digest of its cubin, once that has been found.
@@ -114,6 +118,8 @@ impl Runtime {
         let new = Kernel {
             target,
             is_selected,
+            has_run_unseen: AtomicBool::new(false),
+            in_graphs: OnceCell::new(),
             demangled,
             launches: AtomicU64::new(0),
             digest: OnceCell::new(),
@@ -150,6 +156,9 @@ impl Runtime {
         let target = &kernel.target;
         let code = self.engine.decode(target)?;
         kernel.digest.get_or_init(|| code.image.digest);
+        if let Some(number) = self.engine.in_place().and_then(|engine| engine.new_module(target)) {
+            self.module_loaded(context.handle, number, code.image.clone());
+        }
         let (plan, needs) = self
             .hook("instrument_function", |tool| plan::make(tool, &code, &self.settings, Some(context.id)))
             .context(TOOL_OFF)?;

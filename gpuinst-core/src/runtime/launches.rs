@@ -8,7 +8,8 @@ use super::context::{ContextState, Equipment, Opened, STAGING_CELLS};
 use super::kernel::era;
 use super::ledger::Choice;
 use super::pool::{Loan, SLOT_BYTES, Size, Term};
-use crate::cuda::{Context, Current, Function, Shape, Stream, Substitute};
+use crate::cuda::{Context, Current, Function, Shape, Stream};
+use crate::engine::Start;
 use crate::{Launch, Starting};
 
 /// The launches that may wait for the worker. Each takes about 200 bytes.
@@ -89,16 +90,17 @@ impl Launch {
         }
     }
 
-    /// What to launch so that a ready launch works in `loan`.
-    pub(super) fn substitute(&self, loan: &Loan) -> Substitute {
+    /// Has a ready launch work in `loan`.
+    pub(super) fn start(&self, loan: &Loan) -> Result<Start, String> {
         let (prepared, instrumented) = self.prepared();
-        instrumented.substitute(loan.destination, prepared.needs.words(&self.choices, loan.buffer_address))
+        let words = prepared.needs.words(&self.choices, loan.buffer_address);
+        instrumented.start(loan.destination, words).map_err(|error| format!("{error:#}"))
     }
 }
 
 /// A launch that is to run instrumented.
 pub struct Armed {
-    pub substitute: Substitute,
+    pub start: Start,
     context: Opened,
     stream: Stream,
     launch: Launch,
@@ -117,6 +119,14 @@ impl Runtime {
         if self.is_captured(stream) {
             return None;
         }
+        let armed = self.arm_launch(context, handle, shape, stream);
+        if armed.is_none() {
+            self.leave_alone(context, handle);
+        }
+        armed
+    }
+
+    fn arm_launch(&self, context: Context, handle: Function, shape: Shape, stream: Stream) -> Option<Armed> {
         if unselected(context, handle).is_some() {
             self.ledger.see();
             self.ledger.passed_over(Choice::Kernel);
@@ -126,25 +136,39 @@ impl Runtime {
         let mut launch = self.select(&context, handle, shape, false)?;
         let armed = self.ready(&context, &mut launch, stream).and_then(|equipment| {
             let loan = self.borrow(&context, equipment, launch.size()?)?;
-            Ok((launch.substitute(&loan), loan))
+            let start = launch.start(&loan)?;
+            if let (Some(engine), Start::InPlace(briefing)) = (self.engine.in_place(), &start) {
+                self.run_instrumented(engine, &context, &launch.kernel, false)?;
+                self.brief(briefing, &loan, stream)?;
+                engine.set_value(&launch.kernel.target, briefing.value);
+            }
+            Ok((start, loan))
         });
-        let (substitute, loan) = armed.map_err(|reason| self.skip(&launch, &reason)).ok()?;
-        Some(Armed { substitute, context, stream, launch, loan })
+        let (start, loan) = armed.map_err(|reason| self.skip(&launch, &reason)).ok()?;
+        Some(Armed { start, context, stream, launch, loan })
     }
 
     /// What the driver would turn the handle of an unselected launch into. Passing that on saves it a
     /// look-up, which wins back part of what interception costs.
     pub fn resolved(&self, context: Context, handle: Function, stream: Stream) -> Option<Function> {
-        unselected(context, handle)
-            .filter(|_| !self.captures.any() && self.check_stream(context, stream).is_ok())
+        unselected(context, handle).filter(|_| {
+            self.engine.in_place().is_none()
+                && !self.captures.any()
+                && self.check_stream(context, stream).is_ok()
+        })
     }
 
     /// `outcome` says why the launch did not happen, if it did not.
     pub fn after_launch(&self, armed: Armed, outcome: Result<(), String>) {
-        let Armed { context, stream, launch, loan, .. } = armed;
+        let Armed { start, context, stream, launch, loan } = armed;
         match outcome {
             Ok(()) => self.await_results(&context, stream, Pending { loan, launches: Launches::One(launch) }),
-            Err(reason) => self.ledger.skipped.note(&reason, &launch),
+            Err(reason) => {
+                self.ledger.skipped.note(&reason, &launch);
+                if let Start::InPlace(briefing) = &start {
+                    self.unbrief(briefing, loan, stream);
+                }
+            }
         }
     }
 
@@ -207,12 +231,13 @@ impl Runtime {
         let equipment = context.equipment()?;
         self.check_stream(context.handle, stream)?;
         let prepared = self.prepare(context, &launch.kernel)?;
-        launch.is_tuned = self.tune(context, &launch.kernel.target, prepared);
+        launch.is_tuned =
+            self.engine.in_place().is_none() && self.tune(context, &launch.kernel.target, prepared);
         prepared.instrumented(launch.is_tuned).refresh(stream).map_err(|error| format!("{error:#}"))?;
         Ok(equipment)
     }
 
-    fn check_stream(&self, context: Context, stream: Stream) -> Result<(), &'static str> {
+    pub(super) fn check_stream(&self, context: Context, stream: Stream) -> Result<(), &'static str> {
         let is_default = stream == Stream::LEGACY || stream == Stream::PER_THREAD;
         match is_default || self.driver.context_of(stream) == Ok(context) {
             true => Ok(()),

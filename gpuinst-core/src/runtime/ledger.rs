@@ -75,6 +75,11 @@ impl Ledger {
         self.seen.fetch_add(1, Relaxed)
     }
 
+    /// The number that the next launch will get.
+    pub fn seen(&self) -> u64 {
+        self.seen.load(Relaxed)
+    }
+
     pub fn instrumented(&self, launches: u64) {
         self.instrumented.fetch_add(launches, Relaxed);
     }

@@ -5,10 +5,13 @@
 mod collector;
 mod context;
 pub mod graphs;
+mod graphs_in_place;
 mod host;
+mod in_place;
 pub mod kernel;
 pub mod launches;
 mod ledger;
+pub mod mailboxes;
 mod outline;
 mod pool;
 pub mod proof;
@@ -188,6 +191,11 @@ impl Runtime {
     /// The driver reuses handles, so nothing that may stand for unloaded code is kept.
     pub fn forget(&self, unloaded: Unloaded) {
         self.open_contexts().iter().for_each(|context| context.kernels.forget(unloaded));
+        for (context, number) in
+            self.engine.in_place().map(|engine| engine.forget(unloaded)).unwrap_or_default()
+        {
+            self.module_unloaded(context, number);
+        }
     }
 
     /// Nothing more will happen: the process is ending, or the engine could not start.

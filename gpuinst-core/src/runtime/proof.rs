@@ -1,4 +1,4 @@
-//! Proves, before any of the program's kernels is touched, that instrumenting works in a context.
+//! Proves, before any of the program's kernels is touched, that substituting works in a context.
 //!
 //! The collector is launched like one of the program's kernels, with its instrumented form put in
 //! its place on the way. It must still do its job, and must have counted its own warps.
@@ -7,7 +7,7 @@ use std::cell::Cell;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use gpuinst_sass::Counters;
 
 use super::collector::Batch;
@@ -15,7 +15,7 @@ use super::context::Equipment;
 use super::pool::{Size, Term};
 use super::{Runtime, reentry};
 use crate::cuda::{Context, Current, Substitute};
-use crate::engine::Instrumentation;
+use crate::engine::{Instrumentation, Start};
 
 const PATIENCE: Duration = Duration::from_secs(20);
 const MESSAGE: u64 = 0x6770_7569_6e73_7421;
@@ -50,7 +50,9 @@ pub(super) fn run(runtime: &Runtime, context: Context, equipment: &Equipment) ->
     });
 
     // We are inside a callback, and nothing promises that a call from here is intercepted.
-    let substitute = instrumented.substitute(counts.destination, Vec::new());
+    let Start::Substitute(substitute) = instrumented.start(counts.destination, Vec::new())? else {
+        bail!("the engine has no kernel to put in its place");
+    };
     let (sender, receiver) = mpsc::channel();
     crate::os::spawn("gpuinst-proof", move || {
         let _inside = reentry::enter();

@@ -18,6 +18,7 @@ use super::launches::Pending;
 use super::ledger::TOOL_OFF;
 use super::{Runtime, reentry};
 use crate::cuda::{self, Current, HostBuffer};
+use crate::engine::InPlace;
 use crate::{Finished, Launch, Output, os};
 
 /// Each poll costs the program an event and the GPU a small kernel.
@@ -116,6 +117,7 @@ impl Runtime {
     fn work(&self) {
         let _inside = reentry::enter();
         IS_WORKER.set(true);
+        self.engine.in_place().into_iter().for_each(InPlace::adopt_thread);
         let (worker, mut desk) = (&self.worker, Desk::default());
         let (mut last_busy, mut last_snapshot, mut account) =
             (Instant::now(), Instant::now(), Account::default());

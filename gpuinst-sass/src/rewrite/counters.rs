@@ -97,6 +97,14 @@ impl Counters {
         Self { heat: Some(self.counters.iter().zip(values).map(warps).collect()), ..self.clone() }
     }
 
+    /// For each counter: the id of an instruction before which it can be bumped, its unit and its guard.
+    pub fn places(&self, kernel: &Kernel) -> impl Iterator<Item = (usize, Unit, Option<Guard>)> {
+        self.counters.iter().map(|counter| match counter.guard {
+            Some((guard, id)) => (id, counter.unit, Some(guard)),
+            None => (kernel.blocks()[counter.block].ids.start, counter.unit, None),
+        })
+    }
+
     /// The id of each instruction that is counted in this way, with the index of its counter.
     pub fn served(&self, counting: Counting) -> &[(u32, u32)] {
         self.served.get(&counting).map_or(&[], Vec::as_slice)

@@ -10,9 +10,9 @@ use once_cell::sync::OnceCell;
 
 use super::find::{CUPTI_NAMES, cupti_candidates};
 use super::{Images, Native};
-use crate::DriverCall;
 use crate::cuda::Context;
-use crate::cuda::calls::{Call, Kind, Meaning, base_name};
+use crate::cuda::calls::{Call, Kind};
+use crate::cuda::hooks::Hooks;
 use crate::cuda::library::LibCuda;
 use crate::runtime::{Runtime, Unloaded, proof, reentry};
 
@@ -63,19 +63,10 @@ pub struct Cupti {
     callback_name: unsafe extern "C" fn(u32, u32, *mut *const c_char) -> u32,
 }
 
-/// A driver function that is intercepted.
-struct Hook {
-    name: String,
-    meaning: Option<Meaning>,
-    is_watched: bool,
-}
-
 struct Subscriber {
     runtime: &'static Runtime,
     native: &'static Native,
-    driver: &'static LibCuda,
-    /// By callback id.
-    hooks: Vec<Option<Hook>>,
+    hooks: Hooks,
 }
 
 static SUBSCRIBER: OnceCell<Subscriber> = OnceCell::new();
@@ -135,22 +126,8 @@ impl Cupti {
         native: &'static Native,
         driver: &'static LibCuda,
     ) -> Result<()> {
-        let names = self.driver_functions();
-        let covers = |watched: &String, name: &str| watched == name || watched == base_name(name);
-        for watched in runtime.watched_calls() {
-            ensure!(
-                names.iter().flatten().any(|name| covers(watched, name)),
-                "the tool watches {watched}, which is no driver function"
-            );
-        }
-        let hook = |name: Option<String>| {
-            let name = name?;
-            let (meaning, is_watched) =
-                (Meaning::of(&name), runtime.watched_calls().iter().any(|w| covers(w, &name)));
-            (meaning.is_some() || is_watched).then_some(Hook { name, meaning, is_watched })
-        };
-        let hooks = names.into_iter().map(hook).collect();
-        let subscriber = SUBSCRIBER.get_or_init(|| Subscriber { runtime, native, driver, hooks });
+        let hooks = Hooks::new(runtime, driver, self.driver_functions())?;
+        let subscriber = SUBSCRIBER.get_or_init(|| Subscriber { runtime, native, hooks });
 
         let mut handle = 0;
         // SAFETY: `callback` has the signature that CUPTI asks for, and needs no user data.
@@ -161,8 +138,7 @@ impl Cupti {
                 bail!("cuptiSubscribe gave error {code}; `gpuinst doctor` checks {}", self.path.display())
             }
         }
-        let calls =
-            (0..ID_LIMIT).filter(|&id| subscriber.hooks[id as usize].is_some()).map(|id| (DRIVER_API, id));
+        let calls = (0..ID_LIMIT).filter(|&id| subscriber.hooks.get(id).is_some()).map(|id| (DRIVER_API, id));
         for (domain, id) in [CONTEXT_DESTROY_STARTING, MODULE_LOADED, MODULE_UNLOAD_STARTING]
             .map(|id| (RESOURCE, id))
             .into_iter()
@@ -192,31 +168,24 @@ impl Subscriber {
     /// # Safety
     /// `data` is what CUPTI passed for the callback `id`.
     unsafe fn driver_call(&self, id: u32, data: &CallbackData) {
-        let Some(Some(hook)) = self.hooks.get(id as usize) else { return };
-        // SAFETY: the meaning comes from CUPTI's own name for this id, and the result is set on exit.
-        let (call, result) = unsafe {
-            let call = hook.meaning.map(|meaning| Call::new(meaning, data.context, data.parameters));
-            (call, (data.is_exit != 0).then(|| *data.result))
-        };
+        let Some(hook) = self.hooks.get(id) else { return };
+        // SAFETY: the result is set on exit.
+        let result = (data.is_exit != 0).then(|| unsafe { *data.result });
+        let starting = hook.meaning.filter(|_| result.is_none());
         let Some(_inside) = reentry::enter() else {
-            let is_launch =
-                hook.meaning.is_some_and(|meaning| meaning.kind == Kind::Launch) && result.is_none();
-            if let Some((call, substitute)) = call.zip(is_launch.then(proof::take_substitute).flatten()) {
-                call.substitute(&substitute);
+            if let Some(launch) = starting.filter(|meaning| meaning.kind == Kind::Launch)
+                && let Some(substitute) = proof::take_substitute()
+            {
+                // SAFETY: the meaning comes from CUPTI's own name for this id.
+                unsafe { Call::new(launch, data.context, data.parameters) }.substitute(&substitute);
             }
             return;
         };
-        if hook.is_watched {
-            self.runtime.driver_call(&DriverCall { name: &hook.name, result, parameters: data.parameters });
+        if starting.is_some() {
+            Images::call_starts();
         }
-        match (call, result) {
-            (Some(call), Some(code)) => call.after(self.runtime, self.driver, code),
-            (Some(call), None) => {
-                Images::call_starts();
-                call.before(self.runtime);
-            }
-            (None, _) => {}
-        }
+        // SAFETY: as above.
+        unsafe { self.hooks.pass_on(id, data.context, data.parameters, result) };
     }
 
     /// # Safety

@@ -1,4 +1,4 @@
-//! Where CUPTI and nvdisasm may be installed.
+//! Where CUPTI and the toolkit's programs may be installed.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -47,6 +47,12 @@ pub fn toolkits() -> Vec<PathBuf> {
     roots.extend(ours.filter_map(|file| Some(file.parent()?.join("../wheels/cuda/nvidia/cu13"))));
     roots.dedup();
     roots
+}
+
+/// A program of the toolkit: on `PATH`, or else the first that is installed.
+pub fn program(name: &Path) -> Option<PathBuf> {
+    let folders = search_path().into_iter().chain(toolkits().into_iter().map(|root| root.join("bin")));
+    folders.map(|folder| folder.join(name)).find(|file| file.is_file())
 }
 
 /// The files to try for CUPTI, for one of its names. A bare name is left to the dynamic linker.

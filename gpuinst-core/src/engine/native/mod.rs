@@ -10,13 +10,13 @@ mod sibling;
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use gpuinst_sass::{Strategy, sm90};
 
 pub use self::images::Images;
 use self::images::Owner;
 use self::sibling::{Setting, Shared, Sibling};
-use super::{Engine, Instrumentation, Instrumented};
+use super::{Engine, Instrumentation, Instrumented, choice};
 use crate::api::function::Code;
 use crate::cuda::{Context, Device, Driver, Function, Module, Target};
 
@@ -48,7 +48,7 @@ impl Engine for Native {
     }
 
     fn check_device(&self, device: &Device) -> Result<()> {
-        check_device(device)
+        check_device(device).map_err(|error| anyhow!("{error}; {}", choice::nvbit_advice()))
     }
 
     fn load_own(&self, context: Context, ptx: &str) -> Result<Module> {

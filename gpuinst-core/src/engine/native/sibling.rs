@@ -14,7 +14,7 @@ use super::images::Owner;
 use super::probes::Probes;
 use crate::api::function::Code;
 use crate::cuda::{Context, Current, Driver, Function, Module, Stream, Substitute, Target};
-use crate::engine::{Instrumentation, Instrumented};
+use crate::engine::{Instrumentation, Instrumented, Start};
 
 const MAX_THREADS_PER_BLOCK: u32 = 0;
 /// What a program can set: dynamic shared memory, the carve-out, whether clusters may be larger
@@ -193,8 +193,13 @@ impl Instrumented for Sibling {
         &self.constants
     }
 
-    fn substitute(&self, destination: Destination, words: Vec<u64>) -> Substitute {
-        Substitute { function: self.function, parameter: self.parameter, destination, words }
+    fn start(&self, destination: Destination, words: Vec<u64>) -> Result<Start> {
+        Ok(Start::Substitute(Substitute {
+            function: self.function,
+            parameter: self.parameter,
+            destination,
+            words,
+        }))
     }
 }
 

@@ -1,9 +1,10 @@
-//! The runtime and the native engine against a scripted driver, with real cubins and no GPU.
+//! The runtime and the engines against a scripted driver, with real cubins and no GPU.
 
 mod endings;
 mod graphs;
 mod hooks;
 mod modules;
+mod nvbit;
 mod results;
 mod rig;
 mod selection;

@@ -3,6 +3,7 @@
 use super::rig::cubins::length;
 use super::rig::{CountAll, Gpu, Program};
 use crate::cuda::Stream;
+use crate::engine::choice::nvbit_advice;
 
 fn assert_all_run_unchanged(gpu: Gpu, reason: &str) {
     let program = Program::on(gpu, CountAll, &[]);
@@ -18,7 +19,10 @@ fn assert_all_run_unchanged(gpu: Gpu, reason: &str) {
 fn on_an_unsupported_gpu() {
     let mut gpu = Gpu::default();
     gpu.is_sm_80 = true;
-    assert_all_run_unchanged(gpu, "A100 is sm_80, and the native engine supports only sm_90");
+    assert_all_run_unchanged(
+        gpu,
+        &format!("A100 is sm_80, and the native engine supports only sm_90; {}", nvbit_advice()),
+    );
 }
 
 #[test]

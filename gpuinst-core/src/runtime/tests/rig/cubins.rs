@@ -1,10 +1,12 @@
 //! Small cubins, each assembled once by the toolkit's ptxas.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::process::Command;
 use std::sync::LazyLock;
 
 use gpuinst_sass::{Cubin, Kernel};
+use parking_lot::Mutex;
 use xtask::toolkit::Toolkit;
 
 use crate::runtime::collector;
@@ -16,6 +18,16 @@ pub static MAIN: LazyLock<Vec<u8>> = LazyLock::new(|| module(0));
 pub static NAMESAKES: LazyLock<Vec<u8>> = LazyLock::new(|| module(10));
 /// Nothing but a `small` of a third length.
 pub static LONE: LazyLock<Vec<u8>> = LazyLock::new(|| assemble(&(HEAD.to_owned() + &entry("small", "", 20))));
+/// The kernels `first` and `second`, which call the separately compiled [`CALLEE`].
+pub static LINKED: LazyLock<Vec<u8>> = LazyLock::new(|| {
+    let call = format!("call {CALLEE};");
+    let kernels = entry("first", &call, 1) + &entry("second", &call, 4);
+    assemble_with(
+        &["-c"],
+        &format!("{HEAD}.visible .func {CALLEE}() {{ bar.sync 0; bar.sync 0; ret; }}\n{kernels}"),
+    )
+});
+pub const CALLEE: &str = "step";
 pub static COLLECTOR: LazyLock<Vec<u8>> = LazyLock::new(|| assemble(collector::PTX));
 
 const HEAD: &str = ".version 8.0\n.target sm_90\n.address_size 64\n";
@@ -36,14 +48,39 @@ fn module(extra: usize) -> Vec<u8> {
     assemble(&format!("{HEAD}.visible .const .align 8 .u64 scale;\n{entries}"))
 }
 
+static TOOLKIT: LazyLock<Toolkit> = LazyLock::new(|| Toolkit::find().unwrap());
+
 fn assemble(ptx: &str) -> Vec<u8> {
-    static TOOLKIT: LazyLock<Toolkit> = LazyLock::new(|| Toolkit::find().unwrap());
+    assemble_with(&[], ptx)
+}
+
+fn assemble_with(flags: &[&str], ptx: &str) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
     let [source, cubin] = ["in.ptx", "out.cubin"].map(|name| folder.path().join(name));
     fs::write(&source, ptx).unwrap();
-    xtask::output(Command::new(TOOLKIT.bin("ptxas")).args(["-arch=sm_90", "-o"]).args([&cubin, &source]))
-        .unwrap();
+    xtask::output(
+        Command::new(TOOLKIT.bin("ptxas")).args(flags).args(["-arch=sm_90", "-o"]).args([&cubin, &source]),
+    )
+    .unwrap();
     fs::read(cubin).unwrap()
+}
+
+/// The offset and text of each instruction of a function, spelt as NVBit spells them.
+pub fn text(cubin: &[u8], name: &str) -> Vec<(u32, String)> {
+    static LISTINGS: Mutex<BTreeMap<Vec<u8>, String>> = Mutex::new(BTreeMap::new());
+    let mut listings = LISTINGS.lock();
+    let listing = listings.entry(cubin.into()).or_insert_with(|| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, cubin).unwrap();
+        let mut cuobjdump = Command::new(TOOLKIT.bin("cuobjdump"));
+        xtask::output(cuobjdump.arg("-sass").arg(file.path()).env("PATH", TOOLKIT.bin(""))).unwrap()
+    });
+    let function = listing.split("Function : ").find(|function| function.lines().next() == Some(name));
+    let line = |line: &str| {
+        let (offset, rest) = line.trim_start().strip_prefix("/*")?.split_once("*/")?;
+        Some((u32::from_str_radix(offset, 16).ok()?, rest.trim_start().split_inclusive(';').next()?.into()))
+    };
+    function.unwrap().lines().filter_map(line).collect()
 }
 
 pub fn decode(cubin: &[u8], name: &str) -> Kernel {

@@ -24,6 +24,7 @@ thread_local! {
 
 pub struct Scripted {
     pub gpu: &'static Mutex<Gpu>,
+    /// Unset under the nvbit engine, which gets no notices.
     pub subscriber: OnceLock<(&'static Runtime, &'static Native)>,
 }
 
@@ -69,10 +70,16 @@ impl Scripted {
     pub fn load(&self, cubin: &[u8], is_rewritten: bool) -> Module {
         let kernels = Cubin::parse(cubin).unwrap().kernel_names().map(String::from).collect();
         let number = self.gpu.lock().fresh() as u32;
-        let module =
-            self.gpu.lock().add_module(Loaded { kernels, is_rewritten, number, ..Loaded::default() });
-        let (runtime, native) = self.subscriber.get().unwrap();
-        if let Some(image) = native.images.loaded(CONTEXT, number, cubin) {
+        let module = self.gpu.lock().add_module(Loaded {
+            cubin: cubin.into(),
+            kernels,
+            is_rewritten,
+            number,
+            ..Loaded::default()
+        });
+        if let Some((runtime, native)) = self.subscriber.get()
+            && let Some(image) = native.images.loaded(CONTEXT, number, cubin)
+        {
             runtime.module_loaded(CONTEXT, number, image);
         }
         module
@@ -133,8 +140,9 @@ impl Driver for Scripted {
 
     fn unload_module(&self, module: Module) -> Result<()> {
         let number = found(self.enter()?.modules.get(&module))?.number;
-        let (runtime, native) = self.subscriber.get().unwrap();
-        if let Some(image) = native.images.unloaded(CONTEXT, number) {
+        if let Some((runtime, native)) = self.subscriber.get()
+            && let Some(image) = native.images.unloaded(CONTEXT, number)
+        {
             runtime.forget(Unloaded::Image(CONTEXT, image.digest));
             runtime.module_unloaded(CONTEXT, number);
         }
@@ -192,6 +200,10 @@ impl Driver for Scripted {
         let stored = (from..).step_by(8).flat_map(|at| gpu.cell(at).to_le_bytes());
         bytes.iter_mut().zip(stored).for_each(|(byte, stored)| *byte = stored);
         Ok(())
+    }
+
+    fn send(&self, to: u64, bytes: &[u8], stream: Stream) -> Result<()> {
+        self.submit(stream, Work::Write { to, cells: bytes.chunks(8).map(number).collect() })
     }
 
     fn copy(&self, to: u64, from: u64, bytes: usize, stream: Stream) -> Result<()> {

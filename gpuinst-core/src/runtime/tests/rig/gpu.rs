@@ -6,11 +6,12 @@
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::thread::ThreadId;
 
+use super::nvbit::Patches;
 use crate::cuda::{Event, Function, Graph, GraphExec, KernelNode, Module, Node, Stream};
 use crate::runtime::collector;
 
 /// A function's handle is its module's times this, plus its index there.
-const KERNELS_PER_MODULE: usize = 256;
+pub const KERNELS_PER_MODULE: usize = 256;
 
 /// A point in a stream, or a gate that a test opens.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -18,7 +19,17 @@ pub struct Mark(usize);
 
 pub enum Work {
     Kernel(KernelNode),
-    Copy { to: u64, from: u64, bytes: u64 },
+    /// A launch under NVBit, with its value.
+    InPlace(KernelNode, u64),
+    Copy {
+        to: u64,
+        from: u64,
+        bytes: u64,
+    },
+    Write {
+        to: u64,
+        cells: Vec<u64>,
+    },
     Pass(Mark),
     Await(Mark),
 }
@@ -31,6 +42,7 @@ pub struct Queue {
 
 #[derive(Default)]
 pub struct Loaded {
+    pub cubin: Vec<u8>,
     pub kernels: Vec<String>,
     pub is_rewritten: bool,
     /// CUPTI's number for the load.
@@ -67,6 +79,9 @@ pub struct Gpu {
     /// How often the worker has entered the context.
     pub polls: usize,
 
+    pub patches: Patches,
+    /// The nodes that were made while their kernel was instrumented, and so have room for that.
+    pub roomy_nodes: HashSet<(GraphExec, Node)>,
     pub modules: HashMap<Module, Loaded>,
     pub streams: HashMap<Stream, Queue>,
     pub own_streams: HashMap<ThreadId, Stream>,
@@ -166,7 +181,7 @@ impl Gpu {
     pub fn submit(&mut self, stream: Stream, work: Work) {
         match (self.queue(stream).capture, work) {
             (None, work) => self.queue(stream).work.push_back(work),
-            (Some(graph), Work::Kernel(launch)) => {
+            (Some(graph), Work::Kernel(launch) | Work::InPlace(launch, _)) => {
                 let node = Node(self.fresh());
                 self.graphs.entry(graph).or_default().push((node, launch));
             }
@@ -202,8 +217,15 @@ impl Gpu {
         while let Some(work) = self.next_work() {
             match work {
                 Work::Kernel(launch) => self.run(&launch),
+                Work::InPlace(launch, value) => {
+                    let counters = self.run_calls(launch.handle, value, number(&launch.arguments[0]));
+                    self.runs.push(Run { function: launch.handle, counters, scale: 0 });
+                }
                 Work::Copy { to, from, bytes } => {
                     (0..bytes).step_by(8).for_each(|at| self.set_cell(to + at, self.cell(from + at)))
+                }
+                Work::Write { to, cells } => {
+                    (to..).step_by(8).zip(cells).for_each(|(at, cell)| self.set_cell(at, cell))
                 }
                 Work::Pass(mark) => drop(self.passed.insert(mark)),
                 Work::Await(_) => {}

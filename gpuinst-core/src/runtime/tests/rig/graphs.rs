@@ -4,7 +4,8 @@ use super::Program;
 use super::driver::{CONTEXT, kernel_node};
 use super::gpu::Work;
 use super::program::ONE_WARP;
-use crate::cuda::{Driver, Graph, GraphExec, Node, Stream};
+use crate::cuda::{Driver, Graph, GraphExec, KernelNode, Node, Stream};
+use crate::engine::nvbit::bridge::NodeLaunch;
 use crate::runtime::graphs::NodeChange;
 
 impl Program {
@@ -27,12 +28,41 @@ impl Program {
 
     pub fn instantiate(&self, graph: Graph, flags: u64) -> GraphExec {
         let _call = self.call();
+        let mailboxes = self.runtime.before_instantiate(CONTEXT, graph, flags);
         let mut gpu = self.gpu();
         let (exec, nodes) = (GraphExec(gpu.fresh()), gpu.graphs[&graph].clone());
         gpu.execs.insert(exec, nodes);
         drop(gpu);
-        self.runtime.after_instantiate(CONTEXT, exec, graph, flags);
+        self.note_room(exec, |_| true);
+        self.runtime.after_instantiate(CONTEXT, exec, graph, flags, mailboxes);
         exec
+    }
+
+    /// Nodes take note of what their kernel's code needs when they get it.
+    fn note_room(&self, exec: GraphExec, is_new: impl Fn(Node) -> bool) {
+        let gpu = &mut *self.gpu();
+        let roomy =
+            gpu.execs[&exec].iter().filter(|node| is_new(node.0) && gpu.patches.on.contains(&node.1.handle));
+        gpu.roomy_nodes.extend(roomy.map(|node| (exec, node.0)));
+    }
+
+    /// What NVBit makes of a node in a replay.
+    fn launch_node(&self, exec: GraphExec, node: Node, launch: KernelNode) -> Work {
+        let Some(nvbit) = self.nvbit else { return Work::Kernel(launch) };
+        let handle = (exec.0 << 32 | node.0) as u64;
+        self.gpu().patches.shape = launch.shape;
+        let mailboxes = self.runtime.mailboxes(exec);
+        nvbit.at_node_launch(
+            CONTEXT,
+            launch.handle,
+            NodeLaunch { handle, ..NodeLaunch::default() },
+            mailboxes.as_deref(),
+        );
+        let mut gpu = self.gpu();
+        if gpu.patches.on.contains(&launch.handle) && !gpu.roomy_nodes.contains(&(exec, node)) {
+            gpu.offences.push("a node ran instrumented code for which it had no room".into());
+        }
+        Work::InPlace(launch, gpu.patches.node_values[&handle])
     }
 
     pub fn executable(&self, nodes: &[(&str, u64)]) -> GraphExec {
@@ -43,7 +73,10 @@ impl Program {
         let _call = self.call();
         let replay = self.runtime.before_replay(exec, stream);
         let nodes = self.gpu().execs[&exec].clone();
-        nodes.into_iter().for_each(|(_, launch)| self.gpu().submit(stream, Work::Kernel(launch)));
+        for (node, launch) in nodes {
+            let work = self.launch_node(exec, node, launch);
+            self.gpu().submit(stream, work);
+        }
         replay.into_iter().for_each(|replay| self.runtime.after_replay(replay, Ok(())));
     }
 
@@ -55,7 +88,9 @@ impl Program {
         let _call = self.call();
         let node = self.node(exec, index);
         let launch = kernel_node(self.kernel(name), ONE_WARP, &count.to_le_bytes(), None);
+        self.runtime.before_node_change(exec, launch.handle);
         self.driver.set_kernel_node(exec, node, &launch).unwrap();
+        self.note_room(exec, |other| other == node);
         self.runtime.after_node_change(exec, node, NodeChange::Kernel(Ok(launch)));
     }
 

@@ -4,6 +4,7 @@ pub mod cubins;
 mod driver;
 mod gpu;
 mod graphs;
+mod nvbit;
 mod outcome;
 mod program;
 mod tool;

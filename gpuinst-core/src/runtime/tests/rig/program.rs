@@ -9,15 +9,17 @@ use tempfile::TempDir;
 
 use super::driver::{CONTEXT, Scripted, kernel_node};
 use super::gpu::{Gpu, Work};
+use super::nvbit::ScriptedNvbit;
 use super::outcome::{Outcome, Transcript};
 use super::{CountAll, cubins};
 use crate::Tool;
 use crate::cuda::{Current, Driver, Function, Module, Shape, Stream};
-use crate::engine::Engine;
 use crate::engine::native::{Images, Native};
+use crate::engine::nvbit::Nvbit;
+use crate::engine::{Engine, Start};
 use crate::runtime::sink::Sink;
 use crate::runtime::{Host, Runtime, Unloaded};
-use crate::settings::{Settings, Variables};
+use crate::settings::{EngineChoice, Settings, Variables};
 
 pub const ONE_WARP: Shape = Shape { grid: [1, 1, 1], block: [32, 1, 1], shared_bytes: 0 };
 /// Only a test that fails waits this long.
@@ -28,6 +30,7 @@ pub struct Program {
     pub driver: &'static Scripted,
     /// The module of [`cubins::MAIN`].
     pub main: Module,
+    pub(super) nvbit: Option<&'static Nvbit>,
     transcript: &'static Transcript,
     out: TempDir,
 }
@@ -56,12 +59,17 @@ impl Program {
         let driver = leak(Scripted { gpu: leak(Mutex::new(gpu)), subscriber: OnceLock::new() });
         let (native, transcript) =
             (leak(Native::new(driver, settings.strategy)), leak(Transcript::default()));
+        let nvbit = (settings.engine == EngineChoice::Nvbit)
+            .then(|| leak(Nvbit::new(leak(ScriptedNvbit(driver.gpu)), driver, &[90])));
+        let engine = nvbit.map_or(native as &dyn Engine, |nvbit| nvbit);
         let host = Host::start("tested", || Box::new(tool), &settings).unwrap();
-        let sink = Sink::new(transcript, [host.name, native.name()], host.nvbit_lines, &settings, None);
-        let runtime = Runtime::new(driver, native, settings, host, sink.unwrap(), || {}).unwrap();
-        driver.subscriber.get_or_init(|| (runtime, native));
+        let sink = Sink::new(transcript, [host.name, engine.name()], host.nvbit_lines, &settings, None);
+        let runtime = Runtime::new(driver, engine, settings, host, sink.unwrap(), || {}).unwrap();
+        if nvbit.is_none() {
+            driver.subscriber.get_or_init(|| (runtime, native));
+        }
 
-        let mut program = Self { runtime, driver, main: Module(0), transcript, out };
+        let mut program = Self { runtime, driver, main: Module(0), nvbit, transcript, out };
         program.retain_context();
         program.main = program.load(&cubins::MAIN);
         program
@@ -144,9 +152,16 @@ impl Program {
     pub fn launch_kernel(&self, kernel: Function, shape: Shape, stream: Stream, count: u64) {
         let _call = self.call();
         let armed = self.runtime.before_launch(CONTEXT, kernel, shape, stream);
-        let launch =
-            kernel_node(kernel, shape, &count.to_le_bytes(), armed.as_ref().map(|a| a.substitute.clone()));
-        self.gpu().submit(stream, Work::Kernel(launch));
+        let substitute = armed.as_ref().and_then(|armed| match &armed.start {
+            Start::Substitute(substitute) => Some(substitute.clone()),
+            Start::InPlace(_) => None,
+        });
+        let launch = kernel_node(kernel, shape, &count.to_le_bytes(), substitute);
+        let value = self.gpu().patches.values.get(&kernel).copied().unwrap_or(0);
+        self.gpu().submit(
+            stream,
+            if self.nvbit.is_some() { Work::InPlace(launch, value) } else { Work::Kernel(launch) },
+        );
         armed.into_iter().for_each(|armed| self.runtime.after_launch(armed, Ok(())));
     }
 

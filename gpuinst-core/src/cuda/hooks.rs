@@ -1,0 +1,70 @@
+//! The driver functions that an engine intercepts, by its own numbers for them.
+
+use std::ffi::c_void;
+
+use anyhow::{Result, ensure};
+
+use super::Context;
+use super::calls::{Call, Meaning, base_name};
+use super::library::LibCuda;
+use crate::DriverCall;
+use crate::runtime::Runtime;
+
+pub struct Hook {
+    name: String,
+    pub meaning: Option<Meaning>,
+    is_watched: bool,
+}
+
+pub struct Hooks {
+    runtime: &'static Runtime,
+    driver: &'static LibCuda,
+    by_id: Vec<Option<Hook>>,
+}
+
+impl Hooks {
+    /// `names` has the name of each driver function, by id.
+    pub fn new(
+        runtime: &'static Runtime,
+        driver: &'static LibCuda,
+        names: Vec<Option<String>>,
+    ) -> Result<Self> {
+        let covers = |watched: &String, name: &str| watched == name || watched == base_name(name);
+        for watched in runtime.watched_calls() {
+            ensure!(
+                names.iter().flatten().any(|name| covers(watched, name)),
+                "the tool watches {watched}, which is no driver function"
+            );
+        }
+        let hook = |name: Option<String>| {
+            let name = name?;
+            let meaning = Meaning::of(&name);
+            let is_watched = runtime.watched_calls().iter().any(|watched| covers(watched, &name));
+            (meaning.is_some() || is_watched).then_some(Hook { name, meaning, is_watched })
+        };
+        Ok(Self { runtime, driver, by_id: names.into_iter().map(hook).collect() })
+    }
+
+    /// `None` if neither the runtime nor the tool needs to hear of it.
+    pub fn get(&self, id: u32) -> Option<&Hook> {
+        self.by_id.get(id as usize)?.as_ref()
+    }
+
+    /// Tells the tool and the runtime of a call that the program makes. It has a `result` at its end.
+    ///
+    /// # Safety
+    /// `parameters` points to the arguments of a call, now in progress, of the function with this `id`.
+    pub unsafe fn pass_on(&self, id: u32, context: Context, parameters: *mut c_void, result: Option<u32>) {
+        let Some(hook) = self.get(id) else { return };
+        if hook.is_watched {
+            self.runtime.driver_call(&DriverCall { name: &hook.name, result, parameters });
+        }
+        let Some(meaning) = hook.meaning else { return };
+        // SAFETY: the caller's promise.
+        let call = unsafe { Call::new(meaning, context, parameters) };
+        match result {
+            Some(code) => call.after(self.runtime, self.driver, code),
+            None => call.before(self.runtime),
+        }
+    }
+}

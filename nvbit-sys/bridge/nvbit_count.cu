@@ -1,0 +1,1 @@
+../../device-funcs/nvbit_count.cu
