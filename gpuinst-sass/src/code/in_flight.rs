@@ -193,7 +193,7 @@ impl<'a> InFlightMap<'a> {
                 .granted(block)
                 .filter(|_| state.owned != UNREACHED)
                 .map(|owned| InFlight { owned, ..state.clone() });
-            let on_way_to = |next: usize| granted.as_ref().filter(|_| next != block).unwrap_or(&state);
+            let on_way_to = |next: usize| granted.as_ref().filter(|_| next > block).unwrap_or(&state);
             pending.extend(
                 graph.successors[block].iter().filter(|&&next| map.heads[next].merge(on_way_to(next))),
             );
@@ -210,9 +210,8 @@ impl<'a> InFlightMap<'a> {
             .find(|&id| resources::changes_register_count(self.kernel.instructions()[id].opcode()))?;
         let asked =
             resources::register_count_asked(self.words[last], self.kernel.instructions()[last].opcode())?;
-        self.kernel.graph.successors[block]
-            .contains(&block)
-            .then(|| asked.min(255).saturating_sub(RESERVED_REGISTERS))
+        let tries_again = self.kernel.graph.successors[block].iter().any(|&next| next <= block);
+        tries_again.then(|| asked.min(255).saturating_sub(RESERVED_REGISTERS))
     }
 
     /// The state before each instruction of the block with this index.

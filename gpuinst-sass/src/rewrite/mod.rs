@@ -115,7 +115,7 @@ pub fn rewrite<'a>(
         return Err(trade.refuse("cannot be removed, because it decides which registers exist"));
     }
 
-    let calls = Calls::new(kernel, probing);
+    let calls = Calls::new(kernel, probing)?;
     let liveness = Liveness::edited(kernel, calls.touched(), &probing.removed);
     let attempt = |tracking| plan(kernel, &liveness, (changes, &calls), (strategy, tracking), parameter_at);
     let Planned { words, edits, homes, tally, registers, stack } =
@@ -153,7 +153,7 @@ fn plan(
     (strategy, tracking): (Strategy, Tracking),
     parameter_at: u32,
 ) -> Result<Planned, Refusal> {
-    let words = scratch::prepare(kernel, tracking, &probing.removed);
+    let mut words = scratch::prepare(kernel, tracking, &probing.removed);
     let mut room = Room::new(kernel, &words, liveness, strategy);
     let sites = room.sites(&counters.counters);
     let wishes = ProbeWishes { has_sums: probing.sum_slots > 0, registers: calls.uniform_registers(probes) };
@@ -194,6 +194,7 @@ fn plan(
     }
 
     let registers = room.register_count();
+    calls.leave_collectives(&mut words, &mut edits)?;
     let stack =
         inserted.stack.max(if tally.spilled > 0 { sequences::SPILL_BYTES } else { 0 }).next_multiple_of(16);
     Ok(Planned { words, edits, homes, tally, registers, stack })

@@ -4,6 +4,8 @@ mod annotated;
 mod code;
 mod containers;
 mod damage;
+mod judge;
+mod probing;
 mod refusals;
 mod rewriting;
 mod support;

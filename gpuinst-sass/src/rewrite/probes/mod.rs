@@ -4,6 +4,7 @@
 mod arguments;
 mod body;
 mod borrow;
+mod collective;
 mod flatten;
 mod frame;
 mod link;
@@ -18,15 +19,22 @@ use rustc_hash::FxHashMap;
 pub use self::arguments::Launch;
 pub use self::body::ProbeCode;
 use self::borrow::Place;
+use self::collective::Collective;
 use self::site::Sites;
 pub use self::variables::ProbeVariables;
 use super::layout::Edits;
 use super::scratch::{Room, Tracking};
 use crate::probing::{Call, Probing, Side};
+use crate::sm90::word::Word;
 use crate::{Kernel, Refusal, RegisterSet};
 
-/// Each call by the id of the instruction before which the program's state is that of its place.
-pub struct Calls<'a>(BTreeMap<usize, Vec<&'a Call>>);
+/// The calls of one kernel.
+pub struct Calls<'a> {
+    /// Each with its place, by the id of the instruction before which the program is in the same state.
+    placed: BTreeMap<usize, Vec<(&'a Call, (usize, Side))>>,
+    /// Those that have a call inside.
+    collectives: Vec<Collective>,
+}
 
 /// What the calls of a kernel have cost.
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,22 +46,40 @@ pub struct Inserted {
 }
 
 impl<'a> Calls<'a> {
-    pub fn new(kernel: &Kernel, probing: &'a Probing) -> Self {
-        let mut calls = BTreeMap::<usize, Vec<&Call>>::new();
-        for call in &probing.calls {
-            let id = call.id + usize::from(call.side == Side::After);
+    pub fn new(kernel: &Kernel, probing: &'a Probing) -> Result<Self, Refusal> {
+        let mut calls: Vec<&Call> = probing.calls.iter().collect();
+        calls.sort_by_key(|call| (call.id, call.side));
+        let has_call =
+            |collective: &Collective| calls.iter().any(|call| collective.holds(call.id, call.side));
+        let collectives: Vec<Collective> =
+            if calls.is_empty() { Vec::new() } else { Collective::find(kernel).filter(has_call).collect() };
+        let mut placed = BTreeMap::<usize, Vec<_>>::new();
+        for call in calls {
+            let around = collectives.iter().find(|collective| collective.holds(call.id, call.side));
+            let (id, side) = around.map_or(Ok((call.id, call.side)), |around| around.place(kernel, call))?;
             // Only a trap or a call that never returns can end a section.
-            if kernel.sections.iter().all(|section| call.id + 1 != section.ids.end || id == call.id) {
-                calls.entry(id).or_default().push(call);
+            if side != Side::After || kernel.sections.iter().all(|section| id + 1 != section.ids.end) {
+                placed.entry(id + usize::from(side == Side::After)).or_default().push((call, (id, side)));
             }
         }
-        Self(calls)
+        Ok(Self { placed, collectives })
     }
 
     /// What must hold the program's values before each instruction, for the sake of the calls.
     pub fn touched(&self) -> FxHashMap<usize, RegisterSet> {
-        let all = |calls: &[&Call]| calls.iter().fold(RegisterSet::EMPTY, |all, call| all | call.touched());
-        self.0.iter().map(|(&id, calls)| (id, all(calls))).collect()
+        let calls = self
+            .placed
+            .iter()
+            .flat_map(|(&id, calls)| calls.iter().map(move |(call, _)| (id, call.touched())));
+        let masks = self.collectives.iter().map(|collective| (*collective.core.start(), collective.mask));
+        let mut touched = FxHashMap::<usize, RegisterSet>::default();
+        calls.chain(masks).for_each(|(id, registers)| *touched.entry(id).or_default() |= registers);
+        touched
+    }
+
+    /// The last step, when no more code will be added.
+    pub fn leave_collectives(&self, words: &mut [Word], edits: &mut Edits) -> Result<(), Refusal> {
+        self.collectives.iter().try_for_each(|collective| collective.close_in(words, edits))
     }
 
     /// How many uniform registers spare every call from saving one.
@@ -82,22 +108,22 @@ impl<'a> Calls<'a> {
         // Threads that stand elsewhere may need a uniform register that is dead here.
         let shared = (RegisterSet::UNIFORM - spare) | room.uniform_predicates_in_use();
         for (index, block) in kernel.blocks().iter().enumerate() {
-            if self.0.range(block.ids.clone()).next().is_none() {
+            if self.placed.range(block.ids.clone()).next().is_none() {
                 continue;
             }
             for (id, (live, in_flight)) in block.ids.clone().zip(room.states(index)) {
-                for call in self.0.get(&id).into_iter().flatten() {
+                for &(call, (at, side)) in self.placed.get(&id).into_iter().flatten() {
                     let exposed = live & in_flight.fresh;
                     let live = (room.as_live(live) - RegisterSet::OF_WARP) | shared;
                     let place =
                         Place { in_flight: &in_flight, usable: room.usable(&in_flight), live, exposed };
                     let code = sites.code(call, probes[call.probe], &place, id == 0)?;
-                    let edits = match call.side {
+                    let edits = match side {
                         Side::Entry => &mut edits.on_entry,
                         Side::Before => &mut edits.before,
                         Side::After => &mut edits.after,
                     };
-                    edits.entry(call.id).or_default().extend(code);
+                    edits.entry(at).or_default().extend(code);
                 }
             }
         }

@@ -1,0 +1,275 @@
+//! Probes are put at every place of the corpus, and what comes out is judged by nvdisasm and cuobjdump.
+
+use gpuinst_sass::probing::{Argument, Assignment, Call, Probing, Side};
+use gpuinst_sass::{Changes, Counters, Cubin, Instruction, Kernel, ProbeCode, ProbeVariables};
+use gpuinst_sass::{Refusal, Register, RegisterSet, Rewritten, Strategy};
+use once_cell::sync::Lazy;
+
+use crate::judge::{Change, Listed, ORIGINALS, clobbered, corpus, disassemble, warps_that_fit};
+use crate::support::{self, Module, hex, is_uniform, resources, sections};
+
+const SOURCE: &str = r#"
+    #define PROBE(name) extern "C" __device__ __noinline__ unsigned gpuinst_probe_##name(size_t at, unsigned n)
+    #define CELLS static_cast<volatile unsigned*>(__cvta_global_to_generic(at))
+    __device__ unsigned table[3] = {5, 6, 7}, *cursor = table + 1, zeroed[40];
+    PROBE(short) {
+        if (n == threadIdx.x) asm volatile("red.global.add.u32 [%0], 1;" ::"l"(at));
+        return n;
+    }
+    PROBE(looping) {
+        _Pragma("unroll 1") for (unsigned i = 0; i < n; i++) CELLS[i] = blockIdx.x * gridDim.y;
+        return n;
+    }
+    PROBE(long) {
+        unsigned values[30];
+        _Pragma("unroll") for (int i = 0; i < 30; i++) values[i] = CELLS[i];
+        _Pragma("unroll") for (int i = 0; i < 30; i++) CELLS[i] = values[29 - i] + n;
+        return n;
+    }
+    PROBE(dividing) { return at / (at >> n) + *cursor + zeroed[n]; }
+"#;
+const NAMES: [&str; 4] = ["short", "looping", "long", "dividing"];
+const VARIABLES_AT: u64 = 0x7654_3210_0000;
+
+static CUBINS: Lazy<[Vec<u8>; 2]> = Lazy::new(|| {
+    [255, 24]
+        .map(|limit| support::compile(SOURCE, &format!("-arch=sm_90 -rdc=true -cubin -maxrregcount={limit}")))
+});
+
+fn variables() -> ProbeVariables {
+    ProbeVariables::place(&Cubin::parse(&CUBINS[0]).unwrap(), VARIABLES_AT).unwrap()
+}
+
+static PROBES: Lazy<[ProbeCode; 4]> = Lazy::new(|| {
+    let cubins = CUBINS.each_ref().map(|bytes| Cubin::parse(bytes).unwrap());
+    NAMES.map(|name| ProbeCode::read(&cubins, name, &variables()).unwrap())
+});
+
+fn call(id: usize, side: Side, probe: &str) -> Call {
+    let probe = NAMES.iter().position(|&name| name == probe).unwrap();
+    Call {
+        id,
+        side,
+        probe,
+        only_if: Vec::new(),
+        arguments: vec![Argument::Sum(0), Argument::Constant32(9)],
+        result: None,
+    }
+}
+
+fn rewrite(
+    module: &Module,
+    kernel: &Kernel,
+    calls: Vec<Call>,
+    strategy: Strategy,
+) -> Result<Rewritten, Refusal> {
+    let probing = &Probing { calls, sum_slots: 1, ..Probing::default() };
+    let changes = Changes { counters: &Counters::default(), probing, probes: &PROBES.each_ref() };
+    gpuinst_sass::rewrite(&Cubin::parse(&module.bytes).unwrap(), kernel, changes, strategy, &mut |_| Some(0))
+}
+
+fn has(kernel: &Kernel, opcode: &str) -> bool {
+    kernel.instructions().iter().any(|instruction| instruction.opcode().as_str().starts_with(opcode))
+}
+
+/// The code added before the original instruction `index`, with each probe in place of the call to it.
+fn executed<'a>(change: &Change<'a>, index: usize) -> Vec<&'a Listed> {
+    let (start, end) = change.approach(index).into_inner();
+    let expand = |listed: &'a Listed| match (listed.family(), listed.target) {
+        ("CALL", Some(body)) => {
+            change.new[body as usize / 16..].iter().take_while(|i| i.family() != "RET").collect()
+        }
+        _ => vec![listed],
+    };
+    change.new[start as usize / 16..end as usize / 16].iter().flat_map(expand).collect()
+}
+
+/// Calls `probe` before every `step`th instruction of the `chosen` kernels, and shows `check` each section.
+fn probe_corpus(
+    probe: &str,
+    step: usize,
+    strategy: Strategy,
+    chosen: fn(&Kernel) -> bool,
+    mut check: impl FnMut(&Change, u64),
+) {
+    let kernels: Vec<_> = corpus().enumerate().filter(|(_, (_, kernel))| chosen(kernel)).collect();
+    assert!(!kernels.is_empty());
+    let probed = |&(_, (module, kernel)): &(usize, (&Module, &Kernel))| {
+        let calls = (0..kernel.instructions().len()).step_by(step).map(|id| call(id, Side::Before, probe));
+        rewrite(module, kernel, calls.collect(), strategy)
+            .unwrap_or_else(|e| panic!("{}: {e}", module.label(kernel)))
+    };
+    let all: Vec<Rewritten> = kernels.iter().map(probed).collect();
+    let listings =
+        disassemble(kernels.iter().zip(&all).map(|((_, (_, kernel)), new)| (*kernel, &*new.cubin)));
+    for ((&(number, (module, kernel)), new), listing) in kernels.iter().zip(&all).zip(&listings) {
+        let (label, live) = (module.label(kernel), support::live_before(kernel));
+        let registers = resources(support::stored(&new.cubin).path())[&kernel.info().name]["REG"];
+        assert_eq!(warps_that_fit(registers), warps_that_fit(kernel.info().registers.into()), "{label}");
+        for (index, (_, instructions)) in sections(kernel).iter().enumerate() {
+            let ids = instructions[0].id()..instructions[0].id() + instructions.len();
+            let (old, offsets, live) = (&ORIGINALS[number][index], &new.offsets[ids.clone()], &live[ids]);
+            check(&Change { label: label.clone(), old, new: &listing[index], offsets, live }, registers);
+        }
+    }
+}
+
+fn check_intact(change: &Change, registers: u64) {
+    change.check_instructions_and_branches();
+    let named =
+        change.old.iter().fold(RegisterSet::EMPTY, |all, old| all | old.effects.reads | old.effects.writes);
+    // Threads that stand elsewhere may need any uniform register that the kernel names.
+    let shared: RegisterSet = named.iter().filter(|&register| is_uniform(register)).collect();
+    for (index, &live) in change.live.iter().enumerate() {
+        let code = executed(change, index);
+        let lost = clobbered(code.iter().copied()) & (live | shared);
+        assert!(lost.is_empty(), "{}: the call before instruction {index} overwrites {lost:?}", change.label);
+        let exists = |register| match register {
+            Register::General(number) => u64::from(number) + 2 < registers,
+            _ => true,
+        };
+        assert!(
+            code.iter().all(|added| added.effects.writes.iter().all(exists)),
+            "{}, {index}",
+            change.label
+        );
+    }
+}
+
+fn is_plain(kernel: &Kernel) -> bool {
+    !has(kernel, "WARPSYNC.COLLECTIVE") && !has(kernel, "USETMAXREG")
+}
+
+#[test]
+fn a_short_probe_leaves_every_kernel_intact_and_adds_no_branch() {
+    probe_corpus("short", 7, Strategy::Fastest, is_plain, |change, registers| {
+        check_intact(change, registers);
+        let has_branch = |index| executed(change, index).iter().any(|added| added.target.is_some());
+        assert!(!(1..change.live.len()).any(has_branch), "{}", change.label);
+    });
+}
+
+#[test]
+fn a_long_probe_that_is_called_leaves_every_kernel_intact() {
+    probe_corpus("long", 61, Strategy::Fastest, is_plain, check_intact);
+}
+
+#[test]
+fn a_probe_that_borrows_uniform_registers_has_given_them_back_at_each_branch() {
+    probe_corpus("looping", 97, Strategy::Spill, is_plain, |change, registers| {
+        check_intact(change, registers);
+        let named = change.old.iter().fold(RegisterSet::EMPTY, |all, old| all | old.effects.writes);
+        for code in (1..change.live.len()).map(|index| executed(change, index)) {
+            for branch in (0..code.len()).filter(|&at| matches!(code[at].family(), "BRA" | "BSYNC")) {
+                let lost = clobbered(code[..branch].iter().copied()) & named;
+                assert!(!lost.iter().any(is_uniform), "{}: {lost:?}", change.label);
+            }
+        }
+    });
+}
+
+/// All that the code before the original instructions with these indices writes.
+fn written(change: &Change, indices: impl Iterator<Item = usize>) -> RegisterSet {
+    let code = indices.flat_map(|index| executed(change, index));
+    code.fold(RegisterSet::EMPTY, |all, added| all | added.effects.writes)
+}
+
+#[test]
+fn a_probe_keeps_off_what_wgmma_has_from_its_fence_on_and_what_setmaxnreg_has_taken() {
+    let (mut products, mut trades) = (0, 0);
+    probe_corpus(
+        "long",
+        1,
+        Strategy::Fastest,
+        |kernel| has(kernel, "HGMMA"),
+        |change, _| {
+            for (at, old) in change.old.iter().enumerate() {
+                if old.family() == "HGMMA" {
+                    let fence =
+                        change.old[..at].iter().rposition(|old| old.text == "WARPGROUP.ARRIVE").unwrap();
+                    let taken = written(change, fence + 1..=at + 1) & old.effects.writes;
+                    assert!(taken.is_empty(), "{}: {taken:?} at {at}", change.label);
+                    products += 1;
+                } else if old.text.starts_with("USETMAXREG.DEALLOC") {
+                    let count = hex(old.text.rsplit(' ').next().unwrap()).unwrap() as u8;
+                    let gone = RegisterSet::general_below(255) - RegisterSet::general_below(count - 2);
+                    let written = written(change, at + 1..at + 2);
+                    assert!(
+                        written.count() > 8 && (written & gone).is_empty(),
+                        "{}: {written:?}",
+                        change.label
+                    );
+                    trades += 1;
+                }
+            }
+        },
+    );
+    assert!(products > 0 && trades > 0);
+}
+
+#[test]
+fn no_probe_runs_inside_a_collective() {
+    probe_corpus(
+        "looping",
+        1,
+        Strategy::Fastest,
+        |kernel| has(kernel, "WARPSYNC.COLLECTIVE") && kernel.instructions().len() < 600,
+        |change, _| {
+            let starts = |code: &[Listed]| -> Vec<usize> {
+                (0..code.len()).filter(|&at| code[at].text.starts_with("WARPSYNC.COLLECTIVE")).collect()
+            };
+            assert_eq!(starts(change.new).len(), starts(change.old).len());
+            for start in starts(change.new) {
+                let end = start
+                    + change.new[start..].iter().position(|new| new.family() == "ENDCOLLECTIVE").unwrap();
+                assert_eq!(change.new[start].target, Some(16 * (end as i64 + 1)), "{}", change.label);
+                let is_own = |at: usize| change.offsets.contains(&(16 * at as u32));
+                assert!(
+                    is_own(start + 1)
+                        && (start + 1..end).all(|at| is_own(at) || change.new[at].text == "NOP")
+                );
+            }
+        },
+    );
+}
+
+#[test]
+fn a_probe_reaches_its_callee_and_its_variables() {
+    let contents = variables().contents;
+    let table = contents.windows(12).position(|bytes| bytes == [5, 0, 0, 0, 6, 0, 0, 0, 7, 0, 0, 0]).unwrap();
+    let pointer = (VARIABLES_AT + table as u64 + 4).to_le_bytes();
+    let cursor = contents.windows(8).position(|bytes| bytes == pointer).unwrap();
+
+    let (module, kernel) =
+        corpus().find(|(_, kernel)| kernel.routines().len() == 1 && !has(kernel, "CALL")).unwrap();
+    let new = rewrite(module, kernel, vec![call(1, Side::Before, "dividing")], Strategy::Fastest).unwrap();
+    let code = disassemble([(kernel, &*new.cubin)].into_iter()).remove(0).remove(0);
+    let lower_half = format!(", {:#x}", VARIABLES_AT as u32 + cursor as u32);
+    assert!(code.iter().any(|listed| listed.text.ends_with(&lower_half)));
+    let [to_probe, to_callee] = Vec::from_iter((0..code.len()).filter(|&at| code[at].family() == "CALL"))[..]
+    else {
+        panic!("there are not two calls");
+    };
+    // The callee returns to an offset from the start of the probe, which its caller passes.
+    let (start, callee) = (code[to_probe].target.unwrap(), code[to_callee].target.unwrap());
+    assert_eq!(
+        code[callee as usize / 16..].iter().find(|listed| listed.family() == "RET").unwrap().target,
+        Some(start)
+    );
+    let back = format!(", {:#x}", 16 * (to_callee as i64 + 1) - start);
+    assert!(code[start as usize / 16..to_callee].iter().any(|listed| listed.text.ends_with(&back)));
+}
+
+#[test]
+fn a_register_that_wgmma_still_writes_cannot_be_assigned() {
+    let (module, kernel) = corpus().find(|(_, kernel)| has(kernel, "HGMMA")).unwrap();
+    let is_product = |instruction: &&Instruction| instruction.opcode().family().as_str() == "HGMMA";
+    let product = kernel.instructions().iter().find(is_product).unwrap();
+    let result = Some(Assignment { register: product.writes().iter().next().unwrap(), is_pair: false });
+    let calls = vec![Call { result, ..call(product.id(), Side::After, "short") }];
+    let refusal = rewrite(module, kernel, calls, Strategy::Fastest).unwrap_err().to_string();
+    assert!(
+        refusal.contains(&format!("{:#06x}", product.offset())) && refusal.contains("still in use"),
+        "{refusal}"
+    );
+}
