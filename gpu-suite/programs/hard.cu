@@ -48,6 +48,7 @@ int main(int argc, char **argv) {
   add("full_block", 4, 1024, [&](uint32_t id) { return churn<64>(in, id, ROUNDS); });
   add("traded_registers", 4, 384, [&](uint32_t id) { return (id % 384 < 128 ? churn<16> : churn<230>)(in, id, ROUNDS); });
   add("callees", 3, 75, [](uint32_t id) { return nested(mix(id), mix(id + 1)) * id + gcd(id, 12); });
+  add("full_stack", 3, 75, mix);
   add("recursion", 3, 75, [](uint32_t id) { return tree(id % 6, mix(id)); });
   add("largest_grid", 2 * sms, 1024, [&](uint32_t id) { return churn<28>(in, resident - 1 - id, ROUNDS); });
   trials.back().is_cooperative = true;

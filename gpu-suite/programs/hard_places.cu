@@ -120,4 +120,14 @@ KERNEL(largest_grid, __launch_bounds__(1024, 2)) {
 
 KERNEL(callees) { out[id()] = nested(in[id()], in[id() + 1]) * id() + gcd(id(), 12); }
 
+// Goes on until nine tenths of CUDA's 1,024 bytes of stack are in use, and gives back `value`.
+__device__ __noinline__ uint32_t descend(size_t top, uint32_t value) {
+  volatile uint32_t kept = value;
+  size_t here = __cvta_generic_to_local(const_cast<uint32_t *>(&kept));
+  if (top && top - here > 900) return kept;
+  return descend(top ? top : here, ~value) == ~kept ? kept : 0;
+}
+
+KERNEL(full_stack) { out[id()] = descend(0, in[id()]); }
+
 KERNEL(recursion) { out[id()] = tree(id() % 6, in[id()]); }

@@ -159,7 +159,7 @@ fn reply(tool: Definition, request: &[u8]) -> Result<serde_json::Value> {
                 let new = gpuinst_sass::rewrite(
                     &Cubin::parse(&cubin)?,
                     &code.kernel,
-                    Changes { counters: &plan.counters, probing: &plan.probing, probes },
+                    Changes { probing: &plan.probing, probes, ..Changes::from(&plan.counters) },
                     settings.strategy,
                     &mut |_| Some(0),
                 )?;

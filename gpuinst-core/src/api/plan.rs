@@ -138,7 +138,7 @@ pub(crate) fn make(
     let (probing, probes, needs) = plan.lowering.finish();
     let counters = match plan.requests.is_empty() && !probing.calls.is_empty() {
         true => Counters::default(),
-        false => Counters::new(&code.kernel, plan.requests),
+        false => Counters::beside(&code.kernel, plan.requests, &probing),
     };
     Ok((Instrumentation { counters, probing, probes }, needs))
 }

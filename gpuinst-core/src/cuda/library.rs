@@ -67,6 +67,7 @@ functions! {
     cuFuncGetModule(*mut Module, Function);
     cuFuncGetName(*mut *const c_char, Function);
     cuFuncGetParamInfo(Function, usize, *mut usize, *mut usize);
+    cuCtxGetLimit(*mut usize, u32);
     cuFuncGetAttribute(*mut i32, u32, Function);
     cuFuncSetAttribute(Function, u32, i32);
     cuFuncSetCacheConfig(Function, i32);
@@ -284,6 +285,11 @@ impl Driver for LibCuda {
         self.relaxed(|| {
             call!(|address| self.cuModuleGetGlobal_v2(address, null_mut(), module, name.as_ptr()))
         })
+    }
+
+    fn stack_limit(&self) -> Result<u32> {
+        const STACK_SIZE: u32 = 0;
+        call!(|bytes| self.cuCtxGetLimit(bytes, STACK_SIZE)).map(|bytes: usize| bytes as u32)
     }
 
     fn attribute(&self, function: Function, attribute: u32) -> Result<i32> {

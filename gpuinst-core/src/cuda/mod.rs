@@ -151,6 +151,8 @@ pub trait Driver: Send + Sync {
     fn push_context(&self, context: Context) -> Result<()>;
     fn pop_context(&self);
     fn current_device(&self) -> Result<Device>;
+    /// The bytes of stack that each thread has. The driver raises that for a kernel that asks for more.
+    fn stack_limit(&self) -> Result<u32>;
 
     /// Loads the kernel if it is not loaded yet.
     fn resolve(&self, context: Context, handle: Function) -> Result<Target>;

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Guard, Kernel};
+use crate::probing::{Probing, Side};
+use crate::{Guard, Kernel, RegisterSet};
 
 /// What one execution of an instruction adds to its count.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -53,6 +54,20 @@ impl Counters {
 
     /// Merges `requests`, each the id of an instruction of `kernel` and how to count it.
     pub fn new(kernel: &Kernel, requests: impl IntoIterator<Item = (usize, Counting)>) -> Self {
+        Self::beside(kernel, requests, &Probing::default())
+    }
+
+    /// The same for a kernel with probes, which may assign to guards. Counters come after the probes at
+    /// their place.
+    pub fn beside(
+        kernel: &Kernel,
+        requests: impl IntoIterator<Item = (usize, Counting)>,
+        probing: &Probing,
+    ) -> Self {
+        let mut assigned = BTreeMap::<usize, RegisterSet>::new();
+        for call in probing.calls.iter().filter(|call| call.result.is_some()) {
+            *assigned.entry(call.id + usize::from(call.side == Side::After)).or_default() |= call.writes();
+        }
         let mut requests: Vec<(usize, Counting)> = requests.into_iter().collect();
         requests.sort_unstable();
         requests.dedup();
@@ -76,7 +91,8 @@ impl Counters {
                     served.entry(counting).or_default().push((id as u32, counter as u32));
                 }
                 if follows_guards {
-                    let writes = instruction.writes();
+                    let writes = instruction.writes()
+                        | assigned.get(&(instruction.id() + 1)).copied().unwrap_or_default();
                     open.retain(|&c| {
                         counters[c].guard.is_none_or(|(guard, _)| !writes.contains(guard.predicate))
                     });

@@ -68,11 +68,16 @@ pub struct Rewritten {
     /// The `__constant__` variables that it may read. It has its own bank of them, which must be kept
     /// equal to the original's.
     pub constants: Vec<Constant>,
+    /// The bytes of stack that it asks for, or 0 if nothing was added to them.
+    pub stack: u32,
     /// For each original instruction, its new offset in its section.
     pub offsets: Vec<u32>,
     /// How the counters are kept.
     pub tally: Tally,
 }
+
+/// CUDA's limit, unless the program sets another.
+const DEFAULT_STACK_LIMIT: u32 = 1024;
 
 /// What is to be done to a kernel.
 #[derive(Clone, Copy, Debug)]
@@ -83,13 +88,15 @@ pub struct Changes<'a> {
     pub probing: &'a Probing,
     /// The probes that the calls name by index.
     pub probes: &'a [&'a ProbeCode],
+    /// The bytes of stack that the program has given each thread, which recursion may use up.
+    pub stack_limit: u32,
 }
 
 impl<'a> From<&'a Counters> for Changes<'a> {
     fn from(counters: &'a Counters) -> Self {
         static NONE: Probing =
             Probing { calls: Vec::new(), removed: Vec::new(), launch_words: 0, sum_slots: 0 };
-        Self { counters, probing: &NONE, probes: &[] }
+        Self { counters, probing: &NONE, probes: &[], stack_limit: DEFAULT_STACK_LIMIT }
     }
 }
 
@@ -126,14 +133,14 @@ pub fn rewrite<'a>(
         }?;
 
     let offsets = module::install(&mut elf, kernel, &words, &edits)?;
-    module::set_resources(&mut elf, kernel, registers, stack)?;
+    let stack = module::set_resources(&mut elf, kernel, registers, [stack, changes.stack_limit])?;
     let mut arguments = probing.calls.iter().flat_map(|call| &call.arguments);
     let passes_constants =
         arguments.any(|argument| matches!(argument, Argument::Bank { bank: variables::USER_BANK, .. }));
     let constants = if passes_constants { variables::constants(&elf) } else { kernel.constants().to_vec() };
     let cubin = variables::share(elf, address_of)?.write();
     let slot_count = homes.slot_count.saturating_add(probing.sum_slots);
-    Ok(Rewritten { cubin, parameter, slots: homes.slots, slot_count, constants, offsets, tally })
+    Ok(Rewritten { cubin, parameter, slots: homes.slots, slot_count, constants, stack, offsets, tally })
 }
 
 /// The code of the rewritten kernel, not yet laid out.
@@ -149,7 +156,7 @@ struct Planned {
 fn plan(
     kernel: &Kernel,
     liveness: &Liveness,
-    (Changes { counters, probing, probes }, calls): (Changes, &Calls),
+    (Changes { counters, probing, probes, .. }, calls): (Changes, &Calls),
     (strategy, tracking): (Strategy, Tracking),
     parameter_at: u32,
 ) -> Result<Planned, Refusal> {

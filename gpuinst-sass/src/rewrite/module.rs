@@ -6,8 +6,9 @@ use crate::container::attributes::{self, EXIT_OFFSETS, FUNCTION_SECTION, MODULE_
 use crate::container::attributes::{Attribute, FRAME_SIZE, MAX_STACK_SIZE, MIN_STACK_SIZE, REGISTER_COUNT};
 use crate::container::elf::{Elf, Section};
 use crate::sm90::flow::{self, Flow};
+use crate::sm90::resources::STACK_POINTER;
 use crate::sm90::word::Word;
-use crate::{Error, Kernel, Refusal};
+use crate::{Error, Kernel, Outside, Refusal, Register};
 
 /// Refuses what would let rewritten code be entered other than by launching it, and what a module
 /// of its own cannot share with the original.
@@ -93,8 +94,19 @@ fn move_symbols(elf: &mut Elf, section: &CodeSection, layout: &Layout) {
     }
 }
 
-/// Raises the kernel's register count to `registers`, and its stack by `stack` bytes.
-pub fn set_resources(elf: &mut Elf, kernel: &Kernel, registers: u32, stack: u32) -> Result<(), Refusal> {
+/// Raises the kernel's register count to `registers`, and its stack by `stack` bytes. A kernel whose
+/// own need is not known may use all of `stack_limit`, and gets them on top. Returns what it then asks for.
+pub fn set_resources(
+    elf: &mut Elf,
+    kernel: &Kernel,
+    registers: u32,
+    [stack, stack_limit]: [u32; 2],
+) -> Result<u32, Refusal> {
+    // In the kernel's own section, only a function that can be entered again has a frame of its own.
+    let callees = &kernel.instructions()[kernel.routines()[0].ids.end..kernel.sections[0].ids.end];
+    let has_frames = || callees.iter().any(|i| i.writes().contains(Register::General(STACK_POINTER)));
+    let is_open = stack > 0 && (kernel.outside() > Outside::Assert || has_frames());
+    let mut asked = 0;
     let code = &mut elf.sections[kernel.sections[0].index];
     if code.info >> 24 != 0 {
         code.info = code.info & 0xff_ffff | registers << 24;
@@ -109,14 +121,21 @@ pub fn set_resources(elf: &mut Elf, kernel: &Kernel, registers: u32, stack: u32)
         for record in records {
             let value = match (record.id, &record.cells()[..]) {
                 (REGISTER_COUNT, &[of, _]) if of == symbol => registers,
-                // All ones means that recursion leaves the size open.
-                (FRAME_SIZE | MIN_STACK_SIZE | MAX_STACK_SIZE, &[of, size]) if of == symbol => {
-                    size.saturating_add(stack)
+                // All ones means that the linker does not know.
+                (MIN_STACK_SIZE, &[of, size]) if of == symbol && stack > 0 => {
+                    let own = if size == u32::MAX {
+                        stack_limit
+                    } else {
+                        size.max(if is_open { stack_limit } else { 0 })
+                    };
+                    asked = own.saturating_add(stack);
+                    asked
                 }
+                (FRAME_SIZE | MAX_STACK_SIZE, &[of, size]) if of == symbol => size.saturating_add(stack),
                 _ => continue,
             };
             *record = Attribute::sized(record.id, [symbol, value]);
         }
-        Ok(())
+        Ok(asked)
     })
 }

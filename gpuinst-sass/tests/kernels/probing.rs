@@ -1,7 +1,7 @@
 //! Probes are put at every place of the corpus, and what comes out is judged by nvdisasm and cuobjdump.
 
 use gpuinst_sass::probing::{Argument, Assignment, Call, Probing, Side};
-use gpuinst_sass::{Changes, Counters, Cubin, Instruction, Kernel, ProbeCode, ProbeVariables};
+use gpuinst_sass::{Changes, Counters, Counting, Cubin, Instruction, Kernel, ProbeCode, ProbeVariables};
 use gpuinst_sass::{Refusal, Register, RegisterSet, Rewritten, Strategy};
 use once_cell::sync::Lazy;
 
@@ -29,6 +29,7 @@ const SOURCE: &str = r#"
     PROBE(dividing) { return at / (at >> n) + *cursor + zeroed[n]; }
 "#;
 const NAMES: [&str; 4] = ["short", "looping", "long", "dividing"];
+const STACK_LIMIT: u32 = 3000;
 const VARIABLES_AT: u64 = 0x7654_3210_0000;
 
 static CUBINS: Lazy<[Vec<u8>; 2]> = Lazy::new(|| {
@@ -64,7 +65,12 @@ fn rewrite(
     strategy: Strategy,
 ) -> Result<Rewritten, Refusal> {
     let probing = &Probing { calls, sum_slots: 1, ..Probing::default() };
-    let changes = Changes { counters: &Counters::default(), probing, probes: &PROBES.each_ref() };
+    let changes = Changes {
+        counters: &Counters::default(),
+        probing,
+        probes: &PROBES.each_ref(),
+        stack_limit: STACK_LIMIT,
+    };
     gpuinst_sass::rewrite(&Cubin::parse(&module.bytes).unwrap(), kernel, changes, strategy, &mut |_| Some(0))
 }
 
@@ -272,4 +278,45 @@ fn a_register_that_wgmma_still_writes_cannot_be_assigned() {
         refusal.contains(&format!("{:#06x}", product.offset())) && refusal.contains("still in use"),
         "{refusal}"
     );
+}
+
+#[test]
+fn recursion_keeps_all_of_the_programs_stack() {
+    let stack = |module: &str, kernel: &str| {
+        let module = Module::named(module);
+        let kernel = module.kernel(kernel);
+        let new = rewrite(module, kernel, vec![call(1, Side::Before, "long")], Strategy::Spill).unwrap();
+        resources(support::stored(&new.cubin).path())[&kernel.info().name]["STACK"]
+    };
+    // 30 values, and less than as much again for what is saved.
+    let probe = 120..400;
+    assert!(probe.contains(&(stack("control", "recursion") - u64::from(STACK_LIMIT))));
+    assert!(probe.contains(&(stack("control_debug", "recursion") - u64::from(STACK_LIMIT))));
+    assert!(probe.contains(&stack("arithmetic", "special_registers")));
+}
+
+#[test]
+fn instructions_share_no_counter_across_a_probe_that_assigns_their_guard() {
+    let is_pair = |two: &[Instruction]| {
+        two[0]
+            .guard()
+            .is_some_and(|guard| Some(guard) == two[1].guard() && !two[0].writes().contains(guard.predicate))
+    };
+    let pairs = |kernel: &'static Kernel| {
+        kernel.blocks().iter().flat_map(|block| kernel.instructions()[block.ids.clone()].windows(2))
+    };
+    let (kernel, two) =
+        corpus().find_map(|(_, kernel)| Some((kernel, pairs(kernel).find(|two| is_pair(two))?))).unwrap();
+    let counting = Counting { exclude_predicated_off: true, ..Counting::default() };
+    let is_shared = |calls| {
+        let counters = Counters::beside(
+            kernel,
+            two.iter().map(|at| (at.id(), counting)),
+            &Probing { calls, ..Probing::default() },
+        );
+        counters.served(counting)[0].1 == counters.served(counting)[1].1
+    };
+    let result = Some(Assignment { register: two[0].guard().unwrap().predicate, is_pair: false });
+    assert!(is_shared(vec![Call { result, ..call(two[0].id(), Side::Before, "short") }]));
+    assert!(!is_shared(vec![Call { result, ..call(two[0].id(), Side::After, "short") }]));
 }

@@ -41,18 +41,43 @@ pub struct Shared {
     modules: Mutex<FxHashMap<u64, (Context, Module, bool)>>,
     next_id: AtomicU64,
     probes: Probes,
+    /// For each context, the program's limit on the stack, and the most that a sibling has asked for.
+    stacks: Mutex<FxHashMap<Context, (u32, u32)>>,
 }
 
 impl Shared {
     pub fn new(driver: &'static dyn Driver) -> Self {
-        let (settings, modules, probes) = Default::default();
-        Self { driver, epoch: AtomicU64::new(1), settings, modules, next_id: AtomicU64::new(0), probes }
+        let (settings, modules, probes, stacks) = Default::default();
+        Self {
+            driver,
+            epoch: AtomicU64::new(1),
+            settings,
+            modules,
+            next_id: AtomicU64::new(0),
+            probes,
+            stacks,
+        }
     }
 
     pub fn note(&self, handle: Function, setting: Setting, value: i32) {
         if self.settings.lock().insert((handle, setting), value) != Some(value) {
             self.epoch.fetch_add(1, Ordering::Release);
         }
+    }
+
+    /// The program's own limit. Ours must not be taken for it, or it would grow with each sibling.
+    fn stack_limit(&self, context: Context) -> Result<u32> {
+        let now = self.driver.stack_limit()?;
+        let mut stacks = self.stacks.lock();
+        let (own, asked) = stacks.entry(context).or_default();
+        if !(*own..=*asked).contains(&now) {
+            *own = now;
+        }
+        Ok(*own)
+    }
+
+    fn note_stack(&self, context: Context, bytes: u32) {
+        self.stacks.lock().entry(context).and_modify(|(_, asked)| *asked = bytes.max(*asked));
     }
 
     pub fn tidy(&self) {
@@ -68,6 +93,7 @@ impl Shared {
     pub fn context_ends(&self, context: Context) {
         self.settings.lock().clear();
         self.probes.context_ends(context);
+        self.stacks.lock().remove(&context);
         self.modules.lock().retain(|_, entry| entry.0 != context);
     }
 }
@@ -101,8 +127,11 @@ impl Sibling {
         let probes = plan.probes.iter().map(|&probe| shared.probes.code(driver, target.context, probe));
         let probes: Vec<_> = probes.collect::<Result<_>>()?;
         let probes: Vec<&ProbeCode> = probes.iter().map(Arc::as_ref).collect();
-        let changes = Changes { counters: &plan.counters, probing: &plan.probing, probes: &probes };
+        let stack_limit = shared.stack_limit(target.context)?;
+        let changes =
+            Changes { counters: &plan.counters, probing: &plan.probing, probes: &probes, stack_limit };
         let rewritten = gpuinst_sass::rewrite(&cubin, &code.kernel, changes, strategy, &mut address_of)?;
+        shared.note_stack(target.context, rewritten.stack);
         let module = Owner::Engine
             .loads(|| driver.load_module(&rewritten.cubin))
             .context("the rewritten kernel did not load")?;

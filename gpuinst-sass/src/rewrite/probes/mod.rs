@@ -28,10 +28,13 @@ use crate::probing::{Call, Probing, Side};
 use crate::sm90::word::Word;
 use crate::{Kernel, Refusal, RegisterSet};
 
+/// A call, with the id of the instruction beside which it runs, and on which side.
+type Placed<'a> = (&'a Call, (usize, Side));
+
 /// The calls of one kernel.
 pub struct Calls<'a> {
-    /// Each with its place, by the id of the instruction before which the program is in the same state.
-    placed: BTreeMap<usize, Vec<(&'a Call, (usize, Side))>>,
+    /// By the id of the instruction before which the program is in the same state.
+    placed: BTreeMap<usize, Vec<Placed<'a>>>,
     /// Those that have a call inside.
     collectives: Vec<Collective>,
 }

@@ -162,6 +162,10 @@ impl Driver for Scripted {
         Ok(self.enter()?.variable(module, name))
     }
 
+    fn stack_limit(&self) -> Result<u32> {
+        self.enter().map(|_| 1024)
+    }
+
     fn attribute(&self, function: Function, attribute: u32) -> Result<i32> {
         Ok(*self.enter()?.setting(function, Some(attribute)))
     }
