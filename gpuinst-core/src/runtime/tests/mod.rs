@@ -5,6 +5,7 @@ mod graphs;
 mod hooks;
 mod modules;
 mod nvbit;
+mod plans;
 mod results;
 mod rig;
 mod selection;
