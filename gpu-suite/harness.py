@@ -124,7 +124,7 @@ def has_nvbit() -> bool:
 
 def gpu() -> str | None:
     """The name of the GPU, or None if gpuinst has none that it supports."""
-    found = re.search(r"^GPU +ok +\d+: (.*), sm_", run([GPUINST, "doctor"]).stdout, re.MULTILINE)
+    found = re.search(r"^GPU +ok +\d+: (.*), sm_90", run([GPUINST, "doctor"]).stdout, re.MULTILINE)
     return found[1] if found else None
 
 

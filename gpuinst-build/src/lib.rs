@@ -80,10 +80,15 @@ pub fn compile(toolkit: &Toolkit, source: &Path, out: &Path) -> Result<Built> {
     let declared = dwarf::read(&description.cubin)?;
     ensure!(!declared.probes.is_empty(), "no function in it is marked with GPUINST_PROBE");
     let cubins = native::cubins(&source, &declared)?;
-    let nvbit = nvbit::Release::find()?.map(|release| release.probes(&source, &declared)).transpose()?;
+    let mut warnings = description.warnings;
+    // NVBit forbids some instructions, and a tool that uses one still runs on the native engine.
+    let nvbit = nvbit::Release::find()?.and_then(|release| {
+        let built = release.probes(&source, &declared);
+        built.map_err(|error| warnings += &format!("\nthese probes will not run on NVBit: {error:#}")).ok()
+    });
     let module = source.out.join("probes.rs");
     write(&module, rust::module(&declared, &cubins, nvbit.as_ref()))?;
-    Ok(Built { module, cubins, inputs: description.inputs, warnings: description.warnings })
+    Ok(Built { module, cubins, inputs: description.inputs, warnings })
 }
 
 fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {

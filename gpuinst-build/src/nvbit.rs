@@ -93,8 +93,7 @@ impl Release {
         HEADERS.iter().try_for_each(|(name, text)| write(&source.out.join("include").join(name), text))?;
         let [first, later @ ..] = BASELINES;
         let attempt = |baseline| self.fatbin_from(baseline, source, wrappers);
-        let built = later.into_iter().fold(attempt(first), |built, next| built.or_else(|_| attempt(next)));
-        built.context("for the nvbit engine")
+        later.into_iter().fold(attempt(first), |built, next| built.or_else(|_| attempt(next)))
     }
 
     fn fatbin_from(&self, baseline: u32, source: &Source, wrappers: &str) -> Result<Fatbin> {
@@ -171,6 +170,25 @@ mod tests {
         assert_eq!(release("1.10").unwrap().version, "1.10");
         let message = release("1.7.5").unwrap_err().to_string();
         assert!(message.contains("1.7.5") && message.contains(TRIED[0]), "{message}");
+    }
+
+    /// Only a probe with a result needs a header of NVBit's.
+    #[test]
+    fn wrappers_compile_for_every_gpu_that_has_what_the_probe_uses() {
+        let (toolkit, folder) = (Toolkit::find().unwrap(), tempfile::tempdir().unwrap());
+        let (path, release) = (folder.path().join("probes.cu"), release("1.7.7.1").unwrap());
+        let probe = r#"#include <gpuinst.cuh>
+            GPUINST_PROBE void note(bool flag, double real, gpuinst::List list, uint32_t* out) {
+              float least = real;
+              asm("min.NaN.f32 %0, %0, 0f3f800000;" : "+f"(least));
+              *out = flag + least + list[0];
+            }"#;
+        fs::write(&path, probe).unwrap();
+        let source = Source::new(&toolkit, &path, &folder.path().join("out")).unwrap();
+        let declared = crate::dwarf::read(&source.describe().unwrap().cubin).unwrap();
+        let (fatbin, prefix) = release.probes(&source, &declared).unwrap();
+        assert!(fatbin.architectures.contains(&90) && !fatbin.architectures.contains(&75), "{fatbin:?}");
+        assert!(String::from_utf8_lossy(&fs::read(fatbin.path).unwrap()).contains(&format!("{prefix}note")));
     }
 
     #[test]

@@ -144,7 +144,7 @@ fn check_uniform_results(place: &[Insertion]) -> Result<()> {
 }
 
 fn wrapper(Probe { library, name }: Probe, architecture: u32) -> Result<CString> {
-    let probes = library.nvbit.with_context(|| format!("the probe {name} was built without NVBIT_PATH"))?;
+    let probes = library.nvbit.with_context(|| format!("the probe {name} was not compiled for NVBit"))?;
     ensure!(
         probes.architectures.contains(&architecture),
         "the probe {name} has no code for sm_{architecture}"

@@ -286,7 +286,7 @@ fn a_plan_that_nvbit_would_get_wrong_is_refused() {
         ),
         (
             Planner(|function, plan| plan.at_entry(function, Call::new(&OTHER, "old", Vec::new()))),
-            "the probe old was built without NVBIT_PATH",
+            "the probe old was not compiled for NVBit",
         ),
     ];
     for (tool, reason) in cases {
