@@ -36,8 +36,9 @@ enum Turn {
     /// It follows the call before this instruction.
     Returned,
     Entry,
-    Counter,
     Before,
+    /// It sees the guard as the probes leave it.
+    Counter,
     After,
 }
 
