@@ -20,7 +20,7 @@ from harness import Failed, gpu, has_nvbit, print_table
 
 MODULES = (cases_counts, cases_clobber, cases_engines, cases_scenarios, cases_probes, cases_interface)
 # What NVBit itself gets wrong, as docs/nvbit.md describes. These cases run, and may fail.
-LIMITS = ("nvbit/graphs/node_disabled", "nvbit/launches/modules_reloaded")
+LIMITS = ("nvbit/graphs/node_disabled", "nvbit/launches/modules_reloaded", "nvbit/launches/libraries_reloaded")
 
 
 def verdict(case: Case, passed: bool) -> str:

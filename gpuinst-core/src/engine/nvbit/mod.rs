@@ -18,7 +18,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use anyhow::{Context as _, Result, ensure};
 use gpuinst_nvbit_sys::GPUINST_VALUE_INDIRECT;
 use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::bridge::{Bridge, NodeLaunch};
 use self::module::{Module, Patched};
@@ -34,6 +34,8 @@ pub struct Nvbit {
     /// Those that the counting probe was built for.
     architectures: &'static [u32],
     modules: Mutex<FxHashMap<(Context, cuda::Module), Module>>,
+    /// Kernels that were unloaded. NVBit goes on taking their handles for them when the driver reuses those.
+    unloaded: Mutex<FxHashSet<(Context, Function)>>,
     next_number: AtomicU32,
 }
 
@@ -43,7 +45,8 @@ impl Nvbit {
         driver: &'static dyn Driver,
         architectures: &'static [u32],
     ) -> Self {
-        Self { bridge, driver, architectures, modules: Mutex::default(), next_number: AtomicU32::new(0) }
+        let (modules, unloaded) = Default::default();
+        Self { bridge, driver, architectures, modules, unloaded, next_number: AtomicU32::new(0) }
     }
 
     /// `mailboxes` are those of the graph that this thread is launching or uploading.
@@ -64,6 +67,7 @@ impl Nvbit {
     /// Until now its kernels could still be launched, and had to be kept idle.
     pub fn context_destroyed(&self, context: Context) {
         self.modules.lock().retain(|key, _| key.0 != context);
+        self.unloaded.lock().retain(|key| key.0 != context);
     }
 
     fn with_module<T>(&self, target: &Target, work: impl FnOnce(&mut Module) -> T) -> Option<T> {
@@ -81,6 +85,12 @@ impl Nvbit {
             self.enable(module.context, kernel, patched, false);
         }
     }
+}
+
+/// NVBit returns while its copy of the code is still under way, and a stream that does not block could
+/// start the old form. Nothing else is running, so the wait is short.
+fn await_code(is_quiet: IsQuiet) {
+    is_quiet(false);
 }
 
 fn is_sharing(patched: &Patched) -> bool {
@@ -111,6 +121,10 @@ impl Engine for Nvbit {
     }
 
     fn decode(&self, target: &Target) -> Result<Code> {
+        ensure!(
+            !self.unloaded.lock().contains(&(target.context, target.function)),
+            "NVBit takes it for an unloaded kernel that had the same handle"
+        );
         let mut modules = self.modules.lock();
         let module = match modules.entry((target.context, target.module)) {
             Entry::Occupied(known) => known.into_mut(),
@@ -161,7 +175,11 @@ impl InPlace for Nvbit {
             Unloaded::Library(library) => module.library == Some(library),
             Unloaded::Context | Unloaded::Image(..) => false,
         });
-        gone.map(|(_, module)| (module.context, module.number)).collect()
+        let retire = |(_, module): (_, Module)| {
+            self.unloaded.lock().extend(module.kernels.keys().map(|&kernel| (module.context, kernel)));
+            (module.context, module.number)
+        };
+        gone.map(retire).collect()
     }
 
     fn switch_on(&self, target: &Target, for_good: bool, is_quiet: IsQuiet) -> Result<()> {
@@ -183,6 +201,7 @@ impl InPlace for Nvbit {
                 "NVBit overwrites code in place, and that code may still be running"
             );
             self.enable(target.context, target.function, patched, true);
+            await_code(is_quiet);
         }
         patched.is_pinned |= for_good;
         Ok(())
@@ -201,12 +220,14 @@ impl InPlace for Nvbit {
             let is_freed = has_sharers && is_quiet(true);
             if is_freed {
                 self.switch_off_sharers(module);
+                await_code(is_quiet);
             }
             match module.kernels.get_mut(&target.function).filter(|patched| patched.is_on) {
                 None if has_sharers && !is_freed => Runs::Idle,
                 None => Runs::Original,
                 Some(patched) if !patched.is_pinned && !is_sharing(patched) && is_quiet(false) => {
                     self.enable(target.context, target.function, patched, false);
+                    await_code(is_quiet);
                     Runs::Original
                 }
                 Some(patched) => {

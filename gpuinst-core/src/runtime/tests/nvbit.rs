@@ -328,3 +328,19 @@ fn the_tool_hears_of_a_module_at_its_first_selected_launch_and_at_its_end() {
     assert_eq!(*EVENTS.lock(), [(true, 4), (false, 4)]);
     program.finish();
 }
+
+#[test]
+fn a_kernel_with_the_handle_of_an_unloaded_one_is_skipped() {
+    let program = start(CountAll, &[]);
+    let old = program.kernel("small");
+    program.launch_each(&["small"]);
+    program.unload(program.main);
+    let module = program.load(&cubins::NAMESAKES);
+    assert_eq!(program.kernel_in(module, "small"), old);
+    for name in ["small", "large"] {
+        program.launch_kernel(program.kernel_in(module, name), ONE_WARP, Stream::LEGACY, 1);
+    }
+    let outcome = program.finish();
+    assert_eq!(outcome.totals(), [(0, length("small")), (2, length_in(&cubins::NAMESAKES, "large"))]);
+    assert_eq!(outcome.skipped(), [("NVBit takes it for an unloaded kernel that had the same handle", 1)]);
+}
