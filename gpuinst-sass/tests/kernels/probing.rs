@@ -320,3 +320,30 @@ fn instructions_share_no_counter_across_a_probe_that_assigns_their_guard() {
     assert!(is_shared(vec![Call { result, ..call(two[0].id(), Side::Before, "short") }]));
     assert!(!is_shared(vec![Call { result, ..call(two[0].id(), Side::After, "short") }]));
 }
+
+#[test]
+fn a_probe_may_use_the_maths_library_and_ask_where_things_are() {
+    let uses = [
+        "__isGlobal(p) + 2 * __isShared(p) + 4 * __isLocal(p) + 8 * __isConstant(p) + 16 * __isGridConstant(p)",
+        "sinf(n) + tanf(n) + powf(n, at) + erff(n) + lgammaf(n) + sqrtf(n) / at",
+        "sin(x) + tan(x) + pow(x, at) + exp(x) + log(x) + erf(x) + lgamma(x) + sqrt(x) / at + j0(x)",
+        "clock64() + blockIdx.z + gridDim.y + __match_any_sync(__activemask(), at) + __reduce_add_sync(n, n)",
+        "atomicAdd((float*)p, 1.5f) + atomicCAS((unsigned*)p, n, 2) + atomicMax((long long*)p, at)",
+        "[&] { switch (n) { CASE(0) CASE(1) CASE(2) CASE(3) CASE(4) CASE(5) CASE(6) CASE(7) CASE(8) CASE(9) } return n; }()",
+    ];
+    let probe = |(index, expression)| {
+        format!(
+            "extern \"C\" __device__ unsigned gpuinst_probe_{index}(size_t at, unsigned n) {{
+                void* p = (void*)at; double x = n; return {expression};
+            }}\n"
+        )
+    };
+    let cases = "#define CASE(k) case k: return atomicAdd((unsigned*)p + k * k, k) << k;\n";
+    let source = cases.to_owned() + &uses.iter().enumerate().map(probe).collect::<String>();
+    let bytes =
+        support::compile(&source, "-arch=sm_90 -rdc=true -cubin -Xptxas=--disable-optimizer-constants");
+    let cubins = [Cubin::parse(&bytes).unwrap()];
+    let variables = ProbeVariables::place(&cubins[0], VARIABLES_AT).unwrap();
+    let refusal = |index: usize| ProbeCode::read(&cubins, &index.to_string(), &variables).err();
+    assert_eq!(Vec::from_iter((0..uses.len()).filter_map(refusal).map(|why| why.to_string())), [""; 0]);
+}

@@ -13,6 +13,11 @@ use crate::{Error, Instruction, Refusal};
 
 /// `gpuinst-build` gives this name to the function that takes a probe's arguments in registers.
 const PREFIX: &str = "gpuinst_probe_";
+/// `__isGlobal` and `__isConstant` ask how long constant bank 0 is. A linker gives one answer for all
+/// kernels too, which can be as high as this.
+const BANK_SIZE: &str = ".nv.ptx.const0.size";
+const LARGEST_BANK: u64 = resources::PARAMETER_BASE as u64 + 32_764;
+const WHOLE_32_AT_32: u32 = 55;
 /// What a function may add to its frame in order to align it.
 const FRAME_SLACK: u32 = 16;
 
@@ -46,6 +51,9 @@ pub fn link(elf: &Elf, name: &str, variables: &ProbeVariables) -> Result<Linked,
             let place = home.map(|home| (starts[home] * Instruction::SIZE) as u64 + symbol.value);
             return_addresses.extend(place.filter(|_| relocation.kind == LOW_32_AT_32).map(|_| start + at));
             *word = match place {
+                None if symbol.name == BANK_SIZE && relocation.kind == WHOLE_32_AT_32 => {
+                    word.put(32, 32, LARGEST_BANK)
+                }
                 Some(callee) if ![LOW_32_AT_32, HIGH_32_AT_32].contains(&relocation.kind) => flow::aim(
                     flow::relative(*word).ok_or_else(unsupported)?,
                     (start + at) * Instruction::SIZE,
