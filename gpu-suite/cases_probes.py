@@ -156,10 +156,15 @@ def names(engine: str) -> Iterator[Check]:
         "variable": lambda t: 2 if t else 7,
     }
     yield from rows("the program's", program, dict(printed(results.run)))
+
+    def tally(index: int) -> int:
+        return 30 + {0: 700, 1: 800}.get(index, 0)
+
     probe: dict[str, Lanes] = {
         "literal": b"a literal that only the probe has".__getitem__,
         "function": lambda t: 3 * t + 1,
-        "variable": lambda t: 30 + {0: 700, 1: 800}.get(t, 0),
+        "variable": tally,
+        "switch": lambda t: 10 if t % 11 == 10 else tally((t % 11) ** 2 % 32) << t % 11,
     }
     yield from rows("the probe's", probe, notes(results))
 

@@ -31,3 +31,14 @@ GPUINST_PROBE void keep_names(Row* rows) {
   keep(helper(gpuinst::lane()), rows + 1);
   keep(tally[gpuinst::lane()], rows + 2);
 }
+
+// ptxas makes this a table of branches, which must work wherever the probe stands.
+#define CASE(k) \
+  case k: return atomicAdd(cells + k * k % 32, 0) << k;
+
+__device__ __noinline__ uint32_t by_switch(uint32_t* cells, uint32_t n) {
+  switch (n) { CASE(0) CASE(1) CASE(2) CASE(3) CASE(4) CASE(5) CASE(6) CASE(7) CASE(8) CASE(9) }
+  return n;
+}
+
+GPUINST_PROBE void keep_by_switch(Row* row) { keep(by_switch(tally, gpuinst::lane() % 11), row); }

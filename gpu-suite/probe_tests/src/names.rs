@@ -18,6 +18,7 @@ impl Tool for Names {
         if function.is_kernel() {
             plan.at_entry(function, probes::raise_tally());
             plan.at_exit(function, probes::keep_names(self.0.rows(["literal", "function", "variable"])));
+            plan.at_exit(function, probes::keep_by_switch(self.0.row("switch")));
         }
         Ok(())
     }

@@ -41,6 +41,21 @@ pub struct Layout {
     pub added_exits: Vec<u32>,
 }
 
+impl Layout {
+    /// The offset of each indirect branch in added code, with the table of branches into which it leads.
+    pub fn added_tables(&self) -> impl Iterator<Item = (u32, Vec<u32>)> {
+        let offsets = (0..).step_by(Instruction::SIZE).zip(&self.words);
+        let added = offsets
+            .filter(|(at, word)| flow::jumps_indirectly(**word) && self.places.binary_search(at).is_err());
+        added.filter_map(|(at, &word)| {
+            let base = u32::try_from(flow::target(word, at)?).ok()?;
+            let table = self.words.get(base as usize / Instruction::SIZE..)?;
+            let branches = table.iter().take_while(|word| word.form() == emit::branch().form()).count();
+            Some((at, (base..).step_by(Instruction::SIZE).take(branches).collect()))
+        })
+    }
+}
+
 /// A call to the code with this index in [`Edits::bodies`]. Until the layout, the index is its target.
 pub fn call_to_body(index: usize) -> Result<Word, Refusal> {
     flow::aim(emit::call(), 0, (index * Instruction::SIZE) as i64)

@@ -2,7 +2,7 @@
 
 use super::layout::{self, Edits, Layout};
 use crate::code::kernel::CodeSection;
-use crate::container::attributes::{self, EXIT_OFFSETS, FUNCTION_SECTION, MODULE_SECTION};
+use crate::container::attributes::{self, BRANCH_TARGETS, EXIT_OFFSETS, FUNCTION_SECTION, MODULE_SECTION};
 use crate::container::attributes::{Attribute, FRAME_SIZE, MAX_STACK_SIZE, MIN_STACK_SIZE, REGISTER_COUNT};
 use crate::container::elf::{Elf, Section};
 use crate::sm90::flow::{self, Flow};
@@ -68,6 +68,12 @@ pub fn install(elf: &mut Elf, kernel: &Kernel, words: &[Word], edits: &Edits) ->
         if let Some(info) = elf.find_owned(section.index, FUNCTION_SECTION) {
             attributes::edit(&mut elf.sections[info], |records| {
                 records.iter_mut().try_for_each(|record| record.move_offsets(moved))?;
+                for (branch, targets) in layout.added_tables() {
+                    records.push(Attribute::sized(
+                        BRANCH_TARGETS,
+                        [branch, 0, targets.len() as u32].into_iter().chain(targets),
+                    ));
+                }
                 if let Some(exits) = records.iter_mut().rfind(|record| record.id == EXIT_OFFSETS) {
                     exits.value.extend(layout.added_exits.iter().flat_map(|offset| offset.to_le_bytes()));
                 }

@@ -111,9 +111,13 @@ fn field(word: Word) -> Option<Field> {
     }
 }
 
+pub fn jumps_indirectly(word: Word) -> bool {
+    BRX.contains(&word.form())
+}
+
 /// Whether the word's target is only a base, to which a register is added.
 pub fn adds_register(word: Word) -> bool {
-    matches!(word.form(), RET | CALL_RELATIVE_REGISTER) || BRX.contains(&word.form())
+    matches!(word.form(), RET | CALL_RELATIVE_REGISTER) || jumps_indirectly(word)
 }
 
 /// The bytes that a [`Field::Split`] holds.

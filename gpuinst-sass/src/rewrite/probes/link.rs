@@ -96,8 +96,7 @@ fn adapt(word: Word, at: usize, is_in_callee: bool) -> Result<Word, Refusal> {
     let word = word.without_reuse();
     Ok(match (instruction.flow, opcode.family().as_str()) {
         (Flow::Return, _) if is_in_callee => flow::aim(flow::relative(word).unwrap_or(word), offset, 0)?,
-        (Flow::JumpIndirect | Flow::CallIndirect | Flow::CallAbsolute | Flow::Exit, _)
-        | (_, "BAR" | "LEPC") => {
+        (Flow::CallIndirect | Flow::CallAbsolute | Flow::Exit, _) | (_, "BAR" | "LEPC") => {
             return Err(instruction.refuse("cannot be part of a probe"));
         }
         // A thread that yields or sleeps lets others go on from where the program has them meet.

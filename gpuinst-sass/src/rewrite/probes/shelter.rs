@@ -22,6 +22,10 @@ pub fn shelter(linked: &Linked) -> Option<Linked> {
     let decode =
         |(at, word): (usize, &Word)| Instruction::decode(word.0, (at * Instruction::SIZE) as u32).ok();
     let code: Vec<Instruction> = linked.words.iter().enumerate().map(decode).collect::<Option<_>>()?;
+    // A `switch` counts on the distances to its cases.
+    if code.iter().any(|instruction| instruction.flow == Flow::JumpIndirect) {
+        return None;
+    }
     let targets: Vec<u32> =
         code.iter().filter(|i| i.flow != Flow::Next).filter_map(Instruction::target).collect();
     let uniform = |i: &Instruction| (i.reads() | i.writes()) & RegisterSet::OF_WARP;
