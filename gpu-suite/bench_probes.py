@@ -1,4 +1,4 @@
-"""The benchmark's second part: a probe at each block on both engines, and opcode_hist on the nvbit engine."""
+"""The benchmark's second part: a probe at each block, mem_profile, and the nvbit engine."""
 
 import re
 import sys
@@ -25,6 +25,7 @@ NVBIT_ITERATIONS = 11
 # The heading of each column, and the two ways whose times it divides.
 RATIOS = {
     "probe, native": ("probe on native", "plain"),
+    "mem_profile": ("mem_profile", "plain"),
     "probe, nvbit": ("probe on nvbit", "plain"),
     "nvbit / native": ("probe on nvbit", "probe on native"),
     "opcode_hist, nvbit": ("opcode_hist on nvbit", "plain"),
@@ -75,6 +76,8 @@ def speed(iterations: Mapping[str, int], peer: Path | None, peer_iterations: int
     # The tool's first mode is block_counter.
     ways: dict[str, tuple[Mapping[str, int], Variables]] = {"plain": (iterations, {})}
     ways["probe on native"] = iterations, ours(PROBE_TESTS, "native")
+    tenth = {name: count // 10 + 1 for name, count in iterations.items()}
+    ways["mem_profile"] = tenth, ours(str(HERE / "libmem_profile.so"), "native")
     if has_nvbit():
         few = dict.fromkeys(iterations, NVBIT_ITERATIONS)
         ways["probe on nvbit"] = few, ours(PROBE_TESTS, "nvbit")

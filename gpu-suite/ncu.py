@@ -29,12 +29,19 @@ def _number(text: str) -> int:
     return int(text.replace(",", ""))
 
 
+def counters(command: Sequence[str], metrics: Sequence[str], *options: str) -> list[tuple[str, list[int]]]:
+    """The mangled name and these counters of the hardware for each launch."""
+    head, _units, *rows = _rows(
+        command, "--metrics", ",".join(metrics), "--page", "raw", "--print-kernel-base", "mangled", *options
+    )
+    return [
+        (row[head.index("Kernel Name")], [_number(row[head.index(it)]) for it in metrics]) for row in rows
+    ]
+
+
 def totals(command: Sequence[str], *options: str) -> list[tuple[str, int]]:
     """The mangled name and the hardware's count of warp instructions for each launch."""
-    head, _units, *rows = _rows(
-        command, "--metrics", TOTAL, "--page", "raw", "--print-kernel-base", "mangled", *options
-    )
-    return [(row[head.index("Kernel Name")], _number(row[head.index(TOTAL)])) for row in rows]
+    return [(name, total) for name, (total,) in counters(command, [TOTAL], *options)]
 
 
 def instructions(command: Sequence[str], *options: str) -> list[list[Instruction]]:

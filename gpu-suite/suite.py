@@ -13,14 +13,27 @@ import cases_clobber
 import cases_counts
 import cases_engines
 import cases_interface
+import cases_memory
 import cases_probes
 import cases_scenarios
 from checks import Case, Check
 from harness import Failed, gpu, has_nvbit, print_table
 
-MODULES = (cases_counts, cases_clobber, cases_engines, cases_scenarios, cases_probes, cases_interface)
+MODULES = (
+    cases_counts,
+    cases_clobber,
+    cases_engines,
+    cases_scenarios,
+    cases_probes,
+    cases_memory,
+    cases_interface,
+)
 # What NVBit itself gets wrong, as docs/nvbit.md describes. These cases run, and may fail.
-LIMITS = ("nvbit/graphs/node_disabled", "nvbit/launches/modules_reloaded", "nvbit/launches/libraries_reloaded")
+LIMITS = (
+    "nvbit/graphs/node_disabled",
+    "nvbit/launches/modules_reloaded",
+    "nvbit/launches/libraries_reloaded",
+)
 
 
 def verdict(case: Case, passed: bool) -> str:

@@ -9,7 +9,8 @@ use gpuinst_core::launcher::{SET_PREFIX, Variables};
 
 use crate::os;
 
-const STOCK: [&str; 5] = ["opcode_hist", "instr_count", "bb_count", "branch_divergence", "fault_inject"];
+const STOCK: [&str; 6] =
+    ["opcode_hist", "instr_count", "bb_count", "branch_divergence", "fault_inject", "mem_profile"];
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -97,14 +97,18 @@ fn histogram(out: &mut impl Write, table: &Table) -> io::Result<()> {
 }
 
 fn columns(out: &mut impl Write, table: &Table) -> io::Result<()> {
-    let heads = table.columns().map(|name| printable(name)).collect();
-    let rows = table.rows.iter().map(|row| row.iter().map(text).collect());
+    let heads = table.shown_columns().map(|name| printable(name)).collect();
+    let rows = table.rows.iter().map(|row| {
+        row.iter().map(text).chain(table.ratios_in(row).map(|ratio| ratio.to_string().into())).collect()
+    });
     let lines: Vec<Vec<Cow<str>>> = std::iter::once(heads).chain(rows).collect();
     let width = |column: usize| {
         lines.iter().filter_map(|line| line.get(column)).map(|cell| cell.chars().count()).max()
     };
     let widths: Vec<usize> = (0..lines[0].len()).map(|column| width(column).unwrap_or(0).min(200)).collect();
-    let is_number = |column: usize| table.rows.first().and_then(|row| row.get(column)?.number()).is_some();
+    let is_number = |column: usize| {
+        column >= table.keys.len() || table.rows.first().and_then(|row| row.get(column)?.number()).is_some()
+    };
     for line in &lines {
         let cells = line.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| {
             if is_number(column) { format!("  {cell:>width$}") } else { format!("  {cell:width$}") }

@@ -53,6 +53,17 @@ impl fmt::Display for Cell {
     }
 }
 
+/// A column that is worked out from two of a table's values, after they have been summed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ratio {
+    /// Its name.
+    pub name: Text,
+    /// The value that is divided.
+    pub over: Text,
+    /// The value by which it is divided.
+    pub under: Text,
+}
+
 /// A named table. Each row has a cell for each key, and then a number for each value.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Table {
@@ -62,6 +73,9 @@ pub struct Table {
     pub keys: Vec<Text>,
     /// The columns that are summed when rows with the same keys are merged.
     pub values: Vec<Text>,
+    /// The columns that text and CSV show after those.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ratios: Vec<Ratio>,
     /// The rows.
     pub rows: Vec<Vec<Cell>>,
 }
@@ -72,9 +86,28 @@ impl Table {
         self.keys.iter().chain(&self.values)
     }
 
-    /// Says what is wrong if a row does not fit the columns.
+    /// The same, and then the names of its ratios.
+    pub(crate) fn shown_columns(&self) -> impl Iterator<Item = &Text> {
+        self.columns().chain(self.ratios.iter().map(|ratio| &ratio.name))
+    }
+
+    /// Each of its ratios in `row`, with two decimals. One that divides by zero is empty.
+    pub(crate) fn ratios_in(&self, row: &[Cell]) -> impl Iterator<Item = Cell> {
+        let value =
+            |name| row.get(self.keys.len() + self.values.iter().position(|value| value == name)?)?.number();
+        self.ratios.iter().map(move |ratio| match (value(&ratio.over), value(&ratio.under)) {
+            (Some(over), Some(under @ 1..)) => format!("{:.2}", over as f64 / under as f64).into(),
+            _ => "".into(),
+        })
+    }
+
+    /// Says what is wrong if a row or a ratio does not fit the columns.
     pub fn check(&self) -> Result<(), String> {
         let (name, keys, values) = (&self.name, self.keys.len(), self.values.len());
+        let mut operands = self.ratios.iter().flat_map(|ratio| [&ratio.over, &ratio.under]);
+        if let Some(missing) = operands.find(|operand| !self.values.contains(operand)) {
+            return Err(format!("a ratio of table {name} names {missing}, which is none of its values"));
+        }
         let fits =
             |row: &[Cell]| row.len() == keys + values && row[keys..].iter().all(|c| c.number().is_some());
         match self.rows.iter().position(|row| !fits(row)) {
@@ -87,6 +120,6 @@ impl Table {
 
     /// Whether it gives one number for each name.
     pub fn is_histogram(&self) -> bool {
-        self.keys.len() == 1 && self.values.len() == 1
+        self.keys.len() == 1 && self.values.len() == 1 && self.ratios.is_empty()
     }
 }

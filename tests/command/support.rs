@@ -9,7 +9,8 @@ use tempfile::TempDir;
 use xtask::toolkit::Toolkit;
 
 pub const GPUINST: &str = env!("CARGO_BIN_EXE_gpuinst");
-pub const STOCK: [&str; 5] = ["opcode_hist", "instr_count", "bb_count", "branch_divergence", "fault_inject"];
+pub const STOCK: [&str; 6] =
+    ["opcode_hist", "instr_count", "bb_count", "branch_divergence", "fault_inject", "mem_profile"];
 
 pub static TOOLKIT: LazyLock<Toolkit> = LazyLock::new(|| Toolkit::find().unwrap());
 

@@ -13,7 +13,7 @@ use crate::build_release;
 pub struct Program(&'static str, &'static str, &'static [&'static str]);
 
 pub const KERNELS: Program = Program("kernels", "workloads/kernels.cu", &["-lineinfo"]);
-const PROGRAMS: [Program; 12] = [
+const PROGRAMS: [Program; 13] = [
     KERNELS,
     Program("launches", "gpu-suite/programs/launches.cu", &[]),
     Program("graphs", "gpu-suite/programs/graphs.cu", &[]),
@@ -23,6 +23,7 @@ const PROGRAMS: [Program; 12] = [
     Program("control_debug", "gpu-suite/programs/control.cu", &["-G"]),
     Program("every_kernel", "gpu-suite/programs/every_kernel.cu", &["-lineinfo"]),
     Program("probed", "gpu-suite/programs/probed.cu", &["-lineinfo"]),
+    Program("patterns", "gpu-suite/programs/patterns.cu", &[]),
     Program("corpus", "gpu-suite/programs/corpus.cu", &[]),
     Program("hard", "gpu-suite/programs/hard.cu", &[]),
     Program("hard_places.cubin", "gpu-suite/programs/hard_places.cu", &["-cubin", "-arch=sm_90a"]),
@@ -38,12 +39,13 @@ const HEADERS: [&str; 4] = [
 const CORPUS: [&str; 7] =
     ["arithmetic", "control", "control_debug", "control_linked", "matrix", "pressure", "warp"];
 const SCRIPT_FOLDERS: [&str; 3] = ["gpu-suite", "gpu-suite/programs", "workloads"];
-const TOOLS: [&str; 8] = [
+const TOOLS: [&str; 9] = [
     "opcode_hist",
     "instr_count",
     "bb_count",
     "branch_divergence",
     "fault_inject",
+    "mem_profile",
     "two_tables",
     "hook_log",
     "probe_tests",

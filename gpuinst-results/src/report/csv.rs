@@ -22,14 +22,18 @@ pub fn write(
         By::Kernel => &["process", "kernel", "launches"],
         By::Launch => &["process", "kernel", "launch", "grid", "block"],
     };
-    let columns: Vec<&str> = chosen.map_or(vec![TOTALS], |table| table.columns().map(|c| &**c).collect());
+    let columns: Vec<&str> =
+        chosen.map_or(vec![TOTALS], |table| table.shown_columns().map(|c| &**c).collect());
     csv.write_record(lead.iter().chain(&columns)).map_err(output_error)?;
 
     let mut rows = |lead: &[Cell], instructions: Option<u64>, tables: &[Table]| {
         let total = [vec![instructions.map_or(Cell::from(""), Cell::from)]];
         let alike = tables.iter().filter(|table| chosen.is_some_and(|chosen| same_shape(table, chosen)));
         let mut rows = alike.flat_map(|table| &table.rows).chain(total.iter().filter(|_| chosen.is_none()));
-        rows.try_for_each(|row| csv.write_record(lead.iter().chain(row).map(field))).map_err(output_error)
+        rows.try_for_each(|row| {
+            let ratios = chosen.into_iter().flat_map(|table| table.ratios_in(row)).map(|ratio| field(&ratio));
+            csv.write_record(lead.iter().chain(row).map(field).chain(ratios)).map_err(output_error)
+        })
     };
     for process in totals {
         let owner = |kernel: &str| vec![process.name.clone().into(), kernel.to_owned().into()];

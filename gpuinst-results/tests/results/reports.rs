@@ -171,3 +171,29 @@ fn processes_that_stop_short_are_named_and_hide_no_other() {
     let [whole, killed] = &document["processes"].as_array().unwrap()[..] else { panic!("{report}") };
     assert_eq!((&killed["kernels"], &killed["account"]), (&whole["kernels"], &Value::Null));
 }
+
+#[test]
+fn a_ratio_is_that_of_the_sums() {
+    let launch = |rows: Value| {
+        let ratios = json!([{"name": "each", "over": "sectors", "under": "requests"}]);
+        let table = json!({"name": "t", "keys": ["at"], "values": ["requests", "sectors"], "ratios": ratios, "rows": rows});
+        let record = json!({"number": 0, "kernel": 0, "device": 0, "grid": [1, 1, 1], "block": [1, 1, 1], "shared_bytes": 0});
+        format!("{}\n{}\n", json!({"tables": {"kernel": 0, "tables": [table]}}), json!({"launch": record}))
+    };
+    let text =
+        without(&["tables", "launch", "summary"]).replace(
+            "{\"account",
+            &format!(
+                "{}{}{{\"account",
+                launch(json!([["a", 1, 32], ["b", 0, 0]])),
+                launch(json!([["a", 2, 8]])),
+            ),
+        );
+    let table = "  at  requests  sectors   each\n  a          3       40  13.33\n  b          0        0\n";
+    assert!(of(&text, Format::Text, By::Kernel).unwrap().contains(table));
+    let rows = "process,kernel,launches,at,requests,sectors,each\nnode-41,fill(int*),2,a,3,40,13.33\nnode-41,fill(int*),2,b,0,0,\n";
+    assert_eq!(of(&text, csv("t"), By::Kernel).unwrap(), rows);
+    let problem =
+        of(&text.replace("\"under\":\"requests", "\"under\":\"at"), Format::Text, By::Kernel).unwrap_err();
+    assert!(problem.to_string().contains("names at, which is none of its values"), "{problem}");
+}

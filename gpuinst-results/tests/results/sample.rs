@@ -31,7 +31,13 @@ pub fn header() -> Header {
 
 pub fn opcodes(counts: &[(&'static str, u64)]) -> Vec<Table> {
     let rows = counts.iter().map(|&(name, count)| vec![name.into(), count.into()]).collect();
-    vec![Table { name: "opcode".into(), keys: vec!["opcode".into()], values: vec!["count".into()], rows }]
+    vec![Table {
+        name: "opcode".into(),
+        keys: vec!["opcode".into()],
+        values: vec!["count".into()],
+        ratios: Vec::new(),
+        rows,
+    }]
 }
 
 pub fn launches() -> [Owned; 4] {
@@ -66,6 +72,7 @@ pub fn summary() -> Vec<Table> {
         name: "memory".into(),
         keys: vec!["call".into(), "device".into()],
         values: vec!["bytes".into()],
+        ratios: Vec::new(),
         rows,
     }]
 }

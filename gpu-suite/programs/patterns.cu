@@ -1,0 +1,68 @@
+// One warp makes one access in each launch, at the offsets that a line of standard input gives:
+//
+//     KERNEL BYTES LANES OFFSET*32
+//
+// LANES is the mask of those that take part. cases_memory.py makes the lines, and knows what they must cost.
+#include <cstdint>
+#include <iostream>
+
+#include "scenario.cuh"
+
+constexpr int SHARED_BYTES = 8192, GLOBAL_BYTES = 1 << 20;
+
+struct Pattern {
+  uint32_t bytes, lanes, offsets[32];
+};
+
+// Nothing else here may touch global or shared memory.
+#define BY_WIDTH(space, address)                                                                             \
+  uint32_t a = 0, b = 0, c = 0, d = 0, bytes = pattern.lanes >> threadIdx.x & 1 ? pattern.bytes : 0;         \
+  if (bytes == 1) asm volatile("ld.volatile" space ".u8 %0, [%1];" : "=r"(a) : address);                     \
+  if (bytes == 4) asm volatile("ld.volatile" space ".u32 %0, [%1];" : "=r"(a) : address);                    \
+  if (bytes == 8) asm volatile("ld.volatile" space ".v2.u32 {%0, %1}, [%2];" : "=r"(a), "=r"(b) : address);  \
+  if (bytes == 16)                                                                                           \
+    asm volatile("ld.volatile" space ".v4.u32 {%0, %1, %2, %3}, [%4];"                                       \
+                 : "=r"(a), "=r"(b), "=r"(c), "=r"(d) : address);                                            \
+  mark((a ^ b ^ c ^ d) == 0x5a5a5a5a)
+
+#define KERNEL(name) extern "C" __global__ void name(const __grid_constant__ Pattern pattern, char *data)
+
+extern __shared__ __align__(128) char tile[];
+
+__device__ uint32_t in_tile(uint32_t offset) { return __cvta_generic_to_shared(tile + offset); }
+
+KERNEL(global) { BY_WIDTH(".global", "l"(data + pattern.offsets[threadIdx.x])); }
+
+KERNEL(shared) { BY_WIDTH(".shared", "r"(in_tile(pattern.offsets[threadIdx.x]))); }
+
+// Odd lanes use shared memory.
+KERNEL(generic) { BY_WIDTH("", "l"((threadIdx.x & 1 ? tile : data) + pattern.offsets[threadIdx.x])); }
+
+// Two matrices, for which the first 16 lanes give the rows.
+KERNEL(matrices) {
+  uint32_t a, b;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];"
+               : "=r"(a), "=r"(b)
+               : "r"(in_tile(pattern.offsets[threadIdx.x])));
+  mark((a ^ b) == 0x5a5a5a5a);
+}
+
+// Every lane stores to shared memory, and those that take no part read nothing.
+KERNEL(copy) {
+  uint32_t offset = pattern.offsets[threadIdx.x];
+  asm volatile("{ .reg .pred p; setp.eq.u32 p, %2, 0; cp.async.ca.shared.global [%0], [%1], 16, p; cp.async.wait_all; }"
+               :
+               : "r"(in_tile(offset)), "l"(data + offset), "r"(pattern.lanes >> threadIdx.x & 1));
+}
+
+int main() {
+  const std::map<std::string, void (*)(Pattern, char *)> kernels = {
+      {"global", global}, {"shared", shared}, {"generic", generic}, {"matrices", matrices}, {"copy", copy}};
+  char *data = (char *)zeros(GLOBAL_BYTES / sizeof(int));
+  Pattern pattern;
+  for (std::string name; std::cin >> name >> pattern.bytes >> pattern.lanes;) {
+    for (uint32_t &offset : pattern.offsets) std::cin >> offset;
+    kernels.at(name)<<<1, 32, SHARED_BYTES>>>(pattern, data);
+  }
+  show((int *)data);
+}
