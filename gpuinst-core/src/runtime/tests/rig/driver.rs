@@ -8,7 +8,7 @@ use gpuinst_sass::Cubin;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::cubins;
-use super::gpu::{Gpu, Loaded, Work, number};
+use super::gpu::{Gpu, KERNELS_PER_MODULE, Loaded, Work, number};
 use crate::cuda::{Context, Device, Driver, Error, Event, Function, Graph, GraphExec, HostBuffer};
 use crate::cuda::{KernelNode, Library, Module, Node, NodeKind, Result, Shape, Stream, Substitute, Target};
 use crate::engine::native::Native;
@@ -146,7 +146,10 @@ impl Driver for Scripted {
             runtime.forget(Unloaded::Image(CONTEXT, image.digest));
             runtime.module_unloaded(CONTEXT, number);
         }
-        self.gpu.lock().modules.remove(&module);
+        let mut gpu = self.gpu.lock();
+        gpu.modules.remove(&module);
+        // An instrumented form goes with the code that it overwrote.
+        gpu.patches.on.retain(|function| function.0 / KERNELS_PER_MODULE != module.0);
         Ok(())
     }
 
