@@ -28,6 +28,8 @@ MODULES = (
     cases_memory,
     cases_interface,
 )
+# How often a warp spins, and in how many parts it reaches a BSYNC, depends on what else the GPU is doing.
+ALONE = ("totals/", "instructions/")
 # What NVBit itself gets wrong, as docs/nvbit.md describes. These cases run, and may fail.
 LIMITS = (
     "nvbit/graphs/node_disabled",
@@ -63,7 +65,9 @@ def main() -> int:
     parser.add_argument(
         "pattern", nargs="?", default="", type=re.compile, help="run only the cases that match"
     )
-    parser.add_argument("--jobs", type=int, default=6, help="cases at a time, apart from the totals")
+    parser.add_argument(
+        "--jobs", type=int, default=6, help="cases at a time, apart from those that count warps"
+    )
     arguments = parser.parse_args()
     cases = [case for module in MODULES for case in module.cases()]
     cases = [case for case in cases if arguments.pattern.search(case.name)]
@@ -79,9 +83,8 @@ def main() -> int:
         lacking |= {case.name: ["nvbit engine in this build"] for case in cases if case.engine != "native"}
     runnable = [case for case in cases if not lacking[case.name]]
     outcomes: dict[str, list[Check]] = {}
-    # Counts of kernels that spin depend on what else the GPU is doing.
     for is_alone in (False, True):
-        group = [case for case in runnable if case.name.startswith("totals/") == is_alone]
+        group = [case for case in runnable if case.name.startswith(ALONE) == is_alone]
         with ThreadPoolExecutor(1 if is_alone else arguments.jobs) as pool:
             outcomes |= zip((case.name for case in group), pool.map(attempt, group), strict=True)
 
