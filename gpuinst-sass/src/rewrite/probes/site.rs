@@ -22,7 +22,7 @@ const COPY_COST_DIVISOR: usize = 8;
 const SHARED_SCOREBOARDS: usize = 2;
 
 /// A probe that is called, in the registers of one loan.
-struct Copy<'a> {
+struct SharedCopy<'a> {
     body: &'a Body,
     loan: Loan,
     words: Vec<Word>,
@@ -44,7 +44,7 @@ pub struct Sites<'a> {
     /// The convergence barriers that the kernel never names.
     barriers: Vec<u8>,
     has_stack_pointer: bool,
-    copies: Vec<Copy<'a>>,
+    copies: Vec<SharedCopy<'a>>,
     claimed: RegisterSet,
     inserted: Inserted,
 }
@@ -226,7 +226,7 @@ impl<'a> Sites<'a> {
         let index = known.unwrap_or(self.copies.len());
         if known.is_none() {
             let words = renamed(&self.scoreboards[..SHARED_SCOREBOARDS]);
-            self.copies.push(Copy { body, loan: loan.clone(), words });
+            self.copies.push(SharedCopy { body, loan: loan.clone(), words });
         }
         let link =
             emit::return_address(loan.number(Register::General(RETURN_ADDRESS))).stall(PREDICATE_LATENCY);
