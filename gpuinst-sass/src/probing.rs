@@ -45,6 +45,31 @@ pub struct Call {
     pub result: Option<Assignment>,
 }
 
+impl Call {
+    /// The registers and predicates of the program that it reads.
+    pub(crate) fn reads(&self) -> RegisterSet {
+        let predicates = |guards: &[Guard]| guards.iter().map(|guard| guard.predicate).collect();
+        let of = |argument: &Argument| match argument {
+            Argument::Register(register) => halves(*register, false).collect(),
+            Argument::Pair(lower) => halves(*lower, true).collect(),
+            Argument::Holds(guards) => predicates(guards),
+            Argument::Predicates => RegisterSet::PREDICATES,
+            Argument::Address(_, address) => address.registers(),
+            Argument::List(registers) => registers.iter().copied().collect(),
+            _ => RegisterSet::EMPTY,
+        };
+        self.arguments.iter().map(of).fold(predicates(&self.only_if), |all, set| all | set)
+    }
+
+    pub(crate) fn writes(&self) -> RegisterSet {
+        self.result.iter().flat_map(|result| result.registers()).collect()
+    }
+
+    pub(crate) fn touched(&self) -> RegisterSet {
+        self.reads() | self.writes()
+    }
+}
+
 /// A register, pair or predicate of the program that takes a probe's result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Assignment {
@@ -52,6 +77,13 @@ pub struct Assignment {
     pub register: Register,
     /// Whether the result has 64 bits.
     pub is_pair: bool,
+}
+
+impl Assignment {
+    /// The register, and the next one if they are a pair.
+    pub fn registers(self) -> impl Iterator<Item = Register> {
+        halves(self.register, self.is_pair)
+    }
 }
 
 /// A value that is passed to a probe. Registers are read at the place of the call.

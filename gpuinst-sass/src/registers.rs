@@ -32,6 +32,16 @@ impl Register {
         n
     }
 
+    /// Whether it belongs to the warp and not to a thread, as `UR5` and `UP0` do.
+    pub fn is_uniform(self) -> bool {
+        matches!(self, Self::Uniform(_) | Self::UniformPredicate(_))
+    }
+
+    /// Whether it holds one bit, as `P0` and `UP0` do.
+    pub fn is_predicate(self) -> bool {
+        matches!(self, Self::Predicate(_) | Self::UniformPredicate(_))
+    }
+
     pub(crate) fn with_number(self, number: u8) -> Self {
         match self {
             Self::General(_) => Self::General(number),

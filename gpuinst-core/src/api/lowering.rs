@@ -56,9 +56,8 @@ impl<'a> Lowering<'a> {
         let arguments = arguments.collect::<Result<_>>()?;
         let result =
             call.result.map(|(register, returned)| self.assignment(register, returned)).transpose()?;
-        let is_uniform = |register| matches!(register, Register::Uniform(_) | Register::UniformPredicate(_));
-        if let Some(Assignment { register, .. }) = result.filter(|result| is_uniform(result.register)) {
-            let is_whole_warp = only_if.iter().all(|guard| is_uniform(guard.predicate));
+        if let Some(Assignment { register, .. }) = result.filter(|result| result.register.is_uniform()) {
+            let is_whole_warp = only_if.iter().all(|guard| guard.predicate.is_uniform());
             ensure!(
                 is_whole_warp,
                 "{register} belongs to the warp, and only some of its threads would assign to it"
@@ -78,7 +77,7 @@ impl<'a> Lowering<'a> {
             Source::Constant { bits, is_wide: false } => Argument::Constant32(bits as u32),
             Source::Register(register) => Argument::Register(self.readable(register)?),
             Source::Predicate(predicate) => {
-                ensure!(is_predicate(predicate), "{predicate} is no predicate");
+                ensure!(predicate.is_predicate(), "{predicate} is no predicate");
                 Argument::Register(self.readable(predicate)?)
             }
             Source::Pair(RZ | URZ) => Argument::Constant64(0),
@@ -129,7 +128,7 @@ impl<'a> Lowering<'a> {
     }
 
     fn assignment(&mut self, register: Register, returned: Returned) -> Result<Assignment> {
-        match (returned, is_predicate(register)) {
+        match (returned, register.is_predicate()) {
             (Returned::Flag, false) => {
                 bail!("a bool cannot be assigned to {register}, which is no predicate")
             }
@@ -148,7 +147,7 @@ impl<'a> Lowering<'a> {
     }
 
     fn pair(&mut self, lower: Register) -> Result<Register> {
-        ensure!(!is_predicate(lower), "{lower} cannot start a pair");
+        ensure!(!lower.is_predicate(), "{lower} cannot start a pair");
         self.variable(lower)?;
         self.variable(lower.next())?;
         Ok(lower)
@@ -159,10 +158,6 @@ impl<'a> Lowering<'a> {
         ensure!(existing.contains(register), "the kernel has no register {register}");
         Ok(register)
     }
-}
-
-fn is_predicate(register: Register) -> bool {
-    matches!(register, Register::Predicate(_) | Register::UniformPredicate(_))
 }
 
 fn guard(at: &Instruction, side: Side) -> Result<Option<Guard>> {

@@ -35,6 +35,11 @@ impl Instruction {
         Self::new(Word(bits), 0, offset)
     }
 
+    /// The code `words`, as if it started at offset 0. Every id is 0.
+    pub(crate) fn decode_all(words: &[Word]) -> Result<Vec<Self>, Refusal> {
+        words.iter().enumerate().map(|(at, word)| Self::decode(word.0, (at * Self::SIZE) as u32)).collect()
+    }
+
     pub(crate) fn new(word: Word, id: usize, offset: u32) -> Result<Self, Refusal> {
         let Decoded { opcode, guard, constant_bank, .. } =
             decode(word.0).ok_or(Refusal::UnknownInstruction { offset, word: word.0 })?;

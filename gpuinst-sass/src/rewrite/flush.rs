@@ -65,12 +65,11 @@ fn compare_lanes(homes: &Homes, group: &ExitGroup, lanes: u32) -> [Word; 2] {
 
 /// Runs `few` if only a few lanes are active, as after `if (threadIdx.x == 0)`, and else `many`.
 fn either(homes: &Homes, group: &ExitGroup, many: Vec<Word>, few: Vec<Word>) -> Result<Vec<Word>, Refusal> {
-    let skip = |branch: Word, words: usize| flow::aim(branch, 0, ((words + 1) * Instruction::SIZE) as i64);
     let mut code = vec![emit::nop().stall(UNIFORM_TO_THREAD_LATENCY)];
     code.extend(compare_lanes(homes, group, MANY_LANES));
-    code.push(skip(emit::branch().guarded(ADDS, false), few.len() + 1)?);
+    code.push(flow::aim_over(emit::branch().guarded(ADDS, false), few.len() + 1)?);
     code.extend(few);
-    code.push(skip(emit::branch(), many.len())?);
+    code.push(flow::aim_over(emit::branch(), many.len())?);
     code.extend(many);
     Ok(code)
 }

@@ -149,6 +149,11 @@ pub fn aim(word: Word, offset: usize, target: i64) -> Result<Word, Refusal> {
     }
 }
 
+/// The word, changed so that it names the place beyond the `words` that follow it.
+pub fn aim_over(word: Word, words: usize) -> Result<Word, Refusal> {
+    aim(word, 0, ((words + 1) * Instruction::SIZE) as i64)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

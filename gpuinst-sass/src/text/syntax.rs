@@ -72,7 +72,7 @@ impl Statement {
 
 impl Term {
     pub fn is_predicate(&self) -> bool {
-        matches!(self, Self::Register(Register::Predicate(_) | Register::UniformPredicate(_), _))
+        matches!(self, Self::Register(register, _) if register.is_predicate())
     }
 
     /// The term as a condition, if it is a predicate that does not always hold.

@@ -6,7 +6,7 @@ use std::ops::Range;
 use anyhow::{Context, Result, bail, ensure};
 use gpuinst_nvbit_sys::gpuinst_argument;
 use gpuinst_sass::probing::{Assignment, Call, Side};
-use gpuinst_sass::{Control, Instruction, Kernel, Register};
+use gpuinst_sass::{Control, Instruction, Kernel};
 
 use super::bridge::{Bridge, Handle};
 use super::wire::{self, Numbers};
@@ -135,11 +135,8 @@ fn check_uniform_results(place: &[Insertion]) -> Result<()> {
                 "/*{offset:04x}*/: under NVBit, a call does not see the {register} that one before it assigns"
             );
         }
-        let written = result
-            .iter()
-            .flat_map(|it| [it.register, it.register.next()].into_iter().take(1 + usize::from(it.is_pair)));
-        assigned
-            .extend(written.filter(|it| matches!(it, Register::Uniform(_) | Register::UniformPredicate(_))));
+        let written = result.iter().flat_map(|result| result.registers());
+        assigned.extend(written.filter(|register| register.is_uniform()));
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use super::body::{Body, Run, merge};
 use crate::code::in_flight::InFlight;
-use crate::probing::{Argument, Call, halves};
+use crate::probing::{Argument, Call};
 use crate::sm90::resources::{FIRST_ARGUMENT, STACK_POINTER};
 use crate::{Register, RegisterSet};
 
@@ -103,30 +103,5 @@ impl Loan {
             Some((own, taken)) => taken.first.number() + (register.number() - own.first.number()),
             None => STACK_POINTER,
         }
-    }
-}
-
-impl Call {
-    /// The registers and predicates of the program that it reads.
-    pub(crate) fn reads(&self) -> RegisterSet {
-        let predicates = |guards: &[crate::Guard]| guards.iter().map(|guard| guard.predicate).collect();
-        let of = |argument: &Argument| match argument {
-            Argument::Register(register) => halves(*register, false).collect(),
-            Argument::Pair(lower) => halves(*lower, true).collect(),
-            Argument::Holds(guards) => predicates(guards),
-            Argument::Predicates => RegisterSet::PREDICATES,
-            Argument::Address(_, address) => address.registers(),
-            Argument::List(registers) => registers.iter().copied().collect(),
-            _ => RegisterSet::EMPTY,
-        };
-        self.arguments.iter().map(of).fold(predicates(&self.only_if), |all, set| all | set)
-    }
-
-    pub(crate) fn writes(&self) -> RegisterSet {
-        self.result.iter().flat_map(|result| halves(result.register, result.is_pair)).collect()
-    }
-
-    pub(crate) fn touched(&self) -> RegisterSet {
-        self.reads() | self.writes()
     }
 }

@@ -78,8 +78,7 @@ impl Collective {
         let settle = emit::nop().stall(PREDICATE_LATENCY);
         let closing = [settle, end.wait(ALL_SCOREBOARDS)];
         let added: usize = (first + 1..=last).filter_map(|id| edits.before.get(&id)).map(Vec::len).sum();
-        let length = 1 + (last + 1 - first) + added + closing.len();
-        let start = flow::aim(start, 0, (length * Instruction::SIZE) as i64)?;
+        let start = flow::aim_over(start, (last + 1 - first) + added + closing.len())?;
         edits.before.entry(first).or_default().extend([settle, start]);
         edits.after.entry(last).or_default().splice(..0, closing);
         Ok(())

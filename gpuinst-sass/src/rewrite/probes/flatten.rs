@@ -12,9 +12,7 @@ const MAX_GUARDED: usize = 16;
 
 /// `body` without branches, if it is `BSSY; ...; @P BRA end; ...; end: BSYNC` and then does nothing.
 pub fn flatten(body: &[Word]) -> Option<Vec<Word>> {
-    let decode =
-        |(at, word): (usize, &Word)| Instruction::decode(word.0, (at * Instruction::SIZE) as u32).ok();
-    let code: Vec<Instruction> = body.iter().enumerate().map(decode).collect::<Option<_>>()?;
+    let code = Instruction::decode_all(body).ok()?;
     let family = |at: usize| code[at].opcode().family().as_str();
     let end = (0..code.len()).rfind(|&at| family(at) != "NOP").filter(|&at| family(at) == "BSYNC")?;
     let goes_to = |at: usize, to: usize| family(at) == "BRA" && code[at].target() == Some(code[to].offset());

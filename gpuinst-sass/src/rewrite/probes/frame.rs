@@ -1,6 +1,6 @@
 //! Keeps what a probe has borrowed, and gives it back with the probe's result in its place.
 
-use crate::probing::{Assignment, halves};
+use crate::probing::Assignment;
 use crate::sm90::emit;
 use crate::sm90::sequence::Sequence;
 use crate::{Register, RegisterSet};
@@ -115,7 +115,7 @@ impl Frame {
     /// `result` has the first of the registers in which the probe has left it.
     pub fn restore(&self, code: &mut Sequence, result: Option<(Assignment, u8)>) {
         self.kept.iter().rev().for_each(|&(kept, keeper)| self.give_back(code, kept, keeper));
-        let targets = result.iter().flat_map(|&(to, from)| halves(to.register, to.is_pair).zip(from..));
+        let targets = result.iter().flat_map(|&(to, from)| to.registers().zip(from..));
         targets.for_each(|(to, from)| self.assign(code, to, from));
         self.reload(code);
     }

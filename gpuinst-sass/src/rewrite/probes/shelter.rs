@@ -19,9 +19,7 @@ const SCRATCH: [u8; 2] = [4, 4];
 
 /// `None` if it writes no uniform register, or if a block cannot be treated on its own.
 pub fn shelter(linked: &Linked) -> Option<Linked> {
-    let decode =
-        |(at, word): (usize, &Word)| Instruction::decode(word.0, (at * Instruction::SIZE) as u32).ok();
-    let code: Vec<Instruction> = linked.words.iter().enumerate().map(decode).collect::<Option<_>>()?;
+    let code = Instruction::decode_all(&linked.words).ok()?;
     // A `switch` counts on the distances to its cases.
     if code.iter().any(|instruction| instruction.flow == Flow::JumpIndirect) {
         return None;

@@ -12,7 +12,7 @@ use crate::sm90::resources::{self, FIRST_ARGUMENT, PREDICATE_LATENCY, RETURN_ADD
 use crate::sm90::sequence::Sequence;
 use crate::sm90::word::Word;
 use crate::sm90::{emit, flow};
-use crate::{Guard, Instruction, Kernel, Refusal, Register, RegisterSet};
+use crate::{Guard, Kernel, Refusal, Register, RegisterSet};
 
 /// How many of a probe's latest copies a place tries before it makes another.
 const COPIES_TRIED: usize = 16;
@@ -230,7 +230,7 @@ impl<'a> Sites<'a> {
         }
         let link =
             emit::return_address(loan.number(Register::General(RETURN_ADDRESS))).stall(PREDICATE_LATENCY);
-        Ok(vec![flow::aim(link, 0, 2 * Instruction::SIZE as i64)?, layout::call_to_body(index)?])
+        Ok(vec![flow::aim_over(link, 1)?, layout::call_to_body(index)?])
     }
 }
 
@@ -241,18 +241,17 @@ fn may_wait(body: &Body, call: &Call) -> bool {
 
 /// Runs `code` in the threads in which all of `guards` hold, and `otherwise` in the rest.
 fn either(guards: &[Guard], mut code: Vec<Word>, otherwise: Vec<Word>) -> Result<Vec<Word>, Refusal> {
-    let over = |branch: Word, words: usize| flow::aim(branch, 0, ((words + 1) * Instruction::SIZE) as i64);
     if !otherwise.is_empty() {
-        code.push(over(emit::branch(), otherwise.len())?);
+        code.push(flow::aim_over(emit::branch(), otherwise.len())?);
     }
     for &guard in guards {
-        code.insert(0, over(emit::branch_unless(guard), code.len())?);
+        code.insert(0, flow::aim_over(emit::branch_unless(guard), code.len())?);
     }
     Ok([code, otherwise].concat())
 }
 
 /// `code`, after which the threads that entered it are together again.
 fn together(barrier: u8, code: Vec<Word>) -> Result<Vec<Word>, Refusal> {
-    let start = flow::aim(emit::start_barrier(barrier), 0, ((code.len() + 2) * Instruction::SIZE) as i64)?;
+    let start = flow::aim_over(emit::start_barrier(barrier), code.len() + 1)?;
     Ok([vec![start], code, vec![emit::await_barrier(barrier)]].concat())
 }
