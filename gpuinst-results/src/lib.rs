@@ -22,6 +22,7 @@ mod reader;
 mod record;
 pub mod report;
 mod table;
+pub mod trace;
 mod writer;
 
 pub use account::{Account, Reason};
