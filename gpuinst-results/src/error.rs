@@ -22,6 +22,12 @@ pub enum Error {
     Newer { path: PathBuf, version: u32 },
     #[error("{} is damaged at line {line}: {problem}", path.display())]
     Damaged { path: PathBuf, line: u64, problem: String },
+    #[error("{} holds results but no trace; a tracing tool such as mem_trace stores one", .0.display())]
+    NoTrace(PathBuf),
+    #[error("{} is not a gpuinst trace", .0.display())]
+    ForeignTrace(PathBuf),
+    #[error("{} is damaged at byte {offset}: {problem}", path.display())]
+    DamagedTrace { path: PathBuf, offset: u64, problem: String },
     #[error("{0}")]
     Report(String),
     #[error("cannot write the report: {0}")]

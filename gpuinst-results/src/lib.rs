@@ -1,7 +1,7 @@
 //! The results of gpuinst tools: their stored format, and how they are printed. No CUDA.
 //!
 //! `docs/results.md` specifies the format. [`Writer`] stores one process, [`open`] finds the
-//! processes in a folder, and [`report`] renders them.
+//! processes in a folder, and [`report`] renders them. [`trace`] does the same for traces.
 //!
 //! ```no_run
 //! for process in gpuinst_results::open("results".as_ref())? {
@@ -17,6 +17,7 @@
 
 mod account;
 mod error;
+mod folders;
 pub mod print;
 mod reader;
 mod record;

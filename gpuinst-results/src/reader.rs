@@ -1,11 +1,12 @@
 //! Reads stored results, one launch at a time.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
 
+use crate::folders::{find, process_name};
 use crate::record::{FILE_NAME, FORMAT_NAME, Line, Signature};
 use crate::{Account, Error, FORMAT_VERSION, Header, Kernel, Launch, Table};
 
@@ -21,30 +22,14 @@ pub struct Process {
 
 /// The processes at `path`: the folder that was given to `--out`, one process's folder, or its file.
 pub fn open(path: &Path) -> Result<Vec<Process>, Error> {
-    if !fs::metadata(path).map_err(Error::read(path))?.is_dir() {
-        return Ok(vec![Process { file: path.into() }]);
-    }
-    let mut folders = vec![path.to_owned()];
-    for entry in fs::read_dir(path).map_err(Error::read(path))? {
-        folders.push(entry.map_err(Error::read(path))?.path());
-    }
-    // A folder that we may not enter could hold results: reading it will say so.
-    let is_absent =
-        |file: &Path| fs::metadata(file).is_err_and(|e| e.kind() != std::io::ErrorKind::PermissionDenied);
-    let files = folders.into_iter().map(|folder| folder.join(FILE_NAME)).filter(|file| !is_absent(file));
-    let mut processes: Vec<Process> = files.map(|file| Process { file }).collect();
-    processes.sort();
+    let processes: Vec<Process> = find(path, FILE_NAME)?.into_iter().map(|file| Process { file }).collect();
     if processes.is_empty() { Err(Error::NoResults(path.into())) } else { Ok(processes) }
 }
 
 impl Process {
     /// The name of its folder.
     pub fn name(&self) -> String {
-        let folder = self.file.parent().unwrap_or(&self.file);
-        // `.` and `..` have a name only once they are resolved.
-        let resolved = || Some(folder.join(".").canonicalize().ok()?.file_name()?.to_owned());
-        let name = folder.file_name().map(ToOwned::to_owned).or_else(resolved);
-        name.unwrap_or_else(|| self.file.clone().into()).to_string_lossy().into_owned()
+        process_name(&self.file)
     }
 
     /// Whether [`read`](Self::read) can be called more than once, which it cannot for a pipe.

@@ -1,7 +1,42 @@
 //! Traces: what each warp did, in its order. `docs/traces.md` specifies the stored form.
+//!
+//! An [`Encoder`] packs events into chunks, a [`Writer`] stores them, and [`open`] finds the traces
+//! in a folder.
+//!
+//! ```no_run
+//! use gpuinst_results::trace::{self, Item};
+//!
+//! for trace in trace::open("results".as_ref())? {
+//!     let mut reader = trace.read()?;
+//!     while let Some(item) = reader.next_item()? {
+//!         if let Item::Events { kernel, events, .. } = item {
+//!             for event in events {
+//!                 println!("{} {:08x}", kernel.sites[event.site as usize].opcode, event.mask);
+//!             }
+//!         }
+//!     }
+//!     if let Some(cut) = reader.cut() {
+//!         eprintln!("{}: {cut}", trace.name());
+//!     }
+//! }
+//! # Ok::<(), gpuinst_results::Error>(())
+//! ```
 
+mod chunk;
+mod copy;
+mod decoder;
+mod encoder;
 mod event;
+mod model;
+mod numbers;
+mod reader;
 mod site;
+mod writer;
 
+pub use chunk::{Chunk, VERSION};
+pub use decoder::Events;
+pub use encoder::Encoder;
 pub use event::{Copy, Event, Pattern, Tensor, Values};
+pub use reader::{Cut, Item, Reader, Trace, open};
 pub use site::{AccessKind, Ending, Kernel, Launch, Site, Space, Subject, Upload};
+pub use writer::Writer;
