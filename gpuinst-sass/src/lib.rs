@@ -33,6 +33,7 @@ mod text;
 
 pub use code::access::{Access, AccessKind, Address, AddressPart, Space};
 pub use code::control::Control;
+pub use code::copy::{BulkCopy, CopySide};
 pub use code::instruction::{Block, Instruction, Routine};
 pub use code::kernel::{Kernel, Outside};
 pub use code::liveness::Liveness;

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use super::{control, memory};
+use super::{control, copy, memory};
 use crate::sm90::decode::{Decoded, addresses, decode, operands};
 use crate::sm90::flow::{self, Flow};
 use crate::sm90::word::Word;
 use crate::text::Statement;
-use crate::{Access, Control, Guard, Opcode, Operand, Refusal, RegisterSet};
+use crate::{Access, BulkCopy, Control, Guard, Opcode, Operand, Refusal, RegisterSet};
 
 /// One machine instruction of a [`Kernel`](crate::Kernel).
 #[derive(Debug)]
@@ -154,6 +154,13 @@ impl Instruction {
         }
         let predicate = addresses::predicate(self.word, self.opcode);
         memory::accesses(self.opcode, &addresses::brackets(self.word, self.opcode), predicate)
+    }
+
+    /// The registers that describe it, if it is a bulk or tensor copy, reduction or prefetch.
+    pub fn bulk_copy(&self) -> Option<BulkCopy> {
+        let from_bits = || addresses::brackets(self.word, self.opcode);
+        let brackets = self.statement().map_or_else(from_bits, |text| text.brackets());
+        copy::of(self.opcode, &brackets, &self.operands())
     }
 
     /// The constant bank that it names: 3 for `c[0x3][0x10]`.

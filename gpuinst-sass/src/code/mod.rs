@@ -2,6 +2,7 @@
 
 pub(crate) mod access;
 pub(crate) mod control;
+pub(crate) mod copy;
 mod fenced;
 pub(crate) mod graph;
 pub(crate) mod in_flight;

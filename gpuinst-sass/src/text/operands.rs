@@ -2,7 +2,7 @@
 
 use super::syntax::{Statement, Sum, Term};
 use crate::code::instruction::Effects;
-use crate::code::memory;
+use crate::code::memory::{self, Bracket};
 use crate::{Access, Float, Operand, Register, RegisterOperand, RegisterSet};
 
 impl Statement {
@@ -65,10 +65,14 @@ impl Statement {
         Effects { reads, writes }
     }
 
-    pub fn accesses(&self) -> Vec<Access> {
+    /// What is in the brackets of each memory operand, or `None` where that is no plain sum.
+    pub fn brackets(&self) -> Vec<Option<Bracket>> {
         let plain = |sum: Option<Sum>| sum.filter(|sum| sum.is_whole).map(|sum| sum.bracket);
-        let brackets: Vec<_> = self.terms.iter().filter_map(|term| self.sum_of(term)).map(plain).collect();
-        memory::accesses(self.opcode, &brackets, self.terms.last().and_then(Term::condition))
+        self.terms.iter().filter_map(|term| self.sum_of(term)).map(plain).collect()
+    }
+
+    pub fn accesses(&self) -> Vec<Access> {
+        memory::accesses(self.opcode, &self.brackets(), self.terms.last().and_then(Term::condition))
     }
 
     pub fn constant_bank(&self) -> Option<u8> {

@@ -3,6 +3,7 @@
 mod accesses;
 mod architectures;
 mod control;
+mod copies;
 mod kernels;
 mod operands;
 mod support;

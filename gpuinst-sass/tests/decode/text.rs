@@ -21,6 +21,7 @@ fn compare<'a>(listing: impl IntoIterator<Item = &'a nvdisasm::Instruction>) -> 
         faults.compare((binary.reads(), binary.writes()), (text.reads(), text.writes()), "registers", listed);
         faults.compare(binary.accesses(), text.accesses(), "accesses", listed);
         faults.compare(binary.operands(), text.operands(), "operands", listed);
+        faults.compare(binary.bulk_copy(), text.bulk_copy(), "bulk copy", listed);
         compared += 1;
     }
     faults.assert_none();

@@ -54,7 +54,7 @@ pub fn brackets(word: Word, opcode: Opcode) -> Vec<Option<Bracket>> {
         ("ULDC", 0xab9) if !has_uniform => constant,
         ("LDC" | "ULDC", _) => return vec![None],
         ("UBLKPF" | "UTMACCTL", _) => only(24),
-        ("UBLKCP" | "UBLKRED" | "UTMALDG" | "UTMASTG" | "UTMAREDG", _) => {
+        ("UBLKCP" | "UBLKRED" | "UTMALDG" | "UTMASTG" | "UTMAREDG" | "UTMAPF", _) => {
             return vec![Some(only(32)), Some(only(24))];
         }
         ("LDGSTS", form) => {
