@@ -33,6 +33,7 @@ impl<'a> Source<'a> {
         let path = path.canonicalize().with_context(|| format!("cannot find {}", path.display()))?;
         fs::create_dir_all(out.join("include")).with_context(|| format!("cannot make {}", out.display()))?;
         write(&out.join("include/gpuinst.cuh"), HEADER)?;
+        write(&out.join("include/gpuinst_copy.cuh"), include_str!("gpuinst_copy.cuh"))?;
         Ok(Self { toolkit, out: out.canonicalize()?, path })
     }
 

@@ -60,7 +60,7 @@ pub use bytemuck;
 pub use gpuinst_macros::tool;
 pub use gpuinst_results::print::NvbitLines;
 pub use gpuinst_results::{Cell, Text};
-pub use gpuinst_sass::{Access, AccessKind, Address, AddressPart, Control, Space};
+pub use gpuinst_sass::{Access, AccessKind, Address, AddressPart, BulkCopy, Control, CopySide, Space};
 pub use gpuinst_sass::{Counting, Guard, Instruction, Opcode, Register, RegisterSet, SourceLine, Unit};
 pub use gpuinst_sass::{Float, Operand, RegisterOperand, Sign};
 

@@ -7,7 +7,7 @@
 //! | `uint64_t`, `int64_t`, `double` | A constant, [`pair`], [`address`] |
 //! | Any of those | A [`LaunchValue`](crate::LaunchValue) of its type |
 //! | A pointer | A [`ContextBuffer`](crate::ContextBuffer), [`LaunchBuffer`](crate::LaunchBuffer) or [`LaunchSums`](crate::LaunchSums) |
-//! | `gpuinst::List` | [`registers`] |
+//! | `gpuinst::List` | [`registers`], or the first part of [`copy`] |
 //!
 //! Registers and predicates are read at the place of the call. "The instruction" is the one that the
 //! call stands before or after.
@@ -15,6 +15,7 @@
 use std::marker::PhantomData;
 
 use super::context::Places;
+pub use super::copy::copy;
 use super::memory::Key;
 use crate::Register;
 

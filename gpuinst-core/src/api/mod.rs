@@ -2,6 +2,7 @@
 
 pub mod arg;
 pub mod context;
+mod copy;
 pub mod counts;
 pub mod events;
 pub mod function;

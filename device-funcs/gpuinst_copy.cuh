@@ -1,0 +1,109 @@
+// What a probe includes to see bulk and tensor copies (TMA). `arg::copy` gives the first two arguments.
+//
+//     GPUINST_PROBE void count_bytes(gpuinst::List registers, uint32_t form, uint64_t* bytes) {
+//       if (gpuinst::is_leader()) gpuinst::add(bytes, gpuinst::copy(registers, form).bytes);
+//     }
+#pragma once
+
+#include <gpuinst.cuh>
+
+namespace gpuinst {
+
+// A tile of a tensor. The first dimension is the innermost, and entries from `rank` on are 0.
+struct Tensor {
+  uint8_t rank;           // From 1 to 5, or 0 if there is no tensor.
+  uint8_t element_bytes;  // In an interleaved layout, an element is a slice of 16 or 32 bytes.
+  uint8_t is_im2col;      // If so, `tile` has only the channels and the pixels.
+  uint8_t unused;
+  int32_t corner[5];    // The coordinates of the tile's first element, which may lie outside the tensor.
+  uint32_t tile[5];     // Its extent.
+  uint32_t steps[5];    // Within the tile, every so many elements are copied.
+  uint64_t sizes[5];    // The tensor's extent.
+  uint64_t strides[5];  // The bytes from one element to the next.
+};
+
+// One side of a bulk or tensor copy.
+struct Copy {
+  uint64_t address;    // Where the bytes start, or with a tensor where that does.
+  uint32_t bytes;      // With those of a tile that lie outside its tensor.
+  uint32_t barrier;    // The shared address of the mbarrier that counts them, or 0.
+  uint16_t multicast;  // A bit for each block of the cluster that gets them, or 0.
+  uint16_t unused[3];
+  Tensor tensor;  // For the global side of a tensor copy.
+};
+
+static_assert(sizeof(Tensor) == 144 && sizeof(Copy) == 24 + sizeof(Tensor), "they have no padding");
+
+namespace detail {
+
+// The global side of a copy with this tensor map, but for its corner. The layout is that of sm_90, where
+// `tensormap.replace` and the maps that the driver encodes show it. Sizes, tiles and steps are stored less 1.
+//
+//     words 0-1   the address
+//           2     bits 4-6 the rank, 7-10 the type, 11-12 the interleaving
+//           3-6   the strides from the second dimension on, in units of 16 bytes
+//           7     four more bits of each of those
+//           8-12  the sizes
+//           13    three bits for each step, and in the top byte the first extent of the tile
+//           14    a byte for each of its other extents
+//           15    the pixels of im2col
+__host__ __device__ __forceinline__ Copy read_map(const volatile uint32_t* map, bool is_im2col) {
+  // A digit for each type, from the right: u8, u16, u32, s32, u64, s64, f16, f32, f32.ftz, f64, bf16.
+  constexpr uint64_t TYPE_BYTES = 0x1111'1284'4288'4421;
+  uint32_t kind = map[2], upper_strides = map[7], steps = map[13], tiles = map[14];
+  uint32_t rank = (kind >> 4 & 7) + 1, interleaving = kind >> 11 & 3;
+  uint32_t element_bytes = interleaving ? 8 << interleaving : TYPE_BYTES >> 4 * (kind >> 7 & 15) & 15;
+  Copy copy = {map[0] | uint64_t(map[1]) << 32, element_bytes};
+  Tensor& tensor = copy.tensor;
+  tensor = {uint8_t(rank), uint8_t(element_bytes), is_im2col};
+  tensor.strides[0] = element_bytes;
+  tensor.tile[0] = (steps >> 24) + 1;
+#ifdef __CUDA_ARCH__
+#pragma unroll
+#endif
+  for (uint32_t axis = 0; axis < 5; axis++) {
+    if (axis >= rank) continue;
+    tensor.sizes[axis] = uint64_t(map[8 + axis]) + 1;
+    tensor.steps[axis] = (steps >> 3 * axis & 7) + 1;
+    if (axis > 0) {
+      tensor.strides[axis] = (map[2 + axis] | uint64_t(upper_strides >> 4 * (axis - 1) & 15) << 32) * 16;
+      if (!is_im2col) tensor.tile[axis] = (tiles >> 8 * (axis - 1) & 255) + 1;
+    }
+    if (!is_im2col) copy.bytes *= (tensor.tile[axis] + tensor.steps[axis] - 1) / tensor.steps[axis];
+  }
+  if (is_im2col) {
+    tensor.tile[1] = (map[15] & 1023) + 1;
+    copy.bytes *= tensor.tile[0] * tensor.tile[1];
+  }
+  return copy;
+}
+
+}  // namespace detail
+
+// The side of a copy that `arg::copy` described. All lanes get the same, by the same path.
+__device__ __forceinline__ Copy copy(List registers, uint32_t form) {
+  // The list has the registers of each bit that is set, in this order, and then the corner.
+  enum : uint32_t { ADDRESS = 1, UPPER_HALF = 2, BARRIER = 4, SIZE = 8, MULTICAST = 16, MAP = 32, IM2COL = 64 };
+  uint32_t taken = 0;
+  auto next = [&](uint32_t bit) { return form & bit ? registers[taken++] : 0; };
+  uint32_t lower = next(ADDRESS), upper = next(UPPER_HALF), barrier = next(BARRIER);
+  uint32_t size = next(SIZE), multicast = next(MULTICAST), map_lower = next(MAP), map_upper = next(MAP);
+  Copy side = {};
+  side.bytes = (size & 0xffff) * 16;
+  if (form & MAP) {
+    side = detail::read_map(reinterpret_cast<const uint32_t*>(map_lower | uint64_t(map_upper) << 32), form & IM2COL);
+  }
+  if (form & ADDRESS) {
+    side.address = lower | uint64_t(upper) << 32;
+    side.tensor = {};
+  }
+#pragma unroll
+  for (uint32_t axis = 0; axis < 5; axis++) {
+    if (taken + axis < registers.size()) side.tensor.corner[axis] = registers[taken + axis];
+  }
+  side.barrier = barrier;
+  side.multicast = multicast >> 16;
+  return side;
+}
+
+}  // namespace gpuinst
