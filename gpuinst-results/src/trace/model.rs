@@ -1,11 +1,9 @@
 //! Predicts each event from those before it in its chunk. The encoder and the decoder keep the same
 //! tables, so only what differs from the prediction is stored.
 
-/// Primes, so that the blocks of any one draining thread, and sites of any spacing, spread evenly.
-const SLOTS: u32 = 1021;
-const PLACES: u32 = 32749;
+const PLACE_BITS: u32 = 15;
 /// The place where a warp is before its first event.
-const START: u16 = PLACES as u16;
+const START: u16 = 1 << PLACE_BITS;
 
 /// An event's word has its block's slot, then its warp, then this bit if a tag follows.
 pub(super) const SLOT_BITS: u32 = 10;
@@ -59,6 +57,7 @@ const NEW_WARP: Warp = Warp { base: 0, mask: u32::MAX, place: START };
 
 /// The last event at one site, of the warps that have one index in their blocks.
 #[derive(Clone, Copy, Default)]
+#[repr(align(64))]
 pub(super) struct Place {
     base: u64,
     /// How far that was from its warp's base before.
@@ -97,8 +96,9 @@ impl Place {
 pub(super) struct Model {
     /// The block in each slot, plus 1. It is 0 in an empty slot.
     blocks: Box<[u64; 1 << SLOT_BITS]>,
-    pub warps: Box<[[Warp; 32]; 1 << SLOT_BITS]>,
-    pub places: Box<[Place; 1 << 15]>,
+    /// With one to spare: a thread's blocks would otherwise all compete for the same sets of the cache.
+    pub warps: Box<[[Warp; 33]; 1 << SLOT_BITS]>,
+    pub places: Box<[Place; START as usize + 1]>,
     /// The places that have had an event, so that a small chunk is quickly forgotten.
     used: Vec<u16>,
 }
@@ -107,21 +107,27 @@ fn table<T: Clone, const N: usize>(entry: T) -> Box<[T; N]> {
     vec![entry; N].try_into().ok().expect("it has that length")
 }
 
+/// Like the remainder by `prime`, which spreads numbers of any spacing evenly, but in one product.
+#[inline]
+fn spread(number: u32, prime: u32, bits: u32) -> usize {
+    (number.wrapping_mul(u32::MAX / prime) >> (32 - bits)) as usize
+}
+
 #[inline]
 pub(super) fn slot_of(block: u32) -> usize {
-    (block % SLOTS) as usize
+    spread(block, 1021, SLOT_BITS)
 }
 
 #[inline]
 pub(super) fn place_of(site: u32, warp: u8) -> usize {
-    ((site << 5 | u32::from(warp)) % PLACES) as usize
+    spread(site << 5 | u32::from(warp), 32749, PLACE_BITS)
 }
 
 impl Model {
     pub fn new() -> Self {
         Self {
             blocks: table(0),
-            warps: table([NEW_WARP; 32]),
+            warps: table([NEW_WARP; 33]),
             places: table(Place::default()),
             used: Vec::new(),
         }
@@ -142,7 +148,7 @@ impl Model {
     /// Gives `block` its slot, with warps that have had no event.
     pub fn admit(&mut self, block: u32) {
         self.blocks[slot_of(block)] = u64::from(block) + 1;
-        self.warps[slot_of(block)] = [NEW_WARP; 32];
+        self.warps[slot_of(block)] = [NEW_WARP; 33];
     }
 
     pub fn set_shape(&mut self, place: usize, shape: Shape) {
