@@ -64,7 +64,8 @@ __host__ __device__ __forceinline__ Copy read_map(const volatile uint32_t* map, 
   for (uint32_t axis = 0; axis < 5; axis++) {
     if (axis >= rank) continue;
     tensor.sizes[axis] = uint64_t(map[8 + axis]) + 1;
-    tensor.steps[axis] = (steps >> 3 * axis & 7) + 1;
+    // Only an interleaved layout has a step in its first dimension.
+    tensor.steps[axis] = axis > 0 || interleaving ? (steps >> 3 * axis & 7) + 1 : 1;
     if (axis > 0) {
       tensor.strides[axis] = (map[2 + axis] | uint64_t(upper_strides >> 4 * (axis - 1) & 15) << 32) * 16;
       if (!is_im2col) tensor.tile[axis] = (tiles >> 8 * (axis - 1) & 255) + 1;
