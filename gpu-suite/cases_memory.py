@@ -1,10 +1,11 @@
 """mem_profile, against sets of addresses worked out here and against ncu."""
 
+import contextlib
 import functools
 import random
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import ncu
@@ -26,6 +27,19 @@ class Pattern:
 
     def of(self, lanes: int) -> dict[int, int]:
         return {lane: offset for lane, offset in enumerate(self.offsets) if lanes >> lane & 1}
+
+    def __str__(self) -> str:
+        """Its line for the program."""
+        return f"{self.kernel} {self.width} {self.lanes} {' '.join(map(str, self.offsets))}"
+
+
+@contextlib.contextmanager
+def fed(program: str, lines: Iterable[object], *arguments: str) -> Iterator[list[str]]:
+    """A command that runs `program` with these lines as its standard input."""
+    with tempfile.NamedTemporaryFile("w") as file:
+        file.writelines(f"{line}\n" for line in lines)
+        file.flush()
+        yield ["sh", "-c", '"$@" < "$0"', file.name, str(HERE / program), *arguments]
 
 
 def global_cost(offsets: dict[int, int], width: int) -> list[int]:
@@ -74,12 +88,7 @@ def total(launch: Json, name: str, column: str) -> int:
 
 def of_patterns(engine: str) -> Iterator[Check]:
     given = list(patterns())
-    with tempfile.NamedTemporaryFile("w") as lines:
-        lines.writelines(
-            f"{it.kernel} {it.width} {it.lanes} {' '.join(map(str, it.offsets))}\n" for it in given
-        )
-        lines.flush()
-        command = ["sh", "-c", '"$0" < "$1"', str(HERE / "patterns"), lines.name]
+    with fed("patterns", given) as command:
         results = measure(command, f"--engine={engine}", tool="mem_profile")
     yield complete(results)
     columns = [("global", it) for it in ("requests", "sectors", "used_bytes")]

@@ -94,11 +94,23 @@ def measure(
 ) -> Results:
     """Runs `command` under `tool`, and reads back what was stored, in launch order."""
     with tempfile.TemporaryDirectory() as folder:
-        prefix = [GPUINST, "run", tool, "--format", "none", "--out", folder, *options, "--"]
-        finished = run([*prefix, *command], variables, timeout)
-        if not os.listdir(folder):
-            raise Failed(f"nothing was stored: {finished.stderr[-400:]}")
-        process = report(folder, "launch")
+        return measure_into(folder, command, *options, tool=tool, variables=variables, timeout=timeout)
+
+
+def measure_into(
+    folder: str,
+    command: Sequence[str],
+    *options: str,
+    tool: str,
+    variables: Variables | None = None,
+    timeout: float,
+) -> Results:
+    """The same, with an empty folder that the caller keeps."""
+    prefix = [GPUINST, "run", tool, "--format", "none", "--out", folder, *options, "--"]
+    finished = run([*prefix, *command], variables, timeout)
+    if not os.listdir(folder):
+        raise Failed(f"nothing was stored: {finished.stderr[-400:]}")
+    process = report(folder, "launch")
     launches = sorted(process["launches"], key=lambda launch: launch["number"])
     return Results(finished, launches, process["account"] or {}, process["summary"])
 

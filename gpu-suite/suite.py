@@ -16,6 +16,7 @@ import cases_interface
 import cases_memory
 import cases_probes
 import cases_scenarios
+import cases_traces
 from checks import Case, Check
 from harness import Failed, gpu, has_nvbit, print_table
 
@@ -26,6 +27,7 @@ MODULES = (
     cases_scenarios,
     cases_probes,
     cases_memory,
+    cases_traces,
     cases_interface,
 )
 # How often a warp spins, and in how many parts it reaches a BSYNC, depends on what else the GPU is doing.

@@ -3,15 +3,17 @@
 //     KERNEL BYTES LANES OFFSET*32
 //
 // LANES is the mask of those that take part. cases_memory.py makes the lines, and knows what they must cost.
+// An argument gives more global memory, in MiB. A line of JSON says where that is, and where the block's shared memory is.
 #include <cstdint>
 #include <iostream>
 
 #include "scenario.cuh"
 
-constexpr int SHARED_BYTES = 8192, GLOBAL_BYTES = 1 << 20;
+constexpr int SHARED_BYTES = 8192, MIB = 1 << 20;
 
 struct Pattern {
-  uint32_t bytes, lanes, offsets[32];
+  uint32_t bytes, lanes;
+  uint64_t offsets[32];
 };
 
 // Nothing else here may touch global or shared memory.
@@ -55,13 +57,16 @@ KERNEL(copy) {
                : "r"(in_tile(offset)), "l"(data + offset), "r"(pattern.lanes >> threadIdx.x & 1));
 }
 
-int main() {
+int main(int argc, char **argv) {
   const std::map<std::string, void (*)(Pattern, char *)> kernels = {
       {"global", global}, {"shared", shared}, {"generic", generic}, {"matrices", matrices}, {"copy", copy}};
-  char *data = (char *)zeros(GLOBAL_BYTES / sizeof(int));
+  char *data = (char *)zeros((argc > 1 ? atoi(argv[1]) : 1) * (MIB / sizeof(int)));
+  int reserved;
+  CHECK(cudaDeviceGetAttribute(&reserved, cudaDevAttrReservedSharedMemoryPerBlock, 0));
+  printf(R"({"data": %zu, "shared": %d})" "\n", size_t(data), reserved);
   Pattern pattern;
   for (std::string name; std::cin >> name >> pattern.bytes >> pattern.lanes;) {
-    for (uint32_t &offset : pattern.offsets) std::cin >> offset;
+    for (uint64_t &offset : pattern.offsets) std::cin >> offset;
     kernels.at(name)<<<1, 32, SHARED_BYTES>>>(pattern, data);
   }
   show((int *)data);
