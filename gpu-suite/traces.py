@@ -33,11 +33,6 @@ def export(folder: str, *options: str) -> list[str]:
     return finished.stdout.splitlines()
 
 
-def row(line: str) -> Json:
-    """Only the columns that apply."""
-    return {name: value for name, value in json.loads(line).items() if value is not None}
-
-
 def trace(
     tool: str,
     engine: str,
@@ -50,11 +45,11 @@ def trace(
     with tempfile.TemporaryDirectory() as folder:
         flags = (f"--engine={engine}", *flags, *settings(**options))
         results = measure_into(folder, command, *flags, tool=tool, timeout=300)
-        rows = map(row, export(folder, "--format=jsonl", "--table=launches"))
+        rows = map(json.loads, export(folder, "--format=jsonl", "--table=launches"))
         launches = sorted(rows, key=lambda launch: launch["launch"])
         lines = {name: export(folder, f"--format={name}") for name in formats}
     events: dict[int, list[Json]] = {launch["launch"]: [] for launch in launches}
-    for event in sorted(map(row, lines.get("jsonl", [])), key=lambda event: event["event"]):
+    for event in sorted(map(json.loads, lines.get("jsonl", [])), key=lambda event: event["event"]):
         events[event["launch"]].append(event)
     return Trace(results, launches, list(events.values()), lines.get("nvbit", []))
 
