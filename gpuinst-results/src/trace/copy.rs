@@ -3,6 +3,9 @@
 use super::numbers::{Input, Problem, put_varint, unzigzag32, zigzag32};
 use super::{Copy, Tensor};
 
+/// Users loop over a copy's elements. It fits in shared memory, so no real one comes near this.
+const MAX_BYTES: u64 = 1 << 24;
+
 /// The elements of one dimension of a tile that lie within the tensor.
 #[derive(Clone, Copy)]
 struct Span {
@@ -95,7 +98,11 @@ impl Copy {
             form @ (1 | 2) => Some(Tensor::decode(form == 2, input)?),
             form => return Err(format!("there are no copies of form {form}")),
         };
-        Ok(Self { address, bytes, barrier, multicast, tensor })
+        let copy = Self { address, bytes, barrier, multicast, tensor };
+        match copy.bytes_in_bounds() {
+            Some(bytes) if bytes > MAX_BYTES => Err(format!("a copy has {bytes} bytes")),
+            _ => Ok(copy),
+        }
     }
 }
 
@@ -111,10 +118,6 @@ impl Tensor {
             tensor.corner[axis] = unzigzag32(input.varint()?);
             (tensor.tile[axis], tensor.steps[axis]) = (input.varint()?, input.varint()?);
         }
-        // Users loop over the runs. A tile fits in shared memory, so no real one comes near this.
-        match tensor.bytes_in_bounds() {
-            Some(bytes) if bytes > 1 << 24 => Err(format!("a tile has {bytes} bytes")),
-            _ => Ok(tensor),
-        }
+        Ok(tensor)
     }
 }

@@ -22,6 +22,7 @@
 //! # Ok::<(), gpuinst_results::Error>(())
 //! ```
 
+pub mod accelsim;
 mod chunk;
 mod copy;
 mod decoder;
@@ -38,5 +39,5 @@ pub use decoder::Events;
 pub use encoder::Encoder;
 pub use event::{Copy, Event, Pattern, Tensor, Values};
 pub use reader::{Cut, Item, Reader, Trace, open};
-pub use site::{AccessKind, Ending, Kernel, Launch, Site, Space, Subject, Upload};
+pub use site::{AccessKind, Ending, Fact, Kernel, Launch, Operands, Site, Space, Subject, Upload};
 pub use writer::Writer;

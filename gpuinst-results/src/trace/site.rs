@@ -71,6 +71,48 @@ pub enum Subject {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         text: Option<String>,
     },
+    /// The warp has reached the instruction. The mask has the lanes whose guard is true, and may be 0.
+    /// The values are its addresses or its copy, if it has either.
+    Instruction(Operands),
+    /// The value is something about the launch that only the device knows.
+    Fact(Fact),
+}
+
+/// What a simulator needs to know about an instruction, besides its opcode.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Operands {
+    /// Its first operand, if that is a register: `R4` or `UR5`. The zero registers are `R255` and `UR63`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub destination: Option<String>,
+    /// Its other registers, and the base register of each address.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<String>,
+    /// Its integer operands.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub immediates: Vec<i64>,
+    /// The bytes at each lane's address, or 0 if its events have no addresses.
+    pub bytes: u32,
+    /// Whether it is a matrix instruction that closes a group (`gsb0`).
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub closes_group: bool,
+    /// If the registers' values are recorded: a site for the destination and for each source, or `None`
+    /// for a zero register. Their events come before the instruction's and have its mask, unless that is 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub value_sites: Option<Vec<Option<u32>>>,
+}
+
+/// Something about a launch that only the device knows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Fact {
+    /// The generic address at which shared memory starts.
+    SharedWindow,
+    /// The generic address at which local memory starts.
+    LocalWindow,
+    /// The blocks of a cluster in x, y and z, with 16 bits for each from the lowest.
+    ClusterShape,
 }
 
 /// A kind of memory.

@@ -1,0 +1,188 @@
+//! Turns a trace of `accelsim_trace` into the files that Accel-Sim reads. `docs/accelsim.md` describes them.
+
+mod kernel;
+mod line;
+mod regroup;
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use super::{Event, Kernel, Launch, Subject, Upload};
+use crate::Error;
+use kernel::Pending;
+use line::Registers;
+
+const LIST_NAME: &str = "kernelslist.g";
+
+/// What an [`Exporter`] has written.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Summary {
+    /// The `.traceg` files.
+    pub launches: u64,
+    /// Their instruction lines.
+    pub instructions: u64,
+    /// Each way in which they fall short of what ran, once, apart from what an [`Ending`](super::Ending) tells.
+    pub warnings: Vec<String>,
+}
+
+/// Writes `kernelslist.g`, and a `kernel-N.traceg` for each launch, from the items of one trace.
+pub struct Exporter {
+    folder: PathBuf,
+    list: BufWriter<File>,
+    memory_bytes: usize,
+    /// The launches that have not ended, by number.
+    pending: BTreeMap<u64, Pending>,
+    registers: Registers,
+    summary: Summary,
+    /// For each kind of shortfall, the first file that has it and how many do.
+    flaws: BTreeMap<Flaw, (u64, u64)>,
+}
+
+/// A way in which a file falls short of what ran.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Flaw {
+    MissingWarps,
+    MissingFacts,
+    MissingValues,
+    UnknownAddresses,
+    ManySources,
+}
+
+impl Flaw {
+    fn text(self) -> &'static str {
+        match self {
+            Self::MissingWarps => "not every warp of the grid was traced",
+            Self::MissingFacts => {
+                "the windows of shared and local memory or the cluster's shape are not known"
+            }
+            Self::MissingValues => "register values that are not in the trace are written as 0",
+            Self::UnknownAddresses => {
+                "copies whose elements are not known, as with im2col, list no addresses"
+            }
+            Self::ManySources => "source registers after the fourth are left out",
+        }
+    }
+}
+
+impl std::fmt::Debug for Exporter {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "Exporter to {}", self.folder.display())
+    }
+}
+
+impl Exporter {
+    /// Starts in `folder`, which must exist. No file is overwritten.
+    pub fn create(folder: &Path) -> Result<Self, Error> {
+        Self::with_memory(folder, 128 << 20)
+    }
+
+    /// The same, but lines go to temporary files in `folder` once they take `memory_bytes`, at most 1 GiB.
+    pub fn with_memory(folder: &Path, memory_bytes: usize) -> Result<Self, Error> {
+        let path = folder.join(LIST_NAME);
+        Ok(Self {
+            folder: folder.into(),
+            list: BufWriter::new(File::create_new(&path).map_err(Error::write(&path))?),
+            memory_bytes: memory_bytes.min(1 << 30),
+            pending: BTreeMap::new(),
+            registers: Registers::default(),
+            summary: Summary::default(),
+            flaws: BTreeMap::new(),
+        })
+    }
+
+    /// Lists a copy to the device.
+    pub fn upload(&mut self, upload: &Upload) -> Result<(), Error> {
+        self.list(format_args!("MemcpyHtoD,{:#018x},{}", upload.address, upload.bytes))
+    }
+
+    /// Lists a launch.
+    pub fn start(&mut self, launch: &Launch, kernel: &Kernel) -> Result<(), Error> {
+        if !kernel.sites.iter().any(|site| matches!(site.subject, Subject::Instruction(_))) {
+            return Err(Error::Report(format!(
+                "the trace does not hold the instructions of {}; Accel-Sim needs a trace of the tool accelsim_trace",
+                kernel.name.escape_debug()
+            )));
+        }
+        self.summary.launches += 1;
+        let id = self.summary.launches;
+        self.pending.insert(launch.number, Pending::new(id, launch, kernel));
+        self.list(format_args!("{}", file_name(id)))
+    }
+
+    /// Adds events of a launch that has started, as a [`Reader`](super::Reader) has checked them.
+    pub fn events<'e>(
+        &mut self,
+        launch: &Launch,
+        kernel: &Kernel,
+        events: impl IntoIterator<Item = Event<'e>>,
+    ) -> Result<(), Error> {
+        let mut pending = self.take(launch)?;
+        let mut room = self.make_room(&mut pending)?;
+        for event in events {
+            pending.add(&event, kernel, &mut self.registers);
+            if pending.lines.memory_bytes() > room {
+                room = self.make_room(&mut pending)?;
+            }
+        }
+        self.pending.insert(launch.number, pending);
+        Ok(())
+    }
+
+    /// Writes the file of a launch that has had its last event.
+    pub fn end(&mut self, launch: &Launch) -> Result<(), Error> {
+        self.take(launch).and_then(|pending| self.write(pending))
+    }
+
+    /// Writes the launches that have not ended, and the rest of the list.
+    pub fn finish(mut self) -> Result<Summary, Error> {
+        while let Some((_, pending)) = self.pending.pop_first() {
+            self.write(pending)?;
+        }
+        self.list.flush().map_err(Error::write(&self.folder.join(LIST_NAME)))?;
+        let warnings = self.flaws.into_iter().map(|(flaw, (first, files))| match files {
+            1 => format!("{}: {}", file_name(first), flaw.text()),
+            _ => format!("{} and {} more: {}", file_name(first), files - 1, flaw.text()),
+        });
+        Ok(Summary { warnings: warnings.collect(), ..self.summary })
+    }
+
+    fn list(&mut self, line: std::fmt::Arguments) -> Result<(), Error> {
+        writeln!(self.list, "{line}").map_err(Error::write(&self.folder.join(LIST_NAME)))
+    }
+
+    fn take(&mut self, launch: &Launch) -> Result<Pending, Error> {
+        let unknown = || Error::Report(format!("the start of launch {} was not exported", launch.number));
+        self.pending.remove(&launch.number).ok_or_else(unknown)
+    }
+
+    /// Spills the largest launches until all fit, and says how much memory `current` may have.
+    fn make_room(&mut self, current: &mut Pending) -> Result<usize, Error> {
+        loop {
+            let others: usize = self.pending.values().map(|other| other.lines.memory_bytes()).sum();
+            if others + current.lines.memory_bytes() <= self.memory_bytes {
+                return Ok(self.memory_bytes - others);
+            }
+            let all = self.pending.values_mut().chain([&mut *current]);
+            let largest = all.max_by_key(|pending| pending.lines.memory_bytes()).expect("there is one");
+            largest.lines.spill(&self.folder).map_err(Error::write(&self.folder))?;
+        }
+    }
+
+    fn write(&mut self, mut pending: Pending) -> Result<(), Error> {
+        let path = self.folder.join(file_name(pending.id));
+        let file = File::create_new(&path).map_err(Error::write(&path))?;
+        let mut out = BufWriter::with_capacity(256 << 10, file);
+        self.summary.instructions += pending.write(&mut out, &self.folder).map_err(Error::write(&path))?;
+        for flaw in pending.flaws {
+            let (first, files) = self.flaws.entry(flaw).or_insert((pending.id, 0));
+            (*first, *files) = (pending.id.min(*first), *files + 1);
+        }
+        Ok(())
+    }
+}
+
+fn file_name(id: u64) -> String {
+    format!("kernel-{id}.traceg")
+}
