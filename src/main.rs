@@ -1,6 +1,7 @@
 //! The `gpuinst` command.
 
 mod doctor;
+mod export;
 mod inspect;
 #[allow(unsafe_code)]
 mod os;
@@ -34,6 +35,8 @@ enum Command {
     Tools(tools::Arguments),
     /// Show results that were stored with --out
     Report(report::Arguments),
+    /// Convert a stored trace to Parquet, CSV, JSON Lines or NVBit's lines
+    Export(export::Arguments),
     /// List the kernels in a file, or show one's code
     Inspect(inspect::Arguments),
     /// Check the driver, the GPU and the NVIDIA software that gpuinst uses
@@ -55,6 +58,7 @@ fn main() -> ExitCode {
         Command::Run(arguments) => run::run(&arguments),
         Command::Tools(arguments) => tools::list(out, &arguments).map(|()| ExitCode::SUCCESS),
         Command::Report(arguments) => report::report(out, &arguments).map(|()| ExitCode::SUCCESS),
+        Command::Export(arguments) => export::export(out, &arguments).map(|()| ExitCode::SUCCESS),
         Command::Inspect(arguments) => inspect::inspect(out, &arguments).map(|()| ExitCode::SUCCESS),
         Command::Doctor => doctor::examine(out),
     };

@@ -89,9 +89,7 @@ impl Settings {
             engine: read.get("GPUINST_ENGINE", |text| choice(text, &engines))?.unwrap_or_default(),
             kernel: read.get("GPUINST_KERNEL", pattern)?,
             skip_kernel: read.get("GPUINST_SKIP_KERNEL", pattern)?,
-            launches: read
-                .get("GPUINST_LAUNCHES", |text| text.split(',').map(launch_range).collect())?
-                .unwrap_or_default(),
+            launches: read.get("GPUINST_LAUNCHES", launches)?.unwrap_or_default(),
             nvbit_launches: grids.start.max(kernels.start)..grids.end.min(kernels.end),
             every: read.get("GPUINST_EVERY", positive)?.unwrap_or(1),
             active_from_start: read.flag("ACTIVE_FROM_START", true)?,
@@ -181,6 +179,11 @@ pub fn pattern(text: &str) -> Result<Regex> {
     Regex::new(text)
         .and_then(or_literal)
         .map_err(|error| anyhow!("it is not a regular expression: {}", last_line(error)))
+}
+
+/// Launch numbers and ranges of them, as in `3,10..20`.
+pub fn launches(text: &str) -> Result<Vec<Range<u64>>> {
+    text.split(',').map(launch_range).collect()
 }
 
 /// `3`, `10..20`, `10..=20`, `10..` or `..20`.

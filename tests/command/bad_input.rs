@@ -5,7 +5,7 @@ use std::fs;
 use crate::support::{Desk, Outcome, TOOLKIT, library};
 
 /// Each line of `table` is a command line, `=>`, and a part of the one line that it must get.
-fn check(desk: &Desk, table: &str, end: &str) {
+pub fn check(desk: &Desk, table: &str, end: &str) {
     for (words, cause) in table.trim().lines().map(|line| line.split_once(" => ").unwrap()) {
         let printed = Outcome::of(&mut desk.gpuinst(&format!("{words} {end}"))).ends_with_one_line(2, cause);
         assert_eq!(printed, "", "{words}");

@@ -1,8 +1,10 @@
 //! The `gpuinst` command as a user runs it. Nothing here needs a GPU, or minds one.
 
 mod bad_input;
+mod export;
 mod inspect;
 mod overview;
 mod report;
 mod run;
 mod support;
+mod traces;

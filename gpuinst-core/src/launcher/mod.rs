@@ -17,7 +17,7 @@ use crate::engine::choice::{HOW_TO_GET_NVBIT, nvbit_advice};
 use crate::engine::native::cupti::Cupti;
 use crate::engine::{native, nvbit};
 pub use crate::nvdisasm::{find as find_nvdisasm, text as disassemble};
-pub use crate::settings::{SET_PREFIX, Variables, environment, pattern};
+pub use crate::settings::{SET_PREFIX, Variables, environment, launches, pattern};
 
 /// Names the folder in which each process tells `gpuinst run` how it is doing.
 pub const STATUS_VARIABLE: &str = "GPUINST_RUN_STATUS";

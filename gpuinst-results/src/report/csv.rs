@@ -88,10 +88,13 @@ fn choose<'a>(totals: &'a [ProcessTotals], wanted: Option<&str>) -> Result<Optio
     }
 }
 
-/// A spreadsheet would run text that starts like a formula, so such text gets a leading quote.
 fn field(cell: &Cell) -> String {
-    let text = cell.to_string();
-    if text.starts_with(['=', '+', '-', '@', '\t', '\r']) { format!("'{text}") } else { text }
+    without_formula(&cell.to_string())
+}
+
+/// `text` for a CSV field. A spreadsheet would run what starts like a formula, so that gets a leading quote.
+pub fn without_formula(text: &str) -> String {
+    if text.starts_with(['=', '+', '-', '@', '\t', '\r']) { format!("'{text}") } else { text.into() }
 }
 
 fn output_error(error: ::csv::Error) -> Error {

@@ -5,6 +5,7 @@ mod totals;
 
 use std::io::Write;
 
+pub use self::csv::without_formula;
 use self::totals::ProcessTotals;
 use crate::print::{self, plural, printable};
 use crate::{Error, Launch, Process};

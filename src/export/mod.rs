@@ -1,0 +1,82 @@
+//! `gpuinst export`. `docs/export.md` describes what it writes.
+
+mod columns;
+mod nvbit;
+mod output;
+mod parquet;
+mod text;
+mod walk;
+
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use gpuinst_core::launcher;
+use gpuinst_results::trace;
+
+use columns::Table;
+use walk::{Selection, Walk};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The folder that was given to --out, or one process's folder in it
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+    /// The form of the export
+    #[arg(long, value_enum)]
+    format: Format,
+    /// A new file, or for Parquet a new folder. Without it, text goes to standard output
+    #[arg(long, value_name = "PATH")]
+    to: Option<PathBuf>,
+    /// Only these launches, numbered from 0; a range leaves out its end
+    #[arg(long, value_name = "3,10..20", allow_hyphen_values = true)]
+    launches: Option<String>,
+    /// Only kernels whose mangled or demangled name matches
+    #[arg(long, value_name = "REGEX")]
+    kernel: Option<String>,
+    /// For CSV and JSON Lines, which hold one table: which [default: events]
+    #[arg(long, value_enum)]
+    table: Option<Table>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    Parquet,
+    Csv,
+    Jsonl,
+    Nvbit,
+}
+
+impl Arguments {
+    fn selection(&self) -> Result<Selection> {
+        let launches =
+            |text| launcher::launches(text).with_context(|| format!("--launches cannot be {text:?}"));
+        let kernel = |text| launcher::pattern(text).with_context(|| format!("--kernel cannot be {text:?}"));
+        Ok(Selection {
+            launches: self.launches.as_deref().map(launches).transpose()?,
+            kernel: self.kernel.as_deref().map(kernel).transpose()?,
+        })
+    }
+}
+
+pub fn export(out: &mut impl Write, arguments: &Arguments) -> Result<()> {
+    let holds_one_table = matches!(arguments.format, Format::Csv | Format::Jsonl);
+    ensure!(arguments.table.is_none() || holds_one_table, "--table goes with --format csv or jsonl");
+    let (to, table) = (arguments.to.as_deref(), arguments.table.unwrap_or(Table::Events));
+    let selection = arguments.selection()?;
+    // A bar would get in between the lines.
+    let shows_progress = to.is_some() || !io::stdout().is_terminal();
+    let walk = Walk::new(trace::open(&arguments.folder)?, selection, shows_progress)?;
+    let warnings = match arguments.format {
+        Format::Parquet => {
+            let to = to.context("--format parquet writes a folder; name it with --to")?;
+            output::folder(to, |folder| walk.through(parquet::Parquet::new(folder)?))
+        }
+        Format::Csv => output::text(out, to, |out| walk.through(text::Text::<text::Csv>::new(out, table))),
+        Format::Jsonl => output::text(out, to, |out| walk.through(text::Text::<text::Json>::new(out, table))),
+        Format::Nvbit => output::text(out, to, |out| walk.through(nvbit::Nvbit::new(out))),
+    }?;
+    warnings.iter().for_each(|warning| crate::say(warning));
+    Ok(())
+}
