@@ -9,8 +9,17 @@ use gpuinst_core::launcher::{SET_PREFIX, Variables};
 
 use crate::os;
 
-const STOCK: [&str; 6] =
-    ["opcode_hist", "instr_count", "bb_count", "branch_divergence", "fault_inject", "mem_profile"];
+const STOCK: [&str; 9] = [
+    "opcode_hist",
+    "instr_count",
+    "bb_count",
+    "branch_divergence",
+    "fault_inject",
+    "mem_profile",
+    "mem_trace",
+    "bb_trace",
+    "reg_trace",
+];
 
 #[derive(clap::Args)]
 pub struct Arguments {

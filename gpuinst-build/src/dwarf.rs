@@ -82,8 +82,14 @@ impl<'a> Reader<'a, '_> {
             return self.data(&target).map(Kind::Pointer);
         }
         let members = self.children(&entry, dw::DW_TAG_member)?;
-        if self.name(&entry) == "List" && members.iter().any(|member| self.name(member) == "local_address") {
+        let member = |name| members.iter().find(|member| self.name(member) == name);
+        if self.name(&entry) == "List" && member("local_address").is_some() {
             return Ok(Kind::List);
+        }
+        if member("channel_handle").is_some() {
+            let Some(pointer) = member("record_type") else { return Ok(Kind::Trace) };
+            let record = self.type_of(&self.type_of(pointer)?.context("it has no type")?)?;
+            return self.data(&record.context("its records are void")?).map(Kind::Channel);
         }
         self.scalar(&entry).map(Kind::Scalar)
     }

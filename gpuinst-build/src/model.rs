@@ -31,6 +31,9 @@ pub enum Kind {
     /// To global memory.
     Pointer(Data),
     List,
+    /// With the type of its records.
+    Channel(Data),
+    Trace,
 }
 
 /// What can be passed and returned by value.
@@ -90,7 +93,7 @@ impl Kind {
     pub fn is_wide(&self) -> bool {
         match self {
             Self::Scalar(scalar) => scalar.is_wide(),
-            Self::Pointer(_) | Self::List => true,
+            Self::Pointer(_) | Self::List | Self::Channel(_) | Self::Trace => true,
         }
     }
 }

@@ -67,6 +67,8 @@ fn function(probe: &Probe) -> String {
             Kind::Scalar(value) => scalar(*value),
             Kind::Pointer(target) => format!("{CORE}::arg::Pointer<{}>", data(target)),
             Kind::List => format!("{CORE}::arg::List"),
+            Kind::Channel(record) => format!("{CORE}::arg::Sender<{}>", data(record)),
+            Kind::Trace => format!("{CORE}::arg::Tracer"),
         };
         parameters += &format!("    {name}: impl {CORE}::arg::Arg<{kind}>,\n");
         arguments += &format!("{name}.lower(), ");

@@ -8,8 +8,13 @@ use anyhow::{Context, Result};
 
 use crate::{Toolkit, run, write};
 
-/// A link to `device-funcs/gpuinst.cuh`, which `cargo package` follows.
-const HEADER: &str = include_str!("gpuinst.cuh");
+/// Links to `device-funcs`, which `cargo package` follows.
+const HEADERS: [(&str, &str); 4] = [
+    ("gpuinst.cuh", include_str!("gpuinst.cuh")),
+    ("gpuinst_channel.cuh", include_str!("gpuinst_channel.cuh")),
+    ("gpuinst_copy.cuh", include_str!("gpuinst_copy.cuh")),
+    ("gpuinst_trace.cuh", include_str!("gpuinst_trace.cuh")),
+];
 
 /// A file of probes, with the folder for what is made from it.
 #[derive(Debug)]
@@ -32,8 +37,7 @@ impl<'a> Source<'a> {
     pub fn new(toolkit: &'a Toolkit, path: &Path, out: &Path) -> Result<Self> {
         let path = path.canonicalize().with_context(|| format!("cannot find {}", path.display()))?;
         fs::create_dir_all(out.join("include")).with_context(|| format!("cannot make {}", out.display()))?;
-        write(&out.join("include/gpuinst.cuh"), HEADER)?;
-        write(&out.join("include/gpuinst_copy.cuh"), include_str!("gpuinst_copy.cuh"))?;
+        HEADERS.iter().try_for_each(|(name, text)| write(&out.join("include").join(name), text))?;
         Ok(Self { toolkit, out: out.canonicalize()?, path })
     }
 
@@ -52,7 +56,7 @@ impl<'a> Source<'a> {
         nvcc.args(["-Xcudafe", "--no_remove_unneeded_entities"]);
         nvcc.args(["-MMD", "-MT", "probes", "-MF"]).arg(&rule).arg(&self.path).arg("-o").arg(&cubin);
         let (_, warnings) = run(&mut nvcc)?;
-        // Our header is written anew by each build, and so would always look changed.
+        // Our headers are written anew by each build, and so would always look changed.
         let is_own =
             |input: &PathBuf| !input.starts_with(&self.out) && !input.starts_with(self.toolkit.root());
         let inputs = prerequisites(&fs::read_to_string(rule)?).into_iter().filter(is_own).collect();

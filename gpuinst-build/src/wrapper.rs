@@ -23,6 +23,7 @@ pub fn call(probe: &Probe) -> String {
         },
         Kind::Pointer(_) => format!("gpuinst::detail::Global{{a{index}}}"),
         Kind::List => format!("gpuinst::detail::list(a{index})"),
+        Kind::Channel(_) | Kind::Trace => format!("{{a{index}}}"),
     };
     let arguments: Vec<String> = kinds(probe).map(argument).collect();
     let call = format!("::{}({})", probe.name, arguments.join(", "));

@@ -25,7 +25,10 @@ use crate::launcher::{Description, OptionDescription, Request, Rewrite, STATUS_V
 use crate::runtime::sink::{Console, Sink};
 use crate::runtime::{self, Host, Runtime, reentry};
 use crate::settings::{self, Settings};
-use crate::{Init, Tool, os};
+use crate::{Init, Tool, os, signals};
+
+/// Where a trace goes if the user names no folder.
+const TRACE_FOLDER: &str = "gpuinst-out";
 
 /// A tool's type, with its name and summary.
 #[derive(Clone, Copy)]
@@ -62,12 +65,13 @@ pub fn initialize(tool: Definition) -> c_int {
 
 fn start(tool: Definition, status: Option<std::path::PathBuf>) -> Result<()> {
     let _inside = reentry::enter();
-    let settings = Settings::parse(&settings::environment())?;
+    let mut settings = Settings::parse(&settings::environment())?;
     let driver = leak(LibCuda::load()?);
     let engine = choice::choose(settings.engine, BUILT.as_ref(), nvml::architectures)?;
     let strategy = settings.strategy;
     let run_on = |engine: &'static dyn Engine| {
         let host = Host::start(tool.name, tool.make, &settings)?;
+        settings.out = settings.out.or(host.trace.map(|_| TRACE_FOLDER.into()));
         let sink = Sink::new(&os::Streams, [tool.name, engine.name()], host.nvbit_lines, &settings, status)?;
         // Handlers run in reverse, so this one comes before those that tear down what is open by then.
         Runtime::new(driver, engine, settings, host, sink, || os::at_exit(wind_down))
@@ -91,6 +95,9 @@ fn start(tool: Definition, status: Option<std::path::PathBuf>) -> Result<()> {
     };
     RUNNING.get_or_init(|| (runtime, std::process::id()));
     os::at_exit(finish);
+    if runtime.has_channels() {
+        signals::precede_ending(|| running().into_iter().for_each(Runtime::before_signal));
+    }
     Ok(())
 }
 
@@ -98,8 +105,12 @@ fn leak<T>(value: T) -> &'static T {
     Box::leak(Box::new(value))
 }
 
+fn running() -> Option<&'static Runtime> {
+    RUNNING.get().filter(|(_, process)| *process == std::process::id()).map(|running| running.0)
+}
+
 fn at_exit(work: impl FnOnce(&Runtime)) {
-    if let Some((runtime, _)) = RUNNING.get().filter(|(_, process)| *process == std::process::id()) {
+    if let Some(runtime) = running() {
         let _inside = reentry::enter();
         runtime.contain(|| work(runtime));
     }

@@ -40,8 +40,10 @@ mod nvdisasm;
 mod os;
 mod runtime;
 mod settings;
+mod signals;
 
 pub use api::arg;
+pub use api::channel::{Channel, ChannelOptions, Delivery, Record, Records};
 pub use api::context::{Context, ContextBuffer};
 pub use api::counts::Counts;
 pub use api::events::{DriverCall, Module};
@@ -54,7 +56,9 @@ pub use api::plan::Plan;
 pub use api::probe::Call;
 #[doc(hidden)]
 pub use api::probe::{NvbitProbes, ProbeLibrary};
+pub use api::selection::Selection;
 pub use api::tool::Tool;
+pub use api::trace::{self, Trace};
 #[doc(hidden)]
 pub use bytemuck;
 pub use gpuinst_macros::tool;

@@ -56,6 +56,11 @@ pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<Thr
     blocking(None, |_| builder.spawn(work)).map(|handle| handle.thread().clone())
 }
 
+/// Runs `work` where no handler of SIGINT or SIGTERM can interrupt it.
+pub fn without_ending_signals<T>(work: impl FnOnce() -> T) -> T {
+    blocking(Some(&crate::signals::ENDING), |_| work())
+}
+
 /// Runs `write` so that a closed pipe or a size limit gives an error, and does not end the program.
 pub fn without_write_signals<T, E>(write: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
     blocking(Some(&[libc::SIGPIPE, libc::SIGXFSZ]), |set| {

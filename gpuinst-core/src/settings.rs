@@ -150,13 +150,13 @@ impl Reader<'_> {
     }
 }
 
-fn choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T> {
+pub fn choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T> {
     let chosen = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text.trim()));
     let names = || choices.iter().map(|choice| choice.0).collect::<Vec<_>>().join(", ");
     chosen.map(|choice| choice.1).ok_or_else(|| anyhow!("choose from {}", names()))
 }
 
-fn number(text: &str) -> Result<u64> {
+pub fn number(text: &str) -> Result<u64> {
     text.trim().parse().map_err(|_| anyhow!("{:?} is not a whole number from 0", text.trim()))
 }
 
@@ -183,11 +183,11 @@ pub fn pattern(text: &str) -> Result<Regex> {
 
 /// Launch numbers and ranges of them, as in `3,10..20`.
 pub fn launches(text: &str) -> Result<Vec<Range<u64>>> {
-    text.split(',').map(launch_range).collect()
+    text.split(',').map(|text| range(text, number, "3,10..20")).collect()
 }
 
 /// `3`, `10..20`, `10..=20`, `10..` or `..20`.
-fn launch_range(text: &str) -> Result<Range<u64>> {
+pub fn range(text: &str, number: impl Fn(&str) -> Result<u64>, example: &str) -> Result<Range<u64>> {
     let or = |text: &str, default| if text.trim().is_empty() { Ok(default) } else { number(text) };
     let parse = || match text.split_once("..") {
         None => number(text).map(|number| number..number.saturating_add(1)),
@@ -198,10 +198,10 @@ fn launch_range(text: &str) -> Result<Range<u64>> {
     };
     match parse() {
         Ok(range) if range.is_empty() => {
-            bail!("{} holds no launch; the end of a range is left out", text.trim())
+            bail!("{} holds nothing; the end of a range is left out", text.trim())
         }
         Ok(range) => Ok(range),
-        Err(problem) => bail!("{problem}; write numbers and ranges, as in 3,10..20"),
+        Err(problem) => bail!("{problem}; write numbers and ranges, as in {example}"),
     }
 }
 
@@ -251,7 +251,7 @@ mod tests {
     fn a_bad_value_gets_one_line_that_names_the_cause() {
         for (name, value, cause) in [
             ("GPUINST_KERNEL", "a(", "unclosed group"),
-            ("GPUINST_LAUNCHES", "5..5", "holds no launch"),
+            ("GPUINST_LAUNCHES", "5..5", "holds nothing"),
             ("GPUINST_LAUNCHES", "3-7", "as in 3,10..20"),
             ("GPUINST_LAUNCHES", "3,", "not a whole number"),
             ("GPUINST_EVERY", "0", "from 1"),

@@ -55,6 +55,11 @@ impl Writer {
         writer.flush().map(|()| writer)
     }
 
+    /// The folder that it has made.
+    pub fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
+    }
+
     /// Adds a launch.
     pub fn launch(&mut self, launch: &Launch) {
         let kernel = launch.kernel.id;

@@ -34,7 +34,7 @@ fn bad_options_of_run() {
         run opcode_hist --kernel a( => --kernel (GPUINST_KERNEL) cannot be "a(": it is not a regular expression
         run opcode_hist --skip-kernel [z-a] => --skip-kernel (GPUINST_SKIP_KERNEL) cannot be "[z-a]"
         run opcode_hist --launches 3-7 => as in 3,10..20
-        run opcode_hist --launches 9..4 => 9..4 holds no launch
+        run opcode_hist --launches 9..4 => 9..4 holds nothing
         run opcode_hist --launches -1 => "-1" is not a whole number
         run opcode_hist --every 0 => --every (GPUINST_EVERY) cannot be "0"
         run opcode_hist --format xml => choose from text, json, nvbit, none

@@ -42,13 +42,16 @@ const HEADERS: [&str; 4] = [
 const CORPUS: [&str; 7] =
     ["arithmetic", "control", "control_debug", "control_linked", "matrix", "pressure", "warp"];
 const SCRIPT_FOLDERS: [&str; 3] = ["gpu-suite", "gpu-suite/programs", "workloads"];
-const TOOLS: [&str; 9] = [
+const TOOLS: &[&str] = &[
     "opcode_hist",
     "instr_count",
     "bb_count",
     "branch_divergence",
     "fault_inject",
     "mem_profile",
+    "mem_trace",
+    "bb_trace",
+    "reg_trace",
     "two_tables",
     "hook_log",
     "probe_tests",
@@ -89,7 +92,7 @@ pub fn run(folder: &Path) -> Result<()> {
         PROGRAMS.iter().map(|program| compile(&toolkit, program)).collect::<Result<_>>()?;
     files.extend(CORPUS.map(corpus::cubin).into_iter().collect::<Result<Vec<_>>>()?);
     files.push(release.join("gpuinst"));
-    files.extend(TOOLS.map(|name| release.join(format!("lib{name}.so"))));
+    files.extend(TOOLS.iter().map(|name| release.join(format!("lib{name}.so"))));
     for scripts in SCRIPT_FOLDERS {
         let entries = fs::read_dir(workspace_root().join(scripts))?.flatten().map(|entry| entry.path());
         files.extend(entries.filter(|path| path.extension().is_some_and(|extension| extension == "py")));

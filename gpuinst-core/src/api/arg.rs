@@ -2,12 +2,13 @@
 //!
 //! | The probe's parameter | Takes |
 //! | --- | --- |
-//! | `bool` | A constant, [`guard`], [`taken`], [`predicate`] |
+//! | `bool` | A constant, [`guard`], [`taken`], [`takes_part`], [`predicate`] |
 //! | `uint32_t`, `int32_t`, `float` | A constant, [`register`], [`predicates`], [`constant_bank`] |
 //! | `uint64_t`, `int64_t`, `double` | A constant, [`pair`], [`address`] |
 //! | Any of those | A [`LaunchValue`](crate::LaunchValue) of its type |
 //! | A pointer | A [`ContextBuffer`](crate::ContextBuffer), [`LaunchBuffer`](crate::LaunchBuffer) or [`LaunchSums`](crate::LaunchSums) |
 //! | `gpuinst::List` | [`registers`], or the first part of [`copy`] |
+//! | `gpuinst::Channel<T>`, `gpuinst::Trace` | A [`Channel`](crate::Channel), the [`Trace`](crate::Trace) |
 //!
 //! Registers and predicates are read at the place of the call. "The instruction" is the one that the
 //! call stands before or after.
@@ -42,6 +43,7 @@ pub(crate) enum Source {
     Predicate(Register),
     Guard,
     Taken,
+    TakesPart(usize),
     Predicates,
     Bank { bank: u8, offset: u32 },
     Address(usize),
@@ -49,6 +51,7 @@ pub(crate) enum Source {
     Value { key: Key, is_wide: bool },
     Buffer { key: Key, element_bytes: usize, index: usize },
     Sum { key: Key, element_bytes: usize, index: usize },
+    Channel { key: Key, is_open: bool },
     Context { places: Places, element_bytes: usize, index: usize },
 }
 
@@ -135,6 +138,14 @@ impl<T> Arg<Pointer<T>> for Pointer<T> {
     }
 }
 
+/// Stands for a `gpuinst::Channel<T>`.
+#[derive(Debug)]
+pub struct Sender<T>(PhantomData<fn() -> T>);
+
+/// Stands for a `gpuinst::Trace`.
+#[derive(Debug)]
+pub struct Tracer(());
+
 /// Whether the instruction's guard holds. True if it has none.
 pub fn guard() -> Flag {
     Flag(Source::Guard)
@@ -144,6 +155,12 @@ pub fn guard() -> Flag {
 /// of its [`conditions`](crate::Instruction::conditions) hold.
 pub fn taken() -> Flag {
     Flag(Source::Taken)
+}
+
+/// Whether the thread makes the instruction's [access](crate::Instruction::accesses) with this index: whether
+/// the guard holds, and the access's [`only_if`](crate::Access::only_if).
+pub fn takes_part(index: usize) -> Flag {
+    Flag(Source::TakesPart(index))
 }
 
 /// A predicate or a uniform predicate.

@@ -6,7 +6,7 @@ use gpuinst_sass::{Cubin, Kernel, Refusal, Routine, SourceLines, demangle};
 use once_cell::sync::OnceCell;
 
 use crate::engine::image::Image;
-use crate::{Error, Instruction, Result, SourceLine, nvdisasm};
+use crate::{Error, Instruction, RegisterSet, Result, SourceLine, nvdisasm};
 
 /// A decoded kernel with its callees. What few tools need is worked out when first asked for.
 #[derive(Debug)]
@@ -64,6 +64,16 @@ impl<'a> Function<'a> {
     /// Whether it is the kernel itself and not a callee.
     pub fn is_kernel(&self) -> bool {
         self.index == 0
+    }
+
+    /// The registers that each thread of its kernel has, as the program was compiled.
+    pub fn register_count(&self) -> u32 {
+        self.code.kernel.info().registers
+    }
+
+    /// The registers and predicates of its kernel that a probe may be given.
+    pub fn registers(&self) -> RegisterSet {
+        self.code.kernel.existing_registers()
     }
 
     /// Its instructions in order.

@@ -3,10 +3,14 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::str::FromStr;
+use std::sync::atomic::Ordering;
 
-use anyhow::{anyhow, bail};
+use anyhow::{anyhow, bail, ensure};
+use bytemuck::Pod;
 
-use crate::{Counting, Result};
+use super::memory::Key;
+use super::trace::{Blocks, Drops, Size};
+use crate::{Channel, ChannelOptions, Counting, Result, Trace};
 
 /// An option that a tool declares. `gpuinst tools` lists them.
 #[derive(Clone, Copy, Debug)]
@@ -39,6 +43,9 @@ pub struct Init {
     values: BTreeMap<&'static str, String>,
     counting: Counting,
     pub(crate) watched: Vec<String>,
+    pub(crate) channels: Vec<ChannelOptions>,
+    /// The channel of the trace.
+    pub(crate) trace: Option<Key>,
 }
 
 impl Init {
@@ -61,7 +68,7 @@ impl Init {
             }
         }
         declared.iter().try_for_each(|option| (option.check)(option.name, &values[option.name]))?;
-        Ok(Self { values, counting, watched: Vec::new() })
+        Ok(Self { values, counting, watched: Vec::new(), channels: Vec::new(), trace: None })
     }
 
     /// The value of a declared option: what the user set, or else its default.
@@ -79,5 +86,35 @@ impl Init {
     /// all its versions: `cuMemAlloc` covers `cuMemAlloc_v2`. Other calls cost nothing.
     pub fn watch_driver_call(&mut self, name: &str) {
         self.watched.push(name.into());
+    }
+
+    /// Has each context get `channel`, so that plans can pass it to probes.
+    pub fn open_channel<T: Pod>(&mut self, channel: &Channel<T>) -> &mut ChannelOptions {
+        channel.is_open.store(true, Ordering::Relaxed);
+        let index = self.channels.iter().position(|open| open.key == channel.key).unwrap_or_else(|| {
+            self.channels.push(ChannelOptions::new(channel.key, size_of::<T>()));
+            self.channels.len() - 1
+        });
+        &mut self.channels[index]
+    }
+
+    /// Has the process store a trace beside its results, so that plans can pass `trace` to probes. Without
+    /// `--out` both go to the folder `gpuinst-out`.
+    pub fn open_trace(&mut self, trace: &Trace) -> Result<()> {
+        ensure!(self.trace.replace(trace.0.key).is_none(), "a process has one trace, which is open already");
+        let (Blocks(blocks), Size(bytes)) =
+            (self.or_default(Trace::BLOCKS)?, self.or_default(Trace::BUFFER)?);
+        let (Drops(drops), readers) = (self.or_default(Trace::WHEN_FULL)?, self.or_default(Trace::READERS)?);
+        let options = self.open_channel(&trace.0).bytes(bytes).drop_when_full(drops);
+        options.blocks = blocks;
+        if readers > 0 {
+            options.readers(readers);
+        }
+        Ok(())
+    }
+
+    /// The value of an option that the tool need not have declared.
+    fn or_default<T: FromStr<Err: Display>>(&self, option: ToolOption) -> Result<T> {
+        parse(option.name, self.values.get(option.name).map_or(option.default, String::as_str))
     }
 }

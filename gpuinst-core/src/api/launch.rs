@@ -11,8 +11,10 @@ use super::needs::Choices;
 use super::plan::block_counting;
 use crate::cuda::Shape;
 use crate::engine::Instrumented;
+use crate::runtime::channel::tickets::Ticket;
 use crate::runtime::kernel::{Kernel, Prepared};
 use crate::{Block, Counting, Counts, Function, LaunchBuffer, LaunchSums, LaunchValue, Summable, Sums};
+use crate::{Channel, Delivery};
 
 /// One execution of a kernel.
 #[derive(Clone, Debug)]
@@ -25,6 +27,8 @@ pub struct Launch {
     /// Which of its kernel's instrumented forms it runs.
     pub(crate) is_tuned: bool,
     pub(crate) choices: Choices,
+    /// If the tool has a channel, from when it is ready.
+    pub(crate) ticket: Option<Arc<Ticket>>,
 }
 
 impl Launch {
@@ -32,6 +36,11 @@ impl Launch {
     pub(crate) fn prepared(&self) -> (&Prepared, &dyn Instrumented) {
         let prepared = self.kernel.prepared().expect("the kernel of a ready launch is prepared");
         (prepared, prepared.instrumented(self.is_tuned))
+    }
+
+    /// Says why its records may stop short, or with `None` that they are whole.
+    pub(crate) fn explain(&self, problem: Option<&str>) {
+        self.ticket.iter().for_each(|ticket| *ticket.sender.problem.lock() = problem.map(String::from));
     }
 
     /// Its number among all the launches of the process, from 0, selected or not.
@@ -148,6 +157,11 @@ impl<'a> Finished<'a> {
     pub fn buffer<T: Pod>(&self, buffer: &LaunchBuffer<T>) -> Vec<T> {
         let bytes = self.prepared.needs.bytes(&self.launch.choices, buffer.key, self.buffers);
         bytes.chunks_exact(size_of::<T>().max(1)).map(bytemuck::pod_read_unaligned).collect()
+    }
+
+    /// How many records the probes sent through `channel`.
+    pub fn delivery<T>(&self, channel: &Channel<T>) -> Delivery {
+        self.launch.ticket.as_ref().map(|ticket| ticket.sender.delivery(channel.key)).unwrap_or_default()
     }
 
     /// What the probes added to `sums`.

@@ -7,7 +7,7 @@ use gpuinst_sass::{Control, Kernel};
 use super::arg::Source;
 use super::needs::Needs;
 use super::probe::{Call, Probe, Returned};
-use crate::{Guard, Instruction, Register, RegisterSet};
+use crate::{Access, Guard, Instruction, Register, RegisterSet};
 
 const BANKS: u8 = 18;
 const RZ: Register = Register::General(255);
@@ -22,7 +22,7 @@ pub(crate) struct Lowering<'a> {
     existing: Option<RegisterSet>,
     probing: Probing,
     probes: Vec<Probe>,
-    needs: Needs,
+    pub needs: Needs,
 }
 
 impl<'a> Lowering<'a> {
@@ -89,16 +89,16 @@ impl<'a> Lowering<'a> {
                 ensure!(at.is_decided_by_conditions(), "its predicates do not tell whether it is taken");
                 Argument::Holds(at.conditions())
             }
+            Source::TakesPart(index) => {
+                Argument::Holds(guard(at, side)?.into_iter().chain(access(at, index)?.only_if).collect())
+            }
             Source::Predicates => Argument::Predicates,
             Source::Bank { bank, offset } => match u16::try_from(offset) {
                 Ok(offset) if bank < BANKS && offset.is_multiple_of(4) => Argument::Bank { bank, offset },
                 _ => bail!("c[{bank:#x}][{offset:#x}] is no word of a constant bank"),
             },
             Source::Address(index) => {
-                let accesses = at.accesses();
-                let lacking =
-                    || format!("it has {} memory operands, and none with index {index}", accesses.len());
-                let address = accesses.get(index).with_context(lacking)?.address;
+                let address = access(at, index)?.address;
                 let address =
                     address.with_context(|| format!("its memory operand {index} has no address"))?;
                 let is_overwritten = side == Side::After && !(at.writes() & address.registers()).is_empty();
@@ -110,6 +110,10 @@ impl<'a> Lowering<'a> {
             ),
             Source::Value { key, is_wide: true } => Argument::Launch64(self.needs.value(key), 0),
             Source::Value { key, is_wide: false } => Argument::Launch32(self.needs.value(key)),
+            Source::Channel { key, is_open } => {
+                ensure!(is_open, "its channel or trace was not opened in at_init");
+                Argument::Launch64(self.needs.value(key), 0)
+            }
             Source::Buffer { key, element_bytes, index } => {
                 let bytes = index.checked_mul(element_bytes).and_then(|bytes| u32::try_from(bytes).ok());
                 let bytes = bytes.with_context(|| format!("no launch buffer can have an element {index}"))?;
@@ -158,6 +162,12 @@ impl<'a> Lowering<'a> {
         ensure!(existing.contains(register), "the kernel has no register {register}");
         Ok(register)
     }
+}
+
+fn access(at: &Instruction, index: usize) -> Result<Access> {
+    let accesses = at.accesses();
+    let lacking = || format!("it has {} memory operands, and none with index {index}", accesses.len());
+    accesses.get(index).copied().with_context(lacking)
 }
 
 fn guard(at: &Instruction, side: Side) -> Result<Option<Guard>> {

@@ -1,6 +1,7 @@
 //! What a tool sees. Nothing here names an engine.
 
 pub mod arg;
+pub mod channel;
 pub mod context;
 mod copy;
 pub mod counts;
@@ -14,4 +15,6 @@ pub mod needs;
 pub mod output;
 pub mod plan;
 pub mod probe;
+pub mod selection;
 pub mod tool;
+pub mod trace;

@@ -1,5 +1,6 @@
 //! What the probes of one kernel need from each launch, and where that lies.
 
+use gpuinst_results::trace::Site;
 use rustc_hash::FxHashMap;
 
 use super::memory::Key;
@@ -38,6 +39,8 @@ pub(crate) struct Needs {
     /// The index and the first slot of each record, by rising index.
     sums: FxHashMap<Key, Vec<(usize, u32)>>,
     pub sum_slots: u32,
+    /// What the events of its trace name by index.
+    pub sites: Vec<Site>,
 }
 
 impl Needs {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use anyhow::{anyhow, ensure};
+use gpuinst_results::trace::{Site, Subject};
 use gpuinst_sass::probing::Side;
 use gpuinst_sass::{Control, Counters};
 
@@ -89,6 +90,23 @@ impl<'a> Plan<'a> {
     /// Has `instruction` do nothing. Its probes still run, and it is still counted.
     pub fn remove(&mut self, instruction: &Instruction) {
         self.lower(instruction, |lowering| lowering.remove(instruction));
+    }
+
+    /// Notes in the [trace](crate::trace) that `subject` is recorded at `instruction`, which is one of
+    /// `function`'s. Gives the number by which a probe names that. They are given out in order from 0.
+    pub fn site(&mut self, function: &Function, instruction: &Instruction, subject: Subject) -> u32 {
+        let number = self.lowering.needs.sites.len() as u32;
+        self.lower(instruction, |lowering| {
+            lowering.needs.sites.push(Site {
+                callee: (!function.is_kernel()).then(|| function.name().into()),
+                offset: instruction.offset(),
+                opcode: instruction.opcode().as_str().into(),
+                source: function.source(instruction)?.map(|source| (source.file.to_string(), source.line)),
+                subject,
+            });
+            Ok(())
+        });
+        number
     }
 
     fn request(&mut self, instruction: &Instruction, counting: Counting) {

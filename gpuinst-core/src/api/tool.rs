@@ -1,7 +1,7 @@
 //! The trait that a tool implements.
 
 use crate::{Context, DriverCall, Finished, Function, Init, Module, NvbitLines, Output, Plan, Result};
-use crate::{Starting, ToolOption};
+use crate::{Records, Starting, ToolOption};
 
 /// A tool. Every hook is optional, and doing nothing leaves the program as it is.
 ///
@@ -57,6 +57,13 @@ pub trait Tool: Send + Sync + 'static {
     /// Before each launch that the user's filters select, on the thread that launches. A graph
     /// replay calls it for each kernel node; a capture does not call it.
     fn at_launch(&self, launch: &mut Starting) -> Result<()> {
+        Ok(())
+    }
+
+    /// When records have come through a [`Channel`](crate::Channel), while their kernel may still run.
+    /// Several threads call it at once, but a thread block's records all come on one. A launch's records
+    /// all come before its `after_launch`. Kernels may be waiting for it, so it must not wait for CUDA.
+    fn at_records(&self, records: &Records) -> Result<()> {
         Ok(())
     }
 

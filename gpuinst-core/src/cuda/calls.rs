@@ -65,6 +65,9 @@ pub enum Kind {
     CacheConfig,
     ProfilerStart,
     ProfilerStop,
+    /// After it, the program may know that a kernel has finished.
+    Synchronize,
+    Upload,
 }
 
 /// A driver function: its kind, and what its suffixes say.
@@ -125,10 +128,25 @@ impl Meaning {
             "cuFuncSetCacheConfig" | "cuKernelSetCacheConfig" => Kind::CacheConfig,
             "cuProfilerStart" => Kind::ProfilerStart,
             "cuProfilerStop" => Kind::ProfilerStop,
+            "cuCtxSynchronize"
+            | "cuStreamSynchronize"
+            | "cuEventSynchronize"
+            | "cuMemcpyDtoH"
+            | "cuMemcpy" => Kind::Synchronize,
+            "cuMemcpyHtoD" | "cuMemcpyHtoDAsync" if name.contains("_v2") => Kind::Upload,
             _ => return None,
         };
         let default_stream = if name.ends_with("_ptsz") { Stream::PER_THREAD } else { Stream::LEGACY };
         Some(Self { kind, default_stream, is_first_version: !name.contains("_v") })
+    }
+
+    /// Some calls are frequent, and matter only to some tools.
+    pub fn matters_to(&self, runtime: &Runtime) -> bool {
+        match self.kind {
+            Kind::Synchronize => runtime.has_channels(),
+            Kind::Upload => runtime.is_tracing(),
+            _ => true,
+        }
     }
 }
 
@@ -349,6 +367,7 @@ impl Call {
                 let replay = CARRIED.with(|carried| carried.borrow_mut().replay.take());
                 replay.into_iter().for_each(|replay| runtime.after_replay(replay, outcome()));
             }
+            Kind::Synchronize => runtime.after_synchronizing(),
             Kind::BeginCapture if code != 0 => runtime.after_capture(),
             Kind::EndCapture if ends_capture(code) => runtime.after_capture(),
             _ if code == 0 => self.after_success(runtime, driver),
@@ -402,6 +421,7 @@ impl Call {
                 self.int(4),
             ),
             Kind::CacheConfig => engine.cache_config_set(Function(self.word(0)), self.int(8)),
+            Kind::Upload => runtime.after_upload(self.word(0) as u64, self.word(2) as u64),
             Kind::ProfilerStart => runtime.set_profiling(true),
             Kind::ProfilerStop => runtime.set_profiling(false),
             _ => {}

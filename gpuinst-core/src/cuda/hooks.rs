@@ -38,7 +38,7 @@ impl Hooks {
         }
         let hook = |name: Option<String>| {
             let name = name?;
-            let meaning = Meaning::of(&name);
+            let meaning = Meaning::of(&name).filter(|meaning| meaning.matters_to(runtime));
             let is_watched = runtime.watched_calls().iter().any(|watched| covers(watched, &name));
             (meaning.is_some() || is_watched).then_some(Hook { name, meaning, is_watched })
         };

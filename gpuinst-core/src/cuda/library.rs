@@ -6,12 +6,13 @@
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::ops::Range;
 use std::ptr::{null, null_mut};
+use std::sync::atomic::AtomicU64;
 
 use anyhow::Context as _;
 
 use super::abi::{Copy3d, KernelNodeParams};
 use super::{Context, Device, Driver, Error, Event, Function, Graph, GraphExec, HostBuffer, KernelNode};
-use super::{Library, Module, Node, NodeKind, Result, Shape, Stream, Target};
+use super::{Library, Module, Node, NodeKind, Result, Shape, SharedMemory, Stream, Target};
 
 const NOT_READY: u32 = 600;
 const RELAXED_CAPTURE: u32 = 2;
@@ -176,6 +177,12 @@ impl LibCuda {
         })
     }
 
+    fn pinned(&self, cells: usize) -> Result<Pinned> {
+        let host = self.relaxed(|| call!(|host| self.cuMemHostAlloc(host, cells * 8, MAPPED_TO_DEVICE)))?;
+        let device = call!(|device| self.cuMemHostGetDevicePointer_v2(device, host, 0))?;
+        Ok(Pinned { host, device, cells })
+    }
+
     fn name(&self, function: Function) -> Result<String> {
         let mut name = c"".as_ptr();
         call!(self.cuFuncGetName(&raw mut name, function))?;
@@ -331,9 +338,11 @@ impl Driver for LibCuda {
     }
 
     fn alloc_host(&self, cells: usize) -> Result<Box<dyn HostBuffer>> {
-        let host = self.relaxed(|| call!(|host| self.cuMemHostAlloc(host, cells * 8, MAPPED_TO_DEVICE)))?;
-        let device = call!(|device| self.cuMemHostGetDevicePointer_v2(device, host, 0))?;
-        Ok(Box::new(Pinned { host, device, cells }))
+        Ok(Box::new(self.pinned(cells)?))
+    }
+
+    fn alloc_shared(&self, cells: usize) -> Result<Box<dyn SharedMemory>> {
+        Ok(Box::new(self.pinned(cells)?))
     }
 
     fn write(&self, to: u64, bytes: &[u8], stream: Stream) -> Result<()> {
@@ -469,6 +478,18 @@ struct Pinned {
     host: usize,
     device: u64,
     cells: usize,
+}
+
+impl SharedMemory for Pinned {
+    fn device_address(&self) -> u64 {
+        self.device
+    }
+
+    fn cells(&self) -> &[AtomicU64] {
+        // SAFETY: the allocation has this many aligned cells, which kernels write whole. The runtime drops
+        // it before its context ends.
+        unsafe { std::slice::from_raw_parts(self.host as *const AtomicU64, self.cells) }
+    }
 }
 
 impl HostBuffer for Pinned {

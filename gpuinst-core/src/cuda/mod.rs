@@ -13,6 +13,7 @@ pub mod nvml;
 
 use std::fmt;
 use std::ops::Range;
+use std::sync::atomic::AtomicU64;
 
 use gpuinst_sass::{Destination, Parameter};
 
@@ -82,10 +83,21 @@ pub struct Shape {
 }
 
 impl Shape {
-    pub fn warps(&self) -> u64 {
-        let product = |sizes: [u32; 3]| sizes.into_iter().map(u64::from).fold(1, u64::saturating_mul);
-        product(self.grid).saturating_mul(product(self.block).div_ceil(32))
+    pub fn blocks(&self) -> u64 {
+        product(self.grid)
     }
+
+    pub fn warps_in_block(&self) -> u64 {
+        product(self.block).div_ceil(32)
+    }
+
+    pub fn warps(&self) -> u64 {
+        self.blocks().saturating_mul(self.warps_in_block())
+    }
+}
+
+fn product(sizes: [u32; 3]) -> u64 {
+    sizes.into_iter().map(u64::from).fold(1, u64::saturating_mul)
 }
 
 /// What a launch handle stands for in one context.
@@ -146,6 +158,13 @@ pub trait HostBuffer: Send {
     fn read(&self, range: Range<usize>, values: &mut Vec<u64>);
 }
 
+/// Page-locked host memory that the host and running kernels use at the same time.
+pub trait SharedMemory: Send {
+    fn device_address(&self) -> u64;
+    /// Only while its context exists.
+    fn cells(&self) -> &[AtomicU64];
+}
+
 /// The calls act on the current context. None of them disturbs a capture that is under way.
 pub trait Driver: Send + Sync {
     fn push_context(&self, context: Context) -> Result<()>;
@@ -173,6 +192,7 @@ pub trait Driver: Send + Sync {
 
     fn alloc_zeroed(&self, bytes: usize, stream: Stream) -> Result<u64>;
     fn alloc_host(&self, cells: usize) -> Result<Box<dyn HostBuffer>>;
+    fn alloc_shared(&self, cells: usize) -> Result<Box<dyn SharedMemory>>;
     fn write(&self, to: u64, bytes: &[u8], stream: Stream) -> Result<()>;
     fn read(&self, from: u64, bytes: &mut [u8], stream: Stream) -> Result<()>;
     /// Unlike `write` and `read`, these two do not wait.

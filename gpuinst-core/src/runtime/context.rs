@@ -8,6 +8,7 @@ use anyhow::{Context as _, Result};
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
+use super::channel::Pipe;
 use super::kernel::Kernels;
 use super::launches::Pending;
 use super::mailboxes::Spare;
@@ -36,6 +37,8 @@ pub struct ContextState {
     pub has_launched: AtomicBool,
     pub stuck: Mutex<Option<Stuck>>,
     pub spare_mailboxes: Mutex<Vec<Spare>>,
+    /// One for each of the tool's channels.
+    pub pipes: OnceCell<Vec<Arc<Pipe>>>,
     is_announced: AtomicBool,
     /// Why no more results can come, once that is so.
     end: OnceCell<String>,
@@ -63,6 +66,10 @@ impl ContextState {
             (None, Some(Ok(equipment))) => Ok(equipment),
             (None, None) => Err("its context is still being opened"),
         }
+    }
+
+    pub fn pipes(&self) -> &[Arc<Pipe>] {
+        self.pipes.get().map_or(&[], Vec::as_slice)
     }
 
     pub fn end(&self, reason: &str) -> &str {
@@ -97,6 +104,7 @@ impl Runtime {
             has_launched: AtomicBool::new(false),
             stuck: Mutex::default(),
             spare_mailboxes: Mutex::default(),
+            pipes: OnceCell::new(),
             is_announced: AtomicBool::new(false),
             end: OnceCell::new(),
         };
@@ -135,6 +143,7 @@ impl Runtime {
         if self.engine.in_place().is_none() {
             proof::run(self, state.handle, &equipment).context("the engine's test at start failed")?;
         }
+        self.open_pipes(state, stream)?;
         self.hook("at_ctx_init", |tool| tool.at_ctx_init(&self.tool_context(state, &equipment)));
         state.is_announced.store(true, Ordering::Release);
         Ok(equipment)

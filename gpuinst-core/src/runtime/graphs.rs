@@ -193,7 +193,7 @@ impl Runtime {
             self.empty_mailboxes(&guard, stream);
         }
         let Exec { context, outline, others, strays, frozen, last, .. } = &mut *guard;
-        strays.iter().for_each(|stray| drop(stray.prepared().1.refresh(stream)));
+        strays.iter().for_each(|stray| self.run_unselected(stray, stream));
         let outline = outline.as_mut().map_err(|reason| unseen(reason)).ok()?;
         if others.contains(&NodeKind::Conditional) {
             self.ledger.partial.add("a graph has conditional nodes, whose kernels are not seen", None);
@@ -227,7 +227,7 @@ impl Runtime {
             }
             if let Some((first_launch, home)) = &slot.armed {
                 if launch.is_none() {
-                    drop(first_launch.prepared().1.refresh(stream));
+                    self.run_unselected(first_launch, stream);
                 }
                 let first = batch.add(home);
                 launches.extend(launch.map(|launch| (launch, first, home.clone())));
@@ -241,6 +241,12 @@ impl Runtime {
             stream,
             nodes: Nodes::Substituted { batch, launches, homes },
         })
+    }
+
+    /// A node is about to run as it did for an `earlier` launch, and its results will be dropped.
+    fn run_unselected(&self, earlier: &Launch, stream: Stream) {
+        drop(earlier.prepared().1.refresh(stream));
+        self.retire_ticket(earlier);
     }
 
     pub(super) fn select_node(&self, context: &ContextState, slot: &Slot) -> Option<Launch> {
@@ -326,7 +332,7 @@ impl Runtime {
         let set = self.driver.set_kernel_node(node.exec, slot.handle, &changed);
         set.map_err(|error| format!("its graph node could not be changed: {error}"))?;
         node.cells_left = cells_left - home.cells();
-        slot.armed = Some((launch.clone(), home));
+        slot.armed = Some((Launch { ticket: None, ..launch.clone() }, home));
         Ok(())
     }
 
@@ -357,7 +363,7 @@ impl Runtime {
                 // The nodes' counters are not zero, so no later replay could be trusted.
                 self.end_results(&context, &reason);
                 self.ledger.instrumented(launches.len() as u64);
-                launches.iter().for_each(|(launch, ..)| self.ledger.lost.note(&reason, launch));
+                launches.iter().for_each(|(launch, ..)| self.ledger.lose(&reason, launch));
             }
         }
     }

@@ -123,11 +123,13 @@ impl Runtime {
             if let Ok(kernel) = self.kernel(context, slot.launch.handle) {
                 self.restore(engine, context, &kernel);
             }
-            let Some(launch) = self.select_node(context, slot) else { continue };
+            let Some(mut launch) = self.select_node(context, slot) else { continue };
             let lacking =
                 frozen.filter(|&reason| reason == FROM_DEVICE).unwrap_or("there was no memory for its graph");
-            let lent =
-                mailboxes.as_ref().ok_or(lacking.into()).and_then(|_| self.lend(context, &launch, stream));
+            let lent = mailboxes
+                .as_ref()
+                .ok_or(lacking.into())
+                .and_then(|_| self.lend(context, &mut launch, stream));
             match lent {
                 Ok((briefing, loan)) => {
                     values[index] = briefing.value;
@@ -156,13 +158,14 @@ impl Runtime {
     fn lend(
         &self,
         context: &ContextState,
-        launch: &Launch,
+        launch: &mut Launch,
         stream: Stream,
     ) -> Result<(Briefing, Loan), String> {
         let equipment = context.equipment()?;
         self.check_stream(context.handle, stream)?;
         launch.kernel.in_graphs.get().ok_or("it entered its graph unseen")?.clone()?;
         let loan = self.borrow(context, equipment, launch.size()?)?;
+        self.issue_ticket((context, equipment), launch, stream)?;
         let Start::InPlace(briefing) = launch.start(&loan)? else {
             unreachable!("the engine works in place")
         };

@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Error, Result};
 
+use crate::api::memory::Key;
 use crate::settings::Settings;
-use crate::{Init, NvbitLines, Tool};
+use crate::{ChannelOptions, Init, NvbitLines, Tool};
 
 thread_local! {
     /// Boxed and leaked between the hook and the catch, so that this needs no destructor.
@@ -49,6 +50,9 @@ fn run<T>(tool: &str, hook: &str, work: impl FnOnce() -> Result<T>) -> Result<T,
 pub struct Host {
     pub name: &'static str,
     pub watched: Vec<String>,
+    pub channels: Vec<ChannelOptions>,
+    /// The channel of the trace.
+    pub trace: Option<Key>,
     pub nvbit_lines: NvbitLines,
     tool: Box<dyn Tool>,
     is_off: AtomicBool,
@@ -68,6 +72,8 @@ impl Host {
             Ok(Self {
                 name,
                 watched: init.watched,
+                channels: init.channels,
+                trace: init.trace,
                 nvbit_lines: tool.nvbit_lines(),
                 tool,
                 is_off: false.into(),

@@ -20,6 +20,9 @@ use crate::api::plan;
 use crate::cuda::{self, Function, Target};
 use crate::engine::{Instrumentation, Instrumented};
 
+/// `CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES`.
+const SHARED_SIZE_BYTES: u32 = 1;
+
 /// A kernel in one context.
 #[derive(Debug)]
 pub struct Kernel {
@@ -49,6 +52,10 @@ pub struct Prepared {
     pub weights: Vec<u64>,
     /// Its entry in the results, from its first result on.
     pub record: OnceCell<gpuinst_results::Kernel>,
+    /// Its id in the trace, from its first launch on.
+    pub trace_id: OnceCell<u32>,
+    /// Its static shared memory, without what the GPU reserves.
+    pub own_shared_bytes: u32,
 }
 
 impl Prepared {
@@ -162,6 +169,7 @@ impl Runtime {
         let (plan, needs) = self
             .hook("instrument_function", |tool| plan::make(tool, &code, &self.settings, Some(context.id)))
             .context(TOOL_OFF)?;
+        let own_shared_bytes = self.driver.attribute(target.function, SHARED_SIZE_BYTES)? as u32;
         let instrumented = self.engine.instrument(target, &code, &plan)?;
         let served = plan.counters.served(self.settings.counting);
         let mut weights = vec![0; if served.is_empty() { 0 } else { instrumented.slots().len() }];
@@ -177,6 +185,8 @@ impl Runtime {
             tuning: Tuning::default(),
             weights,
             record: OnceCell::new(),
+            trace_id: OnceCell::new(),
+            own_shared_bytes,
         })
     }
 

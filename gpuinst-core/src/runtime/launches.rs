@@ -67,7 +67,7 @@ impl Launches {
 
 impl Pending {
     /// Each launch, with the first of its cells and the memory that it wrote to.
-    pub fn results(&self) -> impl Iterator<Item = (&Launch, usize, &Loan)> {
+    pub fn results(&self) -> impl Iterator<Item = (&Launch, usize, &Loan)> + Clone {
         let (one, many) = match &self.launches {
             Launches::One(launch) => (Some((launch, 0, &self.loan)), &[][..]),
             Launches::Replay(launches, _) => (None, &launches[..]),
@@ -208,8 +208,16 @@ impl Runtime {
             Choice::Every
         } else {
             let (context_id, choices) = (context.id, Default::default());
-            let mut launch =
-                Launch { number, kernel, shape, context_id, is_graph_node, is_tuned: false, choices };
+            let mut launch = Launch {
+                number,
+                kernel,
+                shape,
+                context_id,
+                is_graph_node,
+                is_tuned: false,
+                choices,
+                ticket: None,
+            };
             let mut starting = Starting { launch: &mut launch, skipped: false };
             match self.hook("at_launch", |tool| tool.at_launch(&mut starting)) {
                 None => Choice::ToolOff,
@@ -234,6 +242,7 @@ impl Runtime {
         launch.is_tuned =
             self.engine.in_place().is_none() && self.tune(context, &launch.kernel.target, prepared);
         prepared.instrumented(launch.is_tuned).refresh(stream).map_err(|error| format!("{error:#}"))?;
+        self.issue_ticket((context, equipment), launch, stream)?;
         Ok(equipment)
     }
 
@@ -285,6 +294,7 @@ impl Runtime {
 
     /// Notes that a selected launch runs unchanged, and says so the first time.
     pub(super) fn skip(&self, launch: &Launch, reason: &str) {
+        launch.explain(Some(reason));
         if self.host.is_off() {
             self.ledger.passed_over(Choice::ToolOff);
         } else if self.ledger.skipped.add(reason, Some(launch.name())) {
@@ -296,10 +306,11 @@ impl Runtime {
         }
     }
 
-    /// Notes that the results of instrumented launches will never come.
+    /// Notes that the results of instrumented launches will never come, because their context has ended.
     pub(super) fn lose(&self, context: &ContextState, pendings: Vec<Pending>, reason: &str) {
+        self.close_pipes(context);
         for pending in pendings {
-            pending.results().for_each(|(launch, ..)| self.ledger.lost.note(reason, launch));
+            pending.results().for_each(|(launch, ..)| self.ledger.lose(reason, launch));
             context.outstanding.fetch_sub(pending.launches.weight(), Ordering::Release);
         }
     }

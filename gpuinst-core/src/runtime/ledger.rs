@@ -65,7 +65,7 @@ pub struct Ledger {
     instrumented: AtomicU64,
     chosen: [AtomicU64; CHOICES.len()],
     pub skipped: Tally,
-    pub lost: Tally,
+    lost: Tally,
     pub partial: Tally,
 }
 
@@ -82,6 +82,12 @@ impl Ledger {
 
     pub fn instrumented(&self, launches: u64) {
         self.instrumented.fetch_add(launches, Relaxed);
+    }
+
+    /// An instrumented launch will have no result.
+    pub fn lose(&self, reason: &str, launch: &Launch) {
+        launch.explain(Some(reason));
+        self.lost.note(reason, launch);
     }
 
     pub fn passed_over(&self, choice: Choice) {

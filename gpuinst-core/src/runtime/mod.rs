@@ -2,6 +2,7 @@
 //!
 //! No lock here is held across a driver call that can wait for the GPU, except by the worker.
 
+pub mod channel;
 mod collector;
 mod context;
 pub mod graphs;
@@ -21,6 +22,7 @@ pub mod sink;
 mod streams;
 #[cfg(test)]
 mod tests;
+mod tracing;
 mod tuning;
 mod worker;
 
@@ -32,11 +34,13 @@ use gpuinst_results::Account;
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
 
+use self::channel::Channels;
 use self::context::Opened;
 pub use self::host::{Host, catch, quiet_panics};
 use self::ledger::Ledger;
 use self::sink::Sink;
 use self::streams::Captures;
+use self::tracing::TraceFile;
 use self::worker::Worker;
 use crate::cuda::{self, Driver, Library};
 use crate::engine::Engine;
@@ -63,6 +67,7 @@ pub struct Runtime {
     sink: Sink,
     ledger: Ledger,
     worker: Worker,
+    channels: Channels,
     captures: Captures,
     contexts: RwLock<FxHashMap<cuda::Context, Opened>>,
     /// How often each device's primary context is retained, and its handle.
@@ -87,7 +92,10 @@ impl Runtime {
         sink: Sink,
         on_context: fn(),
     ) -> Result<&'static Self> {
+        let trace =
+            host.trace.zip(sink.folder()).map(|(key, folder)| TraceFile::create(key, &folder, sink.header()));
         let runtime = Box::leak(Box::new(Self {
+            channels: Channels::new(host.channels.clone(), trace.transpose()?),
             driver,
             engine,
             is_profiling: settings.active_from_start.into(),
@@ -107,6 +115,7 @@ impl Runtime {
             on_context,
         }));
         runtime.start_worker()?;
+        runtime.start_readers()?;
         Ok(runtime)
     }
 
@@ -216,6 +225,7 @@ impl Runtime {
         self.wind_down();
         self.summary_hook("at_term", |tool, out| tool.at_term(out));
         self.stop();
+        self.finish_trace();
         let account = self.ledger.account();
         self.sink.finish(&account);
         account

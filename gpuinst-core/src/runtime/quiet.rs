@@ -4,7 +4,7 @@
 //! that needs the code. So nothing is loaded until the work that came before has finished.
 
 use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::Runtime;
 use super::context::ContextState;
@@ -40,7 +40,7 @@ impl Runtime {
                     Stuck { event: self.captures.unless_any(record).transpose()?, waited: Duration::ZERO }
                 }
             };
-            let start = Instant::now();
+            let mut start = self.worker.stopwatch();
             while !is_over(event)? {
                 if waited + start.elapsed() >= patience {
                     *stuck = Some(Stuck { event, waited: waited.max(patience) });

@@ -68,6 +68,15 @@ impl Sink {
         Ok(sink)
     }
 
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    /// The process's own folder, if results are stored.
+    pub fn folder(&self) -> Option<PathBuf> {
+        self.state.lock().writer.as_ref().map(|writer| writer.folder().into())
+    }
+
     /// One line for the user.
     pub fn notice(&self, text: &str) {
         self.console.err(format!("gpuinst: {}\n", printable(text)).as_bytes());

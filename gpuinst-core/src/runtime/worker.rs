@@ -30,8 +30,42 @@ const SNAPSHOT: Duration = Duration::from_millis(100);
 /// How long the program waits for us while no launch finishes.
 pub const PATIENCE: Duration = if cfg!(test) { Duration::from_millis(500) } else { Duration::from_secs(5) };
 
+/// A kernel that sends records runs far longer than it would, so then time counts for this much less. It
+/// still counts, because one that spins on a flag sends them for ever.
+const SENDING_SLOWDOWN: u32 = 20;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Program,
+    Worker,
+    Reader,
+}
+
 thread_local! {
-    static IS_WORKER: Cell<bool> = const { Cell::new(false) };
+    /// A tool may call `exit` in any hook, and none of our threads can wait for itself.
+    pub static ROLE: Cell<Role> = const { Cell::new(Role::Program) };
+}
+
+/// Measures how long a thread has waited for kernels.
+pub struct Stopwatch<'a> {
+    batches: &'a AtomicU64,
+    seen: u64,
+    last_batch: Option<Instant>,
+    last_look: Instant,
+    elapsed: Duration,
+}
+
+impl Stopwatch<'_> {
+    pub fn elapsed(&mut self) -> Duration {
+        let (now, batches) = (Instant::now(), self.batches.load(Ordering::Relaxed));
+        if std::mem::replace(&mut self.seen, batches) != batches {
+            self.last_batch = Some(now);
+        }
+        let is_sending = self.last_batch.is_some_and(|last| now - last < PATIENCE / 5);
+        let step = now - std::mem::replace(&mut self.last_look, now);
+        self.elapsed += if is_sending { step / SENDING_SLOWDOWN } else { step };
+        self.elapsed
+    }
 }
 
 #[derive(Default)]
@@ -46,6 +80,8 @@ pub struct Worker {
     progress: AtomicU64,
     /// One more than the progress at which a wait gave up.
     given_up: AtomicU64,
+    /// Goes up while records come through a channel.
+    batches: AtomicU64,
 }
 
 impl Worker {
@@ -63,16 +99,34 @@ impl Worker {
         self.is_stopped.store(true, Ordering::Relaxed);
     }
 
+    pub fn is_stopped(&self) -> bool {
+        self.is_stopped.load(Ordering::Relaxed)
+    }
+
+    pub fn note_records(&self) {
+        self.batches.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub fn stopwatch(&self) -> Stopwatch<'_> {
+        let (batches, last_look) = (&self.batches, Instant::now());
+        Stopwatch {
+            batches,
+            seen: batches.load(Ordering::Relaxed),
+            last_batch: None,
+            last_look,
+            elapsed: Duration::ZERO,
+        }
+    }
+
     /// Waits for `is_done` as long as results keep coming. A kernel may be waiting for this very
     /// thread, so it gives up when none has come for a while, and at once until the next one does.
     pub fn wait_until(&self, mut is_done: impl FnMut() -> bool) {
-        // A tool may call `exit` in `after_launch`, and the worker cannot wait for itself.
-        if is_done() || IS_WORKER.get() {
+        if is_done() || ROLE.get() != Role::Program {
             return;
         }
         self.waiters.fetch_add(1, Ordering::Relaxed);
         self.unpark();
-        let (mut seen, mut since) = (self.progress.load(Ordering::Relaxed), Instant::now());
+        let (mut seen, mut since) = (self.progress.load(Ordering::Relaxed), self.stopwatch());
         while self.given_up.load(Ordering::Relaxed) != seen + 1 {
             thread::sleep(QUICK_POLL);
             if is_done() {
@@ -80,7 +134,7 @@ impl Worker {
             }
             let progress = self.progress.load(Ordering::Relaxed);
             if progress != seen || self.is_delivering.load(Ordering::Relaxed) {
-                (seen, since) = (progress, Instant::now());
+                (seen, since) = (progress, self.stopwatch());
             } else if since.elapsed() > PATIENCE {
                 self.given_up.store(seen + 1, Ordering::Relaxed);
             }
@@ -116,12 +170,12 @@ impl Runtime {
 
     fn work(&self) {
         let _inside = reentry::enter();
-        IS_WORKER.set(true);
+        ROLE.set(Role::Worker);
         self.engine.in_place().into_iter().for_each(InPlace::adopt_thread);
         let (worker, mut desk) = (&self.worker, Desk::default());
         let (mut last_busy, mut last_snapshot, mut account) =
             (Instant::now(), Instant::now(), Account::default());
-        while !worker.is_stopped.load(Ordering::Relaxed) {
+        while !worker.is_stopped() {
             for context in self.open_contexts().iter().filter(|c| c.outstanding.load(Ordering::Relaxed) > 0) {
                 self.contain(|| {
                     self.serve(context, &mut desk).unwrap_or_else(|error| self.fail(context, &error))
@@ -163,22 +217,31 @@ impl Runtime {
             {
                 taken.push((batch.add(&next.loan), next));
             }
-            if let Err(reason) = self.collect(context, equipment, &batch, &**staging, &mut desk.cells) {
+            let collected =
+                self.collect(context, equipment, &batch, &**staging, &mut desk.cells).and_then(|()| {
+                    self.worker.is_delivering.store(true, Ordering::Relaxed);
+                    let launches =
+                        taken.iter().flat_map(|(_, pending)| pending.results()).map(|result| result.0);
+                    self.await_records((context, equipment), launches)
+                        .unwrap_or_else(|error| self.fail(context, &error));
+                    context.equipment()
+                });
+            if let Err(reason) = collected {
                 let lost: Vec<Pending> = taken.into_iter().map(|entry| entry.1).chain(finished).collect();
                 self.lose(context, lost, reason);
                 return Ok(());
             }
-            self.worker.is_delivering.store(true, Ordering::Relaxed);
             let mut count = 0;
             for (start, pending) in taken {
                 for (launch, first, loan) in pending.results() {
                     let cells = start + first..start + first + loan.cells();
                     if !self.contain(|| self.deliver(equipment, launch, cells, loan.buffer_cells, desk)) {
-                        self.ledger.lost.note(TOOL_OFF, launch);
+                        self.ledger.lose(TOOL_OFF, launch);
                     }
                 }
                 count += pending.launches.weight();
             }
+            self.flush_trace();
             self.sink.flush();
             self.worker.progress.fetch_add(1, Ordering::Relaxed);
             context.outstanding.fetch_sub(count, Ordering::Release);
@@ -222,7 +285,7 @@ impl Runtime {
         desk: &mut Desk,
     ) {
         let (prepared, instrumented) = launch.prepared();
-        let lose = |reason| self.ledger.lost.note(reason, launch);
+        let lose = |reason| self.ledger.lose(reason, launch);
         let (slots, buffers) = desk.cells[cells.clone()].split_at(cells.len() - buffer_cells);
         let sums = &slots[(instrumented.slot_count() - prepared.needs.sum_slots) as usize..];
         desk.values.clear();
@@ -239,6 +302,7 @@ impl Runtime {
         if self.hook("after_launch", |tool| tool.after_launch(&finished, &mut out)).is_none() {
             return lose(TOOL_OFF);
         }
+        self.account_for_records(launch, &mut out);
         let unseen = match prepared.code.kernel.outside() {
             Outside::Nothing | Outside::Assert => None,
             Outside::Driver => Some("it may call the driver's code, such as printf or malloc"),

@@ -2,13 +2,15 @@
 
 use std::cell::Cell;
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, OnceLock};
 
 use gpuinst_sass::Cubin;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::cubins;
 use super::gpu::{Gpu, KERNELS_PER_MODULE, Loaded, Work, number};
+use crate::cuda::SharedMemory;
 use crate::cuda::{Context, Device, Driver, Error, Event, Function, Graph, GraphExec, HostBuffer};
 use crate::cuda::{KernelNode, Library, Module, Node, NodeKind, Result, Shape, Stream, Substitute, Target};
 use crate::engine::native::Native;
@@ -96,6 +98,18 @@ impl HostBuffer for Host {
     fn read(&self, range: Range<usize>, values: &mut Vec<u64>) {
         let gpu = self.0.lock();
         values.extend(range.map(|index| gpu.cell(self.1 + 8 * index as u64)));
+    }
+}
+
+struct Shared(u64, Arc<[AtomicU64]>);
+
+impl SharedMemory for Shared {
+    fn device_address(&self) -> u64 {
+        self.0
+    }
+
+    fn cells(&self) -> &[AtomicU64] {
+        &self.1
     }
 }
 
@@ -194,6 +208,13 @@ impl Driver for Scripted {
 
     fn alloc_host(&self, cells: usize) -> Result<Box<dyn HostBuffer>> {
         Ok(Box::new(Host(self.gpu, self.alloc_zeroed(8 * cells, Stream::LEGACY)?)))
+    }
+
+    fn alloc_shared(&self, cells: usize) -> Result<Box<dyn SharedMemory>> {
+        let shared =
+            Shared(self.alloc_zeroed(8 * cells, Stream::LEGACY)?, (0..cells).map(|_| 0.into()).collect());
+        self.gpu.lock().shared.insert(shared.0, shared.1.clone());
+        Ok(Box::new(shared))
     }
 
     fn write(&self, to: u64, bytes: &[u8], _: Stream) -> Result<()> {

@@ -4,6 +4,8 @@
 //! adds that to every slot of one of its sets. The collector does what `collect.ptx` describes.
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::thread::ThreadId;
 
 use super::nvbit::Patches;
@@ -90,6 +92,8 @@ pub struct Gpu {
     /// Each graph is a chain of kernel nodes.
     pub graphs: HashMap<Graph, Vec<(Node, KernelNode)>>,
     pub execs: HashMap<GraphExec, Vec<(Node, KernelNode)>>,
+    /// Host memory that kernels use, by its address.
+    pub shared: HashMap<u64, Arc<[AtomicU64]>>,
     /// The 64-bit cells that are not zero.
     memory: BTreeMap<u64, u64>,
     passed: HashSet<Mark>,

@@ -1,0 +1,1 @@
+../../device-funcs/gpuinst_channel.cuh

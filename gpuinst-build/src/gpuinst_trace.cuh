@@ -1,0 +1,1 @@
+../../device-funcs/gpuinst_trace.cuh
