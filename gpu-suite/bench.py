@@ -1,8 +1,6 @@
 """The benchmark. Runs each workload plain, under our tools and under the peer, and prints ratios."""
 
 import argparse
-import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -12,7 +10,21 @@ from pathlib import Path
 from statistics import geometric_mean, median
 
 import bench_probes
-from harness import GPUINST, HERE, WORKLOADS, Failed, Run, Variables, gpu, print_table, report, run, workload
+import bench_traces
+from harness import (
+    GPUINST,
+    HERE,
+    WORKLOADS,
+    Failed,
+    Run,
+    Variables,
+    gpu,
+    peaks,
+    print_table,
+    report,
+    run,
+    workload,
+)
 
 OURS = str(HERE / "libopcode_hist.so")
 # Enough for steady times to include the worker's share. The peer takes a second an iteration.
@@ -130,29 +142,6 @@ def start_up(rounds: int) -> None:
     print(f"added to the whole run of a small program: {added * 1000:.0f} ms")
 
 
-def peaks(command: Sequence[str], variables: Variables) -> tuple[float, float]:
-    """The most host and device memory in use during a run, in MiB."""
-    query = [
-        "nvidia-smi",
-        "--id=0",
-        "--query-gpu=memory.used",
-        "--format=csv,noheader,nounits",
-        "--loop-ms=20",
-    ]
-    quiet = subprocess.DEVNULL
-    with subprocess.Popen(query, stdout=subprocess.PIPE, text=True) as watcher:
-        assert watcher.stdout
-        idle = float(watcher.stdout.readline())
-        program = subprocess.Popen(command, env={**os.environ, **variables}, stdout=quiet, stderr=quiet)
-        _, status, usage = os.wait4(program.pid, 0)
-        program.returncode = status
-        watcher.terminate()
-        device = max(float(line) for line in watcher.stdout) - idle
-    if status != 0:
-        raise Failed(f"{command} ended with {status}")
-    return usage.ru_maxrss / 1024, device
-
-
 def memory(names: Sequence[str]) -> None:
     rows = [("extra memory", "host MiB", "device MiB")]
     runs = {"10^5 launches": workload("launches", 100), "10^6 launches": workload("launches", 1000)}
@@ -179,24 +168,32 @@ def main() -> None:
         "workloads", nargs="*", default=WORKLOADS, help="by default all of: " + " ".join(WORKLOADS)
     )
     parser.add_argument("--peer", type=Path, help="the library of NVBit's opcode_hist")
+    parser.add_argument("--trace-peer", type=Path, help="the library of NVBit's mem_trace")
     parser.add_argument("--rounds", type=int, default=3, help="for counting, the runs whose median is taken")
-    parser.add_argument("--part", choices=("counting", "probes"), help="run only this part")
+    parser.add_argument("--part", choices=("counting", "probes", "traces"), help="run only this part")
     arguments = parser.parse_args()
     if unknown := set(arguments.workloads) - set(WORKLOADS):
         parser.error(f"there is no workload {unknown.pop()}")
-    if arguments.peer and not arguments.peer.is_file():
-        parser.error(f"{arguments.peer} is no file")
+    for library in (arguments.peer, arguments.trace_peer):
+        if library and not library.is_file():
+            parser.error(f"{library} is no file")
     if not (device := gpu()):
         sys.exit(f"the benchmark needs an sm_90 GPU: see `{GPUINST} doctor`")
     peer = arguments.peer and arguments.peer.resolve()
     try:
-        if arguments.part != "probes":
+        if arguments.part in (None, "counting"):
             print(f"opcode_hist on {device}, with a result stored for every launch")
             counting(arguments.workloads, arguments.rounds, peer)
-        if arguments.part != "counting":
+        if arguments.part in (None, "probes"):
             print(f"A probe at each block, and the nvbit engine, on {device}")
             iterations = {name: ITERATIONS[name] for name in WORKLOADS if name in arguments.workloads}
             bench_probes.speed(iterations, peer, PEER_ITERATIONS)
+        if arguments.part in (None, "traces"):
+            print(f"mem_trace to a file on {device}, for each iteration")
+            traced = [name for name in bench_traces.ITERATIONS if name in arguments.workloads]
+            bench_traces.speed(traced, arguments.trace_peer and arguments.trace_peer.resolve())
+            if "gather" in traced:
+                bench_traces.memory()
     except Failed as failure:
         sys.exit(str(failure))
 

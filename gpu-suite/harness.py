@@ -129,6 +129,29 @@ def settings(**options: object) -> list[str]:
     return [f"--set={name}={value}" for name, value in options.items()]
 
 
+def peaks(command: Sequence[str], variables: Variables) -> tuple[float, float]:
+    """The most host and device memory in use during a run, in MiB."""
+    query = [
+        "nvidia-smi",
+        "--id=0",
+        "--query-gpu=memory.used",
+        "--format=csv,noheader,nounits",
+        "--loop-ms=20",
+    ]
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(query, stdout=subprocess.PIPE, text=True) as watcher:
+        assert watcher.stdout
+        idle = float(watcher.stdout.readline())
+        program = subprocess.Popen(command, env={**os.environ, **variables}, stdout=quiet, stderr=quiet)
+        _, status, usage = os.wait4(program.pid, 0)
+        program.returncode = status
+        watcher.terminate()
+        device = max(float(line) for line in watcher.stdout) - idle
+    if status != 0:
+        raise Failed(f"{command} ended with {status}")
+    return usage.ru_maxrss / 1024, device
+
+
 def has_nvbit() -> bool:
     """Whether the tools were built with the nvbit engine."""
     return run([GPUINST, "run", "instr_count", "--engine=nvbit", "--", "true"]).status == 0

@@ -9,6 +9,7 @@ import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 
+import cases_channel
 import cases_clobber
 import cases_counts
 import cases_engines
@@ -27,6 +28,7 @@ MODULES = (
     cases_scenarios,
     cases_probes,
     cases_memory,
+    cases_channel,
     cases_traces,
     cases_interface,
 )

@@ -13,7 +13,7 @@ use crate::build_release;
 pub struct Program(&'static str, &'static str, &'static [&'static str]);
 
 pub const KERNELS: Program = Program("kernels", "workloads/kernels.cu", &["-lineinfo"]);
-const PROGRAMS: [Program; 16] = [
+const PROGRAMS: &[Program] = &[
     KERNELS,
     Program("launches", "gpu-suite/programs/launches.cu", &[]),
     Program("graphs", "gpu-suite/programs/graphs.cu", &[]),
@@ -27,6 +27,8 @@ const PROGRAMS: [Program; 16] = [
     Program("accesses", "gpu-suite/programs/accesses.cu", &[]),
     Program("copies", "gpu-suite/programs/copies.cu", &["-arch=sm_90a"]),
     Program("paths", "gpu-suite/programs/paths.cu", &["-lineinfo"]),
+    Program("senders", "gpu-suite/programs/senders.cu", &[]),
+    Program("bandwidth", "gpu-suite/programs/bandwidth.cu", &[]),
     Program("corpus", "gpu-suite/programs/corpus.cu", &[]),
     Program("hard", "gpu-suite/programs/hard.cu", &[]),
     Program("hard_places.cubin", "gpu-suite/programs/hard_places.cu", &["-cubin", "-arch=sm_90a"]),

@@ -3,6 +3,7 @@
 
 #include "clobber.cuh"
 #include "notes.cuh"
+#include "numbered.cuh"
 
 GPUINST_PROBE void count_warp(uint64_t* counter) {
   if (gpuinst::is_leader()) gpuinst::add(counter, 1);

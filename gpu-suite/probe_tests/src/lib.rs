@@ -10,12 +10,13 @@ mod describe;
 mod mistake;
 mod names;
 mod notes;
+mod numbered;
 mod places;
 mod stamps;
 mod values;
 
 use gpuinst_core::{
-    Context, Error, Finished, Function, Init, Output, Plan, Result, Starting, Tool, ToolOption,
+    Context, Error, Finished, Function, Init, Output, Plan, Records, Result, Starting, Tool, ToolOption,
 };
 
 gpuinst_core::include_probes!();
@@ -57,6 +58,9 @@ impl Tool for ProbeTests {
                     "For clobber: count too, and check the number of calls",
                 ),
                 ToolOption::new::<String>("wrong", "place", "For mistake: place, operand or register"),
+                ToolOption::new::<usize>("bytes", "65536", "For numbered: the size of the channel"),
+                ToolOption::new::<bool>("drops", "false", "For numbered: drop records when it is full"),
+                ToolOption::new::<String>("reader", "fast", "For numbered: fast, slow or panics"),
             ]
         }
     }
@@ -69,6 +73,7 @@ impl Tool for ProbeTests {
             "describe" => Box::new(describe::Describe),
             "mistake" => Box::new(mistake::Mistake(init.option("wrong")?)),
             "names" => Box::<names::Names>::default(),
+            "numbered" => Box::new(numbered::Numbered::new(init)?),
             "places" => Box::<places::Places>::default(),
             "stamps" => Box::<stamps::Stamps>::default(),
             "values" => Box::<values::Values>::default(),
@@ -92,6 +97,10 @@ impl Tool for ProbeTests {
 
     fn at_launch(&self, launch: &mut Starting) -> Result<()> {
         self.0.at_launch(launch)
+    }
+
+    fn at_records(&self, records: &Records) -> Result<()> {
+        self.0.at_records(records)
     }
 
     fn after_launch(&self, launch: &Finished, out: &mut Output) -> Result<()> {

@@ -138,4 +138,6 @@ pub struct Delivery {
     pub received: u64,
     /// Those that found the channel full.
     pub dropped: u64,
+    /// The bytes of those that were received, with their headers.
+    pub bytes: u64,
 }
