@@ -1,4 +1,4 @@
-"""The channel under load, and what is on disk however a program ends. The kernels are in programs/senders.cu."""
+"""The channel under load, and what is on disk however a program ends. See programs/senders.cu."""
 
 import functools
 import json

@@ -4,6 +4,7 @@ mod bad_input;
 mod export;
 mod inspect;
 mod overview;
+mod places;
 mod report;
 mod run;
 mod support;

@@ -9,8 +9,17 @@ use tempfile::TempDir;
 use xtask::toolkit::Toolkit;
 
 pub const GPUINST: &str = env!("CARGO_BIN_EXE_gpuinst");
-pub const STOCK: [&str; 6] =
-    ["opcode_hist", "instr_count", "bb_count", "branch_divergence", "fault_inject", "mem_profile"];
+pub const STOCK: [&str; 9] = [
+    "opcode_hist",
+    "instr_count",
+    "bb_count",
+    "branch_divergence",
+    "fault_inject",
+    "mem_profile",
+    "mem_trace",
+    "bb_trace",
+    "reg_trace",
+];
 
 pub static TOOLKIT: LazyLock<Toolkit> = LazyLock::new(|| Toolkit::find().unwrap());
 

@@ -134,9 +134,14 @@ impl Runtime {
             self.warn("records were dropped, because the channel was full", Some(launch.name()));
         }
         if let Some(trace) = &self.channels.trace {
-            let Delivery { received, dropped } = ticket.sender.delivery(trace.key);
+            let Delivery { received, dropped, bytes } = ticket.sender.delivery(trace.key);
             // It fails only if the tool has a table of this name, which then stands.
-            drop(out.table("trace", &[], &["events", "dropped"], [vec![received.into(), dropped.into()]]));
+            drop(out.table(
+                "trace",
+                &[],
+                &["events", "dropped", "sent_bytes"],
+                [vec![received.into(), dropped.into(), bytes.into()]],
+            ));
         }
     }
 

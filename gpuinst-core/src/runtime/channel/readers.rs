@@ -202,7 +202,9 @@ impl Runtime {
                 let records = Records { launch: &sender.launch, key: options.key, cells };
                 self.hook("at_records", |tool| tool.at_records(&records));
             }
-            sender.tallies[pipe.channel].received.fetch_add(records, Ordering::Relaxed);
+            let tally = &sender.tallies[pipe.channel];
+            tally.received.fetch_add(records, Ordering::Relaxed);
+            tally.bytes.fetch_add(size_of_val(cells) as u64, Ordering::Relaxed);
         }
         desk.runs = runs;
         inbox.drain(..end);

@@ -27,18 +27,24 @@ pub struct Tally {
     key: Key,
     pub received: AtomicU64,
     pub dropped: AtomicU64,
+    pub bytes: AtomicU64,
 }
 
 impl Sender {
     pub fn new(launch: Launch, channels: impl Iterator<Item = Key>, trace: Option<Arc<TraceFile>>) -> Self {
-        let tallies = channels.map(|key| Tally { key, received: 0.into(), dropped: 0.into() }).collect();
+        let tallies = channels
+            .map(|key| Tally { key, received: 0.into(), dropped: 0.into(), bytes: 0.into() })
+            .collect();
         Self { launch, tallies, problem: Some("it did not run under the tool".into()).into(), trace }
     }
 
     pub fn delivery(&self, key: Key) -> Delivery {
         let tally = self.tallies.iter().find(|tally| tally.key == key);
-        let read =
-            |it: &Tally| Delivery { received: it.received.load(Relaxed), dropped: it.dropped.load(Relaxed) };
+        let read = |it: &Tally| Delivery {
+            received: it.received.load(Relaxed),
+            dropped: it.dropped.load(Relaxed),
+            bytes: it.bytes.load(Relaxed),
+        };
         tally.map(read).unwrap_or_default()
     }
 
@@ -52,7 +58,7 @@ impl Sender {
 impl Drop for Sender {
     fn drop(&mut self) {
         if let Some(trace) = &self.trace {
-            let Delivery { received: events, dropped } = self.delivery(trace.key);
+            let Delivery { received: events, dropped, .. } = self.delivery(trace.key);
             trace.ending(&Ending {
                 launch: self.launch.number,
                 events,

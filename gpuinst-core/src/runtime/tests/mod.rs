@@ -1,5 +1,6 @@
 //! The runtime and the engines against a scripted driver, with real cubins and no GPU.
 
+mod channels;
 mod endings;
 mod graphs;
 mod hooks;
@@ -10,5 +11,6 @@ mod results;
 mod rig;
 mod selection;
 mod streams;
+mod traces;
 mod tuning;
 mod unchanged;

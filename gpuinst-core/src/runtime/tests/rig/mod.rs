@@ -8,9 +8,10 @@ mod nvbit;
 mod outcome;
 mod program;
 mod tool;
+mod warp;
 
 pub use self::driver::CONTEXT;
-pub use self::gpu::Gpu;
+pub use self::gpu::{Gpu, Work};
 pub use self::outcome::Outcome;
 pub use self::program::{ONE_WARP, Program};
 pub use self::tool::{CountAll, count_all};

@@ -1,5 +1,6 @@
 //! A program on the scripted GPU. Around each of its calls, the runtime hears what `cuda::calls` tells it.
 
+use std::path::Path;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
@@ -197,6 +198,11 @@ impl Program {
     pub fn let_the_worker_poll(&self) {
         let enough = self.gpu().polls + 4;
         self.wait("the worker", || self.gpu().polls >= enough);
+    }
+
+    /// Where the results go.
+    pub fn folder(&self) -> &Path {
+        self.out.path()
     }
 
     /// The numbers of the launches whose results are stored by now.
