@@ -96,11 +96,15 @@ impl Put for Vec<u8> {
         self.put(itoa::Buffer::new().format(number))
     }
 
+    #[inline]
     fn put_hex(&mut self, number: u64, digits: usize) -> &mut Self {
-        let aligned = number << (64 - 4 * digits);
+        let mut text = [*b"0x"; 9];
+        for (pair, byte) in text[1..].iter_mut().zip((number << (64 - 4 * digits)).to_be_bytes()) {
+            *pair = HEX[usize::from(byte)];
+        }
+        // A copy of a fixed length is much the faster one.
         let end = self.len() + 2 + digits;
-        self.put("0x")
-            .extend_from_slice(aligned.to_be_bytes().map(|byte| HEX[usize::from(byte)]).as_flattened());
+        self.extend_from_slice(text.as_flattened());
         self.truncate(end);
         self
     }

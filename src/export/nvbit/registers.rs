@@ -14,8 +14,8 @@ use crate::export::columns::by_lane;
 use crate::export::output::{Lines, Put};
 use crate::export::walk::Traced;
 
-/// Beyond this many waiting registers, about 100 MiB, groups are printed as far as they go.
-const MOST_WAITING: usize = 1 << 18;
+/// Beyond this many waiting registers, at most about 200 MiB, groups are printed as far as they go.
+const MOST_WAITING: usize = 1 << 19;
 
 /// NVBit prints only the ordinary registers.
 pub fn has_line(subject: &Subject) -> bool {

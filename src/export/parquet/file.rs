@@ -164,7 +164,7 @@ impl Entries<'_, '_> {
             }
             Value::Lanes(event) => {
                 batch.push_list((0..32).map(|lane| 2 + (event.mask >> lane & 1) as i16));
-                batch.numbers.extend(event.lanes().map(|(_, value)| value.cast_signed()));
+                event.lanes().for_each(|(_, value)| batch.numbers.push(value.cast_signed()));
             }
         }
         match value {

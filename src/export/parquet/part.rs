@@ -60,7 +60,7 @@ impl Part {
             }
             _ => {
                 let start = self.values.len();
-                self.values.extend(event.lanes().map(|(_, value)| value));
+                event.lanes().for_each(|(_, value)| self.values.push(value));
                 KeptValues::Each(start)
             }
         };

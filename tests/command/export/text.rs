@@ -1,6 +1,9 @@
 //! CSV and JSON Lines.
 
-use crate::traces::sample;
+use gpuinst_results::trace::{Fact, Operands, Subject, Values};
+
+use crate::support::Desk;
+use crate::traces::{Tracer, event, kernel, sample, site};
 
 /// `N*` stands for N nulls.
 fn with_nulls(text: &str) -> String {
@@ -35,6 +38,25 @@ fn events_as_json_lines() {
 {"process":"node-41","launch":3,"event":4,"block":0,"block_x":0,"block_y":0,"block_z":0,"warp":2,"mask":3,"lanes":2,"pc":80,"opcode":"IADD3","subject":"register","register":"R4","is_after":true,"instruction":"@P0 IADD3 R4, R4, 0x1, RZ ;","lane_values":["0x0","0xdeadbeef",30*]}
 "#;
     assert_eq!(sample().printed("export results --format jsonl --launches 3"), with_nulls(rows));
+}
+
+#[test]
+fn a_subject_without_columns_of_its_own_keeps_its_fields() {
+    let desk = Desk::new();
+    let operands = Operands { destination: Some("R2".into()), bytes: 4, ..Operands::default() };
+    let sites = vec![
+        site(0, "LDS", Subject::Instruction(operands)),
+        site(0, "LDS", Subject::Fact(Fact::LocalWindow)),
+    ];
+    let mut tracer = Tracer::new(&desk, "node-41", &[kernel(0, "f()", "_Z1fv", sites)]);
+    tracer.start(0, 0);
+    tracer.events(0, [event(0, 0, 0, 1, Values::Each(&[0x40])), event(0, 0, 1, 0, Values::None)]);
+    tracer.end(0, 2);
+    tracer.close();
+    let printed = desk.printed("export results --format jsonl");
+    let ends: Vec<&str> = printed.lines().map(|row| row.split_once(r#""LDS","#).unwrap().1).collect();
+    let instruction = r#""subject":"instruction","details":"{\"bytes\":4,\"destination\":\"R2\"}","lane_values":["0x40",31*]}"#;
+    assert_eq!(ends, [&with_nulls(instruction), r#""subject":"fact","details":"\"local_window\""}"#]);
 }
 
 #[test]
