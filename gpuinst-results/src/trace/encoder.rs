@@ -104,7 +104,7 @@ impl Encoder {
         let &Event { block, warp, site, mask, values } = event;
         assert!(warp < 32, "a block has at most 32 warps");
         let (slot, place) = (slot_of(block), place_of(site, warp));
-        let is_new = self.model.block_in(slot) != Some(block);
+        let is_new = self.model.blocks[slot] != block;
         if is_new {
             self.model.admit(block);
         }
@@ -128,10 +128,10 @@ impl Encoder {
         };
         let last = &self.model.places[place];
         let is_predicted = !is_new
-            & (self.model.places[usize::from(before.place)].next_site == site)
-            & (last.mask == mask)
-            & (last.shape == shape)
-            & (last.predict(last.is_by_block, block, &before) == base);
+            && self.model.places[usize::from(before.place)].next_site == site
+            && last.mask == mask
+            && last.shape == shape
+            && last.predict(last.is_by_block, block, &before) == base;
         let mut word = slot as u16 | u16::from(warp) << SLOT_BITS;
         if !is_predicted {
             word |= HAS_TAG;

@@ -57,7 +57,6 @@ const NEW_WARP: Warp = Warp { base: 0, mask: u32::MAX, place: START };
 
 /// The last event at one site, of the warps that have one index in their blocks.
 #[derive(Clone, Copy, Default)]
-#[repr(align(64))]
 pub(super) struct Place {
     base: u64,
     /// How far that was from its warp's base before.
@@ -94,8 +93,8 @@ impl Place {
 
 /// All that is remembered within a chunk.
 pub(super) struct Model {
-    /// The block in each slot, plus 1. It is 0 in an empty slot.
-    blocks: Box<[u64; 1 << SLOT_BITS]>,
+    /// The block in each slot. An empty slot has one that belongs to another.
+    pub blocks: Box<[u32; 1 << SLOT_BITS]>,
     /// With one to spare: a thread's blocks would otherwise all compete for the same sets of the cache.
     pub warps: Box<[[Warp; 33]; 1 << SLOT_BITS]>,
     pub places: Box<[Place; START as usize + 1]>,
@@ -125,16 +124,19 @@ pub(super) fn place_of(site: u32, warp: u8) -> usize {
 
 impl Model {
     pub fn new() -> Self {
-        Self {
+        let mut model = Self {
             blocks: table(0),
             warps: table([NEW_WARP; 33]),
             places: table(Place::default()),
             used: Vec::new(),
-        }
+        };
+        model.forget();
+        model
     }
 
     pub fn forget(&mut self) {
         self.blocks.fill(0);
+        self.blocks[slot_of(0)] = u32::MAX;
         for place in self.used.drain(..).chain([START]) {
             self.places[usize::from(place)] = Place::default();
         }
@@ -142,12 +144,12 @@ impl Model {
 
     #[inline]
     pub fn block_in(&self, slot: usize) -> Option<u32> {
-        self.blocks[slot].checked_sub(1).map(|block| block as u32)
+        Some(self.blocks[slot]).filter(|&block| slot_of(block) == slot)
     }
 
     /// Gives `block` its slot, with warps that have had no event.
     pub fn admit(&mut self, block: u32) {
-        self.blocks[slot_of(block)] = u64::from(block) + 1;
+        self.blocks[slot_of(block)] = block;
         self.warps[slot_of(block)] = [NEW_WARP; 33];
     }
 
