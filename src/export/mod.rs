@@ -1,5 +1,6 @@
 //! `gpuinst export`. `docs/export.md` describes what it writes.
 
+mod accelsim;
 mod columns;
 mod nvbit;
 mod output;
@@ -26,7 +27,7 @@ pub struct Arguments {
     /// The form of the export
     #[arg(long, value_enum)]
     format: Format,
-    /// A new file, or for Parquet a new folder. Without it, text goes to standard output
+    /// A new file, or for Parquet and Accel-Sim a new folder. Without it, text goes to standard output
     #[arg(long, value_name = "PATH")]
     to: Option<PathBuf>,
     /// Only these launches, numbered from 0; a range leaves out its end
@@ -46,6 +47,7 @@ enum Format {
     Csv,
     Jsonl,
     Nvbit,
+    Accelsim,
 }
 
 impl Arguments {
@@ -72,6 +74,10 @@ pub fn export(out: &mut impl Write, arguments: &Arguments) -> Result<()> {
         Format::Parquet => {
             let to = to.context("--format parquet writes a folder; name it with --to")?;
             output::folder(to, |folder| walk.through(parquet::Parquet::new(folder)?))
+        }
+        Format::Accelsim => {
+            let to = to.context("--format accelsim writes a folder; name it with --to")?;
+            output::folder(to, |folder| walk.through(accelsim::Accelsim::new(folder)))
         }
         Format::Csv => output::text(out, to, |out| walk.through(text::Text::<text::Csv>::new(out, table))),
         Format::Jsonl => output::text(out, to, |out| walk.through(text::Text::<text::Json>::new(out, table))),

@@ -1,5 +1,6 @@
 //! `gpuinst export`: what all formats share.
 
+mod accelsim;
 mod nvbit;
 mod parquet;
 mod text;
