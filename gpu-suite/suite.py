@@ -10,6 +10,7 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 
 import cases_channel
+import cases_accelsim
 import cases_clobber
 import cases_counts
 import cases_engines
@@ -30,6 +31,7 @@ MODULES = (
     cases_memory,
     cases_channel,
     cases_traces,
+    cases_accelsim,
     cases_interface,
 )
 # How often a warp spins, and in how many parts it reaches a BSYNC, depends on what else the GPU is doing.

@@ -9,7 +9,7 @@ use gpuinst_core::launcher::{SET_PREFIX, Variables};
 
 use crate::os;
 
-const STOCK: [&str; 9] = [
+const STOCK: [&str; 10] = [
     "opcode_hist",
     "instr_count",
     "bb_count",
@@ -19,6 +19,7 @@ const STOCK: [&str; 9] = [
     "mem_trace",
     "bb_trace",
     "reg_trace",
+    "accelsim_trace",
 ];
 
 #[derive(clap::Args)]

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use xtask::toolkit::Toolkit;
 
 pub const GPUINST: &str = env!("CARGO_BIN_EXE_gpuinst");
-pub const STOCK: [&str; 9] = [
+pub const STOCK: [&str; 10] = [
     "opcode_hist",
     "instr_count",
     "bb_count",
@@ -19,6 +19,7 @@ pub const STOCK: [&str; 9] = [
     "mem_trace",
     "bb_trace",
     "reg_trace",
+    "accelsim_trace",
 ];
 
 pub static TOOLKIT: LazyLock<Toolkit> = LazyLock::new(|| Toolkit::find().unwrap());

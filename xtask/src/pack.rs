@@ -54,6 +54,7 @@ const TOOLS: &[&str] = &[
     "mem_trace",
     "bb_trace",
     "reg_trace",
+    "accelsim_trace",
     "two_tables",
     "hook_log",
     "probe_tests",

@@ -8,7 +8,7 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use anyhow::{Context, bail, ensure};
-pub use gpuinst_results::trace::{AccessKind, Space, Subject};
+pub use gpuinst_results::trace::{AccessKind, Fact, Operands, Space, Subject};
 
 use super::arg::{Arg, Lowered, Tracer};
 use crate::runtime::channel::wire;
