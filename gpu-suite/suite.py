@@ -9,8 +9,8 @@ import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 
-import cases_channel
 import cases_accelsim
+import cases_channel
 import cases_clobber
 import cases_counts
 import cases_engines
