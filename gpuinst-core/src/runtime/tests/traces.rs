@@ -42,7 +42,6 @@ fn stored(program: &Program) -> Vec<String> {
                 ending.problem.unwrap_or_default()
             )),
             Item::Upload(upload) => lines.push(format!("{} bytes to {}", upload.bytes, upload.address)),
-            _ => unreachable!(),
         }
     }
     lines.extend(reader.cut().map(|_| "cut".into()));
