@@ -162,6 +162,28 @@ void module_variables() {
   }
 }
 
+// Neither kernel reads a constant bank: one makes a generic pointer to `table`, and the other follows it.
+extern "C" __global__ void points(const int **pointer, int *total, bool is_constant) {
+  *pointer = is_constant ? table : total;
+  mark(1), *total = (*pointer)[1];
+}
+
+extern "C" __global__ void follows(const int **pointer, int *total, const void *from_the_host) {
+  mark((*pointer)[1]), *total += 100 * (*pointer == from_the_host) + 1000 * __isConstant(from_the_host);
+}
+
+void pointers_to_constants() {
+  int *total = zeros(), values[4] = {0, 7};
+  const int **pointer = (const int **)zeros(2);
+  void *address;
+  CHECK(cudaGetSymbolAddress(&address, table));
+  CHECK(cudaMemcpyToSymbol(table, values, sizeof values));
+  points<<<1, 1>>>(pointer, total, true), expect("points", 1), show(total);
+  values[1] = 9;
+  CHECK(cudaMemcpyToSymbol(table, values, sizeof values));
+  follows<<<1, 1>>>(pointer, total, address), expect("follows", 9), show(total);
+}
+
 void device_printf() {
   int *total = zeros();
   expect("prints", 4), prints<<<1, 64>>>(42), show(total);
@@ -226,6 +248,6 @@ int main(int argc, char **argv) {
               SCENARIO(cooperative_at_the_largest_grid), SCENARIO(clusters), SCENARIO(programmatic_dependence),
               SCENARIO(parameter_sizes), SCENARIO(module_variables), SCENARIO(device_printf),
               SCENARIO(attributes_set_between_launches), SCENARIO(modules_reloaded), SCENARIO(libraries_reloaded),
-              SCENARIO(profiler_region), SCENARIO(killed)},
+              SCENARIO(pointers_to_constants), SCENARIO(profiler_region), SCENARIO(killed)},
              argc, argv);
 }

@@ -1,5 +1,6 @@
 //! Makes a kernel count what it executes, and call probes. `docs/rewriting.md` explains the method.
 
+mod bank_address;
 pub(crate) mod counters;
 mod flush;
 mod homes;
@@ -10,6 +11,7 @@ pub(crate) mod probes;
 mod scratch;
 mod sequences;
 
+use self::bank_address::BankAddress;
 use self::homes::{Home, Homes, ProbeWishes};
 use self::layout::Edits;
 use self::parameter::Parameter;
@@ -19,7 +21,7 @@ use crate::container::variables;
 use crate::probing::{Argument, Probing};
 use crate::sm90::resources;
 use crate::sm90::word::Word;
-use crate::{Constant, Counters, Cubin, Kernel, Liveness, Refusal, Register, RegisterSet};
+use crate::{Constant, Counters, Cubin, Destination, Kernel, Liveness, Refusal, Register, RegisterSet};
 
 /// Which of its methods the rewriter may use. All give the same counts; the slower ones are what it
 /// falls back on in crowded kernels, and can be asked for so that tests reach them.
@@ -53,7 +55,7 @@ pub struct Tally {
 }
 
 /// A module with one kernel, which takes one more parameter than the original: a
-/// [`Destination`](crate::Destination) for its counts.
+/// [`Destination`] for its counts.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Rewritten {
@@ -61,6 +63,9 @@ pub struct Rewritten {
     pub cubin: Vec<u8>,
     /// Where the added parameter stands.
     pub parameter: Parameter,
+    /// What that must end with, after the launch's words: the address of the original's `__constant__`
+    /// variables, if the kernel makes pointers to them.
+    pub last_word: Option<u64>,
     /// For each counter, which of the 64-bit slots of a set it adds to.
     pub slots: Vec<u32>,
     /// The slots in a set, of which the probes' are the last.
@@ -115,8 +120,9 @@ pub fn rewrite<'a>(
     let probing = changes.probing;
     let mut elf = kernel.module(cubin)?;
     module::check(&elf, kernel)?;
-    let (parameter, parameter_at) =
-        parameter::append(&mut elf, kernel.sections[0].index, probing.launch_words)?;
+    let bank = BankAddress::find(&elf, kernel, address_of)?;
+    let added_words = probing.launch_words + usize::from(bank.is_some());
+    let (parameter, parameter_at) = parameter::append(&mut elf, kernel.sections[0].index, added_words)?;
     let mut removed = probing.removed.iter().map(|&id| &kernel.instructions()[id]);
     if let Some(trade) = removed.find(|instruction| resources::changes_register_count(instruction.opcode())) {
         return Err(trade.refuse("cannot be removed, because it decides which registers exist"));
@@ -125,13 +131,15 @@ pub fn rewrite<'a>(
     let calls = Calls::new(kernel, probing)?;
     let liveness = Liveness::edited(kernel, calls.touched(), &probing.removed);
     let attempt = |tracking| plan(kernel, &liveness, (changes, &calls), (strategy, tracking), parameter_at);
-    let Planned { words, edits, homes, tally, registers, stack } =
+    let Planned { mut words, edits, homes, tally, registers, stack } =
         if strategy == Strategy::Spill || !probing.removed.is_empty() {
             attempt(Tracking::Everything)
         } else {
             attempt(Tracking::StackPointer).or_else(|_| attempt(Tracking::Everything))
         }?;
 
+    let after_words = parameter_at + (Destination::SIZE + 8 * probing.launch_words) as u32;
+    bank.iter().for_each(|bank| bank.move_to(after_words, &mut words));
     let offsets = module::install(&mut elf, kernel, &words, &edits)?;
     let stack = module::set_resources(&mut elf, kernel, registers, [stack, changes.stack_limit])?;
     let mut arguments = probing.calls.iter().flat_map(|call| &call.arguments);
@@ -140,7 +148,18 @@ pub fn rewrite<'a>(
     let constants = if passes_constants { variables::constants(&elf) } else { kernel.constants().to_vec() };
     let cubin = variables::share(elf, address_of)?.write();
     let slot_count = homes.slot_count.saturating_add(probing.sum_slots);
-    Ok(Rewritten { cubin, parameter, slots: homes.slots, slot_count, constants, stack, offsets, tally })
+    let last_word = bank.map(|bank| bank.value);
+    Ok(Rewritten {
+        cubin,
+        parameter,
+        last_word,
+        slots: homes.slots,
+        slot_count,
+        constants,
+        stack,
+        offsets,
+        tally,
+    })
 }
 
 /// The code of the rewritten kernel, not yet laid out.

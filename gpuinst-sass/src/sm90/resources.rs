@@ -32,6 +32,18 @@ pub const PARAMETER_BASE: u32 = 0x210;
 /// Parameters beyond this size need the second kind of record.
 pub const SMALL_PARAMETER_LIMIT: u32 = 4096;
 
+/// Where constant bank 0 has the generic address of the bank of `__constant__` variables.
+pub const USER_BANK_ADDRESS: u32 = 0xd0;
+
+/// The offset of the word that an instruction with a constant bank names there.
+pub fn constant_offset(word: Word) -> u32 {
+    4 * word.get(40, 14) as u32
+}
+
+pub fn with_constant_offset(word: Word, offset: u32) -> Word {
+    word.put(40, 14, (offset / 4).into())
+}
+
 /// The register count that a kernel can grow to while as many of its blocks fit on an SM as before.
 pub fn free_register_count(count: u32) -> u32 {
     // Each quarter of an SM has 512 registers for each lane, which up to 16 warps take in eights.

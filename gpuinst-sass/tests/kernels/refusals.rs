@@ -1,6 +1,6 @@
 //! What the rewriter refuses by name, and the cases just short of that.
 
-use gpuinst_sass::{Counters, Counting, Cubin, Kernel, Refusal, Rewritten, Strategy};
+use gpuinst_sass::{Counters, Counting, Cubin, Kernel, Refusal, Rewritten, Strategy, rewrite};
 use once_cell::sync::Lazy;
 use xtask::nvdisasm;
 
@@ -109,6 +109,27 @@ fn a_variable_without_an_address_is_refused() {
     for module in ["control", "control_linked", "control_debug"] {
         let refusal = with_addresses(module, &mut |name| (name != "calls").then_some(ADDRESS)).unwrap_err();
         assert_eq!(refusal, Refusal::Variable("calls".into()), "{module}");
+    }
+}
+
+#[test]
+fn pointers_to_constants_are_made_from_the_address_of_the_originals_bank() {
+    let source = r#"__constant__ int first[8], second[8];
+        extern "C" __global__ void leak(const int** out, int n) { *out = second + n; }"#;
+    for options in ["-arch=sm_90 -cubin", "-arch=sm_90 -cubin -G"] {
+        let bytes = compile(source, options);
+        let cubin = Cubin::parse(&bytes).unwrap();
+        let kernel = Kernel::decode(&cubin, "leak").unwrap();
+        let address_of = &mut |name: &str| Some(ADDRESS + if name == "first" { 0 } else { 32 });
+        let new = rewrite(&cubin, &kernel, &Counters::default(), Strategy::Fastest, address_of).unwrap();
+        assert_eq!(new.last_word, Some(ADDRESS));
+
+        let file = stored(&new.cubin);
+        assert_eq!(Attributes::read(file.path(), "leak").parameters()[2], (16, 24));
+        let listing = |path: &std::path::Path| crate::support::tool("nvdisasm", &["-c"], path);
+        let (before, after) = (listing(stored(&bytes).path()), listing(file.path()));
+        let counts = [(&before, "0xd0"), (&after, "0xd0"), (&after, "0x230")];
+        assert_eq!(counts.map(|(text, at)| text.matches(&format!("c[0x0][{at}]")).count()), [1, 0, 1]);
     }
 }
 

@@ -105,6 +105,7 @@ pub struct Sibling {
     original: [Function; 2],
     function: Function,
     parameter: Parameter,
+    last_word: Option<u64>,
     slots: Vec<u32>,
     slot_count: u32,
     /// The original's `__constant__` variables, and where this module has each run of them.
@@ -143,6 +144,7 @@ impl Sibling {
             original: [target.handle, target.function],
             function: Function(0),
             parameter: rewritten.parameter,
+            last_word: rewritten.last_word,
             slots: rewritten.slots,
             slot_count: rewritten.slot_count,
             constants: Vec::new(),
@@ -222,7 +224,8 @@ impl Instrumented for Sibling {
         &self.constants
     }
 
-    fn start(&self, destination: Destination, words: Vec<u64>) -> Result<Start> {
+    fn start(&self, destination: Destination, mut words: Vec<u64>) -> Result<Start> {
+        words.extend(self.last_word);
         Ok(Start::Substitute(Substitute {
             function: self.function,
             parameter: self.parameter,
