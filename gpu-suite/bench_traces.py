@@ -64,6 +64,7 @@ def theirs(name: str, library: Path) -> Traced:
 
 def speed(names: Sequence[str], peer: Path | None) -> None:
     heading = ("workload", "events", "ms", "x plain", "M events/s", "GB/s sent", "B/event")
+    rows: list[Sequence[str]]
     rows, faster, smaller = (
         [(*heading, "peer's events", "peer ms", "peer B/event", "faster", "smaller")],
         [],
@@ -105,7 +106,9 @@ def speed(names: Sequence[str], peer: Path | None) -> None:
 
 
 def memory() -> None:
-    rows = [("gather", "trace MiB", "extra host MiB", "extra device MiB", "export MiB", "export M events/s")]
+    rows: list[Sequence[str]] = [
+        ("gather", "trace MiB", "extra host MiB", "extra device MiB", "export MiB", "export M events/s")
+    ]
     plain = peaks(workload("gather", FEWEST), {})
     for iterations in (4, 40):
         with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as other:

@@ -149,7 +149,9 @@ def full_disk(engine: str) -> Iterator[Check]:
     yield equal("status", 0, finished.status)
     yield equal("errors that name the cause", 1, finished.stderr.count("the trace stops here"))
     first = json.loads(exported.stdout.splitlines()[0])
-    yield equal("it opens, and says so", [True, True], [first["events"] > 0, "cut short" in exported.stderr])
+    yield equal(
+        "it opens, and says so", [True, True], [first["events"] > 0, "stops short" in exported.stderr]
+    )
 
 
 def cases() -> Iterator[Case]:

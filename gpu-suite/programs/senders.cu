@@ -1,5 +1,5 @@
 // Kernels for the channel's cases. Each store to shared memory stands for a record, and its value is the number of
-// records that these threads have sent from there before. A scenario prints "expect COUNT" for each launch.
+// records that these threads have sent before. A scenario prints "expect COUNT" for each launch.
 #include <unistd.h>
 
 #include <atomic>
@@ -15,10 +15,11 @@ template <int Place>
 __device__ __forceinline__ void send(int count) {
   __shared__ int cells[32];
   unsigned address = __cvta_generic_to_shared(cells + threadIdx.x % 32);
+  int number = 0;
 #pragma unroll 1
-  for (int number = 0; number < count; ++number) {
+  do {
     asm volatile("st.volatile.shared.u32 [%0], %1; // %2" ::"r"(address), "r"(number), "n"(Place));
-  }
+  } while (++number != count);
 }
 
 extern "C" __global__ void together(int *total, int count) {

@@ -9,8 +9,8 @@ use std::sync::OnceLock;
 
 pub const ENDING: [c_int; 2] = [libc::SIGINT, libc::SIGTERM];
 
-/// What is to be done first, and the handler and the flags that each signal had.
-static INSTALLED: OnceLock<(fn(), [(usize, c_int); 2])> = OnceLock::new();
+/// What is to be done first, and what each signal did before.
+static INSTALLED: OnceLock<(fn(), [libc::sigaction; 2])> = OnceLock::new();
 
 fn action_of(signal: c_int) -> libc::sigaction {
     // SAFETY: this only reads the action into a zeroed struct, which is valid either way.
@@ -25,7 +25,7 @@ fn action_of(signal: c_int) -> libc::sigaction {
 /// stays ignored, and a handler that the program sets later replaces this.
 pub fn precede_ending(first: fn()) {
     let before = ENDING.map(action_of);
-    INSTALLED.get_or_init(|| (first, before.map(|action| (action.sa_sigaction, action.sa_flags))));
+    INSTALLED.get_or_init(|| (first, before));
     for (signal, action) in ENDING.into_iter().zip(before).filter(|(_, it)| it.sa_sigaction != libc::SIG_IGN)
     {
         let ours = libc::sigaction {
@@ -46,7 +46,8 @@ fn address() -> usize {
 
 extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     let Some((first, before)) = INSTALLED.get() else { return };
-    let (handler, flags) = before[usize::from(signal == ENDING[1])];
+    let libc::sigaction { sa_sigaction: handler, sa_flags: flags, .. } =
+        before[usize::from(signal == ENDING[1])];
     // SAFETY: `errno` is this thread's, and a handler has the type that its flags say.
     unsafe {
         let errno = *libc::__errno_location();

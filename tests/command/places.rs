@@ -6,6 +6,7 @@ use crate::support::{Desk, Outcome};
 
 /// A place in `collatz`: the number of its block, its source line, its offset and its opcode.
 type Place = (u32, u32, u32, String);
+type IsChosen<'a> = &'a dyn Fn(&Place) -> bool;
 
 static PLACES: LazyLock<Vec<Place>> = LazyLock::new(|| {
     let (mut block, mut line, mut places) = (0, 0, Vec::new());
@@ -33,7 +34,7 @@ fn calls(desk: &Desk, options: &str) -> usize {
 fn at_chooses_instructions_and_their_blocks() {
     let (desk, line) =
         (Desk::with_cubin(), PLACES.iter().find(|place| place.3.starts_with("STG")).unwrap().1);
-    let choices: [(String, &dyn Fn(&Place) -> bool); 10] = [
+    let choices: [(String, IsChosen); 10] = [
         ("all".into(), &|_| true),
         ("0,2..=3".into(), &|place| [0, 2, 3].contains(&place.0)),
         ("0x20,0x100..0x140".into(), &|place| place.2 == 0x20 || (0x100..0x140).contains(&place.2)),

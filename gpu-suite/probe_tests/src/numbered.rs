@@ -10,7 +10,8 @@ use gpuinst_core::{Starting, Tool, arg};
 
 use crate::probes;
 
-const PLACES: usize = 4;
+/// The parts of a warp are told apart by their lowest lanes, which are below this.
+const PARTS: usize = 6;
 const WARPS_IN_BLOCK: usize = 8;
 
 #[derive(Default)]
@@ -24,7 +25,7 @@ pub struct Numbered {
 
 #[derive(Default)]
 struct Seen {
-    /// For each place in each warp, one more than its last number.
+    /// For each part of each warp, one more than its last number.
     next: Vec<AtomicU32>,
     torn: AtomicU64,
     repeated: AtomicU64,
@@ -45,30 +46,30 @@ impl Numbered {
 
 /// Whether it is what `send_numbered` makes of its number.
 fn is_whole(record: &Record<probes::Numbered>) -> bool {
-    let probes::Numbered { number, place, mask, seal: seals } = record.value;
+    let probes::Numbered { number, mask, seal: seals } = record.value;
     let start = (record.block * 32 + record.warp)
         .wrapping_mul(0x9e37_79b1)
         .wrapping_add(number.wrapping_mul(0x85eb_ca6b));
     let seal = |part| start.wrapping_add(part);
     let lanes = (0..32).filter(|lane| (mask & seal(0)) >> lane & 1 == 1);
     let has_its_lanes = match number % 16 {
-        7 => record.lanes::<u32>().iter().copied().eq(lanes.map(|lane| seal(4 + lane))),
+        7 => record.lanes::<u32>().iter().copied().eq(lanes.map(|lane| seal(5 + lane))),
         11 => record
             .lanes::<u64>()
             .iter()
             .copied()
-            .eq(lanes.map(|lane| u64::from(seal(4 + lane)) << 32 | u64::from(lane))),
+            .eq(lanes.map(|lane| u64::from(seal(5 + lane)) << 32 | u64::from(lane))),
         _ => record.lanes::<u32>().is_empty(),
     };
-    has_its_lanes && seals == [0, 1, 2, 3].map(seal) && (place as usize) < PLACES
+    has_its_lanes && seals == [0, 1, 2, 3, 4].map(seal) && (mask.trailing_zeros() as usize) < PARTS
 }
 
 impl Tool for Numbered {
     fn instrument_function(&self, function: &Function, plan: &mut Plan) -> Result<()> {
         let stores = function.instructions().iter().filter(|at| at.opcode().family().as_str() == "STS");
-        for (place, at) in (0_u32..).zip(stores) {
+        for at in stores {
             if let Some(Operand::Register(value)) = at.operands().last() {
-                plan.before(at, probes::send_numbered(&self.records, place, arg::register(value.first)));
+                plan.before(at, probes::send_numbered(&self.records, arg::register(value.first)));
             }
         }
         plan.at_exit(function, probes::send_lanes(&self.lanes));
@@ -76,7 +77,7 @@ impl Tool for Numbered {
     }
 
     fn at_launch(&self, launch: &mut Starting) -> Result<()> {
-        let next = (0..launch.grid()[0] as usize * WARPS_IN_BLOCK * PLACES).map(|_| 0.into()).collect();
+        let next = (0..launch.grid()[0] as usize * WARPS_IN_BLOCK * PARTS).map(|_| 0.into()).collect();
         self.launches.lock().unwrap().insert(launch.number(), Seen { next, ..Seen::default() }.into());
         Ok(())
     }
@@ -95,7 +96,7 @@ impl Tool for Numbered {
                 continue;
             }
             let warp = record.block as usize * WARPS_IN_BLOCK + record.warp as usize;
-            let next = &seen.next[warp * PLACES + record.value.place as usize];
+            let next = &seen.next[warp * PARTS + record.value.mask.trailing_zeros() as usize];
             match record.value.number.checked_sub(next.load(Relaxed)) {
                 None => _ = seen.repeated.fetch_add(1, Relaxed),
                 Some(0) => {}
