@@ -70,6 +70,8 @@ __host__ __device__ __forceinline__ Copy read_map(const volatile uint32_t* map, 
       tensor.strides[axis] = (map[2 + axis] | uint64_t(upper_strides >> 4 * (axis - 1) & 15) << 32) * 16;
       if (!is_im2col) tensor.tile[axis] = (tiles >> 8 * (axis - 1) & 255) + 1;
     }
+    // The last dimension but one counts the slices of a pixel, of which the GPU copies one whatever the map says.
+    if (interleaving && !is_im2col && axis + 2 == rank) tensor.tile[axis] = 1;
     if (!is_im2col) copy.bytes *= (tensor.tile[axis] + tensor.steps[axis] - 1) / tensor.steps[axis];
   }
   if (is_im2col) {

@@ -55,10 +55,15 @@ class Copy:
         """The driver's manual says that the first is ignored unless the layout is interleaved."""
         return [self.steps[0] if self.interleave else 1, *self.steps[1 : len(self.sizes)]]
 
+    def extents(self) -> list[int]:
+        """In an interleaved layout the GPU copies one slice of each pixel."""
+        slices = len(self.sizes) - 2 if self.interleave else None
+        return [1 if axis == slices else extent for axis, extent in enumerate(self.tile)]
+
     def bytes(self, only_in_bounds: bool = False) -> int:
         if self.way == "im2col":
             return self.element_bytes() * math.prod(self.tile)
-        axes = zip(self.corner, self.tile, self.steps_taken(), self.sizes, strict=False)
+        axes = zip(self.corner, self.extents(), self.steps_taken(), self.sizes, strict=False)
         counts = [
             sum(0 <= index < size or not only_in_bounds for index in range(first, first + extent, step))
             for first, extent, step, size in axes
@@ -117,6 +122,15 @@ COPIES = (
     Copy("load", *MATRIX, (8, 3), (2, 1)),
     Copy("load", *SLICES, type=F16, interleave=1),
     Copy("load", *SLICES, (2, 1, 2), F16, interleave=1),
+    Copy(
+        "load",
+        (16, 4, 5, 6, 2),
+        (256, 1024, 8192, 65536),
+        (8, 2, 3, 5, 1),
+        (0, 1, 1, 2, 1),
+        type=F16,
+        interleave=1,
+    ),
 )
 
 
@@ -139,7 +153,7 @@ def sides(it: Copy, at: Json) -> Iterator[Json]:
                 "tensor_sizes": list(it.sizes),
                 "tensor_strides": [it.element_bytes(), *it.strides],
                 "tensor_corner": list(it.corner),
-                "tensor_tile": [*it.tile, 0, 0, 0][: len(it.sizes)],
+                "tensor_tile": [*it.extents(), 0, 0, 0][: len(it.sizes)],
                 "tensor_steps": it.steps_taken(),
             }
             if it.way == "im2col":

@@ -31,7 +31,11 @@ fn expected(parameters: &str) -> String {
         Some(&"2") => 32,
         _ => ELEMENT_BYTES[list("type")[0] as usize],
     };
-    let (sizes, tile, steps) = (list("dim"), list("box"), list("es"));
+    let (sizes, mut tile, steps) = (list("dim"), list("box"), list("es"));
+    // The GPU suite shows this by the bytes that such a copy moves.
+    if element_bytes >= 16 && !is_im2col {
+        tile[sizes.len() - 2] = 1;
+    }
     let copied = |(&extent, &step): (&u64, &u64)| if is_im2col { extent } else { extent.div_ceil(step) };
     let bytes = element_bytes * tile.iter().zip(&steps).map(copied).product::<u64>();
     let head = format!("{} {bytes} {} {element_bytes} {}", given["base"], sizes.len(), u8::from(is_im2col));
