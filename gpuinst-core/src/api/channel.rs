@@ -53,7 +53,7 @@ pub struct ChannelOptions {
 
 impl ChannelOptions {
     pub(crate) fn new(key: Key, record_bytes: usize) -> Self {
-        let readers = std::thread::available_parallelism().map_or(1, |cores| cores.get() / 2);
+        let readers = std::thread::available_parallelism().map_or(1, usize::from);
         let record_cells = record_bytes.div_ceil(wire::CELL_BYTES);
         Self { key, record_cells, bytes: 32 << 20, readers, drops: false, blocks: Vec::new() }
     }
@@ -64,7 +64,7 @@ impl ChannelOptions {
         self
     }
 
-    /// How many threads read it, by default one for every two cores. That is rounded down to a power of
+    /// How many threads read it, by default one for each core. That is rounded down to a power of
     /// two, of at most 16 and at most one for each 8 KiB.
     pub fn readers(&mut self, readers: usize) -> &mut Self {
         self.readers = readers;

@@ -30,7 +30,7 @@ impl Trace {
     pub const WHEN_FULL: ToolOption =
         ToolOption::new::<Drops>("when_full", "wait", "Whether warps wait for the channel, or drop events");
     pub const READERS: ToolOption =
-        ToolOption::new::<usize>("readers", "0", "The threads that compress; 0 is one for every two cores");
+        ToolOption::new::<usize>("readers", "0", "The threads that compress; 0 is one for each core");
 }
 
 impl Arg<Tracer> for &Trace {

@@ -14,6 +14,7 @@ use crate::cuda::SharedMemory;
 
 /// What is taken at a time stays in the reader's cache.
 const BATCH_CELLS: usize = 16 << 10;
+const LINE_CELLS: usize = 8;
 /// No writer reaches this limit.
 const UNLIMITED: u64 = u64::MAX / 2;
 
@@ -61,9 +62,13 @@ impl Ring {
         };
         let (all, first) = (memory.cells(), *position as usize % self.length);
         let cells = &all[FIRST_CELL + first..][..BATCH_CELLS.min(self.length - first)];
+        // These lines come from memory. A look at one cell of each has many of them on their way at once.
+        let lines =
+            cells.iter().step_by(LINE_CELLS).take_while(|cell| cell.load(Relaxed) != self.mark).count();
         let before = into.len();
-        into.extend(cells.iter().map(|cell| cell.load(Relaxed)).take_while(|&value| value != self.mark));
-        let count = into.len() - before;
+        into.extend(cells[..cells.len().min(lines * LINE_CELLS)].iter().map(|cell| cell.load(Relaxed)));
+        let count = into[before..].iter().take_while(|&&value| value != self.mark).count();
+        into.truncate(before + count);
         if count > 0 {
             cells[..count].iter().for_each(|cell| cell.store(self.mark, Relaxed));
             *position += count as u64;
