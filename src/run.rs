@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::io::{self, Write};
+use std::num::NonZeroU8;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitCode, ExitStatus};
@@ -50,6 +51,9 @@ pub struct Arguments {
     /// Store the results in this folder, for `gpuinst report`
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// End with this status if the tool finds an error in the program
+    #[arg(long, value_name = "N", allow_hyphen_values = true)]
+    error_exitcode: Option<String>,
     #[command(flatten)]
     settings: ToolSettings,
     /// The program and its arguments
@@ -76,6 +80,14 @@ impl Arguments {
         }
         Ok(variables)
     }
+
+    fn error_exitcode(&self) -> Result<Option<NonZeroU8>> {
+        let given = self.error_exitcode.clone().or_else(|| std::env::var("GPUINST_ERROR_EXITCODE").ok());
+        let parse = |text: String| {
+            text.parse().with_context(|| format!("--error-exitcode takes 1 to 255, not {text:?}"))
+        };
+        given.filter(|text| !text.is_empty()).map(parse).transpose()
+    }
 }
 
 /// What to add to a complaint about the command line, if it is a `run` that lacks its `--`.
@@ -92,7 +104,7 @@ pub fn hint(error: &clap::Error) -> &'static str {
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let library = tools::find(&arguments.tool)?;
-    let variables = arguments.variables()?;
+    let (variables, error_exitcode) = (arguments.variables()?, arguments.error_exitcode()?);
     let mut all = launcher::environment();
     all.extend(variables.clone());
     ToolLibrary::open(&library)?.check(all)?;
@@ -122,9 +134,11 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     };
 
     close_accounts(statuses.path());
+    let error_exitcode = error_exitcode.filter(|_| Status::has_findings(statuses.path()));
     drop(statuses);
     status.signal().into_iter().for_each(os::die_of);
-    Ok((status.code().unwrap_or(128 + status.signal().unwrap_or(0)) as u8).into())
+    let own = status.code().unwrap_or(128 + status.signal().unwrap_or(0)) as u8;
+    Ok(error_exitcode.map_or(own, NonZeroU8::get).into())
 }
 
 fn wait(mut child: Child, signals: &mut SignalsInfo<WithRawSiginfo>) -> io::Result<ExitStatus> {

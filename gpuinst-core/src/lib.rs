@@ -42,6 +42,7 @@ mod runtime;
 mod settings;
 mod signals;
 
+pub use api::allocation::{Allocation, AllocationEvent, AllocationKind, Change, Tracking};
 pub use api::arg;
 pub use api::channel::{Channel, ChannelOptions, Delivery, Record, Records};
 pub use api::context::{Context, ContextBuffer};
@@ -56,6 +57,7 @@ pub use api::plan::Plan;
 pub use api::probe::Call;
 #[doc(hidden)]
 pub use api::probe::{NvbitProbes, ProbeLibrary};
+pub use api::reporter::Reporter;
 pub use api::selection::Selection;
 pub use api::tool::Tool;
 pub use api::trace::{self, Trace};

@@ -41,7 +41,7 @@ pub use code::operand::{Float, Operand, RegisterOperand, Sign};
 pub use container::cubin::{Cubin, KernelInfo};
 pub use container::fatbin::{Image, ImageKind, images};
 pub use container::lines::{SourceLine, SourceLines};
-pub use container::variables::Constant;
+pub use container::variables::{Constant, Variable};
 pub use demangle::demangle;
 pub use error::{Error, Refusal};
 pub use opcode::Opcode;

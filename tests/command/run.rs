@@ -96,3 +96,18 @@ fn the_same_tool_may_already_be_injected_under_another_path() {
     Outcome::of(shell(&desk, "", "true").env("CUDA_INJECTION64_PATH", "link.so"))
         .ends_with_one_line(0, NO_KERNEL);
 }
+
+#[test]
+fn findings_change_the_exit_status_only_if_that_is_asked_for() {
+    let desk = Desk::new();
+    let finding = "sh -c ': > $GPUINST_RUN_STATUS/findings'; exit 3";
+    for (options, script, status) in
+        [("", finding, 3), ("--error-exitcode 9", finding, 9), ("--error-exitcode 9", "exit 3", 3)]
+    {
+        Outcome::of(&mut shell(&desk, options, script)).ends_with_one_line(status, NO_KERNEL);
+    }
+    for bad in ["0", "256", "-1"] {
+        Outcome::of(&mut shell(&desk, &format!("--error-exitcode {bad}"), "true"))
+            .ends_with_one_line(2, "takes 1 to 255");
+    }
+}

@@ -97,9 +97,24 @@ impl Context<'_> {
 
     /// Copies `values` to the start of `buffer`.
     pub fn write<T: Pod>(&self, buffer: &ContextBuffer<T>, values: &[T]) -> Result<()> {
-        let (address, length) = buffer.places.in_context(self.id)?;
-        ensure!(values.len() <= length, "{} values do not fit in a buffer of {length}", values.len());
+        self.write_at(buffer, 0, values)
+    }
+
+    /// Copies `values` into `buffer`, from the element with this index on.
+    pub fn write_at<T: Pod>(&self, buffer: &ContextBuffer<T>, index: usize, values: &[T]) -> Result<()> {
+        let address = self.place(buffer, index, values.len())?;
         Ok(self.driver.write(address, bytemuck::cast_slice(values), self.stream)?)
+    }
+
+    /// The address of `count` elements of `buffer` from `index` on.
+    pub(crate) fn place<T>(&self, buffer: &ContextBuffer<T>, index: usize, count: usize) -> Result<u64> {
+        let (address, length) = buffer.places.in_context(self.id)?;
+        let from = if index == 0 { String::new() } else { format!(" from element {index} on") };
+        ensure!(
+            index.saturating_add(count) <= length,
+            "{count} values do not fit in a buffer of {length}{from}"
+        );
+        Ok(address + (index * size_of::<T>()) as u64)
     }
 
     /// Copies all of `buffer` back.

@@ -10,7 +10,7 @@ use bytemuck::Pod;
 
 use super::memory::Key;
 use super::trace::{Blocks, Drops, Size};
-use crate::{Channel, ChannelOptions, Counting, Result, Trace};
+use crate::{Channel, ChannelOptions, Counting, Reporter, Result, Trace, Tracking};
 
 /// An option that a tool declares. `gpuinst tools` lists them.
 #[derive(Clone, Copy, Debug)]
@@ -46,6 +46,8 @@ pub struct Init {
     pub(crate) channels: Vec<ChannelOptions>,
     /// The channel of the trace.
     pub(crate) trace: Option<Key>,
+    pub(crate) tracking: Option<Tracking>,
+    reporter: Reporter,
 }
 
 impl Init {
@@ -68,7 +70,8 @@ impl Init {
             }
         }
         declared.iter().try_for_each(|option| (option.check)(option.name, &values[option.name]))?;
-        Ok(Self { values, counting, watched: Vec::new(), channels: Vec::new(), trace: None })
+        let (watched, channels, trace, tracking, reporter) = Default::default();
+        Ok(Self { values, counting, watched, channels, trace, tracking, reporter })
     }
 
     /// The value of a declared option: what the user set, or else its default.
@@ -86,6 +89,16 @@ impl Init {
     /// all its versions: `cuMemAlloc` covers `cuMemAlloc_v2`. Other calls cost nothing.
     pub fn watch_driver_call(&mut self, name: &str) {
         self.watched.push(name.into());
+    }
+
+    /// Has [`Tool::at_allocation`](crate::Tool::at_allocation) called for the program's allocations.
+    pub fn track_allocations(&mut self) -> &mut Tracking {
+        self.tracking.get_or_insert_default()
+    }
+
+    /// What lets any hook tell the user of something at once.
+    pub fn reporter(&self) -> Reporter {
+        self.reporter.clone()
     }
 
     /// Has each context get `channel`, so that plans can pass it to probes.

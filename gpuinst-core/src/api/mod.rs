@@ -1,5 +1,6 @@
 //! What a tool sees. Nothing here names an engine.
 
+pub mod allocation;
 pub mod arg;
 pub mod channel;
 pub mod context;
@@ -15,6 +16,7 @@ pub mod needs;
 pub mod output;
 pub mod plan;
 pub mod probe;
+pub mod reporter;
 pub mod selection;
 pub mod tool;
 pub mod trace;

@@ -10,6 +10,7 @@ use crate::{Cell, Error, Result, Text};
 #[derive(Debug, Default)]
 pub struct Output {
     pub(crate) tables: Vec<Table>,
+    pub(crate) findings: u64,
 }
 
 impl Output {
@@ -55,6 +56,12 @@ impl Output {
         let table = self.tables.last_mut().with_context(|| format!("the ratio {name} has no table"))?;
         table.ratios.push(Ratio { name: name.into(), over: over.into(), under: under.into() });
         table.check().map_err(Error::msg)
+    }
+
+    /// Says that the tool has found so many errors in the program. If any process has some,
+    /// `gpuinst run --error-exitcode N` ends with `N`.
+    pub fn findings(&mut self, count: u64) {
+        self.findings = self.findings.saturating_add(count);
     }
 
     fn add(&mut self, table: Table) -> Result<()> {

@@ -1,7 +1,7 @@
 //! The trait that a tool implements.
 
+use crate::{AllocationEvent, Records, Starting, ToolOption};
 use crate::{Context, DriverCall, Finished, Function, Init, Module, NvbitLines, Output, Plan, Result};
-use crate::{Records, Starting, ToolOption};
 
 /// A tool. Every hook is optional, and doing nothing leaves the program as it is.
 ///
@@ -70,6 +70,12 @@ pub trait Tool: Send + Sync + 'static {
     /// When an instrumented launch has finished, on a thread of our own, one launch at a time. The
     /// launches of a stream come in their order.
     fn after_launch(&self, launch: &Finished, out: &mut Output) -> Result<()> {
+        Ok(())
+    }
+
+    /// After [`Init::track_allocations`], once in each context for each change to an allocation, one change at a
+    /// time. The program's call waits for it. It may copy.
+    fn at_allocation(&self, event: &AllocationEvent) -> Result<()> {
         Ok(())
     }
 

@@ -7,18 +7,22 @@ use anyhow::{Result, ensure};
 use super::Context;
 use super::calls::{Call, Meaning, base_name};
 use super::library::LibCuda;
+use super::memory::LibMemory;
+use super::memory_calls::{MemoryCall, MemoryMeaning};
 use crate::DriverCall;
 use crate::runtime::Runtime;
 
 pub struct Hook {
     name: String,
     pub meaning: Option<Meaning>,
+    on_memory: Option<MemoryMeaning>,
     is_watched: bool,
 }
 
 pub struct Hooks {
     runtime: &'static Runtime,
     driver: &'static LibCuda,
+    memory: LibMemory,
     by_id: Vec<Option<Hook>>,
 }
 
@@ -40,9 +44,15 @@ impl Hooks {
             let name = name?;
             let meaning = Meaning::of(&name).filter(|meaning| meaning.matters_to(runtime));
             let is_watched = runtime.watched_calls().iter().any(|watched| covers(watched, &name));
-            (meaning.is_some() || is_watched).then_some(Hook { name, meaning, is_watched })
+            let on_memory = MemoryMeaning::of(&name, runtime);
+            (meaning.is_some() || on_memory.is_some() || is_watched).then_some(Hook {
+                name,
+                meaning,
+                on_memory,
+                is_watched,
+            })
         };
-        Ok(Self { runtime, driver, by_id: names.into_iter().map(hook).collect() })
+        Ok(Self { runtime, driver, memory: LibMemory::load()?, by_id: names.into_iter().map(hook).collect() })
     }
 
     /// `None` if neither the runtime nor the tool needs to hear of it.
@@ -58,6 +68,11 @@ impl Hooks {
         let Some(hook) = self.get(id) else { return };
         if hook.is_watched {
             self.runtime.driver_call(&DriverCall { name: &hook.name, result, parameters });
+        }
+        if let Some(meaning) = hook.on_memory {
+            let call = MemoryCall { meaning, runtime: self.runtime, memory: &self.memory, context };
+            // SAFETY: the caller's promise.
+            unsafe { call.pass_on(parameters, result) };
         }
         let Some(meaning) = hook.meaning else { return };
         // SAFETY: the caller's promise.

@@ -9,6 +9,10 @@ pub mod hooks;
 #[allow(unsafe_code)]
 pub mod library;
 #[allow(unsafe_code)]
+pub mod memory;
+#[allow(unsafe_code)]
+pub mod memory_calls;
+#[allow(unsafe_code)]
 pub mod nvml;
 
 use std::fmt;

@@ -22,6 +22,9 @@ pub use crate::settings::{SET_PREFIX, Variables, environment, launches, pattern}
 /// Names the folder in which each process tells `gpuinst run` how it is doing.
 pub const STATUS_VARIABLE: &str = "GPUINST_RUN_STATUS";
 
+/// The file in that folder which says that a tool has found an error in some process.
+const FINDINGS: &str = "findings";
+
 /// How a process that has loaded the tool is doing.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Status {
@@ -41,6 +44,15 @@ impl Status {
             crate::os::without_write_signals(|| fs::write(&partial, bytes))
                 .and_then(|()| fs::rename(partial, file)),
         );
+    }
+
+    pub(crate) fn leave_findings(folder: &Path) {
+        drop(fs::File::create(folder.join(FINDINGS)));
+    }
+
+    /// Whether a tool has found an error in any of the processes that use `folder`.
+    pub fn has_findings(folder: &Path) -> bool {
+        folder.join(FINDINGS).exists()
     }
 
     /// What each process has left in `folder`, by process id.

@@ -145,6 +145,7 @@ impl Runtime {
         }
         self.open_pipes(state, stream)?;
         self.hook("at_ctx_init", |tool| tool.at_ctx_init(&self.tool_context(state, &equipment)));
+        self.announce_allocations(state, &equipment);
         state.is_announced.store(true, Ordering::Release);
         Ok(equipment)
     }
@@ -158,6 +159,7 @@ impl Runtime {
         let Some(state) = self.open_context(handle) else { return };
         self.worker.hope_again();
         self.worker.wait_until(|| state.outstanding.load(Ordering::Acquire) == 0);
+        self.check_bands(&state, usize::MAX);
         self.end_context(handle, "it was still running when its context or the process ended", |equipment| {
             let Ok(_current) = Current::new(self.driver, handle) else { return };
             self.summary_hook("at_ctx_term", |tool, out| {
@@ -174,6 +176,7 @@ impl Runtime {
     fn end_context(&self, handle: cuda::Context, reason: &str, last_use: impl FnMut(&Equipment)) {
         let state = self.contexts.write().remove(&handle);
         state.iter().for_each(|state| state.kernels.forget(Unloaded::Context));
+        state.iter().for_each(|state| self.end_allocations(state));
         self.engine.context_ends(handle);
         let reason = state.as_ref().map(|state| state.end(reason));
         let equipment = state.as_ref().and_then(|state| state.equipment.get()?.as_ref().ok());

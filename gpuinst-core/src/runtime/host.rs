@@ -8,7 +8,7 @@ use anyhow::{Error, Result};
 
 use crate::api::memory::Key;
 use crate::settings::Settings;
-use crate::{ChannelOptions, Init, NvbitLines, Tool};
+use crate::{ChannelOptions, Init, NvbitLines, Reporter, Tool, Tracking};
 
 thread_local! {
     /// Boxed and leaked between the hook and the catch, so that this needs no destructor.
@@ -53,6 +53,9 @@ pub struct Host {
     pub channels: Vec<ChannelOptions>,
     /// The channel of the trace.
     pub trace: Option<Key>,
+    /// `None` unless allocations are followed. The runtime may ask for that too, before it starts.
+    pub tracking: Option<Tracking>,
+    pub reporter: Reporter,
     pub nvbit_lines: NvbitLines,
     tool: Box<dyn Tool>,
     is_off: AtomicBool,
@@ -71,6 +74,8 @@ impl Host {
             tool.at_init(&mut init)?;
             Ok(Self {
                 name,
+                reporter: init.reporter(),
+                tracking: init.tracking,
                 watched: init.watched,
                 channels: init.channels,
                 trace: init.trace,

@@ -166,6 +166,7 @@ impl Runtime {
         if let Some(number) = self.engine.in_place().and_then(|engine| engine.new_module(target)) {
             self.module_loaded(context.handle, number, code.image.clone());
         }
+        self.note_variables(target, &code);
         let (plan, needs) = self
             .hook("instrument_function", |tool| plan::make(tool, &code, &self.settings, Some(context.id)))
             .context(TOOL_OFF)?;

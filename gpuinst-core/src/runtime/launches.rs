@@ -173,7 +173,7 @@ impl Runtime {
     }
 
     /// A captured launch only adds a node to a graph. It is seen when the graph is replayed.
-    pub(super) fn is_captured(&self, stream: Stream) -> bool {
+    pub fn is_captured(&self, stream: Stream) -> bool {
         self.captures.any() && self.driver.is_capturing(stream)
     }
 

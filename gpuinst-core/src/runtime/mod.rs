@@ -2,6 +2,7 @@
 //!
 //! No lock here is held across a driver call that can wait for the GPU, except by the worker.
 
+pub mod allocations;
 pub mod channel;
 mod collector;
 mod context;
@@ -60,6 +61,7 @@ pub enum Unloaded {
 }
 
 pub struct Runtime {
+    pub allocations: allocations::Allocations,
     driver: &'static dyn Driver,
     engine: &'static dyn Engine,
     settings: Settings,
@@ -96,6 +98,7 @@ impl Runtime {
             host.trace.zip(sink.folder()).map(|(key, folder)| TraceFile::create(key, &folder, sink.header()));
         let runtime = Box::leak(Box::new(Self {
             channels: Channels::new(host.channels.clone(), trace.transpose()?),
+            allocations: allocations::Allocations::default(),
             driver,
             engine,
             is_profiling: settings.active_from_start.into(),
@@ -114,6 +117,7 @@ impl Runtime {
             is_exiting: AtomicBool::new(false),
             on_context,
         }));
+        runtime.host.reporter.connect(&runtime.sink);
         runtime.start_worker()?;
         runtime.start_readers()?;
         Ok(runtime)
@@ -149,6 +153,7 @@ impl Runtime {
     fn summary_hook(&self, name: &str, call: impl FnOnce(&dyn crate::Tool, &mut Output) -> Result<()>) {
         let mut out = Output::default();
         if self.hook(name, |tool| call(tool, &mut out)).is_some() {
+            self.sink.found(out.findings);
             self.sink.summary(&out.tables);
         }
     }
@@ -199,6 +204,7 @@ impl Runtime {
 
     /// The driver reuses handles, so nothing that may stand for unloaded code is kept.
     pub fn forget(&self, unloaded: Unloaded) {
+        self.forget_variables(unloaded);
         self.open_contexts().iter().for_each(|context| context.kernels.forget(unloaded));
         for (context, number) in
             self.engine.in_place().map(|engine| engine.forget(unloaded)).unwrap_or_default()

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
 use gpuinst_results::print::{self, Nvbit, printable};
@@ -27,6 +28,7 @@ pub struct Sink {
     format: Format,
     /// Where `gpuinst run` looks for this process's account if it ends without giving one.
     status: Option<PathBuf>,
+    has_findings: AtomicBool,
     state: Mutex<State>,
 }
 
@@ -63,7 +65,8 @@ impl Sink {
         let writer = settings.out.as_ref().map(|folder| Writer::create(folder, &header)).transpose()?;
         let nvbit = Nvbit::new(lines, settings.mangled_names);
         let state = Mutex::new(State { text: Vec::new(), launches: 0, nvbit, writer, is_finished: false });
-        let sink = Self { console, header, format: settings.format, status, state };
+        let sink =
+            Self { console, header, format: settings.format, status, has_findings: false.into(), state };
         sink.snapshot(&Account::default());
         Ok(sink)
     }
@@ -79,7 +82,20 @@ impl Sink {
 
     /// One line for the user.
     pub fn notice(&self, text: &str) {
-        self.console.err(format!("gpuinst: {}\n", printable(text)).as_bytes());
+        self.notices(&[text]);
+    }
+
+    /// Lines that no others come between.
+    pub fn notices(&self, lines: &[impl AsRef<str>]) {
+        let lines = lines.iter().map(|line| format!("gpuinst: {}\n", printable(line.as_ref())));
+        self.console.err(lines.collect::<String>().as_bytes());
+    }
+
+    /// The tool has found so many errors in the program. `gpuinst run` learns at once that there are some.
+    pub fn found(&self, findings: u64) {
+        if findings > 0 && !self.has_findings.swap(true, Ordering::Relaxed) {
+            self.status.iter().for_each(|folder| Status::leave_findings(folder));
+        }
     }
 
     pub fn launch(&self, launch: &Launch) {

@@ -241,6 +241,7 @@ impl Runtime {
                 }
                 count += pending.launches.weight();
             }
+            self.check_bands_in_turn(context);
             self.flush_trace();
             self.sink.flush();
             self.worker.progress.fetch_add(1, Ordering::Relaxed);
@@ -302,6 +303,7 @@ impl Runtime {
         if self.hook("after_launch", |tool| tool.after_launch(&finished, &mut out)).is_none() {
             return lose(TOOL_OFF);
         }
+        self.sink.found(out.findings);
         self.account_for_records(launch, &mut out);
         let unseen = match prepared.code.kernel.outside() {
             Outside::Nothing | Outside::Assert => None,

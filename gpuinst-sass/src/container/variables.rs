@@ -2,7 +2,7 @@
 
 use super::elf::{Elf, Relocation, Section, Symbol};
 use super::{bytes_at, extract};
-use crate::Refusal;
+use crate::{Cubin, Refusal};
 
 /// The bank of `__constant__` variables.
 pub const USER_BANK: u8 = 3;
@@ -23,6 +23,32 @@ pub struct Constant {
     pub offset: u64,
     /// Its size in bytes.
     pub size: u64,
+}
+
+/// A `__device__` or `__managed__` variable, or a string.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Variable {
+    /// The mangled name by which the driver finds it. `None` for a string, and where several have one name.
+    pub name: Option<String>,
+    /// Its size.
+    pub bytes: u64,
+}
+
+impl Cubin<'_> {
+    /// What the module keeps in global memory, in the order in which it lies there: what has a first value comes first.
+    pub fn variables(&self) -> Vec<Variable> {
+        let Elf { symbols, sections, .. } = &self.elf;
+        let is_one = |it: &&Symbol| {
+            !it.is_section() && it.size != 0 && sections.get(it.section).is_some_and(is_global)
+        };
+        let mut found: Vec<&Symbol> = symbols.iter().filter(is_one).collect();
+        found.sort_by_key(|symbol| (sections[symbol.section].data.is_empty(), symbol.value));
+        let mut counts = rustc_hash::FxHashMap::<&str, u32>::default();
+        found.iter().for_each(|symbol| *counts.entry(&symbol.name).or_default() += 1);
+        let name = |it: &Symbol| (!is_literal(it) && counts[&*it.name] == 1).then(|| it.name.to_string());
+        found.iter().map(|symbol| Variable { name: name(symbol), bytes: symbol.size }).collect()
+    }
 }
 
 pub fn is_global(section: &Section) -> bool {

@@ -1,5 +1,7 @@
 //! The runtime and the engines against a scripted driver, with real cubins and no GPU.
 
+#[allow(unsafe_code)]
+mod allocations;
 mod channels;
 mod endings;
 mod graphs;

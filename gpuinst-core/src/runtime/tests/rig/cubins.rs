@@ -27,6 +27,11 @@ pub static LINKED: LazyLock<Vec<u8>> = LazyLock::new(|| {
         &format!("{HEAD}.visible .func {CALLEE}() {{ bar.sync 0; bar.sync 0; ret; }}\n{kernels}"),
     )
 });
+/// A `small` in a module with the variables `table`, of 400 bytes, and `total`, of 8.
+pub static VARIABLES: LazyLock<Vec<u8>> = LazyLock::new(|| {
+    let variables = ".visible .global .align 4 .b8 table[400];\n.visible .global .u64 total = 1;\n";
+    assemble(&format!("{HEAD}{variables}{}", entry("small", "", 1)))
+});
 pub const CALLEE: &str = "step";
 pub static COLLECTOR: LazyLock<Vec<u8>> = LazyLock::new(|| assemble(collector::PTX));
 

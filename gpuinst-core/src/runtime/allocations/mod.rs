@@ -1,0 +1,207 @@
+//! Follows the program's allocations, if the tool or the runtime has asked for that, and tells the tool.
+
+mod frees;
+mod guards;
+mod table;
+mod variables;
+
+use std::ops::Range;
+use std::time::Duration;
+
+use parking_lot::{Mutex, MutexGuard};
+use rustc_hash::FxHashMap;
+
+pub use self::frees::Freeing;
+pub use self::table::Owner;
+use self::table::{Entry, Table};
+use super::Runtime;
+use super::context::{ContextState, Equipment};
+use crate::cuda::{self, Current, Device, Stream};
+use crate::{Allocation, AllocationEvent, AllocationKind, Change, Context, Tracking};
+
+#[derive(Default)]
+pub struct Allocations {
+    table: Mutex<Table>,
+    /// The contexts that hear of changes, by id. It is locked from before a change until all have heard.
+    listeners: Mutex<FxHashMap<u64, Listener>>,
+}
+
+/// A context, with its GPU and our stream in it.
+type Listener = (cuda::Context, Device, Stream);
+
+impl Allocations {
+    /// Sorted by address.
+    pub fn live(&self) -> Vec<Allocation> {
+        self.table.lock().live.values().map(|entry| entry.allocation.clone()).collect()
+    }
+
+    /// The live allocation in which `address` lies.
+    pub fn holding(&self, address: u64) -> Option<Allocation> {
+        let mut table = self.table.lock();
+        table.overlapping(address..address.checked_add(1)?).next().map(|entry| entry.allocation.clone())
+    }
+
+    pub fn set_writable(&self, range: Range<u64>, is_writable: bool) {
+        self.table.lock().overlapping(range).for_each(|entry| entry.allocation.is_writable = is_writable);
+    }
+}
+
+/// An allocation that the driver has just made.
+#[derive(Clone, Debug)]
+pub struct New<'a> {
+    pub kind: AllocationKind,
+    pub address: u64,
+    pub bytes: u64,
+    pub padding: u64,
+    /// What the program will free it by.
+    pub handle: u64,
+    pub is_writable: bool,
+    pub name: Option<&'a str>,
+    pub owner: Owner,
+    /// The stream in which it takes its turn.
+    pub stream: Option<Stream>,
+}
+
+impl<'a> New<'a> {
+    pub fn of(kind: AllocationKind, address: u64, bytes: u64) -> Self {
+        let (handle, owner) = (address, Owner::default());
+        Self { kind, address, bytes, padding: 0, handle, is_writable: true, name: None, owner, stream: None }
+    }
+
+    pub fn variable(name: &'a str, address: u64, bytes: u64, owner: Owner) -> Self {
+        Self { name: Some(name), owner, ..Self::of(AllocationKind::Variable, address, bytes) }
+    }
+}
+
+/// A stream of the program's, with its context.
+type Turn = Option<(cuda::Context, Stream)>;
+
+/// The right to change the table. The tool hears of all changes in their order.
+struct Changing<'a> {
+    runtime: &'a Runtime,
+    listeners: MutexGuard<'a, FxHashMap<u64, Listener>>,
+}
+
+impl Changing<'_> {
+    fn table(&self) -> MutexGuard<'_, Table> {
+        self.runtime.allocations.table.lock()
+    }
+
+    fn tell(&self, allocation: &Allocation, change: Change, turn: Turn) {
+        self.listeners.keys().for_each(|&id| self.tell_one(id, allocation, change, turn));
+    }
+
+    fn tell_one(&self, id: u64, allocation: &Allocation, change: Change, turn: Turn) {
+        let (runtime, driver) = (self.runtime, self.runtime.driver);
+        let Some(&(handle, ref device, own)) = self.listeners.get(&id) else { return };
+        let Ok(_current) = Current::new(driver, handle) else { return };
+        let (context, next_launch) = (Context { id, device, driver, stream: own }, runtime.ledger.seen());
+        let stream = turn.filter(|turn| turn.0 == handle).map(|turn| turn.1);
+        let event = AllocationEvent { context, allocation, change, next_launch, stream };
+        // A copy also fails once a kernel has faulted, and the tool is not to blame for that.
+        let blame = |error| driver.is_idle(own).map_or(Ok(()), |_| Err(error));
+        runtime.hook("at_allocation", |tool| tool.at_allocation(&event).or_else(blame));
+    }
+
+    fn tell_ended(&self, allocation: &Allocation, turn: Turn) {
+        [Change::Freed, Change::Released].into_iter().for_each(|change| self.tell(allocation, change, turn));
+    }
+
+    fn add(&self, entry: Entry, turn: Turn) {
+        self.table().insert(entry.clone());
+        self.tell(&entry.allocation, Change::Made, turn);
+    }
+}
+
+impl Runtime {
+    /// `None` unless allocations are followed.
+    pub fn tracking(&self) -> Option<Tracking> {
+        self.host.tracking
+    }
+
+    fn changing(&self) -> Changing<'_> {
+        let changing = Changing { runtime: self, listeners: self.allocations.listeners.lock() };
+        let untold = std::mem::take(&mut changing.table().untold);
+        untold.iter().for_each(|allocation| changing.tell_ended(allocation, None));
+        changing
+    }
+
+    /// The tool has heard of a new context, which now hears of what is live.
+    pub(super) fn announce_allocations(&self, context: &ContextState, equipment: &Equipment) {
+        if self.tracking().is_some() {
+            let mut changing = self.changing();
+            changing
+                .listeners
+                .insert(context.id, (context.handle, equipment.device.clone(), equipment.stream));
+            for allocation in self.allocations.live() {
+                changing.tell_one(context.id, &allocation, Change::Made, None);
+            }
+        }
+    }
+
+    /// `context` takes its allocations along. Pools, graphs and maps belong to the device. It makes no driver call.
+    pub(super) fn end_allocations(&self, context: &ContextState) {
+        use AllocationKind::{Graph, Mapped, Pool};
+        let is_its =
+            |it: &Allocation| it.context_id == Some(context.id) && !matches!(it.kind, Pool | Graph | Mapped);
+        // Whoever has the lock may be inside a driver that waits for us.
+        let listeners = self.allocations.listeners.try_lock_for(Duration::from_secs(5));
+        listeners.into_iter().for_each(|mut listeners| drop(listeners.remove(&context.id)));
+        let mut table = self.allocations.table.lock();
+        table.modules.retain(|key, _| key.0 != context.handle);
+        let gone = table.remove_all(|entry| is_its(&entry.allocation));
+        let (kept, others): (Vec<_>, Vec<_>) = table.quarantine.drain(..).partition(is_its);
+        table.quarantine = others.into();
+        table.untold.extend(gone.into_iter().chain(kept));
+    }
+
+    pub fn after_alloc(&self, context: cuda::Context, new: New) {
+        use AllocationKind::{Graph, Imported, Variable};
+        if new.bytes == 0 {
+            return;
+        }
+        let (state, turn) = (self.open_context(context), new.stream.map(|stream| (context, stream)));
+        let (changing, mut range) = (self.changing(), new.address..new.address + new.bytes);
+        let mut table = changing.table();
+        if let Some(known) =
+            table.overlapping(range.clone()).next().filter(|it| it.allocation.kind == new.kind)
+        {
+            let old = known.allocation.range();
+            let holds_it = old.start <= range.start && range.end <= old.end;
+            match new.kind {
+                Imported if old == range => return known.reopened += u32::from(new.handle == new.address),
+                Variable if old == range && known.allocation.padding >= new.padding => return,
+                Graph if holds_it => return,
+                _ => {}
+            }
+        }
+        // Whatever had these addresses has ended unseen.
+        let stale = table.remove_overlapping(range.clone());
+        for joined in stale.iter().filter(|old| old.kind == Graph && new.kind == Graph) {
+            range = range.start.min(joined.address)..range.end.max(joined.range().end);
+        }
+        table.next_number += 1;
+        let allocation = Allocation {
+            number: table.next_number,
+            address: range.start,
+            bytes: range.end - range.start,
+            padding: new.padding,
+            kind: new.kind,
+            context_id: state.as_ref().map(|state| state.id),
+            is_writable: new.is_writable,
+            name: new.name.map(Into::into),
+            first_launch: self.ledger.seen(),
+        };
+        drop(table);
+        stale.iter().for_each(|old| changing.tell_ended(old, turn));
+        let is_watched = state.is_some_and(|state| self.fill_band(&state, &allocation));
+        changing
+            .add(Entry { allocation, handle: new.handle, owner: new.owner, reopened: 0, is_watched }, turn);
+    }
+
+    pub fn after_unmap(&self, range: Range<u64>) {
+        let changing = self.changing();
+        let gone = changing.table().remove_overlapping(range);
+        gone.iter().for_each(|allocation| changing.tell_ended(allocation, None));
+    }
+}

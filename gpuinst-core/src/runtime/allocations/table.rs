@@ -1,0 +1,81 @@
+//! The live allocations by address.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use crate::cuda::{Context, Library, Module};
+use crate::{Allocation, AllocationKind};
+
+/// What takes a variable along when it is unloaded.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Owner {
+    pub module: Option<Module>,
+    pub library: Option<Library>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub allocation: Allocation,
+    /// What the program frees it by.
+    pub handle: u64,
+    pub owner: Owner,
+    /// How many more frees it outlives. Memory of another process can be opened several times.
+    pub reopened: u32,
+    /// Whether its guard band holds the pattern, and may be read.
+    pub is_watched: bool,
+}
+
+#[derive(Default)]
+pub struct Table {
+    pub live: BTreeMap<u64, Entry>,
+    /// The addresses of those whose handle is another number.
+    aliases: FxHashMap<u64, u64>,
+    /// The modules whose variables are known, each with their addresses in order.
+    pub modules: FxHashMap<(Context, Module), (Owner, Vec<u64>)>,
+    /// Freed, and not given back to the driver. The oldest is first.
+    pub quarantine: VecDeque<Allocation>,
+    /// Those that ended where the tool could not be told.
+    pub untold: Vec<Allocation>,
+    pub next_number: u64,
+    /// The address from which guard bands are checked next.
+    pub next_band: u64,
+}
+
+impl Table {
+    pub fn insert(&mut self, entry: Entry) {
+        if entry.handle != entry.allocation.address {
+            self.aliases.insert(entry.handle, entry.allocation.address);
+        }
+        self.live.insert(entry.allocation.address, entry);
+    }
+
+    pub fn remove(&mut self, address: u64) -> Option<Entry> {
+        self.live.remove(&address).inspect(|entry| _ = self.aliases.remove(&entry.handle))
+    }
+
+    pub fn remove_all(&mut self, is_gone: impl Fn(&Entry) -> bool) -> Vec<Allocation> {
+        let gone: Vec<u64> =
+            self.live.iter().filter(|entry| is_gone(entry.1)).map(|entry| *entry.0).collect();
+        gone.into_iter().filter_map(|address| Some(self.remove(address)?.allocation)).collect()
+    }
+
+    pub fn remove_overlapping(&mut self, range: Range<u64>) -> Vec<Allocation> {
+        let gone: Vec<u64> = self.overlapping(range).map(|entry| entry.allocation.address).collect();
+        gone.into_iter().filter_map(|address| Some(self.remove(address)?.allocation)).collect()
+    }
+
+    /// From the highest address down.
+    pub fn overlapping(&mut self, range: Range<u64>) -> impl Iterator<Item = &mut Entry> {
+        let below = self.live.range_mut(..range.end).rev().map(|entry| entry.1);
+        below.take_while(move |entry| entry.allocation.range().end > range.start)
+    }
+
+    /// What a free of `handle` would end. The memory of a graph comes back with its next replay.
+    pub fn freed_by(&mut self, handle: u64) -> Option<&mut Entry> {
+        use AllocationKind::{Graph, Mapped, Variable};
+        let entry = self.live.get_mut(self.aliases.get(&handle).unwrap_or(&handle))?;
+        (!matches!(entry.allocation.kind, Graph | Mapped | Variable)).then_some(entry)
+    }
+}

@@ -1,0 +1,64 @@
+//! The `__device__` and `__managed__` variables of the modules whose kernels are instrumented.
+
+use gpuinst_sass::Cubin;
+
+use super::{New, Owner, Runtime};
+use crate::Allocation;
+use crate::api::function::Code;
+use crate::cuda::Target;
+use crate::runtime::Unloaded;
+
+/// The driver starts the variables of each module at a multiple of this.
+const ALIGNMENT: u64 = 256;
+
+impl Runtime {
+    /// The variables of a kernel's module, by address. `code` is that kernel's, and its context is current.
+    #[allow(dead_code, reason = "only tests use it so far")]
+    pub(in crate::runtime) fn variables_of(&self, target: &Target, code: &Code) -> Vec<Allocation> {
+        self.note_variables(target, code);
+        let table = self.allocations.table.lock();
+        let own = table.modules.get(&(target.context, target.module)).into_iter().flat_map(|known| &known.1);
+        own.filter_map(|address| Some(table.live.get(address)?.allocation.clone())).collect()
+    }
+
+    /// Follows them from now on.
+    pub(in crate::runtime) fn note_variables(&self, target: &Target, code: &Code) {
+        let key = (target.context, target.module);
+        if self.tracking().is_none() || self.allocations.table.lock().modules.contains_key(&key) {
+            return;
+        }
+        let Ok(cubin) = Cubin::parse(code.image.bytes()) else { return };
+        let variables = cubin.variables();
+        let find = |name: &Option<String>| self.driver.variable(target.module, name.as_ref()?).ok();
+        let addresses: Vec<Option<u64>> = variables.iter().map(|variable| find(&variable.name)).collect();
+        let mut sorted: Vec<u64> = addresses.iter().flatten().copied().collect();
+        sorted.sort_unstable();
+        let owner = Owner { module: Some(target.module), library: target.library };
+        for (index, variable) in variables.iter().enumerate() {
+            let (Some(name), Some(address)) = (&variable.name, addresses[index]) else { continue };
+            let end = address + variable.bytes;
+            let next = sorted.get(sorted.partition_point(|&other| other < end)).copied().unwrap_or(u64::MAX);
+            // What the driver does not tell the address of, such as a string, may lie right after it.
+            let is_followed = addresses.get(index + 1).is_some_and(Option::is_none);
+            let padding = if is_followed { 0 } else { next.min(end.next_multiple_of(ALIGNMENT)) - end };
+            self.after_alloc(
+                target.context,
+                New { padding, ..New::variable(name, address, variable.bytes, owner) },
+            );
+        }
+        self.allocations.table.lock().modules.insert(key, (owner, sorted));
+    }
+
+    /// It makes no driver call.
+    pub(in crate::runtime) fn forget_variables(&self, unloaded: Unloaded) {
+        let is_gone = |owner: Owner| match unloaded {
+            Unloaded::Module(module) => owner.module == Some(module),
+            Unloaded::Library(library) => owner.library == Some(library),
+            Unloaded::Context | Unloaded::Image(..) => false,
+        };
+        let mut table = self.allocations.table.lock();
+        table.modules.retain(|_, known| !is_gone(known.0));
+        let gone = table.remove_all(|entry| is_gone(entry.owner));
+        table.untold.extend(gone);
+    }
+}

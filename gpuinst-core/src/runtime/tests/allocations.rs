@@ -1,0 +1,295 @@
+//! The program's allocations, from the arguments of its driver calls to what a tool hears.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::rig::{CONTEXT, CountAll, ONE_WARP, Program, Work, count_all, cubins};
+use crate::AllocationKind::{Graph, Imported, Managed, Mapped, Pinned, Pitched, Plain, Pool, Registered};
+use crate::Change::{Freed, Made, Overwritten, Released};
+use crate::cuda::memory::MemoryDriver;
+use crate::cuda::memory_calls::{MemoryCall, MemoryMeaning};
+use crate::cuda::{Current, Driver, Stream};
+use crate::{
+    AllocationEvent, AllocationKind, Change, Context, ContextBuffer, Function, Init, Plan, Result, Tool,
+};
+
+const A: u64 = 0x7f00_0000_0000;
+const B: u64 = A + (1 << 30);
+const FREE_BYTES: u64 = 1 << 30;
+/// How far the device's addresses of host memory are from the host's.
+const ALIAS: u64 = 1 << 40;
+
+/// Logs what it hears, and keeps the number of the latest change on the device.
+#[derive(Clone, Default)]
+struct Listener {
+    guard: u32,
+    quarantine: u64,
+    heard: Arc<Mutex<Vec<(Change, u64)>>>,
+    count: Arc<ContextBuffer<u64>>,
+    count_at: Arc<Mutex<u64>>,
+}
+
+impl Tool for Listener {
+    fn at_init(&mut self, init: &mut Init) -> Result<()> {
+        init.track_allocations().guard_bands(self.guard).quarantine(self.quarantine);
+        Ok(())
+    }
+
+    fn at_ctx_init(&self, context: &Context) -> Result<()> {
+        context.alloc(&self.count, 1)?;
+        context.address(&self.count).map(|address| *self.count_at.lock() = address)
+    }
+
+    fn instrument_function(&self, function: &Function, plan: &mut Plan) -> Result<()> {
+        count_all(function, plan)
+    }
+
+    fn at_allocation(&self, event: &AllocationEvent) -> Result<()> {
+        let mut heard = self.heard.lock();
+        heard.push((event.change, event.allocation.address));
+        event.write(&self.count, 0, &[heard.len() as u64])
+    }
+}
+
+/// What the runtime has freed itself.
+#[derive(Default)]
+struct Memory(Mutex<Vec<u64>>);
+
+impl MemoryDriver for Memory {
+    fn free(&self, address: u64) -> Option<()> {
+        self.0.lock().push(address);
+        Some(())
+    }
+
+    fn free_bytes(&self) -> Option<u64> {
+        Some(FREE_BYTES)
+    }
+
+    fn range_of(&self, address: u64) -> Option<Range<u64>> {
+        Some(address..address + 4096)
+    }
+
+    fn device_address(&self, host: u64) -> Option<u64> {
+        Some(host - ALIAS)
+    }
+}
+
+struct Rig {
+    program: Program,
+    tool: Listener,
+    memory: Memory,
+}
+
+/// An argument that points to `value`.
+fn to<T>(value: &mut T) -> u64 {
+    std::ptr::from_mut(value) as u64
+}
+
+impl Rig {
+    fn new(guard: u32, quarantine: u64) -> Self {
+        let tool = Listener { guard, quarantine, ..Listener::default() };
+        Self { program: Program::with_tool(tool.clone()), tool, memory: Memory::default() }
+    }
+
+    /// Makes a call, whose results are in place already. Gives the arguments that the driver saw.
+    fn call_giving(&self, name: &str, arguments: &[u64], code: u32) -> Vec<u64> {
+        let (runtime, mut words) = (self.program.runtime, arguments.to_vec());
+        let _current = Current::new(self.program.driver, CONTEXT).unwrap();
+        let meaning = MemoryMeaning::of(name, runtime).unwrap();
+        let call = MemoryCall { meaning, runtime, memory: &self.memory, context: CONTEXT };
+        // SAFETY: each test passes the arguments that `generated_cuda_meta.h` gives the function.
+        let pass_on = |words: &mut [u64], result| unsafe { call.pass_on(words.as_mut_ptr().cast(), result) };
+        pass_on(&mut words, None);
+        let seen = words.clone();
+        pass_on(&mut words, Some(code));
+        assert_eq!(words, arguments);
+        seen
+    }
+
+    fn call(&self, name: &str, arguments: &[u64]) -> Vec<u64> {
+        self.call_giving(name, arguments, 0)
+    }
+
+    /// Gives the size that the driver was asked for.
+    fn alloc(&self, mut address: u64, bytes: u64) -> u64 {
+        self.call("cuMemAlloc_v2", &[to(&mut address), bytes])[1]
+    }
+
+    fn live(&self) -> Vec<(AllocationKind, u64, u64)> {
+        self.program.runtime.allocations.live().iter().map(|it| (it.kind, it.address, it.bytes)).collect()
+    }
+
+    fn heard(&self) -> Vec<(Change, u64)> {
+        std::mem::take(&mut self.tool.heard.lock())
+    }
+}
+
+#[test]
+fn nothing_is_intercepted_unless_it_is_asked_for() {
+    assert!(MemoryMeaning::of("cuMemAlloc_v2", Program::with_tool(CountAll).runtime).is_none());
+    assert!(MemoryMeaning::of("cuMemGetAddressRange_v2", Rig::new(0, 0).program.runtime).is_none());
+}
+
+#[test]
+fn each_kind_is_made_and_freed_by_its_own_calls() {
+    let rig = Rig::new(0, 0);
+    let (mut device, mut host, mut pitch, mut external) = (A, A + ALIAS, 128_u64, [64_u64, 300]);
+    let (a, h) = (to(&mut device), to(&mut host));
+    let check = |make, arguments: &[u64], kind, bytes, free, handle: &[u64]| {
+        rig.call_giving(make, arguments, 2);
+        assert_eq!(rig.call(make, arguments), arguments);
+        rig.call_giving(free, handle, 1);
+        assert_eq!(rig.live(), [(kind, A, bytes)], "{make}");
+        rig.call(free, handle);
+        assert_eq!(rig.live(), [], "{free}");
+        assert!(rig.heard().ends_with(&[(Made, A), (Freed, A), (Released, A)]), "{make}");
+    };
+    check("cuMemAlloc_v2", &[a, 10], Plain, 10, "cuMemFree_v2", &[A]);
+    check("cuMemAllocPitch_v2", &[a, to(&mut pitch), 100, 3, 4], Pitched, 384, "cuMemFree_v2", &[A]);
+    check("cuMemAllocManaged", &[a, 20, 1], Managed, 20, "cuMemFree_v2", &[A]);
+    check("cuMemAllocAsync", &[a, 30, 0], Pool, 30, "cuMemFreeAsync", &[A, 0]);
+    check("cuMemAllocFromPoolAsync_ptsz", &[a, 40, 9, 0], Pool, 40, "cuMemFree_v2", &[A]);
+    check("cuMemHostAlloc", &[h, 50, 0], Pinned, 50, "cuMemFreeHost", &[A + ALIAS]);
+    check("cuMemHostRegister_v2", &[A + ALIAS, 60, 0], Registered, 60, "cuMemHostUnregister", &[A + ALIAS]);
+    check("cuMemMap", &[A, 1 << 21, 0, 9, 0], Mapped, 1 << 21, "cuMemUnmap", &[A, 1 << 22]);
+    check("cuIpcOpenMemHandle_v2", &[a], Imported, 4096, "cuIpcCloseMemHandle", &[A]);
+    check("cuExternalMemoryGetMappedBuffer", &[a, 9, to(&mut external)], Imported, 300, "cuMemFree_v2", &[A]);
+}
+
+#[test]
+fn maps_are_writable_once_that_is_allowed_and_imports_count_their_openings() {
+    let (rig, mut b) = (Rig::new(0, 0), B);
+    let is_writable = || rig.program.runtime.allocations.live()[0].is_writable;
+    rig.call("cuMemMap", &[A, 1 << 21, 0, 9, 0]);
+    for (flags, expected) in [(1, false), (3, true)] {
+        rig.call("cuMemSetAccess", &[A, 1 << 21, to(&mut [1_u32, 0, flags]), 1]);
+        assert_eq!(is_writable(), expected);
+    }
+    (0..2).for_each(|_| drop(rig.call("cuIpcOpenMemHandle_v2", &[to(&mut b)])));
+    for left in [2, 1] {
+        rig.call("cuIpcCloseMemHandle", &[B]);
+        assert_eq!(rig.live().len(), left);
+    }
+}
+
+#[test]
+fn the_nodes_of_graphs_are_joined_and_outlive_their_frees() {
+    let rig = Rig::new(256, 0);
+    for (address, bytes) in [(A, 1000), (A + 512, 1000), (A, 8)] {
+        let mut params = [0_u64; 15];
+        params[13..].copy_from_slice(&[bytes, address]);
+        rig.call("cuGraphAddMemAllocNode", &[0, 0, 0, 0, to(&mut params)]);
+    }
+    rig.call("cuMemFreeAsync", &[A, 0]);
+    assert_eq!(rig.live(), [(Graph, A, 1512)]);
+}
+
+#[test]
+fn a_change_in_a_stream_reaches_the_device_at_its_turn() {
+    let (rig, mut a) = (Rig::new(0, 0), A);
+    let stream = rig.program.stream();
+    let count = || rig.program.gpu().cell(*rig.tool.count_at.lock());
+    rig.call("cuMemAllocAsync", &[to(&mut a), 8, stream.0 as u64]);
+    let gate = rig.program.gpu().hold(stream);
+    rig.call("cuMemFreeAsync", &[A, stream.0 as u64]);
+    assert_eq!((rig.heard().len(), count()), (3, 1));
+    rig.program.gpu().open(gate);
+    assert_eq!(count(), 3);
+}
+
+#[test]
+fn guard_bands_lengthen_the_request_and_are_hidden_from_the_program() {
+    let rig = Rig::new(256, 0);
+    assert_eq!(
+        [0, u64::MAX, FREE_BYTES].map(|bytes| rig.call_giving("cuMemAlloc_v2", &[0, bytes], 2)[1]),
+        [0, u64::MAX, FREE_BYTES]
+    );
+    assert_eq!(rig.alloc(A, 1000), 1256);
+    let (mut b, mut pitch) = (B, 128_u64);
+    assert_eq!(rig.call("cuMemAllocPitch_v2", &[to(&mut b), to(&mut pitch), 100, 3, 4])[3], 6);
+    assert_eq!(rig.live(), [(Plain, A, 1000), (Pitched, B, 384)]);
+    let mut sizes = [1256_u64, 768, 1256];
+    let [first, second, third] = sizes.each_mut().map(to);
+    rig.call("cuMemGetAddressRange_v2", &[0, first, A + 5]);
+    rig.call("cuPointerGetAttribute", &[second, 12, B]);
+    rig.call("cuPointerGetAttributes", &[2, to(&mut [11_u32, 12]), to(&mut [0, third]), A]);
+    assert_eq!(sizes, [1000, 384, 1000]);
+}
+
+#[test]
+fn a_write_to_a_band_is_told_once_after_a_launch_or_at_the_free_or_the_end() {
+    let rig = Rig::new(256, 0);
+    let overwrite = |address: u64| {
+        rig.alloc(address, 1000);
+        rig.program.gpu().submit(Stream::LEGACY, Work::Write { to: address + 1016, cells: vec![0] });
+        rig.heard();
+    };
+    overwrite(A);
+    for expected in [&[(Overwritten(16), A)][..], &[]] {
+        rig.program.launch_each(&["small"]);
+        rig.program.settle();
+        assert_eq!(rig.heard(), expected);
+    }
+    overwrite(B);
+    rig.call("cuMemFree_v2", &[B]);
+    assert_eq!(rig.heard(), [(Overwritten(16), B), (Freed, B), (Released, B)]);
+    overwrite(B);
+    rig.program.runtime.wind_down();
+    assert_eq!(rig.heard(), [(Overwritten(16), B)]);
+}
+
+#[test]
+fn freed_memory_is_kept_until_the_quarantine_is_full_or_memory_is_short() {
+    let rig = Rig::new(0, 1500);
+    [A, B].into_iter().for_each(|address| _ = rig.alloc(address, 1000));
+    rig.heard();
+    assert_ne!(rig.call("cuMemFree_v2", &[A]), [A]);
+    assert_eq!(rig.call_giving("cuMemFree_v2", &[A], 1), [A + 1], "a second free must fail");
+    assert_eq!((rig.heard(), rig.memory.0.lock().len()), (vec![(Freed, A)], 0));
+    rig.call("cuMemFree_v2", &[B]);
+    assert_eq!(rig.heard(), [(Freed, B), (Released, A)]);
+    rig.alloc(A, FREE_BYTES);
+    assert_eq!(rig.heard(), [(Released, B), (Made, A)]);
+    assert_eq!(rig.call("cuMemFree_v2", &[A]), [A], "it is larger than the quarantine");
+    assert_eq!(*rig.memory.0.lock(), [A, B]);
+}
+
+#[test]
+fn a_context_takes_its_own_along_and_the_next_hears_of_the_rest() {
+    let (rig, mut b) = (Rig::new(0, 0), B);
+    rig.alloc(A, 8);
+    rig.call("cuMemAllocAsync", &[to(&mut b), 8, 0]);
+    rig.heard();
+    rig.program.reset_context();
+    rig.program.retain_context();
+    assert_eq!((rig.live(), rig.heard()), (vec![(Pool, B, 8)], vec![(Made, B)]));
+}
+
+#[test]
+fn variables_live_from_their_modules_first_instrumented_launch_until_it_is_unloaded() {
+    let rig = Rig::new(0, 0);
+    let (program, module) = (&rig.program, rig.program.load(&cubins::VARIABLES));
+    let (kernel, runtime) = (program.kernel_in(module, "small"), program.runtime);
+    program.launch_kernel(kernel, ONE_WARP, Stream::LEGACY, 1);
+    program.settle();
+    let current = Current::new(program.driver, CONTEXT).unwrap();
+    let kernel = runtime.kernel(&runtime.context(CONTEXT).unwrap(), kernel).unwrap();
+    let variables = runtime.variables_of(&kernel.target, &kernel.prepared().unwrap().code);
+    let seen = variables.iter().map(|it| (it.name.as_deref().unwrap(), it.address, it.bytes, it.padding));
+    let expected = [("total", 8, 248), ("table", 400, 112)];
+    let expected =
+        expected.map(|(name, bytes, gap)| (name, program.driver.variable(module, name).unwrap(), bytes, gap));
+    assert_eq!(Vec::from_iter(seen), expected);
+    drop(current);
+
+    let (mut address, mut bytes) = (expected[1].1, 400_u64);
+    rig.call(
+        "cuModuleGetGlobal_v2",
+        &[to(&mut address), to(&mut bytes), module.0 as u64, c"table".as_ptr() as u64],
+    );
+    assert_eq!(runtime.allocations.live(), variables);
+    program.unload(module);
+    assert_eq!(rig.live(), []);
+}
