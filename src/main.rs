@@ -1,10 +1,12 @@
 //! The `gpuinst` command.
 
+mod attach;
 mod doctor;
 mod export;
 mod inspect;
 #[allow(unsafe_code)]
 mod os;
+mod replay;
 mod report;
 mod run;
 mod tools;
@@ -31,6 +33,12 @@ struct Cli {
 enum Command {
     /// Run a program under a tool
     Run(Box<run::Arguments>),
+    /// Run a launch that kernel_dump has stored, and compare its output
+    Replay(Box<replay::Arguments>),
+    /// Switch on the tool of a program that was started with --dormant
+    Attach(attach::Arguments),
+    /// Switch it off again
+    Detach(attach::Target),
     /// List the stock tools and their options
     Tools(tools::Arguments),
     /// Show results that were stored with --out
@@ -56,6 +64,9 @@ fn main() -> ExitCode {
     let out = &mut io::BufWriter::new(io::stdout().lock());
     let outcome = match cli.command {
         Command::Run(arguments) => run::run(&arguments),
+        Command::Replay(arguments) => replay::replay(out, &arguments),
+        Command::Attach(arguments) => attach::attach(out, &arguments).map(|()| ExitCode::SUCCESS),
+        Command::Detach(target) => attach::detach(out, &target).map(|()| ExitCode::SUCCESS),
         Command::Tools(arguments) => tools::list(out, &arguments).map(|()| ExitCode::SUCCESS),
         Command::Report(arguments) => report::report(out, &arguments).map(|()| ExitCode::SUCCESS),
         Command::Export(arguments) => export::export(out, &arguments).map(|()| ExitCode::SUCCESS),

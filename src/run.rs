@@ -10,7 +10,7 @@ use std::process::{Child, Command, ExitCode, ExitStatus};
 use anyhow::{Context, Result, ensure};
 use clap::error::ErrorKind;
 use gpuinst_core::launcher::library::ToolLibrary;
-use gpuinst_core::launcher::{self, STATUS_VARIABLE, Status, Variables};
+use gpuinst_core::launcher::{self, MORE_TOOLS_VARIABLE, STATUS_VARIABLE, Status, Variables};
 use libc::{SIGALRM, SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
@@ -28,8 +28,17 @@ const NOT_FOUND: u8 = 127;
     after_help = "Each option has a variable too: GPUINST_SKIP_KERNEL for --skip-kernel, GPUINST_SET_NAME for --set."
 )]
 pub struct Arguments {
-    /// A stock tool's name, or the path of a tool's library
+    /// A stock tool's name, or the path of a tool's library. Of several, as in a,b, each gets its own pass over a launch
     tool: String,
+    #[command(flatten)]
+    options: Options,
+    /// The program and its arguments
+    #[arg(last = true, required = true, value_name = "PROGRAM")]
+    command: Vec<OsString>,
+}
+
+#[derive(clap::Args, Default, PartialEq)]
+pub struct Options {
     /// What instruments the code [default: auto]
     #[arg(long, value_name = "auto|native|nvbit")]
     engine: Option<String>,
@@ -45,6 +54,9 @@ pub struct Arguments {
     /// Only every Nth launch of each kernel, starting with its first
     #[arg(long, value_name = "N", allow_hyphen_values = true)]
     every: Option<String>,
+    /// Run uninstrumented until `gpuinst attach` or cuProfilerStart switches the tool on
+    #[arg(long)]
+    dormant: bool,
     /// What is printed for each launch [default: text]
     #[arg(long, value_name = "text|json|nvbit|none")]
     format: Option<String>,
@@ -56,12 +68,9 @@ pub struct Arguments {
     error_exitcode: Option<String>,
     #[command(flatten)]
     settings: ToolSettings,
-    /// The program and its arguments
-    #[arg(last = true, required = true, value_name = "PROGRAM")]
-    command: Vec<OsString>,
 }
 
-impl Arguments {
+impl Options {
     fn variables(&self) -> Result<Variables> {
         let options = [
             ("GPUINST_ENGINE", &self.engine),
@@ -70,6 +79,7 @@ impl Arguments {
             ("GPUINST_LAUNCHES", &self.launches),
             ("GPUINST_EVERY", &self.every),
             ("GPUINST_FORMAT", &self.format),
+            ("GPUINST_DORMANT", &self.dormant.then(|| "1".into())),
         ];
         let mut variables = self.settings.variables()?;
         variables.extend(options.into_iter().filter_map(|(name, value)| Some((name.into(), value.clone()?))));
@@ -103,8 +113,16 @@ pub fn hint(error: &clap::Error) -> &'static str {
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let library = tools::find(&arguments.tool)?;
-    let (variables, error_exitcode) = (arguments.variables()?, arguments.error_exitcode()?);
+    start(&arguments.tool, &arguments.options, &arguments.command)
+}
+
+/// Runs the program that `words` name under `tools`.
+pub fn start(tools: &str, options: &Options, words: &[OsString]) -> Result<ExitCode> {
+    let mut later = tools::find_all(tools)?;
+    let library = later.remove(0);
+    let (mut variables, error_exitcode) = (options.variables()?, options.error_exitcode()?);
+    let later = std::env::join_paths(later).context("the path of a later tool must not hold a colon")?;
+    variables.insert(MORE_TOOLS_VARIABLE.into(), later.to_string_lossy().into());
     let mut all = launcher::environment();
     all.extend(variables.clone());
     ToolLibrary::open(&library)?.check(all)?;
@@ -119,8 +137,8 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
 
     let statuses =
         tempfile::Builder::new().prefix("gpuinst-").tempdir().context("cannot make a temporary folder")?;
-    let mut command = Command::new(&arguments.command[0]);
-    command.args(&arguments.command[1..]).envs(variables);
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]).envs(variables);
     command.env("CUDA_INJECTION64_PATH", library).env(STATUS_VARIABLE, statuses.path());
     os::die_with_us(&mut command);
     let wanted = PASSED_ON.into_iter().filter(|&signal| !os::is_ignored(signal)).chain([SIGCHLD]);
@@ -129,7 +147,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         Ok(child) => wait(child, &mut signals)?,
         Err(error) => {
             let status = if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { NOT_EXECUTABLE };
-            return Ok(fail(&format!("cannot start {}: {error}", arguments.command[0].display()), status));
+            return Ok(fail(&format!("cannot start {}: {error}", words[0].display()), status));
         }
     };
 

@@ -9,7 +9,7 @@ use gpuinst_core::launcher::{SET_PREFIX, Variables};
 
 use crate::os;
 
-const STOCK: [&str; 10] = [
+const STOCK: &[&str] = &[
     "opcode_hist",
     "instr_count",
     "bb_count",
@@ -20,6 +20,7 @@ const STOCK: [&str; 10] = [
     "bb_trace",
     "reg_trace",
     "accelsim_trace",
+    "kernel_dump",
 ];
 
 #[derive(clap::Args)]
@@ -29,7 +30,7 @@ pub struct Arguments {
 }
 
 /// How a tool is set up. `run` and `inspect` share these.
-#[derive(clap::Args)]
+#[derive(clap::Args, Default, PartialEq)]
 pub struct ToolSettings {
     /// Count each warp once, or each of its active threads [default: warps]
     #[arg(long, value_name = "warps|threads")]
@@ -57,6 +58,15 @@ impl ToolSettings {
                 .insert(format!("{SET_PREFIX}{}", name.to_ascii_uppercase().replace('-', "_")), value.into());
         }
         Ok(variables)
+    }
+}
+
+/// The library of each tool in a list with commas, unless all of it names a file.
+pub fn find_all(tools: &str) -> Result<Vec<PathBuf>> {
+    if Path::new(tools).is_file() {
+        find(tools).map(|only| vec![only])
+    } else {
+        tools.split(',').map(|tool| find(tool.trim())).collect()
     }
 }
 

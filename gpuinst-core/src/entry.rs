@@ -1,10 +1,11 @@
 //! What the code that `#[tool]` generates calls. Not for use by hand.
 
 use std::ffi::c_int;
+use std::path::PathBuf;
 use std::sync::Once;
 
 use anyhow::{Context, Result};
-use gpuinst_nvbit_sys::BUILT;
+use gpuinst_nvbit_sys::{BUILT, Built};
 use gpuinst_sass::{Changes, Cubin, Tally};
 use once_cell::sync::OnceCell;
 
@@ -16,12 +17,15 @@ use crate::cuda::nvml;
 use crate::engine::Engine;
 use crate::engine::choice::{self, Chosen};
 use crate::engine::image::Image;
-use crate::engine::native::cupti::Cupti;
+use crate::engine::native::cupti::{self, Cupti};
 use crate::engine::native::{self, Native};
+use crate::engine::nvbit::library::LibNvbit;
 pub use crate::engine::nvbit::start::register;
 use crate::engine::nvbit::{self, Nvbit};
 pub use crate::launcher::library::Query;
 use crate::launcher::{Description, OptionDescription, Request, Rewrite, STATUS_VARIABLE, Status};
+use crate::party::member::{self, Deliver, Member};
+use crate::party::{self, Guest, Invitation};
 use crate::runtime::sink::{Console, Sink};
 use crate::runtime::{self, Host, Runtime, reentry};
 use crate::settings::{self, Settings};
@@ -45,15 +49,21 @@ impl Definition {
     }
 }
 
-/// The runtime, and the process that it belongs to: a forked child has no worker and no driver.
-static RUNNING: OnceCell<(&'static Runtime, u32)> = OnceCell::new();
+struct Running {
+    runtime: &'static Runtime,
+    hooks: &'static Hooks,
+    /// The process that they belong to: a forked child has no worker and no driver.
+    process: u32,
+}
+
+static RUNNING: OnceCell<Running> = OnceCell::new();
 
 /// Called by the driver when the program starts it.
 pub fn initialize(tool: Definition) -> c_int {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
         runtime::quiet_panics();
-        let status = std::env::var_os(STATUS_VARIABLE).map(std::path::PathBuf::from);
+        let status = std::env::var_os(STATUS_VARIABLE).map(PathBuf::from);
         let started = runtime::catch(|| start(tool, status.clone()).map_err(|error| format!("{error:#}")));
         if let Err(problem) = started.flatten() {
             os::Streams.err(format!("gpuinst: {problem}; the program runs unchanged\n").as_bytes());
@@ -63,42 +73,106 @@ pub fn initialize(tool: Definition) -> c_int {
     1
 }
 
-fn start(tool: Definition, status: Option<std::path::PathBuf>) -> Result<()> {
+/// Starts the first tool, or the only one, and all that follow it.
+fn start(tool: Definition, status: Option<PathBuf>) -> Result<()> {
     let _inside = reentry::enter();
-    let mut settings = Settings::parse(&settings::environment())?;
-    let driver = leak(LibCuda::load()?);
-    let engine = choice::choose(settings.engine, BUILT.as_ref(), nvml::architectures)?;
-    let strategy = settings.strategy;
-    let run_on = |engine: &'static dyn Engine| {
-        let host = Host::start(tool.name, tool.make, &settings)?;
-        settings.out = settings.out.or(host.trace.map(|_| TRACE_FOLDER.into()));
-        let sink = Sink::new(&os::Streams, [tool.name, engine.name()], host.nvbit_lines, &settings, status)?;
-        // Handlers run in reverse, so this one comes before those that tear down what is open by then.
-        Runtime::new(driver, engine, settings, host, sink, || os::at_exit(wind_down))
-    };
-    let runtime = match engine {
-        Chosen::Native => {
-            let (cupti, native) = (Cupti::find()?, leak(Native::new(driver, strategy)));
-            let runtime = run_on(native)?;
-            cupti.intercept(runtime, native, driver).inspect_err(|_| runtime.stop())?;
-            runtime
-        }
+    let (settings, guests) = party::divide(tool.name, (tool.make)().options(), &settings::environment())?;
+    let (driver, leads) = (leak(LibCuda::load()?), !guests.is_empty());
+    let interceptor = match choice::choose(settings.engine, BUILT.as_ref(), nvml::architectures)? {
+        Chosen::Native => Interceptor::Cupti(Cupti::find()?),
         Chosen::Nvbit(built) => {
-            let library = leak(nvbit::start::load(built)?);
-            let engine = leak(Nvbit::new(library, driver, built.architectures));
-            let runtime = run_on(engine)?;
-            let hooks =
-                Hooks::new(runtime, driver, library.driver_functions()).inspect_err(|_| runtime.stop())?;
-            nvbit::callbacks::subscribe(runtime, engine, hooks);
-            runtime
+            let more = guests.iter().map(Guest::fatbins).collect::<Result<Vec<_>>>()?.concat();
+            Interceptor::Nvbit(leak(nvbit::start::load(built, &more)?), built)
         }
     };
-    RUNNING.get_or_init(|| (runtime, std::process::id()));
+    let (bridge, folder) = (interceptor.bridge(), status.clone());
+    let gather = |runtime: &Runtime| {
+        let start = |(index, guest): (usize, Guest)| guest.start(index, folder.as_deref(), bridge);
+        guests.into_iter().enumerate().map(start).collect::<Result<_>>().map(|all| member::lead(runtime, all))
+    };
+    let (runtime, _) = interceptor.run(tool, settings, (driver, status), leads, gather)?;
     os::at_exit(finish);
-    if runtime.has_channels() {
-        signals::precede_ending(|| running().into_iter().for_each(Runtime::before_signal));
+    runtime.await_attach();
+    if runtime.has_channels() || member::members().iter().any(|member| member.has_channels) {
+        signals::precede_ending(|| before_signal());
     }
     Ok(())
+}
+
+/// Starts a later tool, and gives the address of its table.
+fn join(tool: Definition, invitation: &Invitation) -> Result<usize> {
+    extern "C" fn wants(id: u32) -> bool {
+        RUNNING.get().is_some_and(|running| running.hooks.get(id).is_some())
+    }
+    invitation.check()?;
+    let _inside = reentry::enter();
+    let settings = Settings::parse(&invitation.variables)?;
+    let interceptor = match choice::choose(settings.engine, BUILT.as_ref(), || None)? {
+        Chosen::Native => Interceptor::Cupti(Cupti::find()?),
+        Chosen::Nvbit(built) => Interceptor::Nvbit(leak(LibNvbit::shared(invitation)?), built),
+    };
+    let follow = |runtime: &Runtime| {
+        runtime.party().gather(Vec::new());
+        Ok(())
+    };
+    let process = (leak(LibCuda::load()?), invitation.status.clone());
+    let (runtime, deliver) = interceptor.run(tool, settings, process, false, follow)?;
+    Ok(member::follow(runtime, deliver, wants, [before_signal, finish]))
+}
+
+/// What tells an engine of the program's calls.
+enum Interceptor {
+    Cupti(Cupti),
+    Nvbit(&'static LibNvbit, &'static Built),
+}
+
+impl Interceptor {
+    fn bridge(&self) -> Option<usize> {
+        if let Self::Nvbit(library, _) = self { Some(library.address()) } else { None }
+    }
+
+    /// Starts the tool and its runtime. `gather` gives that its place among the tools of the process.
+    fn run(
+        &self,
+        tool: Definition,
+        mut settings: Settings,
+        (driver, status): (&'static LibCuda, Option<PathBuf>),
+        leads: bool,
+        gather: impl FnOnce(&Runtime) -> Result<()>,
+    ) -> Result<(&'static Runtime, Deliver)> {
+        let strategy = settings.strategy;
+        let run_on = |engine: &'static dyn Engine, names| {
+            let mut host = Host::start(tool.name, tool.make, &settings)?;
+            if leads {
+                host.tracking.get_or_insert_default();
+            }
+            settings.out = settings.out.or((host.trace.is_some() || host.dumps).then(|| TRACE_FOLDER.into()));
+            let sink =
+                Sink::new(&os::Streams, [tool.name, engine.name()], host.nvbit_lines, &settings, status)?;
+            // Handlers run in reverse, so this one comes before those that tear down what is open by then.
+            let runtime = Runtime::new(driver, engine, settings, host, sink, || os::at_exit(wind_down))?;
+            let hooks = gather(runtime).and_then(|()| Hooks::new(runtime, driver, names));
+            hooks.map(|hooks| (runtime, hooks)).inspect_err(|_| runtime.stop())
+        };
+        let (runtime, (deliver, hooks)) = match *self {
+            Self::Cupti(ref cupti) => {
+                let native = leak(Native::new(driver, strategy));
+                let (runtime, hooks) = run_on(native, cupti.driver_functions())?;
+                let listener = cupti::listen(runtime, native, hooks);
+                if !runtime.party().follows() {
+                    cupti.intercept().inspect_err(|_| runtime.stop())?;
+                }
+                (runtime, listener)
+            }
+            Self::Nvbit(library, built) => {
+                let engine = leak(Nvbit::new(library, driver, built.architectures));
+                let (runtime, hooks) = run_on(engine, library.driver_functions())?;
+                (runtime, nvbit::callbacks::listen(runtime, engine, hooks))
+            }
+        };
+        RUNNING.get_or_init(|| Running { runtime, hooks, process: std::process::id() });
+        Ok((runtime, deliver))
+    }
 }
 
 fn leak<T>(value: T) -> &'static T {
@@ -106,7 +180,7 @@ fn leak<T>(value: T) -> &'static T {
 }
 
 fn running() -> Option<&'static Runtime> {
-    RUNNING.get().filter(|(_, process)| *process == std::process::id()).map(|running| running.0)
+    RUNNING.get().filter(|running| running.process == std::process::id()).map(|running| running.runtime)
 }
 
 fn at_exit(work: impl FnOnce(&Runtime)) {
@@ -122,6 +196,12 @@ extern "C" fn wind_down() {
 
 extern "C" fn finish() {
     at_exit(|runtime| drop(runtime.finish()));
+    member::members().iter().for_each(Member::finish);
+}
+
+extern "C" fn before_signal() {
+    running().into_iter().for_each(Runtime::before_signal);
+    member::members().iter().for_each(Member::before_signal);
 }
 
 /// Called by the `gpuinst` command, with no program and no GPU.
@@ -149,7 +229,8 @@ fn reply(tool: Definition, request: &[u8]) -> Result<serde_json::Value> {
                 })?
             }
             Request::Check { variables } => {
-                let settings = Settings::parse(&variables)?;
+                let (settings, guests) = party::divide(tool.name, (tool.make)().options(), &variables)?;
+                guests.iter().try_for_each(Guest::check)?;
                 if let Chosen::Nvbit(_) = choice::choose(settings.engine, BUILT.as_ref(), || None)? {
                     nvbit::start::programs()?;
                 }
@@ -157,6 +238,8 @@ fn reply(tool: Definition, request: &[u8]) -> Result<serde_json::Value> {
                     .context(tool.name)?;
                 serde_json::Value::Null
             }
+            Request::Fatbins => serde_json::to_value(nvbit::start::fatbins())?,
+            Request::Join(invitation) => join(tool, &invitation)?.into(),
             Request::Rewrite { variables, cubin, kernel } => {
                 let settings = Settings::parse(&variables)?;
                 let host = Host::start(tool.name, tool.make, &settings)?;

@@ -30,6 +30,8 @@
 //! Run it with `gpuinst run path/to/libloads.so -- ./app`, or name it in `CUDA_INJECTION64_PATH`.
 
 mod api;
+#[doc(hidden)]
+pub mod attach;
 mod cuda;
 mod engine;
 #[doc(hidden)]
@@ -38,6 +40,9 @@ pub mod entry;
 pub mod launcher;
 mod nvdisasm;
 mod os;
+mod party;
+#[doc(hidden)]
+pub mod replay;
 mod runtime;
 mod settings;
 mod signals;
@@ -47,6 +52,7 @@ pub use api::arg;
 pub use api::channel::{Channel, ChannelOptions, Delivery, Record, Records};
 pub use api::context::{Context, ContextBuffer};
 pub use api::counts::Counts;
+pub use api::dump::Reach;
 pub use api::events::{DriverCall, Module};
 pub use api::function::{Block, Function};
 pub use api::init::{Init, ToolOption};

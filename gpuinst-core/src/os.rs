@@ -6,6 +6,8 @@ use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::mem::MaybeUninit;
+use std::ops::Range;
+use std::os::fd::AsRawFd;
 use std::ptr::null_mut;
 use std::thread::{self, Thread};
 
@@ -91,6 +93,45 @@ impl Console for Streams {
 
     fn err(&self, bytes: &[u8]) {
         drop(without_write_signals(|| io::stderr().write_all(bytes)));
+    }
+}
+
+/// Addresses that nothing else in the process can map while it lives.
+pub struct Placeholder(Range<u64>);
+
+impl Placeholder {
+    /// `None` if some of them are in use.
+    pub fn at(range: &Range<u64>) -> Option<Self> {
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        let bytes = range.end - range.start;
+        // SAFETY: the address is only a hint, so no mapping is replaced.
+        let given = unsafe { libc::mmap(range.start as _, bytes as usize, libc::PROT_NONE, flags, -1, 0) };
+        let held = (given != libc::MAP_FAILED).then(|| Self(given as u64..given as u64 + bytes))?;
+        (held.0 == *range).then_some(held)
+    }
+}
+
+impl Drop for Placeholder {
+    fn drop(&mut self) {
+        // SAFETY: the mapping is ours, and nothing can point into it.
+        unsafe { libc::munmap(self.0.start as _, (self.0.end - self.0.start) as usize) };
+    }
+}
+
+/// The user that this process acts for.
+pub fn user() -> u32 {
+    // SAFETY: it takes nothing and cannot fail.
+    unsafe { libc::geteuid() }
+}
+
+/// The process at the other end of a socket.
+pub fn peer(socket: &impl AsRawFd) -> io::Result<libc::ucred> {
+    let (mut peer, mut size) = (libc::ucred { pid: 0, uid: 0, gid: 0 }, size_of::<libc::ucred>() as u32);
+    let (socket, place) = (socket.as_raw_fd(), (&raw mut peer).cast());
+    // SAFETY: the pointers are to locals, of which one has the size that the other says.
+    match unsafe { libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_PEERCRED, place, &raw mut size) } {
+        0 => Ok(peer),
+        _ => Err(io::Error::last_os_error()),
     }
 }
 

@@ -14,6 +14,22 @@ pub type Variables = BTreeMap<String, String>;
 /// The start of the variables that set a tool's own options.
 pub const SET_PREFIX: &str = "GPUINST_SET_";
 
+pub const ENGINE_VARIABLE: &str = "GPUINST_ENGINE";
+
+/// The variables that choose launches.
+pub const FILTERS: [&str; 10] = [
+    "GPUINST_KERNEL",
+    "GPUINST_SKIP_KERNEL",
+    "GPUINST_LAUNCHES",
+    "GPUINST_EVERY",
+    "GPUINST_DORMANT",
+    "START_GRID_NUM",
+    "END_GRID_NUM",
+    "KERNEL_BEGIN",
+    "KERNEL_END",
+    "ACTIVE_FROM_START",
+];
+
 /// What is printed for each launch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Format {
@@ -43,6 +59,7 @@ pub struct Settings {
     pub nvbit_launches: Range<u64>,
     pub every: u64,
     pub active_from_start: bool,
+    pub dormant: bool,
     pub counting: Counting,
     /// Bounds on an instruction's offset divided by its size.
     pub instructions: Range<u64>,
@@ -86,13 +103,14 @@ impl Settings {
         let options =
             variables.iter().filter_map(|(name, value)| Some((name.strip_prefix(SET_PREFIX)?, value)));
         Ok(Self {
-            engine: read.get("GPUINST_ENGINE", |text| choice(text, &engines))?.unwrap_or_default(),
+            engine: read.get(ENGINE_VARIABLE, |text| choice(text, &engines))?.unwrap_or_default(),
             kernel: read.get("GPUINST_KERNEL", pattern)?,
             skip_kernel: read.get("GPUINST_SKIP_KERNEL", pattern)?,
             launches: read.get("GPUINST_LAUNCHES", launches)?.unwrap_or_default(),
             nvbit_launches: grids.start.max(kernels.start)..grids.end.min(kernels.end),
             every: read.get("GPUINST_EVERY", positive)?.unwrap_or(1),
             active_from_start: read.flag("ACTIVE_FROM_START", true)?,
+            dormant: read.flag("GPUINST_DORMANT", false)?,
             counting,
             instructions: read.range("INSTR_BEGIN", "INSTR_END")?,
             format: read.get("GPUINST_FORMAT", |text| choice(text, &formats))?.unwrap_or_default(),

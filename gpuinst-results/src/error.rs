@@ -28,6 +28,10 @@ pub enum Error {
     ForeignTrace(PathBuf),
     #[error("{} is damaged at byte {offset}: {problem}", path.display())]
     DamagedTrace { path: PathBuf, offset: u64, problem: String },
+    #[error("{} is not a gpuinst dump; `gpuinst run kernel_dump` stores one", .0.display())]
+    ForeignDump(PathBuf),
+    #[error("{} is damaged: {problem}", path.display())]
+    DamagedDump { path: PathBuf, problem: String },
     #[error("{0}")]
     Report(String),
     #[error("cannot write the report: {0}")]

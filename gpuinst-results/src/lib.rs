@@ -16,6 +16,7 @@
 #![forbid(unsafe_code)]
 
 mod account;
+pub mod dump;
 mod error;
 mod folders;
 pub mod print;

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use xtask::toolkit::Toolkit;
 
 pub const GPUINST: &str = env!("CARGO_BIN_EXE_gpuinst");
-pub const STOCK: [&str; 10] = [
+pub const STOCK: [&str; 11] = [
     "opcode_hist",
     "instr_count",
     "bb_count",
@@ -20,6 +20,7 @@ pub const STOCK: [&str; 10] = [
     "bb_trace",
     "reg_trace",
     "accelsim_trace",
+    "kernel_dump",
 ];
 
 pub static TOOLKIT: LazyLock<Toolkit> = LazyLock::new(|| Toolkit::find().unwrap());

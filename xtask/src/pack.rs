@@ -55,6 +55,7 @@ const TOOLS: &[&str] = &[
     "bb_trace",
     "reg_trace",
     "accelsim_trace",
+    "kernel_dump",
     "two_tables",
     "hook_log",
     "probe_tests",

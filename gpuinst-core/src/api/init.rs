@@ -47,6 +47,7 @@ pub struct Init {
     /// The channel of the trace.
     pub(crate) trace: Option<Key>,
     pub(crate) tracking: Option<Tracking>,
+    pub(crate) dumps: bool,
     reporter: Reporter,
 }
 
@@ -71,7 +72,7 @@ impl Init {
         }
         declared.iter().try_for_each(|option| (option.check)(option.name, &values[option.name]))?;
         let (watched, channels, trace, tracking, reporter) = Default::default();
-        Ok(Self { values, counting, watched, channels, trace, tracking, reporter })
+        Ok(Self { values, counting, watched, channels, trace, tracking, dumps: false, reporter })
     }
 
     /// The value of a declared option: what the user set, or else its default.

@@ -27,6 +27,8 @@ pub struct Launch {
     /// Which of its kernel's instrumented forms it runs.
     pub(crate) is_tuned: bool,
     pub(crate) choices: Choices,
+    /// With how much memory the tool wants it stored.
+    pub(crate) dump: Option<crate::Reach>,
     /// If the tool has a channel, from when it is ready.
     pub(crate) ticket: Option<Arc<Ticket>>,
 }

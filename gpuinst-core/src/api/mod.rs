@@ -6,6 +6,7 @@ pub mod channel;
 pub mod context;
 mod copy;
 pub mod counts;
+pub mod dump;
 pub mod events;
 pub mod function;
 pub mod init;

@@ -100,11 +100,32 @@ pub struct LaunchEx {
     pub arguments: Arguments,
 }
 
-/// The start of `CUlaunchConfig`.
+/// `CUlaunchConfig`
 #[repr(C)]
 pub struct LaunchConfig {
     pub shape: Shape,
     pub stream: Stream,
+    pub attributes: *const LaunchAttribute,
+    pub attribute_count: u32,
+}
+
+/// `CUlaunchAttribute`, with a value of up to three numbers.
+#[derive(Clone, Copy, Default)]
+#[repr(C, align(8))]
+pub struct LaunchAttribute {
+    pub id: u32,
+    padding: u32,
+    pub value: [u32; 3],
+    rest: [u32; 13],
+}
+
+impl LaunchAttribute {
+    pub const COOPERATIVE: u32 = 2;
+    pub const CLUSTER: u32 = 4;
+
+    pub fn new(id: u32, value: [u32; 3]) -> Self {
+        Self { id, value, ..Self::default() }
+    }
 }
 
 /// `CUDA_KERNEL_NODE_PARAMS_v2` and `_v3`. The first version ends before `kernel`.

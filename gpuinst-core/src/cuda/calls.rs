@@ -8,12 +8,15 @@ use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use super::abi::{self, Arguments, Extended, KernelNodeParams};
+use super::abi::{self, Arguments, Extended, KernelNodeParams, LaunchAttribute};
 use super::library::LibCuda;
-use super::{Context, Driver, Function, Graph, GraphExec, Library, Module, Node, Shape, Stream, Substitute};
+use super::{
+    Context, Described, Driver, Function, Graph, GraphExec, Library, Module, Node, Shape, Stream, Substitute,
+};
 use crate::engine::Start;
+use crate::runtime::alone::gate::Inside;
 use crate::runtime::graphs::{NodeChange, Replay};
-use crate::runtime::launches::Armed;
+use crate::runtime::launches::Underway;
 use crate::runtime::mailboxes::Mailboxes;
 use crate::runtime::{Runtime, Unloaded};
 
@@ -21,6 +24,28 @@ use crate::runtime::{Runtime, Unloaded};
 const KERNEL_NODE: u32 = 0;
 const CHILD_NODE: u32 = 4;
 const NODE_PARAMS: usize = 16;
+
+/// How the names of the calls start that change memory or give the GPU work, or that take memory or code away.
+const GATED: [&str; 18] = [
+    "cuMemcpy",
+    "cuMemset",
+    "cuMemFree",
+    "cuMemUnmap",
+    "cuMemSetAccess",
+    "cuMemHostUnregister",
+    "cuMemBatchDecompress",
+    "cuLaunch",
+    "cuGraphLaunch",
+    "cuStreamWriteValue",
+    "cuStreamBatchMemOp",
+    "cuStreamBeginCapture",
+    "cuIpcCloseMemHandle",
+    "cuModuleUnload",
+    "cuLibraryUnload",
+    "cuCtxDestroy",
+    "cuDevicePrimaryCtxRelease",
+    "cuDevicePrimaryCtxReset",
+];
 
 /// What a driver function means to us.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,6 +93,28 @@ pub enum Kind {
     /// After it, the program may know that a kernel has finished.
     Synchronize,
     Upload,
+    /// It matters only because it may touch memory.
+    Other,
+}
+
+impl Kind {
+    pub fn launches_one_kernel(self) -> bool {
+        matches!(self, Self::Launch | Self::LaunchCooperative | Self::LaunchEx)
+    }
+
+    /// Of several tools, only the first hears of launches and looks after graphs.
+    fn is_for_the_first_tool(self) -> bool {
+        use Kind::*;
+        matches!(self, LaunchOld | LaunchMultiDevice | GraphLaunch | GraphUpload)
+            || matches!(
+                self,
+                Instantiate | InstantiateWithFlags | InstantiateWithParams | ExecUpdate | ExecDestroy
+            )
+            || matches!(
+                self,
+                SetKernelNode | SetNode | SetChildGraph | SetEnabled | GraphDestroy | DestroyNode
+            )
+    }
 }
 
 /// A driver function: its kind, and what its suffixes say.
@@ -76,6 +123,8 @@ pub struct Meaning {
     pub kind: Kind,
     default_stream: Stream,
     is_first_version: bool,
+    /// Whether it waits while a launch has the GPU to itself. For launches the runtime sees to that.
+    is_gated: bool,
 }
 
 /// `cuStreamBeginCapture` for `cuStreamBeginCapture_v2_ptsz`.
@@ -86,6 +135,7 @@ pub fn base_name(name: &str) -> &str {
 impl Meaning {
     /// `None` for a function that the runtime need not see.
     pub fn of(name: &str) -> Option<Self> {
+        let is_gated = GATED.iter().any(|start| name.starts_with(start));
         let kind = match base_name(name) {
             "cuLaunchKernel" => Kind::Launch,
             "cuLaunchCooperativeKernel" => Kind::LaunchCooperative,
@@ -134,15 +184,19 @@ impl Meaning {
             | "cuMemcpyDtoH"
             | "cuMemcpy" => Kind::Synchronize,
             "cuMemcpyHtoD" | "cuMemcpyHtoDAsync" if name.contains("_v2") => Kind::Upload,
+            _ if is_gated => Kind::Other,
             _ => return None,
         };
+        let is_gated = is_gated && !kind.launches_one_kernel();
         let default_stream = if name.ends_with("_ptsz") { Stream::PER_THREAD } else { Stream::LEGACY };
-        Some(Self { kind, default_stream, is_first_version: !name.contains("_v") })
+        Some(Self { kind, default_stream, is_first_version: !name.contains("_v"), is_gated })
     }
 
     /// Some calls are frequent, and matter only to some tools.
     pub fn matters_to(&self, runtime: &Runtime) -> bool {
         match self.kind {
+            _ if self.is_gated && runtime.isolates() => true,
+            Kind::Other => false,
             Kind::Synchronize => runtime.has_channels(),
             Kind::Upload => runtime.is_tracing(),
             _ => true,
@@ -161,7 +215,8 @@ pub struct Call {
 #[derive(Default)]
 struct Carried {
     arguments: Extended,
-    launch: Option<Armed>,
+    launch: Option<Underway>,
+    inside: Option<Inside>,
     replay: Option<Replay>,
     mailboxes: Option<Arc<Mailboxes>>,
 }
@@ -261,15 +316,45 @@ impl Call {
         }
     }
 
+    /// A copy of what a launch call launches, whose configuration is there.
+    fn describe(&self, driver: &LibCuda, function: Function, shape: Shape) -> super::Result<Described> {
+        let mut params = KernelNodeParams::new(function, shape, null_mut());
+        // SAFETY: the driver is about to read the same arguments and attributes.
+        let (arguments, attributes) = unsafe {
+            params.arguments = self.arguments();
+            let config = (self.meaning.kind == Kind::LaunchEx)
+                .then(|| &*(*self.parameters.cast::<abi::LaunchEx>()).config);
+            let config = config.filter(|config| !config.attributes.is_null());
+            let attributes =
+                config.map(|it| std::slice::from_raw_parts(it.attributes, it.attribute_count as usize));
+            (driver.copy_kernel_node(&params)?.arguments, attributes.unwrap_or_default())
+        };
+        let value =
+            |id| attributes.iter().rfind(|it| it.id == id).map(|it| it.value).filter(|value| value[0] != 0);
+        let cooperative =
+            self.meaning.kind == Kind::LaunchCooperative || value(LaunchAttribute::COOPERATIVE).is_some();
+        Ok(Described { shape, arguments, cluster: value(LaunchAttribute::CLUSTER), cooperative })
+    }
+
+    /// Those of a launch call.
+    fn arguments(&self) -> Arguments {
+        let (arguments, has_extra) = (self.launch_fields().1, self.meaning.kind != Kind::LaunchCooperative);
+        // SAFETY: as in `launch`.
+        unsafe {
+            Arguments {
+                list: (*arguments).list,
+                extra: if has_extra { (*arguments).extra } else { null_mut() },
+            }
+        }
+    }
+
     /// Has this launch call launch `substitute`. False if its arguments are not usable.
     pub fn substitute(&self, substitute: &Substitute) -> bool {
         let has_extra = self.meaning.kind != Kind::LaunchCooperative;
         let (function, arguments) = self.launch_fields();
         // SAFETY: as in `launch`. The new arguments stay where they are until this thread's next launch.
         CARRIED.with(|carried| unsafe {
-            let extra = if has_extra { (*arguments).extra } else { null_mut() };
-            let original = Arguments { list: (*arguments).list, extra };
-            let Some(extended) = carried.borrow_mut().arguments.extend(original, substitute) else {
+            let Some(extended) = carried.borrow_mut().arguments.extend(self.arguments(), substitute) else {
                 return false;
             };
             (*function, (*arguments).list) = (substitute.function, extended.list);
@@ -281,26 +366,32 @@ impl Call {
     }
 
     /// Before the driver acts.
-    pub fn before(&self, runtime: &'static Runtime) {
+    pub fn before(&self, runtime: &'static Runtime, driver: &LibCuda) {
         let exec = || GraphExec(self.word(0));
+        if let Some(inside) = self.meaning.is_gated.then(|| runtime.enter_gate()).flatten() {
+            CARRIED.with(|carried| carried.borrow_mut().inside = Some(inside));
+        }
         match self.meaning.kind {
+            kind if runtime.party().follows() && kind.is_for_the_first_tool() => {}
             Kind::Launch | Kind::LaunchCooperative | Kind::LaunchEx => {
                 let Some((function, shape, stream)) = self.launch() else { return };
-                let Some(armed) = runtime.before_launch(self.context, function, shape, stream) else {
+                let describe = || self.describe(driver, function, shape);
+                let Some(mut underway) =
+                    runtime.before_launch(self.context, (function, shape, stream), &describe)
+                else {
                     if let Some(resolved) = runtime.resolved(self.context, function, stream) {
                         // SAFETY: the field belongs to this call, and both handles name the same kernel.
                         unsafe { self.launch_fields().0.write(resolved) };
                     }
                     return;
                 };
-                let is_usable = match &armed.start {
-                    Start::Substitute(substitute) => self.substitute(substitute),
-                    Start::InPlace(_) => true,
-                };
-                match is_usable {
-                    true => CARRIED.with(|carried| carried.borrow_mut().launch = Some(armed)),
-                    false => runtime.after_launch(armed, Err("its arguments are missing".into())),
-                }
+                let unusable = underway
+                    .armed
+                    .take_if(|armed| matches!(&armed.start, Start::Substitute(it) if !self.substitute(it)));
+                unusable
+                    .into_iter()
+                    .for_each(|armed| runtime.disarm(armed, Err("its arguments are missing".into())));
+                CARRIED.with(|carried| carried.borrow_mut().launch = Some(underway));
             }
             Kind::LaunchOld | Kind::LaunchMultiDevice => {
                 runtime.pass_over("it was launched through a call that CUDA has withdrawn");
@@ -358,10 +449,13 @@ impl Call {
                 Err(format!("the driver rejected it with {}", driver.error_name(code)))
             }
         };
+        let _inside =
+            self.meaning.is_gated.then(|| CARRIED.with(|carried| carried.borrow_mut().inside.take()));
         match self.meaning.kind {
+            kind if runtime.party().follows() && kind.is_for_the_first_tool() => {}
             Kind::Launch | Kind::LaunchCooperative | Kind::LaunchEx => {
-                let armed = CARRIED.with(|carried| carried.borrow_mut().launch.take());
-                armed.into_iter().for_each(|armed| runtime.after_launch(armed, outcome()));
+                let underway = CARRIED.with(|carried| carried.borrow_mut().launch.take());
+                underway.into_iter().for_each(|underway| runtime.after_launch(underway, outcome()));
             }
             Kind::GraphLaunch => {
                 let replay = CARRIED.with(|carried| carried.borrow_mut().replay.take());

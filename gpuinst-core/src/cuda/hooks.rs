@@ -60,6 +60,11 @@ impl Hooks {
         self.by_id.get(id as usize)?.as_ref()
     }
 
+    /// Whether the function with this id launches one kernel.
+    pub fn is_launch(&self, id: u32) -> bool {
+        self.get(id).and_then(|hook| hook.meaning).is_some_and(|meaning| meaning.kind.launches_one_kernel())
+    }
+
     /// Tells the tool and the runtime of a call that the program makes. It has a `result` at its end.
     ///
     /// # Safety
@@ -79,7 +84,7 @@ impl Hooks {
         let call = unsafe { Call::new(meaning, context, parameters) };
         match result {
             Some(code) => call.after(self.runtime, self.driver, code),
-            None => call.before(self.runtime),
+            None => call.before(self.runtime, self.driver),
         }
     }
 }

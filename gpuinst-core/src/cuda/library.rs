@@ -10,15 +10,16 @@ use std::sync::atomic::AtomicU64;
 
 use anyhow::Context as _;
 
-use super::abi::{Copy3d, KernelNodeParams};
+use super::abi::{Copy3d, KernelNodeParams, LaunchAttribute, LaunchConfig};
 use super::{Context, Device, Driver, Error, Event, Function, Graph, GraphExec, HostBuffer, KernelNode};
-use super::{Library, Module, Node, NodeKind, Result, Shape, SharedMemory, Stream, Target};
+use super::{Described, Library, Module, Node, NodeKind, Result, Shape, SharedMemory, Stream, Target};
 
 const NOT_READY: u32 = 600;
 const RELAXED_CAPTURE: u32 = 2;
 const NON_BLOCKING: u32 = 1;
 const WITHOUT_TIMING: u32 = 2;
 const MAPPED_TO_DEVICE: u32 = 2;
+const STACK_SIZE: u32 = 0;
 const CAPABILITY_MAJOR: u32 = 75;
 const CAPABILITY_MINOR: u32 = 76;
 
@@ -56,6 +57,9 @@ functions! {
     cuDeviceGetCount(*mut u32);
     cuDeviceGetName(*mut u8, u32, u32);
     cuDeviceGetAttribute(*mut u32, u32, u32);
+    cuDevicePrimaryCtxRetain(*mut Context, u32);
+    cuCtxSetLimit(u32, usize);
+    cuCtxSynchronize();
     cuCtxPushCurrent_v2(Context);
     cuCtxPopCurrent_v2(*mut Context);
     cuCtxGetDevice(*mut u32);
@@ -80,7 +84,13 @@ functions! {
     cuModuleEnumerateFunctions(*mut Function, u32, Module);
     cuModuleGetGlobal_v2(*mut u64, *mut usize, Module, *const c_char);
     cuLaunchKernel(Function, u32, u32, u32, u32, u32, u32, u32, Stream, *const *const u8, *const c_void);
+    cuLaunchKernelEx(*const LaunchConfig, Function, *const *const u8, *const c_void);
     cuMemAlloc_v2(*mut u64, usize);
+    cuMemFree_v2(u64);
+    cuMemAddressReserve(*mut u64, usize, usize, u64, u64);
+    cuMemCreate(*mut u64, usize, *const [u64; 4], u64);
+    cuMemMap(u64, usize, usize, u64, u64);
+    cuMemSetAccess(u64, usize, *const [u32; 3], usize);
     cuMemHostAlloc(*mut usize, usize, u32);
     cuMemHostGetDevicePointer_v2(*mut u64, usize, u32);
     cuMemsetD8Async(u64, u8, usize, Stream);
@@ -122,6 +132,8 @@ macro_rules! call {
         call!($self.$name($($argument),*)).map(|()| value)
     }};
 }
+
+mod replaying;
 
 impl LibCuda {
     fn check(&self, call: &'static str, code: u32) -> Result<()> {
@@ -190,6 +202,21 @@ impl LibCuda {
         Ok(unsafe { CStr::from_ptr(name) }.to_string_lossy().into())
     }
 
+    /// Where each parameter of a kernel lies among them all.
+    pub fn parameters(&self, handle: Function) -> Vec<Range<usize>> {
+        let is_function = call!(|module| self.cuFuncGetModule(module, handle)).is_ok();
+        let parameter = |index| {
+            let (mut offset, mut size) = (0, 0);
+            match is_function {
+                true => call!(self.cuFuncGetParamInfo(handle, index, &raw mut offset, &raw mut size)),
+                false => call!(self.cuKernelGetParamInfo(handle, index, &raw mut offset, &raw mut size)),
+            }
+            .map(|()| offset..offset + size)
+        };
+        // Only an error tells where the parameters end.
+        (0..).map_while(|index| parameter(index).ok()).collect()
+    }
+
     /// Copies a kernel node's launch.
     ///
     /// # Safety
@@ -200,25 +227,15 @@ impl LibCuda {
         // SAFETY: the caller's promise.
         let packed = unsafe { params.arguments.packed() };
         let mut arguments = Vec::new();
-        loop {
-            let (index, mut offset, mut size) = (arguments.len(), 0, 0);
-            // Only an error tells where the parameters end.
-            let Ok(()) = (match is_function {
-                true => call!(self.cuFuncGetParamInfo(handle, index, &raw mut offset, &raw mut size)),
-                false => call!(self.cuKernelGetParamInfo(handle, index, &raw mut offset, &raw mut size)),
-            }) else {
-                break;
-            };
+        for (index, place) in self.parameters(handle).into_iter().enumerate() {
             arguments.push(match packed {
-                Some(bytes) => {
-                    (offset..offset + size).map(|at| bytes.get(at).copied().unwrap_or(0)).collect()
-                }
+                Some(bytes) => place.map(|at| bytes.get(at).copied().unwrap_or(0)).collect(),
                 None if params.arguments.list.is_null() => {
                     return Err(Error { call: "a kernel node", name: "no arguments".into() });
                 }
                 // SAFETY: the list has a pointer for each parameter, to as many bytes as it takes.
                 None => unsafe {
-                    std::slice::from_raw_parts(params.arguments.list.add(index).read().cast(), size)
+                    std::slice::from_raw_parts(params.arguments.list.add(index).read().cast(), place.len())
                 }
                 .to_vec(),
             });
@@ -295,7 +312,6 @@ impl Driver for LibCuda {
     }
 
     fn stack_limit(&self) -> Result<u32> {
-        const STACK_SIZE: u32 = 0;
         call!(|bytes| self.cuCtxGetLimit(bytes, STACK_SIZE)).map(|bytes: usize| bytes as u32)
     }
 
@@ -329,9 +345,29 @@ impl Driver for LibCuda {
         ))
     }
 
+    fn launch_described(&self, function: Function, launch: &Described, stream: Stream) -> Result<()> {
+        let cluster = launch.cluster.map(|blocks| LaunchAttribute::new(LaunchAttribute::CLUSTER, blocks));
+        let cooperative =
+            launch.cooperative.then(|| LaunchAttribute::new(LaunchAttribute::COOPERATIVE, [1, 0, 0]));
+        let all: Vec<LaunchAttribute> = cluster.into_iter().chain(cooperative).collect();
+        let (attributes, attribute_count) =
+            (if all.is_empty() { null() } else { all.as_ptr() }, all.len() as u32);
+        let config = LaunchConfig { shape: launch.shape, stream, attributes, attribute_count };
+        let list: Vec<*const u8> = launch.arguments.iter().map(Vec::as_ptr).chain([null()]).collect();
+        call!(self.cuLaunchKernelEx(&raw const config, function, list.as_ptr(), null()))
+    }
+
+    fn alloc(&self, bytes: usize) -> Result<u64> {
+        self.relaxed(|| call!(|address| self.cuMemAlloc_v2(address, bytes)))
+    }
+
+    fn free(&self, address: u64) -> Result<()> {
+        self.relaxed(|| call!(self.cuMemFree_v2(address)))
+    }
+
     fn alloc_zeroed(&self, bytes: usize, stream: Stream) -> Result<u64> {
+        let address = self.alloc(bytes)?;
         self.relaxed(|| {
-            let address = call!(|address| self.cuMemAlloc_v2(address, bytes))?;
             call!(self.cuMemsetD8Async(address, 0, bytes, stream))?;
             call!(self.cuStreamSynchronize(stream)).map(|()| address)
         })

@@ -14,6 +14,7 @@ pub mod memory;
 pub mod memory_calls;
 #[allow(unsafe_code)]
 pub mod nvml;
+pub mod twin;
 
 use std::fmt;
 use std::ops::Range;
@@ -145,6 +146,15 @@ pub struct KernelNode {
     pub arguments: Vec<Vec<u8>>,
 }
 
+/// All that it takes to launch a kernel once more.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Described {
+    pub shape: Shape,
+    pub arguments: Vec<Vec<u8>>,
+    pub cluster: Option<[u32; 3]>,
+    pub cooperative: bool,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum NodeKind {
     Kernel(KernelNode),
@@ -193,7 +203,11 @@ pub trait Driver: Send + Sync {
     fn set_cache_config(&self, function: Function, config: i32) -> Result<()>;
     /// Launches a kernel of our own that takes one argument.
     fn launch(&self, function: Function, shape: Shape, stream: Stream, argument: &[u8]) -> Result<()>;
+    fn launch_described(&self, function: Function, launch: &Described, stream: Stream) -> Result<()>;
 
+    fn alloc(&self, bytes: usize) -> Result<u64>;
+    /// It waits for all the work of the device.
+    fn free(&self, address: u64) -> Result<()>;
     fn alloc_zeroed(&self, bytes: usize, stream: Stream) -> Result<u64>;
     fn alloc_host(&self, cells: usize) -> Result<Box<dyn HostBuffer>>;
     fn alloc_shared(&self, cells: usize) -> Result<Box<dyn SharedMemory>>;

@@ -70,7 +70,7 @@ impl ToolLibrary {
         self.ask(&Request::Rewrite { variables, cubin: cubin.into(), kernel: kernel.into() })
     }
 
-    fn ask<T: DeserializeOwned>(&self, request: &Request) -> Result<T> {
+    pub(crate) fn ask<T: DeserializeOwned>(&self, request: &Request) -> Result<T> {
         let (request, mut reply) = (serde_json::to_vec(request)?, Vec::new());
         let receiver = &raw mut reply;
         (self.query)(Query {

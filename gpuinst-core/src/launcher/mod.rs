@@ -17,6 +17,8 @@ use crate::engine::choice::{HOW_TO_GET_NVBIT, nvbit_advice};
 use crate::engine::native::cupti::Cupti;
 use crate::engine::{native, nvbit};
 pub use crate::nvdisasm::{find as find_nvdisasm, text as disassemble};
+use crate::party::Invitation;
+pub use crate::party::MORE_TOOLS_VARIABLE;
 pub use crate::settings::{SET_PREFIX, Variables, environment, launches, pattern};
 
 /// Names the folder in which each process tells `gpuinst run` how it is doing.
@@ -52,7 +54,7 @@ impl Status {
 
     /// Whether a tool has found an error in any of the processes that use `folder`.
     pub fn has_findings(folder: &Path) -> bool {
-        folder.join(FINDINGS).exists()
+        with_later_tools(folder).any(|folder| folder.join(FINDINGS).exists())
     }
 
     /// What each process has left in `folder`, by process id.
@@ -64,10 +66,20 @@ impl Status {
             ))
         };
         let mut all: Vec<(u32, Self)> =
-            fs::read_dir(folder).into_iter().flatten().flatten().filter_map(read).collect();
+            with_later_tools(folder).flat_map(fs::read_dir).flatten().flatten().filter_map(read).collect();
         all.sort_by_key(|entry| entry.0);
         all
     }
+}
+
+/// Of several tools in a process, each but the first uses a folder within the first's.
+pub(crate) fn later_tools_folder(folder: &Path, index: usize) -> PathBuf {
+    folder.join(format!("tool-{index}"))
+}
+
+fn with_later_tools(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    let later = (0..).map(|index| later_tools_folder(folder, index)).take_while(|later| later.is_dir());
+    [folder.into()].into_iter().chain(later)
 }
 
 /// What the command asks of a tool's library, as JSON. Later versions only add to it.
@@ -76,6 +88,8 @@ pub(crate) enum Request {
     Describe,
     Check { variables: Variables },
     Rewrite { variables: Variables, cubin: Vec<u8>, kernel: String },
+    Fatbins,
+    Join(Invitation),
 }
 
 /// What a tool says of itself.

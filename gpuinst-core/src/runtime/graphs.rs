@@ -22,6 +22,7 @@ use crate::cuda::{self, Context, Current, Event, Graph, GraphExec, KernelNode, N
 use crate::engine::Start;
 
 pub(super) const DEVICE_LAUNCH: u64 = 4;
+const NO_NODE_ALONE: &str = "it is a node of a graph";
 pub(super) const FROM_DEVICE: &str = "its graph may be launched from the device";
 
 /// What the program has changed in one node of an executable graph.
@@ -254,7 +255,14 @@ impl Runtime {
             self.pass_over("its graph node belongs to another context");
             return None;
         }
-        self.select(context, slot.launch.handle, slot.launch.shape, true)
+        let mut launch = self.filter(context, slot.launch.handle, slot.launch.shape, true)?;
+        self.forgo_passes(&launch, 0, NO_NODE_ALONE);
+        let is_wanted = self.offer(&mut launch);
+        if launch.dump.is_some() {
+            self.skip(&launch, &format!("it cannot be stored: {NO_NODE_ALONE}"));
+            return None;
+        }
+        is_wanted.then_some(launch)
     }
 
     /// The driver orders the replays of a graph, but not our work between them.

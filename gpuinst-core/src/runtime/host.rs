@@ -55,6 +55,8 @@ pub struct Host {
     pub trace: Option<Key>,
     /// `None` unless allocations are followed. The runtime may ask for that too, before it starts.
     pub tracking: Option<Tracking>,
+    /// Whether the tool may have launches stored.
+    pub dumps: bool,
     pub reporter: Reporter,
     pub nvbit_lines: NvbitLines,
     tool: Box<dyn Tool>,
@@ -76,6 +78,7 @@ impl Host {
                 name,
                 reporter: init.reporter(),
                 tracking: init.tracking,
+                dumps: init.dumps,
                 watched: init.watched,
                 channels: init.channels,
                 trace: init.trace,

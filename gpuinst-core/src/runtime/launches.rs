@@ -4,10 +4,13 @@ use std::cell::Cell;
 use std::sync::atomic::Ordering;
 
 use super::Runtime;
+use super::alone::gate::Inside;
+use super::alone::{Alone, Describe};
 use super::context::{ContextState, Equipment, Opened, STAGING_CELLS};
 use super::kernel::era;
 use super::ledger::Choice;
 use super::pool::{Loan, SLOT_BYTES, Size, Term};
+use super::switch::Awake;
 use crate::cuda::{Context, Current, Function, Shape, Stream};
 use crate::engine::Start;
 use crate::{Launch, Starting};
@@ -107,33 +110,55 @@ pub struct Armed {
     loan: Loan,
 }
 
+/// What a launch call holds from its start to its end.
+#[derive(Default)]
+pub struct Underway {
+    /// `None` if the launch runs as it is.
+    pub armed: Option<Armed>,
+    alone: Option<Box<Alone>>,
+    inside: Option<Inside>,
+    awake: Option<Awake>,
+}
+
 impl Runtime {
-    /// `None` if the launch is to run as it is.
+    /// `None` if the launch is to run as it is, and the end of its call does not matter.
     pub fn before_launch(
-        &self,
+        &'static self,
         context: Context,
-        handle: Function,
-        shape: Shape,
-        stream: Stream,
-    ) -> Option<Armed> {
+        (handle, shape, stream): (Function, Shape, Stream),
+        describe: Describe,
+    ) -> Option<Underway> {
         if self.is_captured(stream) {
             return None;
         }
-        let armed = self.arm_launch(context, handle, shape, stream);
-        if armed.is_none() {
+        let mut underway = Underway::default();
+        if let Ok(awake) = self.switch.watch() {
+            (underway.awake, underway.inside) = (awake, self.enter_gate());
+            if let Some((context, mut launch)) = self.filter_call(context, handle, shape) {
+                let is_wanted = self.offer(&mut launch);
+                let (alone, stored) = self.set_apart(&context, &launch, stream, describe);
+                let is_wanted = is_wanted && stored.map_err(|reason| self.skip(&launch, &reason)).is_ok();
+                (underway.alone, underway.armed) =
+                    (alone, is_wanted.then(|| self.arm_launch(context, launch, stream)).flatten());
+            }
+        }
+        if underway.armed.is_none() {
             self.leave_alone(context, handle);
         }
-        armed
+        (underway.armed.is_some() || underway.inside.is_some()).then_some(underway)
     }
 
-    fn arm_launch(&self, context: Context, handle: Function, shape: Shape, stream: Stream) -> Option<Armed> {
+    fn filter_call(&self, context: Context, handle: Function, shape: Shape) -> Option<(Opened, Launch)> {
         if unselected(context, handle).is_some() {
             self.ledger.see();
-            self.ledger.passed_over(Choice::Kernel);
+            self.filter_out(Choice::Kernel);
             return None;
         }
         let context = self.context(context).map_err(|reason| self.pass_over(reason)).ok()?;
-        let mut launch = self.select(&context, handle, shape, false)?;
+        self.filter(&context, handle, shape, false).map(|launch| (context, launch))
+    }
+
+    fn arm_launch(&self, context: Opened, mut launch: Launch, stream: Stream) -> Option<Armed> {
         let armed = self.ready(&context, &mut launch, stream).and_then(|equipment| {
             let loan = self.borrow(&context, equipment, launch.size()?)?;
             let start = launch.start(&loan)?;
@@ -159,7 +184,17 @@ impl Runtime {
     }
 
     /// `outcome` says why the launch did not happen, if it did not.
-    pub fn after_launch(&self, armed: Armed, outcome: Result<(), String>) {
+    pub fn after_launch(&self, underway: Underway, outcome: Result<(), String>) {
+        if let Some(armed) = underway.armed {
+            self.disarm(armed, outcome.clone());
+        }
+        if let Some(alone) = underway.alone {
+            self.conclude(*alone, outcome);
+        }
+    }
+
+    /// `outcome` says why the launch did not happen instrumented, if it did not.
+    pub fn disarm(&self, armed: Armed, outcome: Result<(), String>) {
         let Armed { start, context, stream, launch, loan } = armed;
         match outcome {
             Ok(()) => self.await_results(&context, stream, Pending { loan, launches: Launches::One(launch) }),
@@ -177,21 +212,25 @@ impl Runtime {
         self.captures.any() && self.driver.is_capturing(stream)
     }
 
-    /// Numbers a launch, and returns it if the user and the tool want it instrumented.
-    pub(super) fn select(
+    /// Numbers a launch, and returns it if the user wants it instrumented.
+    pub(super) fn filter(
         &self,
         context: &ContextState,
         handle: Function,
         shape: Shape,
         is_graph_node: bool,
     ) -> Option<Launch> {
+        if self.switch.is_asleep() {
+            return None;
+        }
         let era = era();
         let kernel = match context.equipment() {
             Ok(_) => self.kernel(context, handle).map_err(|error| format!("its kernel is unknown: {error}")),
             Err(reason) => Err(reason.into()),
         };
         let kernel = kernel.map_err(|reason| self.pass_over(&reason)).ok()?;
-        let (number, settings) = (self.ledger.see(), &self.settings);
+        let (own_number, settings) = (self.ledger.see(), &self.settings);
+        let number = self.party().expected().unwrap_or(own_number);
         let choice = if !kernel.is_selected {
             UNSELECTED.set(Some(Unselected {
                 context: context.handle,
@@ -202,13 +241,15 @@ impl Runtime {
             Choice::Kernel
         } else if !settings.selects_launch(number) {
             Choice::Number
-        } else if !self.is_profiling.load(Ordering::Relaxed) {
+        } else if !self.switch.is_on() {
             Choice::Profiler
         } else if settings.every > 1 && !kernel.count_launch().is_multiple_of(settings.every) {
             Choice::Every
+        } else if !self.switch.take() {
+            Choice::Profiler
         } else {
             let (context_id, choices) = (context.id, Default::default());
-            let mut launch = Launch {
+            return Some(Launch {
                 number,
                 kernel,
                 shape,
@@ -216,17 +257,30 @@ impl Runtime {
                 is_graph_node,
                 is_tuned: false,
                 choices,
+                dump: None,
                 ticket: None,
-            };
-            let mut starting = Starting { launch: &mut launch, skipped: false };
-            match self.hook("at_launch", |tool| tool.at_launch(&mut starting)) {
-                None => Choice::ToolOff,
-                Some(()) if starting.skipped => Choice::Tool,
-                Some(()) => return Some(launch),
-            }
+            });
         };
-        self.ledger.passed_over(choice);
+        self.filter_out(choice);
         None
+    }
+
+    fn filter_out(&self, choice: Choice) {
+        self.ledger.passed_over(choice);
+        self.party().pass_over(choice.reason());
+    }
+
+    /// Whether the tool wants a launch instrumented.
+    pub(super) fn offer(&self, launch: &mut Launch) -> bool {
+        let mut starting = Starting { launch, skipped: false };
+        let choice = match self.hook("at_launch", |tool| tool.at_launch(&mut starting)) {
+            None => Choice::ToolOff,
+            Some(()) if starting.skipped => Choice::Tool,
+            Some(()) => return true,
+        };
+        launch.dump = None;
+        self.ledger.passed_over(choice);
+        false
     }
 
     /// Gets the instrumented kernel ready for a launch on `stream`, or says why it cannot be.
@@ -288,8 +342,12 @@ impl Runtime {
 
     /// Notes a launch of which nothing but `reason` is known.
     pub fn pass_over(&self, reason: &str) {
+        if self.switch.is_asleep() {
+            return;
+        }
         self.ledger.see();
         self.ledger.skipped.add(reason, None);
+        self.party().pass_over(reason);
     }
 
     /// Notes that a selected launch runs unchanged, and says so the first time.

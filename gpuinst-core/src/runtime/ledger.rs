@@ -29,6 +29,12 @@ const CHOICES: [&str; 6] = [
     TOOL_OFF,
 ];
 
+impl Choice {
+    pub fn reason(self) -> &'static str {
+        CHOICES[self as usize]
+    }
+}
+
 /// Launches by reason and kernel.
 #[derive(Default)]
 pub struct Tally(Mutex<BTreeMap<String, BTreeMap<Option<String>, u64>>>);

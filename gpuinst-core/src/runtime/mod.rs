@@ -3,6 +3,7 @@
 //! No lock here is held across a driver call that can wait for the GPU, except by the worker.
 
 pub mod allocations;
+pub mod alone;
 pub mod channel;
 mod collector;
 mod context;
@@ -21,6 +22,7 @@ mod quiet;
 pub mod reentry;
 pub mod sink;
 mod streams;
+pub mod switch;
 #[cfg(test)]
 mod tests;
 mod tracing;
@@ -35,19 +37,22 @@ use gpuinst_results::Account;
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
 
+use self::alone::Solitude;
+use self::alone::passes::Party;
 use self::channel::Channels;
 use self::context::Opened;
 pub use self::host::{Host, catch, quiet_panics};
 use self::ledger::Ledger;
 use self::sink::Sink;
 use self::streams::Captures;
+use self::switch::Switch;
 use self::tracing::TraceFile;
 use self::worker::Worker;
 use crate::cuda::{self, Driver, Library};
 use crate::engine::Engine;
 use crate::engine::image::Image;
 use crate::settings::Settings;
-use crate::{DriverCall, Module, Output};
+use crate::{DriverCall, Module, Output, attach};
 
 /// Code that is going away.
 #[derive(Clone, Copy, Debug)]
@@ -71,6 +76,7 @@ pub struct Runtime {
     worker: Worker,
     channels: Channels,
     captures: Captures,
+    solitude: Solitude,
     contexts: RwLock<FxHashMap<cuda::Context, Opened>>,
     /// How often each device's primary context is retained, and its handle.
     primaries: Mutex<FxHashMap<i32, (u32, cuda::Context)>>,
@@ -79,7 +85,7 @@ pub struct Runtime {
     graphs: graphs::Graphs,
     next_context_id: AtomicU64,
     next_module_id: AtomicU64,
-    is_profiling: AtomicBool,
+    pub switch: Switch,
     is_exiting: AtomicBool,
     /// Called when a context has opened, and again after its first instrumented launch.
     on_context: fn(),
@@ -101,13 +107,14 @@ impl Runtime {
             allocations: allocations::Allocations::default(),
             driver,
             engine,
-            is_profiling: settings.active_from_start.into(),
+            switch: Switch::new(&settings),
             settings,
             host,
             sink,
             ledger: Ledger::default(),
             worker: Worker::default(),
             captures: Captures::default(),
+            solitude: Solitude::default(),
             contexts: RwLock::default(),
             primaries: Mutex::default(),
             modules: Mutex::default(),
@@ -125,6 +132,10 @@ impl Runtime {
 
     pub fn engine(&self) -> &dyn Engine {
         self.engine
+    }
+
+    pub fn party(&self) -> &Party {
+        &self.solitude.party
     }
 
     pub fn watched_calls(&self) -> &[String] {
@@ -164,7 +175,26 @@ impl Runtime {
 
     /// `cuProfilerStart` and `cuProfilerStop` matter only if the user asked to wait for them.
     pub fn set_profiling(&self, on: bool) {
-        self.is_profiling.store(on || self.settings.active_from_start, Ordering::Relaxed);
+        if on { self.switch.turn_on(None) } else { self.switch.turn_off() }
+    }
+
+    /// Has `gpuinst attach` and `gpuinst detach` work the switch, if the process starts dormant.
+    pub fn await_attach(&'static self) {
+        if !self.settings.dormant {
+            return;
+        }
+        let (tool, process) = (self.host.name, std::process::id());
+        let listening = attach::listen(move |request| {
+            match request {
+                attach::Request::Attach(launches) => self.switch.turn_on(launches),
+                attach::Request::Detach => self.switch.turn_off(),
+            }
+            attach::Reply { tool: tool.into(), folder: self.sink.folder() }
+        });
+        self.sink.notice(&match listening {
+            Ok(()) => format!("{tool} is dormant, and sees no launch until `gpuinst attach {process}`"),
+            Err(error) => format!("{tool} is dormant, and only cuProfilerStart can wake it: {error}"),
+        });
     }
 
     pub fn module_loaded(&self, context: cuda::Context, number: u32, image: Arc<Image>) {
@@ -229,6 +259,9 @@ impl Runtime {
     /// The last thing that happens in a process.
     pub fn finish(&self) -> Account {
         self.wind_down();
+        if self.party().exists() {
+            self.sink.notice(&format!("{}:", self.host.name));
+        }
         self.summary_hook("at_term", |tool, out| tool.at_term(out));
         self.stop();
         self.finish_trace();

@@ -14,6 +14,10 @@ pub fn enter() -> Option<Inside> {
     (!INSIDE.replace(true)).then(|| Inside(()))
 }
 
+pub fn is_inside() -> bool {
+    INSIDE.get()
+}
+
 impl Drop for Inside {
     fn drop(&mut self) {
         INSIDE.set(false);

@@ -11,9 +11,18 @@ use super::elf::{Elf, Relocation, STRTAB, SYMTAB_SHNDX, Section, Symbol};
 use super::{cells, from_cells};
 use crate::Refusal;
 
-/// Debug data describes the old code, and so does the second encoding that newer toolchains add.
-const STALE: [&str; 5] = [".debug", ".nv_debug", ".nv.merc", ".nv.capmerc", ".nv.dbg"];
+const DEBUG_DATA: [&str; 3] = [".debug", ".nv_debug", ".nv.dbg"];
 const PROTOTYPES: &str = ".nv.prototype";
+
+/// Newer toolchains add the code once more in another form.
+pub fn is_second_encoding(section: &Section) -> bool {
+    [".nv.merc", ".nv.capmerc"].iter().any(|prefix| section.name.starts_with(prefix))
+}
+
+/// Whether it would describe the old code.
+fn is_stale(section: &Section) -> bool {
+    is_second_encoding(section) || DEBUG_DATA.iter().any(|prefix| section.name.starts_with(prefix))
+}
 
 /// The sections of code that `kernel` reaches through relocations, its own first.
 pub fn reachable_code(elf: &Elf, kernel: usize) -> Vec<usize> {
@@ -52,7 +61,7 @@ pub fn extract(elf: &Elf, code: &[usize]) -> Result<Elf<'static>, Refusal> {
     let externs = externs(elf, code)?;
     let wanted = |index, section: &Section| match section.is_code() {
         true => code.contains(&index),
-        false => section.kind != SYMTAB_SHNDX && !STALE.iter().any(|prefix| section.name.starts_with(prefix)),
+        false => section.kind != SYMTAB_SHNDX && !is_stale(section),
     };
     let mut copy = select(elf, wanted)?;
     for (index, symbol) in copy.symbols.iter_mut().enumerate() {

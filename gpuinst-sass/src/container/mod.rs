@@ -6,6 +6,7 @@ pub(crate) mod elf;
 pub(crate) mod extract;
 pub(crate) mod fatbin;
 pub(crate) mod lines;
+mod transplant;
 pub(crate) mod variables;
 
 /// The `N` bytes at `at`, if there are that many.

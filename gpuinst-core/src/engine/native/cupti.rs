@@ -13,7 +13,7 @@ use super::{Images, Native};
 use crate::cuda::Context;
 use crate::cuda::calls::{Call, Kind};
 use crate::cuda::hooks::Hooks;
-use crate::cuda::library::LibCuda;
+use crate::party::member::{self, Deliver, Occasion};
 use crate::runtime::{Runtime, Unloaded, proof, reentry};
 
 const DRIVER_API: u32 = 1;
@@ -71,6 +71,11 @@ struct Subscriber {
 
 static SUBSCRIBER: OnceCell<Subscriber> = OnceCell::new();
 
+/// Has `runtime` take the callbacks that come to what this gives.
+pub fn listen(runtime: &'static Runtime, native: &'static Native, hooks: Hooks) -> (Deliver, &'static Hooks) {
+    (deliver, &SUBSCRIBER.get_or_init(|| Subscriber { runtime, native, hooks }).hooks)
+}
+
 impl Cupti {
     /// Takes the copy in the process, since two copies clash; else `GPUINST_CUPTI`; else the first
     /// that is installed.
@@ -119,16 +124,9 @@ impl Cupti {
         (0..ID_LIMIT).map(name).collect()
     }
 
-    /// Starts to pass the driver's calls to `runtime`.
-    pub fn intercept(
-        &self,
-        runtime: &'static Runtime,
-        native: &'static Native,
-        driver: &'static LibCuda,
-    ) -> Result<()> {
-        let hooks = Hooks::new(runtime, driver, self.driver_functions())?;
-        let subscriber = SUBSCRIBER.get_or_init(|| Subscriber { runtime, native, hooks });
-
+    /// Starts to pass the driver's calls to the runtime that has been given to [`listen`], and to the later tools.
+    pub fn intercept(&self) -> Result<()> {
+        let Subscriber { runtime, hooks, .. } = SUBSCRIBER.get().context("nothing listens")?;
         let mut handle = 0;
         // SAFETY: `callback` has the signature that CUPTI asks for, and needs no user data.
         match unsafe { (self.subscribe)(&raw mut handle, callback, null_mut()) } {
@@ -138,7 +136,9 @@ impl Cupti {
                 bail!("cuptiSubscribe gave error {code}; `gpuinst doctor` checks {}", self.path.display())
             }
         }
-        let calls = (0..ID_LIMIT).filter(|&id| subscriber.hooks.get(id).is_some()).map(|id| (DRIVER_API, id));
+        let is_wanted =
+            |&id: &u32| hooks.get(id).is_some() || member::members().iter().any(|it| it.wants(id));
+        let calls = (0..ID_LIMIT).filter(is_wanted).map(|id| (DRIVER_API, id));
         for (domain, id) in [CONTEXT_DESTROY_STARTING, MODULE_LOADED, MODULE_UNLOAD_STARTING]
             .map(|id| (RESOURCE, id))
             .into_iter()
@@ -148,11 +148,32 @@ impl Cupti {
             let code = unsafe { (self.enable)(1, handle, domain, id) };
             ensure!(code == 0, "cuptiEnableCallback gave error {code} for callback {id} of domain {domain}");
         }
+        // Even a callback that returns at once makes a small launch a tenth slower.
+        let (enable, launches) =
+            (self.enable, Vec::from_iter((0..ID_LIMIT).filter(|&id| hooks.is_launch(id))));
+        runtime.switch.spare_launches(move |on| {
+            // SAFETY: as above. CUPTI has taken these ids before.
+            launches.iter().for_each(|&id| _ = unsafe { enable(on.into(), handle, DRIVER_API, id) });
+        });
         Ok(())
     }
 }
 
 unsafe extern "C" fn callback(_: *mut c_void, domain: u32, id: u32, data: *const c_void) {
+    let occasion = || match (domain, id) {
+        (DRIVER_API, _) => Occasion::Call {
+            // SAFETY: the domain tells the type of the data.
+            is_end: unsafe { (*data.cast::<CallbackData>()).is_exit != 0 },
+            is_launch: SUBSCRIBER.get().is_some_and(|it| it.hooks.is_launch(id)),
+        },
+        (_, MODULE_LOADED) => Occasion::Load,
+        _ => Occasion::End,
+    };
+    // SAFETY: they come from CUPTI.
+    unsafe { member::route(occasion, deliver, domain, id, data) }
+}
+
+unsafe extern "C" fn deliver(domain: u32, id: u32, data: *const c_void) {
     let Some(subscriber) = SUBSCRIBER.get() else { return };
     // SAFETY: the domain tells the type of the data, which is valid until we return.
     subscriber.runtime.contain(|| unsafe {

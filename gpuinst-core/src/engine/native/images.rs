@@ -62,6 +62,11 @@ impl Images {
         LOADED.set(Loaded::Nothing);
     }
 
+    /// Whether this thread is loading code of ours.
+    pub fn is_own_load() -> bool {
+        OWNER.get() != Owner::Program
+    }
+
     /// Keeps a copy of a cubin, and returns it if the module is the program's.
     pub fn loaded(&self, context: Context, id: u32, cubin: &[u8]) -> Option<Arc<Image>> {
         if OWNER.get() == Owner::Engine {

@@ -13,13 +13,10 @@ use rustc_hash::FxHashMap;
 use super::images::Owner;
 use super::probes::Probes;
 use crate::api::function::Code;
-use crate::cuda::{Context, Current, Driver, Function, Module, Stream, Substitute, Target};
+use crate::cuda::{Context, Current, Driver, Function, Module, Stream, Substitute, Target, twin};
 use crate::engine::{Instrumentation, Instrumented, Start};
 
 const MAX_THREADS_PER_BLOCK: u32 = 0;
-/// What a program can set: dynamic shared memory, the carve-out, whether clusters may be larger
-/// than is portable, their shape, and how they are scheduled.
-const SETTABLE: [u32; 7] = [8, 9, 14, 11, 12, 13, 15];
 
 /// Something that the program can set for a kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -184,12 +181,7 @@ impl Sibling {
 
     fn copy_settings(&self) -> Result<()> {
         let driver = self.shared.driver;
-        for attribute in SETTABLE {
-            let wanted = driver.attribute(self.original[1], attribute)?;
-            if driver.attribute(self.function, attribute)? != wanted {
-                driver.set_attribute(self.function, attribute, wanted)?;
-            }
-        }
+        twin::set_attributes(driver, self.function, &twin::attributes(driver, self.original[1])?)?;
         let config =
             self.original.iter().rev().find_map(|&handle| {
                 self.shared.settings.lock().get(&(handle, Setting::CacheConfig)).copied()

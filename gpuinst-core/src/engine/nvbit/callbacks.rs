@@ -1,6 +1,7 @@
 //! What NVBit calls. It looks these up by name in the tool's library, and only once it has been loaded.
 
 use std::ffi::{c_char, c_int, c_void};
+use std::ptr::{null, null_mut};
 
 use once_cell::sync::OnceCell;
 
@@ -8,6 +9,7 @@ use super::Nvbit;
 use super::bridge::NodeLaunch;
 use crate::cuda::hooks::Hooks;
 use crate::cuda::{Context, Function, Stream, calls};
+use crate::party::member::{self, Deliver, Occasion};
 use crate::runtime::{Runtime, reentry};
 
 struct Subscriber {
@@ -18,9 +20,39 @@ struct Subscriber {
 
 static SUBSCRIBER: OnceCell<Subscriber> = OnceCell::new();
 
-/// Starts to pass NVBit's callbacks on.
-pub fn subscribe(runtime: &'static Runtime, engine: &'static Nvbit, hooks: Hooks) {
-    SUBSCRIBER.get_or_init(|| Subscriber { runtime, engine, hooks });
+/// The callbacks that later tools get too.
+const CALL: u32 = 0;
+const CONTEXT_END: u32 = 1;
+
+#[repr(C)]
+struct Event {
+    context: Context,
+    parameters: *mut c_void,
+    /// Null until the call has ended.
+    result: *const u32,
+}
+
+/// Has `runtime` take NVBit's callbacks, and those that come to what this gives.
+pub fn listen(runtime: &'static Runtime, engine: &'static Nvbit, hooks: Hooks) -> (Deliver, &'static Hooks) {
+    (deliver, &SUBSCRIBER.get_or_init(|| Subscriber { runtime, engine, hooks }).hooks)
+}
+
+/// # Safety
+/// `event` points to an [`Event`], of a call that is in progress or of a context.
+unsafe extern "C" fn deliver(kind: u32, id: u32, event: *const c_void) {
+    // SAFETY: the caller's promise.
+    let &Event { context, parameters, result } = unsafe { &*event.cast() };
+    with_subscriber(|subscriber| match (kind, reentry::enter()) {
+        // SAFETY: as above. The hooks were made from NVBit's own names for its ids.
+        (CALL, Some(_inside)) => unsafe {
+            subscriber.hooks.pass_on(id, context, parameters, result.as_ref().copied())
+        },
+        (CONTEXT_END, _inside) => {
+            subscriber.runtime.abandon_context(context);
+            subscriber.engine.context_destroyed(context);
+        }
+        _ => {}
+    });
 }
 
 fn with_subscriber(work: impl FnOnce(&Subscriber)) {
@@ -40,11 +72,12 @@ unsafe extern "C" fn nvbit_at_cuda_event(
     parameters: *mut c_void,
     result: *const u32,
 ) {
-    with_subscriber(|subscriber| {
-        let Some(_inside) = reentry::enter() else { return };
-        // SAFETY: the caller's promise. The hooks were made from NVBit's own names for its ids.
-        unsafe { subscriber.hooks.pass_on(id, context, parameters, (is_exit != 0).then(|| *result)) };
-    });
+    let is_end = is_exit != 0;
+    let event = Event { context, parameters, result: if is_end { result } else { null() } };
+    let occasion =
+        || Occasion::Call { is_end, is_launch: SUBSCRIBER.get().is_some_and(|it| it.hooks.is_launch(id)) };
+    // SAFETY: the caller's promise.
+    unsafe { member::route(occasion, deliver, CALL, id, (&raw const event).cast()) }
 }
 
 #[unsafe(no_mangle)]
@@ -58,9 +91,7 @@ extern "C" fn nvbit_at_graph_node_launch(context: Context, kernel: Function, str
 
 #[unsafe(no_mangle)]
 extern "C" fn nvbit_at_ctx_term(context: Context) {
-    with_subscriber(|subscriber| {
-        let _inside = reentry::enter();
-        subscriber.runtime.abandon_context(context);
-        subscriber.engine.context_destroyed(context);
-    });
+    let event = Event { context, parameters: null_mut(), result: null() };
+    // SAFETY: the end of a context has neither parameters nor a result.
+    unsafe { member::route(|| Occasion::End, deliver, CONTEXT_END, 0, (&raw const event).cast()) }
 }

@@ -16,6 +16,7 @@ use rustc_hash::FxHashSet;
 use super::bridge::{Bridge, Handle, Line, NodeLaunch};
 use crate::cuda::{Context, Function, Shape};
 use crate::os;
+use crate::party::Invitation;
 
 /// It is never unloaded.
 pub struct LibNvbit {
@@ -53,6 +54,18 @@ impl LibNvbit {
             &*table
         };
         Ok(Self { table, names: Mutex::default() })
+    }
+
+    /// What a later tool's library needs to share it.
+    pub fn address(&self) -> usize {
+        std::ptr::from_ref(self.table) as usize
+    }
+
+    /// The one that the first tool's library has loaded.
+    pub fn shared(invitation: &Invitation) -> Result<Self> {
+        let address = invitation.bridge.context("the first tool has no NVBit")?;
+        // SAFETY: only that library makes invitations, with what `address` gave.
+        Ok(Self { table: unsafe { &*(address as *const gpuinst_bridge) }, names: Mutex::default() })
     }
 
     /// The name of each driver function, by callback id.

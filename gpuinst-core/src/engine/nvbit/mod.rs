@@ -6,7 +6,7 @@ pub mod callbacks;
 mod fatbins;
 mod form;
 #[allow(unsafe_code)]
-mod library;
+pub mod library;
 mod module;
 mod recipe;
 pub mod start;

@@ -28,7 +28,13 @@ pub fn programs() -> Result<[PathBuf; 2]> {
     both.context("NVBit cannot run")
 }
 
-pub fn load(built: &Built) -> Result<LibNvbit> {
+/// The device code of this library's probes.
+pub fn fatbins() -> Vec<&'static [u8]> {
+    LIBRARIES.lock().iter().filter_map(|library| Some(library.nvbit?.fatbin)).collect()
+}
+
+/// `more` is the device code of the later tools.
+pub fn load(built: &Built, more: &[Vec<u8>]) -> Result<LibNvbit> {
     let mut path = find::search_path();
     for program in programs()? {
         let name = program.file_name().unwrap_or_default();
@@ -42,6 +48,10 @@ pub fn load(built: &Built) -> Result<LibNvbit> {
     {
         os::set_variable(name, "1".as_ref());
     }
-    let probes = LIBRARIES.lock().clone().into_iter().filter_map(|library| Some(library.nvbit?.fatbin));
-    LibNvbit::load(&fatbins::append(built.bridge, &probes.chain([built.counter]).collect::<Vec<_>>())?)
+    let mut all: Vec<&[u8]> = fatbins().into_iter().chain([built.counter]).collect();
+    for fatbin in more {
+        // Two tools may use one crate's probes.
+        all.extend((!all.contains(&&fatbin[..])).then_some(&fatbin[..]));
+    }
+    LibNvbit::load(&fatbins::append(built.bridge, &all)?)
 }

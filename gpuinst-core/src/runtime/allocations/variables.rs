@@ -13,7 +13,6 @@ const ALIGNMENT: u64 = 256;
 
 impl Runtime {
     /// The variables of a kernel's module, by address. `code` is that kernel's, and its context is current.
-    #[allow(dead_code, reason = "only tests use it so far")]
     pub(in crate::runtime) fn variables_of(&self, target: &Target, code: &Code) -> Vec<Allocation> {
         self.note_variables(target, code);
         let table = self.allocations.table.lock();

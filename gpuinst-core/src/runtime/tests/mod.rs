@@ -2,6 +2,7 @@
 
 #[allow(unsafe_code)]
 mod allocations;
+mod alone;
 mod channels;
 mod endings;
 mod graphs;

@@ -76,3 +76,30 @@ fn a_tool_may_skip_a_launch() {
 fn a_program_without_launches_is_told_so() {
     assert_eq!(Program::start(&[]).finish().printed, "gpuinst: no kernel launch was seen\n");
 }
+
+#[test]
+fn a_dormant_process_sees_only_the_launches_that_it_is_woken_for() {
+    for engine in ["native", "nvbit"] {
+        let program = Program::start(&[
+            ("GPUINST_DORMANT", "1"),
+            ("GPUINST_ENGINE", engine),
+            ("GPUINST_KERNEL", "large"),
+        ]);
+        let graph = program.executable(&[("large", 1)]);
+        let round = || {
+            program.launch_each(&LAUNCHES[..2]);
+            program.replay(graph, crate::cuda::Stream::LEGACY);
+        };
+        round();
+        program.runtime.switch.turn_on(Some(3));
+        (0..3).for_each(|_| round());
+        program.runtime.set_profiling(true);
+        round();
+        program.runtime.set_profiling(false);
+        round();
+        let outcome = program.finish();
+        let (off, on, last) = ([false; 3], [false, true, true], [false, true, false]);
+        assert_eq!(outcome.rewritten(), [off, on, last, off, on, off].concat(), "{engine}");
+        assert_eq!((outcome.numbers(), outcome.skipped()), (vec![1, 2, 4, 6, 7], vec![(BY_NAME, 3)]));
+    }
+}

@@ -10,10 +10,11 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::cubins;
 use super::gpu::{Gpu, KERNELS_PER_MODULE, Loaded, Work, number};
-use crate::cuda::SharedMemory;
 use crate::cuda::{Context, Device, Driver, Error, Event, Function, Graph, GraphExec, HostBuffer};
+use crate::cuda::{Described, SharedMemory};
 use crate::cuda::{KernelNode, Library, Module, Node, NodeKind, Result, Shape, Stream, Substitute, Target};
 use crate::engine::native::Native;
+use crate::runtime::alone::memory::SCAN_PTX;
 use crate::runtime::{Runtime, Unloaded, collector, proof};
 
 /// The only context.
@@ -148,8 +149,11 @@ impl Driver for Scripted {
             gpu.offences.push("a load waited for work that was held".into());
         }
         drop(gpu);
-        let is_ptx = image.strip_suffix(b"\0") == Some(collector::PTX.as_bytes());
-        Ok(if is_ptx { self.load(&cubins::COLLECTOR, false) } else { self.load(image, true) })
+        Ok(match image.strip_suffix(b"\0") {
+            Some(ptx) if ptx == collector::PTX.as_bytes() => self.load(&cubins::COLLECTOR, false),
+            Some(ptx) if ptx == SCAN_PTX.as_bytes() => self.load(&cubins::SCANNER, false),
+            _ => self.load(image, true),
+        })
     }
 
     fn unload_module(&self, module: Module) -> Result<()> {
@@ -198,6 +202,27 @@ impl Driver for Scripted {
     fn launch(&self, function: Function, shape: Shape, stream: Stream, argument: &[u8]) -> Result<()> {
         let substitute = proof::take_substitute().filter(|_| !self.gpu.lock().ignores_substitutes);
         self.submit(stream, Work::Kernel(kernel_node(function, shape, argument, substitute)))
+    }
+
+    fn launch_described(&self, handle: Function, launch: &Described, stream: Stream) -> Result<()> {
+        self.submit(stream, Work::Kernel(kernel_node(handle, launch.shape, &launch.arguments[0], None)))
+    }
+
+    fn alloc(&self, bytes: usize) -> Result<u64> {
+        if self.enter()?.is_full {
+            Err(error("OUT_OF_MEMORY"))
+        } else {
+            self.alloc_zeroed(bytes, Stream::LEGACY)
+        }
+    }
+
+    fn free(&self, _: u64) -> Result<()> {
+        let mut gpu = self.enter()?;
+        if gpu.streams.values().any(|queue| !queue.work.is_empty()) {
+            gpu.offences.push("a free waited for work that was held".into());
+        }
+        gpu.allocations -= 1;
+        Ok(())
     }
 
     fn alloc_zeroed(&self, _: usize, _: Stream) -> Result<u64> {

@@ -10,6 +10,7 @@ use std::thread::ThreadId;
 
 use super::nvbit::Patches;
 use crate::cuda::{Event, Function, Graph, GraphExec, KernelNode, Module, Node, Stream};
+use crate::runtime::alone::memory::SCAN_NAME;
 use crate::runtime::collector;
 
 /// A function's handle is its module's times this, plus its index there.
@@ -73,6 +74,10 @@ pub struct Gpu {
     pub slope: u64,
     /// Nothing runs any more, and every call fails.
     pub has_faulted: bool,
+    /// There is no memory left for copies.
+    pub is_full: bool,
+    /// Each of the program's kernels adds 1 to the cells at these addresses.
+    pub updated: Vec<u64>,
 
     pub runs: Vec<Run>,
     /// What a real driver would have punished.
@@ -257,10 +262,13 @@ impl Gpu {
         let count = if name == collector::NAME {
             argument.chunks(24).take(launch.shape.grid[1] as usize).for_each(|job| self.collect(job));
             launch.shape.warps()
+        } else if name == SCAN_NAME {
+            return self.scan(argument);
         } else {
             let scale = module.variables.get("scale").map_or(0, |&address| self.cell(address));
             let counters = destination.map(|bytes| number(&bytes[..8]));
             self.runs.push(Run { function: launch.handle, counters, scale });
+            self.updated.clone().into_iter().for_each(|at| self.set_cell(at, self.cell(at) + 1));
             number(argument)
         };
         if let Some(bytes) = destination {
@@ -268,6 +276,16 @@ impl Gpu {
             let set = address + last_set * stride;
             for (slot, at) in (0..).zip((set..set + stride).step_by(8)) {
                 self.set_cell(at, self.cell(at) + count + slot * self.slope);
+            }
+        }
+    }
+
+    fn scan(&mut self, job: &[u8]) {
+        let [start, end, table, entries] = [0, 8, 16, 24].map(|at| number(&job[at..at + 8]));
+        for entry in (0..entries).map(|index| table + 24 * index) {
+            let range = self.cell(entry)..=self.cell(entry + 8);
+            if self.memory.range(start..end).any(|(_, word)| range.contains(word)) {
+                self.set_cell(entry + 16, 1);
             }
         }
     }

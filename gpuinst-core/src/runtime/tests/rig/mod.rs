@@ -11,7 +11,7 @@ mod tool;
 mod warp;
 
 pub use self::driver::CONTEXT;
-pub use self::gpu::{Gpu, Work};
+pub use self::gpu::{Gpu, Work, number};
 pub use self::outcome::Outcome;
 pub use self::program::{ONE_WARP, Program};
 pub use self::tool::{CountAll, count_all};

@@ -14,7 +14,7 @@ use super::nvbit::ScriptedNvbit;
 use super::outcome::{Outcome, Transcript};
 use super::{CountAll, cubins};
 use crate::Tool;
-use crate::cuda::{Current, Driver, Function, Module, Shape, Stream};
+use crate::cuda::{Current, Described, Driver, Function, Module, Shape, Stream};
 use crate::engine::native::{Images, Native};
 use crate::engine::nvbit::Nvbit;
 use crate::engine::{Engine, Start};
@@ -152,8 +152,10 @@ impl Program {
 
     pub fn launch_kernel(&self, kernel: Function, shape: Shape, stream: Stream, count: u64) {
         let _call = self.call();
-        let armed = self.runtime.before_launch(CONTEXT, kernel, shape, stream);
-        let substitute = armed.as_ref().and_then(|armed| match &armed.start {
+        let describe =
+            || Ok(Described { shape, arguments: vec![count.to_le_bytes().into()], ..Described::default() });
+        let underway = self.runtime.before_launch(CONTEXT, (kernel, shape, stream), &describe);
+        let substitute = underway.as_ref().and_then(|underway| match &underway.armed.as_ref()?.start {
             Start::Substitute(substitute) => Some(substitute.clone()),
             Start::InPlace(_) => None,
         });
@@ -163,14 +165,15 @@ impl Program {
             stream,
             if self.nvbit.is_some() { Work::InPlace(launch, value) } else { Work::Kernel(launch) },
         );
-        armed.into_iter().for_each(|armed| self.runtime.after_launch(armed, Ok(())));
+        underway.into_iter().for_each(|underway| self.runtime.after_launch(underway, Ok(())));
     }
 
     /// Makes a launch that the driver rejects.
     pub fn fail_to_launch(&self, name: &str, reason: &str) {
         let _call = self.call();
-        let armed = self.runtime.before_launch(CONTEXT, self.kernel(name), ONE_WARP, Stream::LEGACY);
-        self.runtime.after_launch(armed.unwrap(), Err(reason.into()));
+        let launch = (self.kernel(name), ONE_WARP, Stream::LEGACY);
+        let underway = self.runtime.before_launch(CONTEXT, launch, &|| Ok(Described::default()));
+        self.runtime.after_launch(underway.unwrap(), Err(reason.into()));
     }
 
     fn wait(&self, what: &str, is_so: impl Fn() -> bool) {

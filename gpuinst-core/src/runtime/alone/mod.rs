@@ -1,0 +1,196 @@
+//! Gives a launch the GPU to itself, so that it can be stored, or run once for each of several tools.
+
+mod dumps;
+pub mod gate;
+pub mod memory;
+pub mod passes;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use gpuinst_results::dump::Writer;
+use gpuinst_sass::{Outside, Space};
+use parking_lot::Mutex;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use self::gate::{Closed, Gate, Inside};
+use self::passes::{Party, Snapshot};
+use super::Runtime;
+use super::context::Opened;
+use super::kernel::Prepared;
+use super::worker::PATIENCE;
+use crate::Launch;
+use crate::cuda::{self, Current, Described, Function, Stream};
+
+/// The program waits this long for other work, and for each run of the launch.
+const WAIT: Duration = PATIENCE.saturating_mul(2);
+
+/// Reads a launch call's arguments and attributes.
+pub type Describe<'a> = &'a dyn Fn() -> cuda::Result<Described>;
+
+#[derive(Default)]
+pub struct Solitude {
+    gate: Gate,
+    pub party: Party,
+    /// Kernels of which a launch did not finish alone. They may wait for something that comes later.
+    waiting: Mutex<FxHashSet<String>>,
+    /// Our kernel that looks for pointers, by the id of its context.
+    scanners: Mutex<FxHashMap<u64, Function>>,
+    /// Memory of ours, with the id of its context. Freeing waits for the GPU, so it is left until that is idle.
+    spent: Mutex<Vec<(u64, u64)>>,
+}
+
+/// A launch around which nothing else happens on the GPU.
+pub struct Alone {
+    context: Opened,
+    launch: Launch,
+    stream: Stream,
+    /// The runtime's.
+    own_stream: Stream,
+    described: Described,
+    dump: Option<Writer>,
+    snapshot: Option<Snapshot>,
+    _closed: Closed,
+}
+
+/// Says why the memory that we track is not all that a kernel works with, if it is not.
+fn check_code(prepared: &Prepared, untracked: &[Space]) -> Result<(), String> {
+    let kernel = &prepared.code.kernel;
+    let mut spaces = kernel.instructions().iter().flat_map(|at| at.accesses()).map(|access| access.space);
+    match (kernel.outside(), spaces.find(|space| untracked.contains(space))) {
+        (Outside::Pointers, _) => Err("it may call separately compiled functions through pointers".into()),
+        (_, Some(Space::Texture)) => Err("it reads a texture".into()),
+        (_, Some(_)) => Err("it uses a surface".into()),
+        _ => Ok(()),
+    }
+}
+
+impl Runtime {
+    /// Whether any launch may get the GPU to itself.
+    pub fn isolates(&self) -> bool {
+        self.host.dumps || self.solitude.party.leads()
+    }
+
+    /// For the start of a driver call that may touch memory.
+    pub fn enter_gate(&'static self) -> Option<Inside> {
+        self.isolates().then(|| self.solitude.gate.enter())
+    }
+
+    /// Gets a selected launch ready to be stored and to be run again, as far as those are wanted. The
+    /// second part says why it will not be stored.
+    pub(super) fn set_apart(
+        &'static self,
+        context: &Opened,
+        launch: &Launch,
+        stream: Stream,
+        describe: Describe,
+    ) -> (Option<Box<Alone>>, Result<(), String>) {
+        let prepared = || {
+            self.check_stream(context.handle, stream)
+                .map_err(String::from)
+                .and_then(|()| self.prepare(context, &launch.kernel))
+        };
+        let mut dump = launch.dump.map(|reach| prepared().and_then(|it| self.check_dump(it)).map(|()| reach));
+        let mut passes = self.solitude.party.leads().then(|| prepared().and_then(passes::check));
+        let mut alone = None;
+        if matches!(dump, Some(Ok(_))) || matches!(passes, Some(Ok(()))) {
+            let mut isolated = self.isolate(context, launch, stream, describe);
+            dump = dump.map(|reach| {
+                let (reach, alone) = (reach?, isolated.as_mut().map_err(|reason| reason.clone())?);
+                alone.dump = Some(self.begin_dump(alone, reach)?);
+                Ok(reach)
+            });
+            passes = passes.map(|checked| {
+                let alone = checked.and(isolated.as_mut().map_err(|reason| reason.clone()))?;
+                alone.snapshot = Some(self.save(alone)?);
+                Ok(())
+            });
+            alone = isolated.ok();
+        }
+        if let Some(Err(reason)) = passes {
+            self.forgo_passes(launch, 0, &reason);
+        }
+        let stored = dump.transpose().map(drop).map_err(|reason| format!("it cannot be stored: {reason}"));
+        (alone.filter(|alone| alone.dump.is_some() || alone.snapshot.is_some()), stored)
+    }
+
+    fn isolate(
+        &'static self,
+        context: &Opened,
+        launch: &Launch,
+        stream: Stream,
+        describe: Describe,
+    ) -> Result<Box<Alone>, String> {
+        if self.solitude.waiting.lock().contains(launch.mangled_name()) {
+            return Err("an earlier launch of its kernel did not finish alone".into());
+        }
+        let described = describe().map_err(|error| format!("its arguments could not be read: {error}"))?;
+        let closed = self.solitude.gate.close(WAIT).ok_or("another thread's driver call did not return")?;
+        if self.captures.any() {
+            return Err("a stream is being captured".into());
+        }
+        // Work in another context can reach this one's memory. One that has failed runs nothing.
+        let is_busy = |other: &Opened| {
+            Current::new(self.driver, other.handle).and_then(|_current| self.wait_for_quiet(other, WAIT))
+                == Ok(false)
+        };
+        if self.open_contexts().iter().any(is_busy) {
+            return Err("earlier work did not finish".into());
+        }
+        let (context, launch, own_stream) =
+            (Arc::clone(context), launch.clone(), context.equipment()?.stream);
+        Ok(Alone {
+            context,
+            launch,
+            stream,
+            own_stream,
+            described,
+            dump: None,
+            snapshot: None,
+            _closed: closed,
+        }
+        .into())
+    }
+
+    /// Waits for all the work of the launch's context.
+    fn await_alone(&self, alone: &Alone) -> Result<(), String> {
+        match self.wait_for_quiet(&alone.context, WAIT) {
+            Ok(true) => Ok(()),
+            Ok(false) => {
+                self.solitude.waiting.lock().insert(alone.launch.mangled_name().into());
+                Err(format!("it did not finish within {} s", WAIT.as_secs()))
+            }
+            Err(error) => Err(format!("its context failed with {}", error.name)),
+        }
+    }
+
+    /// The program's own call has returned. `outcome` says why it launched nothing, if it did not.
+    pub(super) fn conclude(&self, mut alone: Alone, outcome: Result<(), String>) {
+        let finished = outcome.and_then(|()| self.await_alone(&alone));
+        if let Some(writer) = alone.dump.take() {
+            self.end_dump(&alone, writer, finished.clone());
+        }
+        let finished = match alone.snapshot.take() {
+            Some(snapshot) => self.run_passes(&alone, snapshot, finished),
+            None => finished,
+        };
+        if finished.is_ok() {
+            self.free_spent(&alone);
+        }
+    }
+
+    /// Memory that lasts until the launch has ended.
+    fn scratch(&self, alone: &Alone, bytes: u64) -> cuda::Result<u64> {
+        let address = self.driver.alloc(bytes.max(1) as usize)?;
+        self.solitude.spent.lock().push((alone.context.id, address));
+        Ok(address)
+    }
+
+    /// Only while the GPU is idle.
+    fn free_spent(&self, alone: &Alone) {
+        let spent: Vec<_> =
+            self.solitude.spent.lock().extract_if(.., |it| it.0 == alone.context.id).collect();
+        // It fails only in a context that is past use.
+        spent.into_iter().for_each(|(_, address)| drop(self.driver.free(address)));
+    }
+}

@@ -1,0 +1,236 @@
+//! Runs a launch once for each tool, each time from the same memory.
+//!
+//! The program's own call is the first tool's pass. So a launch that turns out not to finish alone has run
+//! once, as it must. The memory is restored before each later pass, and the program keeps the last one's result.
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use anyhow::Context as _;
+use gpuinst_results::print::Grouped;
+use gpuinst_sass::{Cubin, Outside, Space};
+use once_cell::sync::OnceCell;
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use super::memory::Nature;
+use super::{Alone, check_code};
+use crate::Launch;
+use crate::cuda::{self, Function, Module, twin};
+use crate::runtime::Runtime;
+use crate::runtime::kernel::{Kernel, Prepared};
+use crate::runtime::ledger::Tally;
+
+/// Where copies start, so that they take the driver's fastest path.
+const ALIGNMENT: u64 = 256;
+
+thread_local! {
+    /// In a later tool's runtime: the number that the first has given to the launch that this thread is making.
+    static NUMBER: Cell<Option<u64>> = const { Cell::new(None) };
+}
+
+/// A later tool, with a runtime of its own. It hears of launches only from the first.
+pub trait Follower: Send + Sync {
+    /// Has it take the launch that `launch` makes on this thread for the program's launch with this number.
+    fn take_turn(&self, number: u64, launch: &dyn Fn() -> cuda::Result<()>) -> cuda::Result<()>;
+    /// Tells it of a launch that it gets no pass of.
+    fn pass_over(&self, reason: &str, kernel: Option<&str>);
+}
+
+#[derive(Default)]
+pub struct Party {
+    /// Unset if the tool is alone, and empty in the runtime of a later tool.
+    followers: OnceCell<Vec<&'static dyn Follower>>,
+    announced: Tally,
+    /// Where code is overwritten in place, each later tool gets its own copy of each kernel. They are found
+    /// by the index of the tool and the address of the `Kernel`.
+    twins: Mutex<FxHashMap<(usize, usize), Twin>>,
+}
+
+#[derive(Clone)]
+struct Twin {
+    module: Module,
+    function: Function,
+    /// Keeps another kernel from getting its address.
+    _original: Arc<Kernel>,
+}
+
+impl Party {
+    pub fn gather(&self, followers: Vec<&'static dyn Follower>) {
+        self.followers.get_or_init(|| followers);
+    }
+
+    fn followers(&self) -> &[&'static dyn Follower] {
+        self.followers.get().map_or(&[], Vec::as_slice)
+    }
+
+    pub fn exists(&self) -> bool {
+        self.followers.get().is_some()
+    }
+
+    pub fn leads(&self) -> bool {
+        !self.followers().is_empty()
+    }
+
+    pub fn follows(&self) -> bool {
+        self.exists() && !self.leads()
+    }
+
+    /// No tool gets this launch.
+    pub fn pass_over(&self, reason: &str) {
+        self.followers().iter().for_each(|follower| follower.pass_over(reason, None));
+    }
+
+    pub fn expect(number: u64) {
+        NUMBER.set(Some(number));
+    }
+
+    pub fn expected(&self) -> Option<u64> {
+        self.follows().then(|| NUMBER.take()).flatten()
+    }
+}
+
+/// Each stretch of memory with the address of its copy.
+pub struct Snapshot(Vec<(u64, u64, usize)>);
+
+/// Says why a kernel must not run twice, if that shows in its code.
+pub(super) fn check(prepared: &Prepared) -> Result<(), String> {
+    match prepared.code.kernel.outside() {
+        Outside::Driver => Err("it may call the driver's code, such as printf or malloc".into()),
+        _ => check_code(prepared, &[Space::Surface]),
+    }
+}
+
+impl Runtime {
+    /// Copies all that the launch can change. A kernel can work out an address in any way, so that is all of the
+    /// GPU's own memory. The host uses the other kinds at any time, so there it matters where pointers lead.
+    pub(super) fn save(&self, alone: &Alone) -> Result<Snapshot, String> {
+        let save = || -> anyhow::Result<Snapshot> {
+            let spans = self.spans(alone)?;
+            let is_doubtful =
+                spans.iter().any(|span| matches!(span.nature, Nature::Managed | Nature::Foreign(_)));
+            let is_reached =
+                if is_doubtful { self.reached(alone, &spans)? } else { vec![false; spans.len()] };
+            let (mut parts, mut total) = (Vec::new(), 0);
+            for (span, is_reached) in spans.iter().zip(is_reached) {
+                match (span.nature, is_reached) {
+                    (Nature::Foreign(what), true) => anyhow::bail!("it has a pointer to {what}"),
+                    (Nature::Own, _) | (Nature::Managed, true) => {
+                        parts.push((span.address, total, span.bytes as usize));
+                        total += span.bytes.next_multiple_of(ALIGNMENT);
+                    }
+                    _ => {}
+                }
+            }
+            let lacking = || {
+                format!("the GPU has no room for a copy of the {} bytes that it can change", Grouped(total))
+            };
+            let start = self.scratch(alone, total).ok().with_context(lacking)?;
+            for (original, copy, bytes) in &mut parts {
+                *copy += start;
+                let copied = self.driver.copy(*copy, *original, *bytes, alone.own_stream);
+                copied.with_context(|| format!("the memory at {original:#x} cannot be saved"))?;
+            }
+            self.await_alone(alone).map_err(anyhow::Error::msg)?;
+            Ok(Snapshot(parts))
+        };
+        save().map_err(|error| format!("{error:#}")).inspect_err(|_| self.free_spent(alone))
+    }
+
+    /// `finished` says why the first pass has not finished, if it has not. Gives the same for the last.
+    pub(super) fn run_passes(
+        &self,
+        alone: &Alone,
+        snapshot: Snapshot,
+        mut finished: Result<(), String>,
+    ) -> Result<(), String> {
+        for (index, follower) in self.solitude.party.followers().iter().enumerate() {
+            if let Err(reason) = &finished {
+                self.forgo_passes(&alone.launch, index, reason);
+                break;
+            }
+            match self.kernel_for(index, alone) {
+                Ok(function) => finished = self.run_pass(alone, &snapshot, *follower, function),
+                Err(error) => self.forgo(&alone.launch, &[*follower], &format!("{error:#}")),
+            }
+        }
+        finished
+    }
+
+    fn run_pass(
+        &self,
+        alone: &Alone,
+        Snapshot(parts): &Snapshot,
+        follower: &dyn Follower,
+        function: Function,
+    ) -> Result<(), String> {
+        let Alone { context, launch, described, stream, .. } = alone;
+        let restored =
+            parts.iter().try_for_each(|&(to, from, bytes)| self.driver.copy(to, from, bytes, *stream));
+        let launch_again = |function| self.driver.launch_described(function, described, *stream);
+        // The follower has noted why the driver rejected its form. The program still needs one run.
+        let launched =
+            follower.take_turn(launch.number, &|| restored.clone().and_then(|()| launch_again(function)));
+        let launched = launched.or_else(|_| {
+            restored?;
+            self.leave_alone(context.handle, launch.kernel.target.handle);
+            launch_again(launch.kernel.target.function)
+        });
+        let finished = self.await_alone(alone);
+        if let (Err(error), Ok(())) = (launched, &finished) {
+            self.switch_off(&format!(
+                "launch {} has been undone and did not start again: {error}",
+                launch.number
+            ));
+        }
+        finished
+    }
+
+    /// What the follower with this index is to instrument.
+    fn kernel_for(&self, index: usize, alone: &Alone) -> anyhow::Result<Function> {
+        let (driver, kernel, code) = (self.driver, &alone.launch.kernel, &alone.launch.prepared().0.code);
+        let target = &kernel.target;
+        if self.engine.in_place().is_none() {
+            return Ok(target.handle);
+        }
+        let (twins, key) = (&self.solitude.party.twins, (index, Arc::as_ptr(kernel) as usize));
+        let known = twins.lock().get(&key).cloned();
+        let Twin { module, function, .. } = known.map(anyhow::Ok).unwrap_or_else(|| {
+            let (bytes, address_of) =
+                (code.image.bytes(), |name: &str| driver.variable(target.module, name).ok());
+            let (module, function) =
+                twin::load(driver, (bytes, &Cubin::parse(bytes)?), &target.name, &address_of)?;
+            let twin = Twin { module, function, _original: kernel.clone() };
+            twins.lock().insert(key, twin.clone());
+            Ok(twin)
+        })?;
+        twin::set_attributes(driver, function, &twin::attributes(driver, target.function)?)?;
+        for constant in code.kernel.constants() {
+            let [to, from] = [module, target.module].map(|module| driver.variable(module, &constant.name));
+            driver.copy(to?, from?, constant.size as usize, alone.stream)?;
+        }
+        Ok(function)
+    }
+
+    /// The followers from this index on get no pass of `launch`.
+    pub(in crate::runtime) fn forgo_passes(&self, launch: &Launch, first: usize, reason: &str) {
+        self.forgo(launch, &self.solitude.party.followers()[first..], reason);
+    }
+
+    fn forgo(&self, launch: &Launch, followers: &[&dyn Follower], reason: &str) {
+        if followers.is_empty() {
+            return;
+        }
+        let (reason, name) = (format!("cannot be run again: {reason}"), launch.name());
+        followers.iter().for_each(|follower| follower.pass_over(&format!("it {reason}"), Some(name)));
+        if self.solitude.party.announced.add(&reason, Some(name)) {
+            self.sink.notice(&format!("launch {} {reason} [{name}]", launch.number));
+        }
+    }
+
+    /// The first tool says that this one gets no pass of a launch.
+    pub fn miss_pass(&self, reason: &str, kernel: Option<&str>) {
+        self.ledger.see();
+        self.ledger.skipped.add(reason, kernel);
+    }
+}
