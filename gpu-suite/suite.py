@@ -12,10 +12,12 @@ from concurrent.futures import ThreadPoolExecutor
 import cases_accelsim
 import cases_channel
 import cases_clobber
+import cases_code_objects
 import cases_counts
 import cases_engines
 import cases_interface
 import cases_memory
+import cases_pc_sample
 import cases_probes
 import cases_scenarios
 import cases_traces
@@ -32,10 +34,13 @@ MODULES = (
     cases_channel,
     cases_traces,
     cases_accelsim,
+    cases_code_objects,
+    cases_pc_sample,
     cases_interface,
 )
 # How often a warp spins, and in how many parts it reaches a BSYNC, depends on what else the GPU is doing.
-ALONE = ("totals/", "instructions/")
+# The hardware samples for one process at a time.
+ALONE = ("totals/", "instructions/", "pc_sample/")
 # What NVBit itself gets wrong, as docs/nvbit.md describes. These cases run, and may fail.
 LIMITS = (
     "nvbit/graphs/node_disabled",

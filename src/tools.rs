@@ -20,6 +20,8 @@ const STOCK: &[&str] = &[
     "bb_trace",
     "reg_trace",
     "accelsim_trace",
+    "code_objects",
+    "pc_sample",
     "kernel_dump",
 ];
 

@@ -31,8 +31,8 @@ use crate::runtime::{self, Host, Runtime, reentry};
 use crate::settings::{self, Settings};
 use crate::{Init, Tool, os, signals};
 
-/// Where a trace goes if the user names no folder.
-const TRACE_FOLDER: &str = "gpuinst-out";
+/// Where a trace or a tool's own files go if the user names no folder.
+const DEFAULT_FOLDER: &str = "gpuinst-out";
 
 /// A tool's type, with its name and summary.
 #[derive(Clone, Copy)]
@@ -144,9 +144,9 @@ impl Interceptor {
         let run_on = |engine: &'static dyn Engine, names| {
             let mut host = Host::start(tool.name, tool.make, &settings)?;
             if leads {
-                host.tracking.get_or_insert_default();
+                host.requests.tracking.get_or_insert_default();
             }
-            settings.out = settings.out.or((host.trace.is_some() || host.dumps).then(|| TRACE_FOLDER.into()));
+            settings.out = settings.out.or(host.requests.have_files().then(|| DEFAULT_FOLDER.into()));
             let sink =
                 Sink::new(&os::Streams, [tool.name, engine.name()], host.nvbit_lines, &settings, status)?;
             // Handlers run in reverse, so this one comes before those that tear down what is open by then.

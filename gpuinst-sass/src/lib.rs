@@ -41,6 +41,8 @@ pub use code::operand::{Float, Operand, RegisterOperand, Sign};
 pub use container::cubin::{Cubin, KernelInfo};
 pub use container::fatbin::{Image, ImageKind, images};
 pub use container::lines::{SourceLine, SourceLines};
+pub use container::loadable::CodeFormat;
+pub use container::map::CodeMap;
 pub use container::variables::{Constant, Variable};
 pub use demangle::demangle;
 pub use error::{Error, Refusal};

@@ -76,9 +76,13 @@ void shape(uintptr_t context, uintptr_t kernel, uint32_t *out) {
   std::copy(sizes.begin(), sizes.end(), out);
 }
 
+uint64_t address(uintptr_t context, uintptr_t function) {
+  return nvbit_get_func_addr(context_of(context), function_of(function));
+}
+
 }  // namespace
 
 extern "C" const gpuinst_bridge gpuinst_bridge_v1 = {
     driver_function, adopt_thread, dump_cubin, related, instructions,
-    insert_call, remove_instruction, enable, set_value, shape,
+    insert_call, remove_instruction, enable, set_value, shape, address,
 };

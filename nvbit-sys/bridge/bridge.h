@@ -56,6 +56,8 @@ struct gpuinst_bridge {
   void (*set_value)(uintptr_t context, uintptr_t kernel, uint64_t value, uintptr_t stream, uint64_t node);
   /* For the node being launched: three sizes of the grid, three of the block, and dynamic shared bytes. */
   void (*shape)(uintptr_t context, uintptr_t kernel, uint32_t *shape);
+  /* Where the code of a function starts on the device. */
+  uint64_t (*address)(uintptr_t context, uintptr_t function);
 };
 
 /* The bridge exports one of these, under this name. */

@@ -103,4 +103,7 @@ pub struct gpuinst_bridge {
     pub shape: ::core::option::Option<
         unsafe extern "C" fn(context: usize, kernel: usize, shape: *mut u32),
     >,
+    pub address: ::core::option::Option<
+        unsafe extern "C" fn(context: usize, function: usize) -> u64,
+    >,
 }

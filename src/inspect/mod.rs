@@ -3,9 +3,11 @@
 mod listing;
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use gpuinst_core::Origin;
 use gpuinst_core::launcher::library::ToolLibrary;
 use gpuinst_core::launcher::{self, Variables};
 use gpuinst_results::print::{plural, printable};
@@ -17,7 +19,7 @@ use crate::{os, say};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A cubin, fatbin, executable, or shared or static library
+    /// A cubin, fatbin, PTX, executable, shared or static library, or a code object's file:// URI
     file: PathBuf,
     /// Show the code of the kernels whose mangled or demangled name matches
     #[arg(long, value_name = "REGEX")]
@@ -50,8 +52,11 @@ pub fn inspect(out: &mut impl Write, arguments: &Arguments) -> Result<()> {
     tool.iter().try_for_each(|tool| tool.check(variables.clone()))?;
 
     let name = arguments.file.display();
-    let file = os::contents(&arguments.file).with_context(|| format!("cannot read {name}"))?;
-    let mut images = gpuinst_sass::images(&file).with_context(|| name.to_string())?;
+    let (path, part) = place(&arguments.file).with_context(|| name.to_string())?;
+    let file = os::contents(&path).with_context(|| format!("cannot read {}", path.display()))?;
+    let bytes = part.map_or(Some(&file[..]), |part| file.get(part));
+    let bytes = bytes.with_context(|| format!("{name}: the file has only {} bytes", file.len()))?;
+    let mut images = gpuinst_sass::images(bytes).with_context(|| name.to_string())?;
     ensure!(!images.is_empty(), "{name} holds no GPU code");
     images.retain(|image| arguments.arch.is_none_or(|wanted| image.architecture == wanted));
     ensure!(!images.is_empty(), "{name} holds no code for sm_{}", arguments.arch.unwrap_or(0));
@@ -61,6 +66,20 @@ pub fn inspect(out: &mut impl Write, arguments: &Arguments) -> Result<()> {
             show(out, &images, &pattern, tool.as_ref(), &variables).with_context(|| name.to_string())
         }
     }
+}
+
+/// The file that `name` means, and the part of it if that is the URI of a code object.
+fn place(name: &Path) -> Result<(PathBuf, Option<Range<usize>>)> {
+    let uri = name.to_str().filter(|name| name.starts_with("file://") || name.starts_with("memory://"));
+    Ok(match uri.map(str::parse).transpose()? {
+        None => (name.into(), None),
+        Some(Origin::File { path, offset, size }) => {
+            (path, Some(offset as usize..offset.saturating_add(size) as usize))
+        }
+        Some(Origin::Memory { .. }) => {
+            bail!("that was a process's memory; `code_objects --set capture=memory` stores a copy")
+        }
+    })
 }
 
 fn each_kernel<'a>(
@@ -90,6 +109,13 @@ fn list(out: &mut impl Write, images: &[Image]) -> Result<()> {
         )?;
         Ok(writeln!(out, "{}", printable(&demangle(&kernel.name)))?)
     })?;
+    // Beside machine code, PTX mostly repeats its kernels.
+    let has_cubins = images.iter().any(|image| image.kind == ImageKind::Cubin);
+    for image in images.iter().filter(|_| !has_cubins) {
+        for name in image.kernel_names()? {
+            writeln!(out, "{}  {}", image.target(), printable(&demangle(&name)))?;
+        }
+    }
     let of_kind = |kind| images.iter().filter(|image| image.kind == kind).count() as u64;
     write!(
         out,

@@ -140,3 +140,21 @@ fn nvdisasms_text_is_cached_and_a_damaged_entry_is_made_again() {
     }
     assert_eq!(inspect("control.cubin/no folder can be here"), 4);
 }
+
+#[test]
+fn a_code_object_opens_by_its_uri_and_as_ptx() {
+    let desk = Desk::with_cubin();
+    let cubin = fs::read(desk.path("control.cubin")).unwrap();
+    desk.write("a bundle", [&[7; 100][..], &cubin, b"more"].concat());
+    let uri = |size| format!("inspect file://{}a%20bundle#offset=100&size={size}", desk.path("").display());
+    assert_eq!(desk.printed(&uri(cubin.len())), desk.printed("inspect control.cubin"));
+    for (words, cause) in [
+        (&*uri(cubin.len() + 5), "the file has only"),
+        ("inspect file:///a", "write it as file:///PATH#offset=N&size=N"),
+        ("inspect memory://1#offset=0x10&size=5", "--set capture=memory"),
+    ] {
+        Outcome::of(&mut desk.gpuinst(words)).ends_with_one_line(2, cause);
+    }
+    desk.write("0.ptx", "// made up\n.version 8.0\n.target sm_80\n.visible .entry _Z4fillPf() { ret; }");
+    assert!(desk.printed("inspect 0.ptx").starts_with("compute_80  fill(float*)\n"));
+}

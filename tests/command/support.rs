@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use xtask::toolkit::Toolkit;
 
 pub const GPUINST: &str = env!("CARGO_BIN_EXE_gpuinst");
-pub const STOCK: [&str; 11] = [
+pub const STOCK: &[&str] = &[
     "opcode_hist",
     "instr_count",
     "bb_count",
@@ -20,6 +20,8 @@ pub const STOCK: [&str; 11] = [
     "bb_trace",
     "reg_trace",
     "accelsim_trace",
+    "code_objects",
+    "pc_sample",
     "kernel_dump",
 ];
 

@@ -26,7 +26,7 @@ impl FromStr for Reach {
 impl Init {
     /// Lets the tool call [`Starting::dump`]. Without `--out` the dumps go to the folder `gpuinst-out`.
     pub fn allow_dumps(&mut self) {
-        self.dumps = true;
+        self.requests.dumps = true;
         self.track_allocations();
     }
 }

@@ -8,7 +8,8 @@ use gpuinst_sass::Cubin;
 use crate::Result;
 use crate::engine::image::Image;
 
-/// A code object that the driver has loaded into a context.
+/// The cubin that the driver has put into a context, with lazy loading long after the program has loaded
+/// its [`CodeObject`](crate::CodeObject).
 #[derive(Clone, Debug)]
 pub struct Module {
     pub(crate) id: u64,

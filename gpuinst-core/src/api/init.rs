@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering;
 use anyhow::{anyhow, bail, ensure};
 use bytemuck::Pod;
 
-use super::memory::Key;
+use super::requests::Requests;
 use super::trace::{Blocks, Drops, Size};
 use crate::{Channel, ChannelOptions, Counting, Reporter, Result, Trace, Tracking};
 
@@ -42,13 +42,7 @@ fn parse<T: FromStr<Err: Display>>(name: &str, value: &str) -> Result<T> {
 pub struct Init {
     values: BTreeMap<&'static str, String>,
     counting: Counting,
-    pub(crate) watched: Vec<String>,
-    pub(crate) channels: Vec<ChannelOptions>,
-    /// The channel of the trace.
-    pub(crate) trace: Option<Key>,
-    pub(crate) tracking: Option<Tracking>,
-    pub(crate) dumps: bool,
-    reporter: Reporter,
+    pub(crate) requests: Requests,
 }
 
 impl Init {
@@ -71,8 +65,7 @@ impl Init {
             }
         }
         declared.iter().try_for_each(|option| (option.check)(option.name, &values[option.name]))?;
-        let (watched, channels, trace, tracking, reporter) = Default::default();
-        Ok(Self { values, counting, watched, channels, trace, tracking, dumps: false, reporter })
+        Ok(Self { values, counting, requests: Requests::default() })
     }
 
     /// The value of a declared option: what the user set, or else its default.
@@ -89,33 +82,37 @@ impl Init {
     /// Has [`Tool::at_driver_call`](crate::Tool::at_driver_call) called for a driver function in
     /// all its versions: `cuMemAlloc` covers `cuMemAlloc_v2`. Other calls cost nothing.
     pub fn watch_driver_call(&mut self, name: &str) {
-        self.watched.push(name.into());
+        self.requests.watched.push(name.into());
     }
 
     /// Has [`Tool::at_allocation`](crate::Tool::at_allocation) called for the program's allocations.
     pub fn track_allocations(&mut self) -> &mut Tracking {
-        self.tracking.get_or_insert_default()
+        self.requests.tracking.get_or_insert_default()
     }
 
     /// What lets any hook tell the user of something at once.
     pub fn reporter(&self) -> Reporter {
-        self.reporter.clone()
+        self.requests.reporter.clone()
     }
 
     /// Has each context get `channel`, so that plans can pass it to probes.
     pub fn open_channel<T: Pod>(&mut self, channel: &Channel<T>) -> &mut ChannelOptions {
         channel.is_open.store(true, Ordering::Relaxed);
-        let index = self.channels.iter().position(|open| open.key == channel.key).unwrap_or_else(|| {
-            self.channels.push(ChannelOptions::new(channel.key, size_of::<T>()));
-            self.channels.len() - 1
+        let all = &mut self.requests.channels;
+        let index = all.iter().position(|open| open.key == channel.key).unwrap_or_else(|| {
+            all.push(ChannelOptions::new(channel.key, size_of::<T>()));
+            all.len() - 1
         });
-        &mut self.channels[index]
+        &mut all[index]
     }
 
     /// Has the process store a trace beside its results, so that plans can pass `trace` to probes. Without
     /// `--out` both go to the folder `gpuinst-out`.
     pub fn open_trace(&mut self, trace: &Trace) -> Result<()> {
-        ensure!(self.trace.replace(trace.0.key).is_none(), "a process has one trace, which is open already");
+        ensure!(
+            self.requests.trace.replace(trace.0.key).is_none(),
+            "a process has one trace, which is open already"
+        );
         let (Blocks(blocks), Size(bytes)) =
             (self.or_default(Trace::BLOCKS)?, self.or_default(Trace::BUFFER)?);
         let (Drops(drops), readers) = (self.or_default(Trace::WHEN_FULL)?, self.or_default(Trace::READERS)?);

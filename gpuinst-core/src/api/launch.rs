@@ -9,12 +9,13 @@ use bytemuck::Pod;
 use super::arg::Scalar;
 use super::needs::Choices;
 use super::plan::block_counting;
+use super::samples::Sampled;
 use crate::cuda::Shape;
 use crate::engine::Instrumented;
 use crate::runtime::channel::tickets::Ticket;
 use crate::runtime::kernel::{Kernel, Prepared};
 use crate::{Block, Counting, Counts, Function, LaunchBuffer, LaunchSums, LaunchValue, Summable, Sums};
-use crate::{Channel, Delivery};
+use crate::{Channel, CodeObject, Delivery, Samples};
 
 /// One execution of a kernel.
 #[derive(Clone, Debug)]
@@ -84,6 +85,11 @@ impl Launch {
     pub fn is_graph_node(&self) -> bool {
         self.is_graph_node
     }
+
+    /// What its kernel was loaded from, if the tool [tracks](crate::Init::track_code_objects) that.
+    pub fn code_object(&self) -> Option<&CodeObject> {
+        self.kernel.object.as_ref()
+    }
 }
 
 /// A launch that is about to start. It is instrumented unless the tool says otherwise.
@@ -128,6 +134,7 @@ pub struct Finished<'a> {
     /// The probes' slots, and the cells of their buffers.
     pub(crate) sums: &'a [u64],
     pub(crate) buffers: &'a [u64],
+    pub(crate) sampled: &'a Sampled,
 }
 
 impl<'a> Finished<'a> {
@@ -153,6 +160,11 @@ impl<'a> Finished<'a> {
     /// What [`Plan::count_block`](crate::Plan::count_block) asked for, or `None` if it did not.
     pub fn executions(&self, block: Block) -> Option<u64> {
         self.counts_as(block_counting(self.counting)).of(block.first())
+    }
+
+    /// What [`Init::sample_pcs`](crate::Init::sample_pcs) asked for. Without that there are none.
+    pub fn samples(&self) -> Samples<'a> {
+        Samples { code: &self.prepared.code, sampled: self.sampled }
     }
 
     /// What the probes left in `buffer`. It is empty if the kernel's plan passes it to no probe.

@@ -1,6 +1,6 @@
 //! The trait that a tool implements.
 
-use crate::{AllocationEvent, Records, Starting, ToolOption};
+use crate::{AllocationEvent, CodeEvent, CodeObject, Records, Starting, ToolOption};
 use crate::{Context, DriverCall, Finished, Function, Init, Module, NvbitLines, Output, Plan, Result};
 
 /// A tool. Every hook is optional, and doing nothing leaves the program as it is.
@@ -46,6 +46,12 @@ pub trait Tool: Send + Sync + 'static {
 
     /// When a code object is unloaded, or its context ends. It runs inside the driver.
     fn at_module_unload(&self, module: &Module) -> Result<()> {
+        Ok(())
+    }
+
+    /// When the program loads, first launches or unloads code, if [`Init::track_code_objects`] asked for
+    /// that. It may run inside the driver.
+    fn at_code_object(&self, object: &CodeObject, event: CodeEvent, out: &mut Output) -> Result<()> {
         Ok(())
     }
 

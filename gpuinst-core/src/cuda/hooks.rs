@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use super::Context;
 use super::calls::{Call, Meaning, base_name};
 use super::library::LibCuda;
+use super::loads::Loading;
 use super::memory::LibMemory;
 use super::memory_calls::{MemoryCall, MemoryMeaning};
 use crate::DriverCall;
@@ -16,6 +17,7 @@ pub struct Hook {
     name: String,
     pub meaning: Option<Meaning>,
     on_memory: Option<MemoryMeaning>,
+    loading: Option<Loading>,
     is_watched: bool,
 }
 
@@ -44,13 +46,10 @@ impl Hooks {
             let name = name?;
             let meaning = Meaning::of(&name).filter(|meaning| meaning.matters_to(runtime));
             let is_watched = runtime.watched_calls().iter().any(|watched| covers(watched, &name));
-            let on_memory = MemoryMeaning::of(&name, runtime);
-            (meaning.is_some() || on_memory.is_some() || is_watched).then_some(Hook {
-                name,
-                meaning,
-                on_memory,
-                is_watched,
-            })
+            let (on_memory, loading) = (MemoryMeaning::of(&name, runtime), Loading::of(&name, runtime));
+            // Each call that loads code has a meaning too.
+            let matters = meaning.is_some() || on_memory.is_some() || is_watched;
+            matters.then_some(Hook { name, meaning, on_memory, loading, is_watched })
         };
         Ok(Self { runtime, driver, memory: LibMemory::load()?, by_id: names.into_iter().map(hook).collect() })
     }
@@ -85,6 +84,10 @@ impl Hooks {
         match result {
             Some(code) => call.after(self.runtime, self.driver, code),
             None => call.before(self.runtime, self.driver),
+        }
+        if let Some(loading) = hook.loading {
+            // SAFETY: the caller's promise.
+            unsafe { loading.pass_on((self.runtime, self.driver), &hook.name, context, parameters, result) };
         }
     }
 }

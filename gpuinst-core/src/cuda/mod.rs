@@ -9,6 +9,9 @@ pub mod hooks;
 #[allow(unsafe_code)]
 pub mod library;
 #[allow(unsafe_code)]
+mod loads;
+mod mappings;
+#[allow(unsafe_code)]
 pub mod memory;
 #[allow(unsafe_code)]
 pub mod memory_calls;

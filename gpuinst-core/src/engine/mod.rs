@@ -4,6 +4,7 @@ pub mod choice;
 pub mod image;
 pub mod native;
 pub mod nvbit;
+pub mod sampler;
 
 use std::fmt::Debug;
 use std::ops::Range;
@@ -38,6 +39,19 @@ pub trait Engine: Send + Sync {
     fn load_own(&self, context: Context, ptx: &str) -> Result<Module>;
 
     fn decode(&self, target: &Target) -> Result<Code>;
+
+    /// The cubin that a kernel is in.
+    fn cubin(&self, target: &Target) -> Result<std::sync::Arc<image::Image>>;
+
+    /// The name and device address of a kernel of `cubin` and of its separate callees, where it learns them.
+    fn addresses(&self, _target: &Target, _cubin: &[u8]) -> Vec<(String, u64)> {
+        Vec::new()
+    }
+
+    /// `None` if it cannot have the hardware sample kernels.
+    fn sampler(&self) -> Option<&dyn sampler::Sampler> {
+        None
+    }
 
     fn instrument(
         &self,
@@ -109,6 +123,8 @@ pub enum Runs {
 pub enum Start {
     Substitute(Substitute),
     InPlace(Briefing),
+    /// As it is, while the hardware samples it.
+    Sampled,
 }
 
 #[derive(Clone, Debug)]

@@ -143,6 +143,7 @@ impl Runtime {
         if self.engine.in_place().is_none() {
             proof::run(self, state.handle, &equipment).context("the engine's test at start failed")?;
         }
+        self.open_sampling(state.handle)?;
         self.open_pipes(state, stream)?;
         self.hook("at_ctx_init", |tool| tool.at_ctx_init(&self.tool_context(state, &equipment)));
         self.announce_allocations(state, &equipment);
@@ -183,6 +184,7 @@ impl Runtime {
         // The worker sees the end and leaves, unless it is inside a driver that waits for us.
         drop(equipment.map(|equipment| equipment.staging.try_lock_for(Duration::from_secs(5))));
         self.retire_modules(|context, _| context == handle);
+        self.retire_code_in(handle);
         if let Some((state, reason)) = state.as_ref().zip(reason) {
             self.lose(state, state.streams.take_all(), reason);
         }

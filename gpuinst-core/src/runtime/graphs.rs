@@ -67,6 +67,7 @@ pub struct Replay {
 enum Nodes {
     Substituted { batch: Batch, launches: Vec<(Launch, usize, Loan)>, homes: Vec<Loan> },
     InPlace(Vec<Posted>),
+    Sampled(Vec<Launch>),
 }
 
 impl Runtime {
@@ -202,6 +203,10 @@ impl Runtime {
         let _current =
             Current::new(self.driver, context.handle).map_err(|error| unseen(&error.to_string())).ok()?;
 
+        if self.sampling.is_some() {
+            let nodes = Nodes::Sampled(self.sample_replay(context, outline, stream)?);
+            return Some(Replay { exec: shared.clone(), stream, nodes });
+        }
         if let Some(engine) = self.engine.in_place() {
             let nodes = Nodes::InPlace(self.post(engine, &mut guard, stream)?);
             return Some(Replay { exec: shared.clone(), stream, nodes });
@@ -351,6 +356,7 @@ impl Runtime {
         let (batch, launches, homes) = match nodes {
             Nodes::Substituted { batch, launches, homes } => (batch, launches, homes),
             Nodes::InPlace(posted) => return self.await_posted(exec, posted, stream, outcome),
+            Nodes::Sampled(all) => return self.after_sampled_replay(&exec.context, all, stream, outcome),
         };
         if let Err(reason) = outcome {
             return launches.iter().for_each(|(launch, ..)| self.ledger.skipped.note(&reason, launch));

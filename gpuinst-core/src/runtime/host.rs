@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Error, Result};
 
-use crate::api::memory::Key;
+use crate::api::requests::Requests;
 use crate::settings::Settings;
-use crate::{ChannelOptions, Init, NvbitLines, Reporter, Tool, Tracking};
+use crate::{Init, NvbitLines, Tool};
 
 thread_local! {
     /// Boxed and leaked between the hook and the catch, so that this needs no destructor.
@@ -49,15 +49,7 @@ fn run<T>(tool: &str, hook: &str, work: impl FnOnce() -> Result<T>) -> Result<T,
 
 pub struct Host {
     pub name: &'static str,
-    pub watched: Vec<String>,
-    pub channels: Vec<ChannelOptions>,
-    /// The channel of the trace.
-    pub trace: Option<Key>,
-    /// `None` unless allocations are followed. The runtime may ask for that too, before it starts.
-    pub tracking: Option<Tracking>,
-    /// Whether the tool may have launches stored.
-    pub dumps: bool,
-    pub reporter: Reporter,
+    pub requests: Requests,
     pub nvbit_lines: NvbitLines,
     tool: Box<dyn Tool>,
     is_off: AtomicBool,
@@ -76,12 +68,7 @@ impl Host {
             tool.at_init(&mut init)?;
             Ok(Self {
                 name,
-                reporter: init.reporter(),
-                tracking: init.tracking,
-                dumps: init.dumps,
-                watched: init.watched,
-                channels: init.channels,
-                trace: init.trace,
+                requests: init.requests,
                 nvbit_lines: tool.nvbit_lines(),
                 tool,
                 is_off: false.into(),

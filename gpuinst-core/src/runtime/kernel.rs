@@ -14,10 +14,12 @@ use super::ledger::TOOL_OFF;
 use super::tuning::Tuning;
 use super::worker::PATIENCE;
 use super::{Runtime, Unloaded};
+use crate::CodeObject;
 use crate::api::function::Code;
 use crate::api::needs::Needs;
 use crate::api::plan;
 use crate::cuda::{self, Function, Target};
+use crate::engine::sampler::Unchanged;
 use crate::engine::{Instrumentation, Instrumented};
 
 /// `CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES`.
@@ -27,6 +29,8 @@ const SHARED_SIZE_BYTES: u32 = 1;
 #[derive(Debug)]
 pub struct Kernel {
     pub target: Target,
+    /// If the tool tracks code objects.
+    pub object: Option<CodeObject>,
     /// Whether the user's patterns select it.
     pub is_selected: bool,
     /// Under an engine that works in place: whether it has had a launch that we do not follow, and
@@ -123,6 +127,7 @@ impl Runtime {
             self.settings.selects_kernel(&target.name, || demangled.get_or_init(|| demangle(&target.name)));
         let function = target.function;
         let new = Kernel {
+            object: self.code_object_of(context, &target),
             target,
             is_selected,
             has_run_unseen: AtomicBool::new(false),
@@ -167,11 +172,16 @@ impl Runtime {
             self.module_loaded(context.handle, number, code.image.clone());
         }
         self.note_variables(target, &code);
-        let (plan, needs) = self
-            .hook("instrument_function", |tool| plan::make(tool, &code, &self.settings, Some(context.id)))
-            .context(TOOL_OFF)?;
+        let make = |tool: &dyn crate::Tool| plan::make(tool, &code, &self.settings, Some(context.id));
+        let (plan, needs) = match self.sampling {
+            Some(_) => Default::default(),
+            None => self.hook("instrument_function", make).context(TOOL_OFF)?,
+        };
         let own_shared_bytes = self.driver.attribute(target.function, SHARED_SIZE_BYTES)? as u32;
-        let instrumented = self.engine.instrument(target, &code, &plan)?;
+        let instrumented = match self.sampling {
+            Some(_) => Box::new(Unchanged),
+            None => self.engine.instrument(target, &code, &plan)?,
+        };
         let served = plan.counters.served(self.settings.counting);
         let mut weights = vec![0; if served.is_empty() { 0 } else { instrumented.slots().len() }];
         served.iter().for_each(|&(_, counter)| weights[counter as usize] += 1);

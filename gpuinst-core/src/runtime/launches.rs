@@ -131,6 +131,7 @@ impl Runtime {
         if self.is_captured(stream) {
             return None;
         }
+        self.await_turn(context);
         let mut underway = Underway::default();
         if let Ok(awake) = self.switch.watch() {
             (underway.awake, underway.inside) = (awake, self.enter_gate());
@@ -167,6 +168,7 @@ impl Runtime {
                 self.brief(briefing, &loan, stream)?;
                 engine.set_value(&launch.kernel.target, briefing.value);
             }
+            self.start_sampling(&context)?;
             Ok((start, loan))
         });
         let (start, loan) = armed.map_err(|reason| self.skip(&launch, &reason)).ok()?;
@@ -187,6 +189,10 @@ impl Runtime {
     pub fn after_launch(&self, underway: Underway, outcome: Result<(), String>) {
         if let Some(armed) = underway.armed {
             self.disarm(armed, outcome.clone());
+            // The next tool's pass must not be sampled too.
+            if self.party().exists() {
+                self.await_samples();
+            }
         }
         if let Some(alone) = underway.alone {
             self.conclude(*alone, outcome);
@@ -200,6 +206,9 @@ impl Runtime {
             Ok(()) => self.await_results(&context, stream, Pending { loan, launches: Launches::One(launch) }),
             Err(reason) => {
                 self.ledger.skipped.note(&reason, &launch);
+                if let Start::Sampled = start {
+                    self.cancel_sampling(&context);
+                }
                 if let Start::InPlace(briefing) = &start {
                     self.unbrief(briefing, loan, stream);
                 }
@@ -385,6 +394,7 @@ impl Runtime {
     }
 
     pub fn before_capture(&self) {
+        self.await_samples();
         self.captures.begin();
     }
 

@@ -5,6 +5,7 @@
 pub mod allocations;
 pub mod alone;
 pub mod channel;
+pub mod code_objects;
 mod collector;
 mod context;
 pub mod graphs;
@@ -20,6 +21,7 @@ mod pool;
 pub mod proof;
 mod quiet;
 pub mod reentry;
+mod sampling;
 pub mod sink;
 mod streams;
 pub mod switch;
@@ -75,6 +77,7 @@ pub struct Runtime {
     ledger: Ledger,
     worker: Worker,
     channels: Channels,
+    sampling: Option<sampling::Sampling>,
     captures: Captures,
     solitude: Solitude,
     contexts: RwLock<FxHashMap<cuda::Context, Opened>>,
@@ -100,11 +103,15 @@ impl Runtime {
         sink: Sink,
         on_context: fn(),
     ) -> Result<&'static Self> {
-        let trace =
-            host.trace.zip(sink.folder()).map(|(key, folder)| TraceFile::create(key, &folder, sink.header()));
-        let runtime = Box::leak(Box::new(Self {
-            channels: Channels::new(host.channels.clone(), trace.transpose()?),
+        let trace = host
+            .requests
+            .trace
+            .zip(sink.folder())
+            .map(|(key, folder)| TraceFile::create(key, &folder, sink.header()));
+        let runtime: &Self = Box::leak(Box::new(Self {
+            channels: Channels::new(host.requests.channels.clone(), trace.transpose()?),
             allocations: allocations::Allocations::default(),
+            sampling: host.requests.sampling.map(|it| sampling::Sampling::new(engine, it)).transpose()?,
             driver,
             engine,
             switch: Switch::new(&settings),
@@ -124,7 +131,8 @@ impl Runtime {
             is_exiting: AtomicBool::new(false),
             on_context,
         }));
-        runtime.host.reporter.connect(&runtime.sink);
+        runtime.host.requests.reporter.connect(&runtime.sink);
+        runtime.host.requests.folder.iter().for_each(|folder| folder.open(&runtime.sink));
         runtime.start_worker()?;
         runtime.start_readers()?;
         Ok(runtime)
@@ -139,7 +147,7 @@ impl Runtime {
     }
 
     pub fn watched_calls(&self) -> &[String] {
-        &self.host.watched
+        &self.host.requests.watched
     }
 
     /// Runs our own code where the program has called in. A panic in it switches the tool off, and
@@ -234,6 +242,9 @@ impl Runtime {
 
     /// The driver reuses handles, so nothing that may stand for unloaded code is kept.
     pub fn forget(&self, unloaded: Unloaded) {
+        if let Unloaded::Module(_) | Unloaded::Library(_) = unloaded {
+            self.await_samples();
+        }
         self.forget_variables(unloaded);
         self.open_contexts().iter().for_each(|context| context.kernels.forget(unloaded));
         for (context, number) in
@@ -259,6 +270,7 @@ impl Runtime {
     /// The last thing that happens in a process.
     pub fn finish(&self) -> Account {
         self.wind_down();
+        self.retire_code(crate::UnloadCause::Exit, |_| true);
         if self.party().exists() {
             self.sink.notice(&format!("{}:", self.host.name));
         }

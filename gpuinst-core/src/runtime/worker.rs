@@ -16,7 +16,9 @@ use super::collector::Batch;
 use super::context::{ContextState, Equipment, STAGING_CELLS};
 use super::launches::Pending;
 use super::ledger::TOOL_OFF;
+use super::sampling::Sampling;
 use super::{Runtime, reentry};
+use crate::api::samples::Sampled;
 use crate::cuda::{self, Current, HostBuffer};
 use crate::engine::InPlace;
 use crate::{Finished, Launch, Output, os};
@@ -159,6 +161,7 @@ struct Desk {
     kernel_ids: FxHashMap<(String, u128), u32>,
     cells: Vec<u64>,
     values: Vec<u64>,
+    sampled: Sampled,
 }
 
 impl Runtime {
@@ -210,6 +213,12 @@ impl Runtime {
         let _current = Current::new(self.driver, context.handle)?;
         let finished =
             context.streams.take_finished(self.driver, &self.captures, self.worker.is_awaited())?;
+        if let Some(sampling) = &self.sampling {
+            finished
+                .iter()
+                .for_each(|pending| self.serve_sampled(sampling, (context, equipment), pending, desk));
+            return Ok(());
+        }
         let mut finished = finished.into_iter().peekable();
         while finished.peek().is_some() {
             let (mut batch, mut taken) = (Batch::default(), Vec::new());
@@ -242,13 +251,38 @@ impl Runtime {
                 count += pending.launches.weight();
             }
             self.check_bands_in_turn(context);
-            self.flush_trace();
-            self.sink.flush();
-            self.worker.progress.fetch_add(1, Ordering::Relaxed);
-            context.outstanding.fetch_sub(count, Ordering::Release);
-            self.worker.is_delivering.store(false, Ordering::Relaxed);
+            self.end_batch(context, count);
         }
         Ok(())
+    }
+
+    fn serve_sampled(
+        &self,
+        sampling: &Sampling,
+        (context, equipment): (&ContextState, &Equipment),
+        pending: &Pending,
+        desk: &mut Desk,
+    ) {
+        let launches = pending.results().map(|result| result.0);
+        match self.take_samples(sampling, context, pending) {
+            Ok(all) => launches.zip(all).for_each(|(launch, sampled)| {
+                self.worker.is_delivering.store(true, Ordering::Relaxed);
+                desk.sampled = sampled;
+                if !self.contain(|| self.deliver(equipment, launch, 0..0, 0, desk)) {
+                    self.ledger.lose(TOOL_OFF, launch);
+                }
+            }),
+            Err(error) => launches.for_each(|launch| self.ledger.lose(&format!("{error:#}"), launch)),
+        }
+        self.end_batch(context, pending.launches.weight());
+    }
+
+    fn end_batch(&self, context: &ContextState, weight: usize) {
+        self.flush_trace();
+        self.sink.flush();
+        self.worker.progress.fetch_add(1, Ordering::Relaxed);
+        context.outstanding.fetch_sub(weight, Ordering::Release);
+        self.worker.is_delivering.store(false, Ordering::Relaxed);
     }
 
     /// Fills `cells` with the sums of `batch`, or says why the context gives no more results.
@@ -299,7 +333,8 @@ impl Runtime {
         prepared.tuning.observe(values);
 
         let mut out = Output::default();
-        let finished = Finished { launch, prepared, counting: self.settings.counting, values, sums, buffers };
+        let (counting, sampled) = (self.settings.counting, &desk.sampled);
+        let finished = Finished { launch, prepared, counting, values, sums, buffers, sampled };
         if self.hook("after_launch", |tool| tool.after_launch(&finished, &mut out)).is_none() {
             return lose(TOOL_OFF);
         }

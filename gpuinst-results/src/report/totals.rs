@@ -50,8 +50,10 @@ impl<'a> ProcessTotals<'a> {
         }
         let mut kernels: Vec<KernelTotals> = kernels.into_values().collect();
         kernels.sort_by_key(|kernel| std::cmp::Reverse(kernel.instructions));
-        let (header, summary, account) =
-            (reader.header().clone(), reader.summary().into(), reader.account().cloned());
+        // A tool may report one table in many pieces.
+        let mut summary = KernelTotals::default();
+        reader.summary().iter().try_for_each(|table| summary.merge(table))?;
+        let (header, summary, account) = (reader.header().clone(), summary.tables, reader.account().cloned());
         Ok(Self { source, name: source.name(), header, kernels, summary, account })
     }
 }

@@ -1,8 +1,12 @@
 //! A cubin: the machine code of one module for one architecture.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 
-use super::attributes::{self, MODULE_SECTION, PARAMETER_BYTES, REGISTER_COUNT};
+use super::attributes::{
+    self, Attribute, LARGE_PARAMETER, MODULE_SECTION, PARAMETER, PARAMETER_BYTES, REGISTER_COUNT,
+};
 use super::bytes_at;
 use super::elf::Elf;
 use crate::Error;
@@ -25,6 +29,8 @@ pub struct KernelInfo {
     pub shared_bytes: u64,
     /// The size of all its parameters.
     pub parameter_bytes: u32,
+    /// The bytes that each parameter takes among those, in order.
+    pub parameters: Vec<Range<u32>>,
     /// The size of its section of code.
     pub code_bytes: u64,
 }
@@ -45,6 +51,11 @@ impl<'a> Cubin<'a> {
         self.elf.symbols.iter().filter(|symbol| symbol.is_kernel()).map(|symbol| &*symbol.name)
     }
 
+    /// Whether it has device functions that were compiled separately, as with `-rdc` or `-G`.
+    pub fn has_separate_functions(&self) -> bool {
+        self.elf.symbols.iter().any(|s| s.is_function() && s.section != 0 && s.value == 0 && !s.is_kernel())
+    }
+
     /// The kernels, in the order of the symbol table.
     pub fn kernels(&self) -> Result<Vec<KernelInfo>, Error> {
         let elf = &self.elf;
@@ -55,9 +66,10 @@ impl<'a> Cubin<'a> {
             if section.name.starts_with(".nv.shared.") {
                 by_section.entry(owner).or_default().shared_bytes = section.size();
             } else if section.name.starts_with(attributes::FUNCTION_SECTION) {
-                let size = attributes::read(section)?.into_iter().find(|record| record.id == PARAMETER_BYTES);
+                let (records, info) = (attributes::read(section)?, by_section.entry(owner).or_default());
+                let size = records.iter().find(|record| record.id == PARAMETER_BYTES);
                 let size = size.and_then(|record| bytes_at(&record.value, 0)).map_or(0, u16::from_le_bytes);
-                by_section.entry(owner).or_default().parameter_bytes = size.into();
+                (info.parameter_bytes, info.parameters) = (size.into(), parameters(&records));
             }
         }
         let kernels = elf.symbols.iter().enumerate().filter(|(_, symbol)| symbol.is_kernel());
@@ -69,6 +81,18 @@ impl<'a> Cubin<'a> {
         });
         Ok(kernels.collect())
     }
+}
+
+/// A parameter's record has its ordinal and offset in the second cell, and its size in the third.
+fn parameters(records: &[Attribute]) -> Vec<Range<u32>> {
+    let records = records.iter().filter(|record| matches!(record.id, PARAMETER | LARGE_PARAMETER));
+    let mut parameters = Vec::from_iter(records.filter_map(|record| {
+        let &[_, place, details] = &record.cells()[..] else { return None };
+        let size = if record.id == PARAMETER { details >> 18 } else { details & 0xffff };
+        Some((place & 0xffff, place >> 16..(place >> 16) + size))
+    }));
+    parameters.sort_unstable_by_key(|parameter| parameter.0);
+    parameters.into_iter().map(|parameter| parameter.1).collect()
 }
 
 /// Register counts by symbol index. Older toolchains keep them in the top byte of the code

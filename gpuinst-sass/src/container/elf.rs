@@ -28,7 +28,7 @@ const SECOND_CODE: u32 = 0x7000_0016;
 const SECOND_SYMTAB: u32 = 0x7000_0085;
 pub const SYMTAB_SHNDX: u32 = 18;
 /// `NOBITS`, and the types that unlinked cubins give to global, local, shared and reserved memory.
-const WITHOUT_BYTES: [u32; 5] = [NOBITS, 0x7000_0007, 0x7000_0009, 0x7000_000a, 0x7000_0015];
+pub const WITHOUT_BYTES: [u32; 5] = [NOBITS, 0x7000_0007, 0x7000_0009, 0x7000_000a, 0x7000_0015];
 
 const WRITE: u64 = 1;
 const ALLOC: u64 = 2;

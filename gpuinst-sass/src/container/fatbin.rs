@@ -10,14 +10,16 @@ use object::elf::FileHeader64;
 use object::read::archive::ArchiveFile;
 use object::read::elf::{FileHeader, SectionHeader};
 
-use super::{bytes_at, elf};
+use super::{bytes_at, elf, ptx};
 use crate::{Cubin, Error};
 
-const MAGIC: [u8; 4] = 0xba55_ed50_u32.to_le_bytes();
+pub(super) const MAGIC: [u8; 4] = 0xba55_ed50_u32.to_le_bytes();
 const ARCHIVE_MAGIC: &[u8] = b"!<arch>\n";
 const HOST_SECTIONS: [&[u8]; 2] = [b".nv_fatbin", b"__nv_relfatbin"];
 const LZ4: u64 = 0x2000;
 const ZSTD: u64 = 0x8000;
+/// The `a` in `sm_90a`.
+const SPECIFIC: u64 = 0x10_0000;
 /// Far above the largest cubin of any library, and low enough to refuse a damaged size at once.
 const MAX_UNPACKED: u64 = 1 << 30;
 /// Each byte of an LZ4 block gives at most this many.
@@ -48,6 +50,30 @@ pub struct Image<'a> {
 }
 
 impl<'a> Image<'a> {
+    /// Whether a fatbin says that it runs on no later architecture.
+    pub(super) fn is_specific(&self) -> bool {
+        self.flags & SPECIFIC != 0
+    }
+
+    /// What it is for, in nvcc's words: `sm_90a`, `compute_80` for PTX, or `lto_90`.
+    pub fn target(&self) -> String {
+        let kind = match self.kind {
+            ImageKind::Cubin => "sm",
+            ImageKind::Ptx => "compute",
+            ImageKind::Other => "lto",
+        };
+        format!("{kind}_{}{}", self.architecture, if self.is_specific() { "a" } else { "" })
+    }
+
+    /// The mangled names of its kernels, if it is a cubin or PTX.
+    pub fn kernel_names(&self) -> Result<Vec<String>, Error> {
+        Ok(match self.kind {
+            ImageKind::Cubin => Cubin::parse(&self.bytes()?)?.kernel_names().map(String::from).collect(),
+            ImageKind::Ptx => ptx::kernel_names(&self.bytes()?),
+            ImageKind::Other => Vec::new(),
+        })
+    }
+
     /// Its bytes, decompressed if need be.
     pub fn bytes(&self) -> Result<Cow<'a, [u8]>, Error> {
         if self.flags & (LZ4 | ZSTD) == 0 {
@@ -76,18 +102,12 @@ fn damaged(problem: impl ToString) -> Error {
     Error::damaged("fatbin", problem)
 }
 
-/// The GPU code in `file`: a cubin, a fatbin, an executable, or a shared or static library.
+/// The GPU code in `file`: a cubin, a fatbin, PTX, an executable, or a shared or static library.
 pub fn images(file: &[u8]) -> Result<Vec<Image<'_>>, Error> {
     let mut images = Vec::new();
+    let whole = |kind, architecture| Image { kind, architecture, payload: file, flags: 0, unpacked_size: 0 };
     if elf::is_cubin(file) {
-        let architecture = Cubin::parse(file)?.architecture();
-        images.push(Image {
-            kind: ImageKind::Cubin,
-            architecture,
-            payload: file,
-            flags: 0,
-            unpacked_size: 0,
-        });
+        images.push(whole(ImageKind::Cubin, Cubin::parse(file)?.architecture()));
     } else if file.starts_with(&MAGIC) {
         read_fatbins(file, &mut images)?;
     } else if file.starts_with(elf::MAGIC) {
@@ -101,7 +121,7 @@ pub fn images(file: &[u8]) -> Result<Vec<Image<'_>>, Error> {
             }
         }
     } else {
-        return Err(Error::Foreign);
+        images.push(whole(ImageKind::Ptx, ptx::architecture(file).ok_or(Error::Foreign)?));
     }
     Ok(images)
 }

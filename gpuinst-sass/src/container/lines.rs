@@ -1,6 +1,7 @@
 //! Source lines, from the DWARF line table that `-lineinfo` and `-G` leave in a cubin.
 
 use std::fmt;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -25,6 +26,9 @@ impl fmt::Display for SourceLine {
     }
 }
 
+/// The index of a section of code, and the ids of its instructions.
+type SectionIds = (usize, Range<usize>);
+
 /// The source lines of one kernel's instructions.
 #[derive(Clone, Debug, Default)]
 pub struct SourceLines {
@@ -36,6 +40,13 @@ impl SourceLines {
     /// Reads the lines of `kernel`, which was decoded from `cubin`. There are none unless it was
     /// compiled with `-lineinfo` or `-G`.
     pub fn read(cubin: &Cubin, kernel: &Kernel) -> Result<Self, Error> {
+        Self::of_sections(
+            cubin,
+            &Vec::from_iter(kernel.sections.iter().map(|it| (it.original, it.ids.clone()))),
+        )
+    }
+
+    pub(super) fn of_sections(cubin: &Cubin, sections: &[SectionIds]) -> Result<Self, Error> {
         let elf = &cubin.elf;
         let Some(index) = elf.find(".debug_line") else { return Ok(Self::default()) };
 
@@ -50,7 +61,8 @@ impl SourceLines {
                 *place = address.wrapping_add_signed(addend).to_le_bytes();
             }
         }
-        let mut runs = read_runs(&table, kernel).map_err(|e| Error::cubin(format!("its line table: {e}")))?;
+        let mut runs =
+            read_runs(&table, sections).map_err(|e| Error::cubin(format!("its line table: {e}")))?;
         // The end of one function may be the start of the next, and the last row for a place holds.
         runs.sort_by_key(|(id, line)| (*id, line.is_some()));
         Ok(Self { runs })
@@ -58,17 +70,21 @@ impl SourceLines {
 
     /// The innermost source line of `instruction`.
     pub fn of(&self, instruction: &Instruction) -> Option<&SourceLine> {
-        let after = self.runs.partition_point(|&(id, _)| id <= instruction.id());
+        self.of_id(instruction.id())
+    }
+
+    pub(super) fn of_id(&self, id: usize) -> Option<&SourceLine> {
+        let after = self.runs.partition_point(|run| run.0 <= id);
         self.runs.get(after.checked_sub(1)?)?.1.as_ref()
     }
 }
 
-fn read_runs(table: &[u8], kernel: &Kernel) -> gimli::Result<Vec<(usize, Option<SourceLine>)>> {
+fn read_runs(table: &[u8], sections: &[SectionIds]) -> gimli::Result<Vec<(usize, Option<SourceLine>)>> {
     let text = |value: AttributeValue<EndianSlice<LittleEndian>>| match value {
         AttributeValue::String(text) => text.to_string_lossy().into_owned(),
         _ => String::new(),
     };
-    let mut runs: Vec<_> = kernel.sections.iter().map(|section| (section.ids.start, None)).collect();
+    let mut runs: Vec<_> = sections.iter().map(|(_, ids)| (ids.start, None)).collect();
     let mut offset = 0;
     while offset < table.len() {
         let program = DebugLine::new(table, LittleEndian).program(DebugLineOffset(offset), 8, None, None)?;
@@ -77,10 +93,11 @@ fn read_runs(table: &[u8], kernel: &Kernel) -> gimli::Result<Vec<(usize, Option<
         let mut paths = FxHashMap::<u64, Arc<str>>::default();
         let mut rows = program.rows();
         while let Some((header, row)) = rows.next_row()? {
-            let mut sections = kernel.sections.iter();
-            let Some(section) = sections.find(|s| s.original as u64 == row.address() >> 32) else { continue };
-            let id = section.ids.start + row.address() as u32 as usize / Instruction::SIZE;
-            if id >= section.ids.end {
+            let Some((_, ids)) = sections.iter().find(|s| s.0 as u64 == row.address() >> 32) else {
+                continue;
+            };
+            let id = ids.start + row.address() as u32 as usize / Instruction::SIZE;
+            if id >= ids.end {
                 continue;
             }
             let place = row.file(header).zip(row.line()).filter(|_| !row.end_sequence());

@@ -6,6 +6,9 @@ pub(crate) mod elf;
 pub(crate) mod extract;
 pub(crate) mod fatbin;
 pub(crate) mod lines;
+pub(crate) mod loadable;
+pub(crate) mod map;
+mod ptx;
 mod transplant;
 pub(crate) mod variables;
 

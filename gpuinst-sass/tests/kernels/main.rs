@@ -5,6 +5,7 @@ mod code;
 mod containers;
 mod damage;
 mod judge;
+mod loadable;
 mod probing;
 mod refusals;
 mod rewriting;

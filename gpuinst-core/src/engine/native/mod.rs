@@ -5,6 +5,8 @@
 pub mod cupti;
 pub mod find;
 mod images;
+#[allow(unsafe_code)]
+mod pc_sampling;
 pub mod probes;
 mod sibling;
 
@@ -15,20 +17,25 @@ use gpuinst_sass::{Strategy, sm90};
 
 pub use self::images::Images;
 use self::images::Owner;
+use self::pc_sampling::PcSampling;
 use self::sibling::{Setting, Shared, Sibling};
+use super::image::Image;
+use super::sampler::Sampler;
 use super::{Engine, Instrumentation, Instrumented, choice};
 use crate::api::function::Code;
 use crate::cuda::{Context, Device, Driver, Function, Module, Target};
 
 pub struct Native {
     pub images: Images,
+    pub sampler: Box<dyn Sampler>,
     shared: Arc<Shared>,
     strategy: Strategy,
 }
 
 impl Native {
     pub fn new(driver: &'static dyn Driver, strategy: Strategy) -> Self {
-        Self { images: Images::default(), shared: Arc::new(Shared::new(driver)), strategy }
+        let sampler = Box::new(PcSampling::default());
+        Self { images: Images::default(), sampler, shared: Arc::new(Shared::new(driver)), strategy }
     }
 }
 
@@ -59,7 +66,15 @@ impl Engine for Native {
     }
 
     fn decode(&self, target: &Target) -> Result<Code> {
-        Ok(Code::decode(self.images.find(self.shared.driver, target)?, &target.name)?)
+        Ok(Code::decode(self.cubin(target)?, &target.name)?)
+    }
+
+    fn cubin(&self, target: &Target) -> Result<Arc<Image>> {
+        self.images.find(self.shared.driver, target)
+    }
+
+    fn sampler(&self) -> Option<&dyn Sampler> {
+        Some(&*self.sampler)
     }
 
     fn instrument(
@@ -88,6 +103,7 @@ impl Engine for Native {
     }
 
     fn context_ends(&self, context: Context) {
+        self.sampler.close(context);
         self.shared.context_ends(context);
     }
 }

@@ -39,4 +39,5 @@ pub trait Bridge: Send + Sync {
     fn enable(&self, context: Context, kernel: Function, is_on: bool);
     fn set_value(&self, context: Context, kernel: Function, value: u64, node: NodeLaunch);
     fn shape(&self, context: Context, kernel: Function) -> Shape;
+    fn address(&self, context: Context, function: Function) -> u64;
 }

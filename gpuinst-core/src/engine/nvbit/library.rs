@@ -130,4 +130,8 @@ impl Bridge for LibNvbit {
         call!(self.shape(context.0, kernel.0, (&raw mut shape).cast()));
         shape
     }
+
+    fn address(&self, context: Context, function: Function) -> u64 {
+        call!(self.address(context.0, function.0))
+    }
 }

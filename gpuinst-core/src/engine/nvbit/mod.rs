@@ -8,6 +8,7 @@ mod form;
 #[allow(unsafe_code)]
 pub mod library;
 mod module;
+mod places;
 mod recipe;
 pub mod start;
 mod wire;
@@ -28,6 +29,8 @@ use crate::cuda::{self, Context, Device, Driver, Function, Target};
 use crate::runtime::Unloaded;
 use crate::runtime::mailboxes::Mailboxes;
 
+const STALE: &str = "NVBit takes it for an unloaded kernel that had the same handle";
+
 pub struct Nvbit {
     bridge: &'static dyn Bridge,
     driver: &'static dyn Driver,
@@ -36,6 +39,8 @@ pub struct Nvbit {
     modules: Mutex<FxHashMap<(Context, cuda::Module), Module>>,
     /// Kernels that were unloaded. NVBit goes on taking their handles for them when the driver reuses those.
     unloaded: Mutex<FxHashSet<(Context, Function)>>,
+    /// Those whose cubin or address NVBit was asked for.
+    asked: Mutex<FxHashMap<(Context, Function), Target>>,
     next_number: AtomicU32,
 }
 
@@ -45,8 +50,8 @@ impl Nvbit {
         driver: &'static dyn Driver,
         architectures: &'static [u32],
     ) -> Self {
-        let (modules, unloaded) = Default::default();
-        Self { bridge, driver, architectures, modules, unloaded, next_number: AtomicU32::new(0) }
+        let (modules, unloaded, asked) = Default::default();
+        Self { bridge, driver, architectures, modules, unloaded, asked, next_number: AtomicU32::new(0) }
     }
 
     /// `mailboxes` are those of the graph that this thread is launching or uploading.
@@ -68,6 +73,7 @@ impl Nvbit {
     pub fn context_destroyed(&self, context: Context) {
         self.modules.lock().retain(|key, _| key.0 != context);
         self.unloaded.lock().retain(|key| key.0 != context);
+        self.asked.lock().retain(|key, _| key.0 != context);
     }
 
     fn with_module<T>(&self, target: &Target, work: impl FnOnce(&mut Module) -> T) -> Option<T> {
@@ -121,10 +127,7 @@ impl Engine for Nvbit {
     }
 
     fn decode(&self, target: &Target) -> Result<Code> {
-        ensure!(
-            !self.unloaded.lock().contains(&(target.context, target.function)),
-            "NVBit takes it for an unloaded kernel that had the same handle"
-        );
+        ensure!(!self.unloaded.lock().contains(&(target.context, target.function)), STALE);
         let mut modules = self.modules.lock();
         let module = match modules.entry((target.context, target.module)) {
             Entry::Occupied(known) => known.into_mut(),
@@ -137,6 +140,14 @@ impl Engine for Nvbit {
         // The runtime has just waited for running kernels.
         self.switch_off_sharers(module);
         module.decode(self.bridge, target)
+    }
+
+    fn cubin(&self, target: &Target) -> Result<std::sync::Arc<super::image::Image>> {
+        Ok(self.cubin_of(target)?.into())
+    }
+
+    fn addresses(&self, target: &Target, cubin: &[u8]) -> Vec<(String, u64)> {
+        self.addresses_of(target, cubin)
     }
 
     fn instrument(
@@ -169,6 +180,8 @@ impl InPlace for Nvbit {
     }
 
     fn forget(&self, unloaded: Unloaded) -> Vec<(Context, u32)> {
+        let asked = self.forget_asked(unloaded);
+        self.unloaded.lock().extend(asked);
         let mut modules = self.modules.lock();
         let gone = modules.extract_if(|key, module| match unloaded {
             Unloaded::Module(handle) => key.1 == handle,

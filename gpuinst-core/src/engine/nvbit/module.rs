@@ -56,12 +56,8 @@ fn handles(lines: &[Line]) -> Vec<(u32, Handle)> {
 
 impl Module {
     pub fn new(bridge: &dyn Bridge, target: &Target, number: u32) -> Result<Self> {
-        let file = tempfile::NamedTempFile::new().context("cannot make a temporary file for its cubin")?;
-        bridge.dump_cubin(target.context, target.function, file.path());
-        let cubin = std::fs::read(file.path()).unwrap_or_default();
-        ensure!(!cubin.is_empty(), "NVBit did not give its cubin");
         let (kernels, callees, image) =
-            (FxHashMap::default(), FxHashMap::default(), Image::new(&cubin).into());
+            (FxHashMap::default(), FxHashMap::default(), super::places::dump(bridge, target)?.into());
         let &Target { context, library, .. } = target;
         Ok(Self { context, library, number, is_announced: false, kernels, image, callees, next_word: 1 })
     }

@@ -116,7 +116,7 @@ impl Changing<'_> {
 impl Runtime {
     /// `None` unless allocations are followed.
     pub fn tracking(&self) -> Option<Tracking> {
-        self.host.tracking
+        self.host.requests.tracking
     }
 
     fn changing(&self) -> Changing<'_> {

@@ -16,7 +16,7 @@ const DRIVERS_CODE: &str = "the kernel calls the driver's code, and what malloc 
 
 impl Runtime {
     pub(super) fn check_dump(&self, prepared: &Prepared) -> Result<(), String> {
-        match self.host.dumps {
+        match self.host.requests.dumps {
             true => check_code(prepared, &[Space::Texture, Space::Surface]),
             false => Err("the tool has not called Init::allow_dumps".into()),
         }

@@ -68,7 +68,7 @@ fn check_code(prepared: &Prepared, untracked: &[Space]) -> Result<(), String> {
 impl Runtime {
     /// Whether any launch may get the GPU to itself.
     pub fn isolates(&self) -> bool {
-        self.host.dumps || self.solitude.party.leads()
+        self.host.requests.dumps || self.solitude.party.leads()
     }
 
     /// For the start of a driver call that may touch memory.

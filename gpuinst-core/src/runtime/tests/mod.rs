@@ -4,6 +4,7 @@
 mod allocations;
 mod alone;
 mod channels;
+mod code_objects;
 mod endings;
 mod graphs;
 mod hooks;
@@ -12,6 +13,7 @@ mod nvbit;
 mod plans;
 mod results;
 mod rig;
+mod sampling;
 mod selection;
 mod streams;
 mod traces;

@@ -87,6 +87,7 @@ pub struct Gpu {
     pub polls: usize,
 
     pub patches: Patches,
+    pub sampling: super::sampler::Sampling,
     /// The nodes that were made while their kernel was instrumented, and so have room for that.
     pub roomy_nodes: HashSet<(GraphExec, Node)>,
     pub modules: HashMap<Module, Loaded>,

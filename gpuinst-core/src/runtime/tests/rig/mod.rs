@@ -7,6 +7,7 @@ mod graphs;
 mod nvbit;
 mod outcome;
 mod program;
+pub mod sampler;
 mod tool;
 mod warp;
 

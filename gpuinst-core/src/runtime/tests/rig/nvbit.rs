@@ -163,4 +163,8 @@ impl Bridge for ScriptedNvbit {
     fn shape(&self, _: Context, _: Function) -> Shape {
         self.0.lock().patches.shape
     }
+
+    fn address(&self, _: Context, function: Function) -> u64 {
+        (function.0 as u64) << 20
+    }
 }

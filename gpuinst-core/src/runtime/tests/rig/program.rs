@@ -58,8 +58,9 @@ impl Program {
         variables.insert("GPUINST_OUT".into(), out.path().to_str().unwrap().into());
         let settings = Settings::parse(&variables).unwrap();
         let driver = leak(Scripted { gpu: leak(Mutex::new(gpu)), subscriber: OnceLock::new() });
-        let (native, transcript) =
-            (leak(Native::new(driver, settings.strategy)), leak(Transcript::default()));
+        let mut native = Native::new(driver, settings.strategy);
+        native.sampler = Box::new(super::sampler::ScriptedSampler(driver.gpu));
+        let (native, transcript) = (leak(native), leak(Transcript::default()));
         let nvbit = (settings.engine == EngineChoice::Nvbit)
             .then(|| leak(Nvbit::new(leak(ScriptedNvbit(driver.gpu)), driver, &[90])));
         let engine = nvbit.map_or(native as &dyn Engine, |nvbit| nvbit);
@@ -157,7 +158,7 @@ impl Program {
         let underway = self.runtime.before_launch(CONTEXT, (kernel, shape, stream), &describe);
         let substitute = underway.as_ref().and_then(|underway| match &underway.armed.as_ref()?.start {
             Start::Substitute(substitute) => Some(substitute.clone()),
-            Start::InPlace(_) => None,
+            Start::InPlace(_) | Start::Sampled => None,
         });
         let launch = kernel_node(kernel, shape, &count.to_le_bytes(), substitute);
         let value = self.gpu().patches.values.get(&kernel).copied().unwrap_or(0);

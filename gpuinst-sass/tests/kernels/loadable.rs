@@ -1,0 +1,74 @@
+//! Code as a program gives it to the driver, against nvcc's files and cuobjdump.
+
+use gpuinst_sass::{CodeFormat, CodeMap, Cubin, Image, ImageKind, SourceLines, images};
+
+use crate::containers::FATBINS;
+use crate::support::{Attributes, CORPUS, compile, stored};
+
+/// Fails if a byte beyond `file` is asked for.
+fn delimited(file: &[u8]) -> Option<&[u8]> {
+    CodeFormat::delimit(&|size| Some(&file[..size]))
+}
+
+#[test]
+fn code_in_memory_ends_where_its_file_does() {
+    for file in CORPUS.iter().map(|module| &module.bytes).chain(&*FATBINS) {
+        assert!(delimited(file) == Some(file));
+        let cut = &file[..file.len() - 1];
+        assert_eq!(CodeFormat::delimit(&|size| cut.get(..size)), None);
+    }
+}
+
+#[test]
+fn a_gpu_gets_the_newest_code_that_it_can_run() {
+    let targets = "-gencode arch=compute_80,code=[sm_80,sm_86,compute_80] -gencode arch=compute_90,code=sm_90 \
+        -gencode arch=compute_90a,code=[sm_90a,compute_90a]";
+    let fatbin = compile("__global__ void first() {}", &format!("-fatbin {targets}"));
+    let all = images(&fatbin).unwrap();
+    let best =
+        |kind| [75, 80, 89, 90, 100].map(|gpu| Image::best(&all, kind, gpu).map_or("".into(), Image::target));
+    assert_eq!(best(ImageKind::Cubin), ["", "sm_80", "sm_86", "sm_90a", ""]);
+    assert_eq!(best(ImageKind::Ptx), ["", "compute_80", "compute_80", "compute_90a", "compute_80"]);
+    all.iter().for_each(|image| assert_eq!(image.kernel_names().unwrap(), ["_Z5firstv"]));
+}
+
+#[test]
+fn parameters_lie_where_cuobjdump_says() {
+    let source = "template <int N> struct alignas(16) Block { char bytes[N]; };
+        extern \"C\" __global__ void little(char, double, Block<48>, short) {}
+        extern \"C\" __global__ void large(char, Block<20000>, int) {}";
+    let bytes = compile(source, "-cubin -arch=sm_90");
+    let kernels = Cubin::parse(&bytes).unwrap().kernels().unwrap();
+    for (name, sizes) in [("little", &[1, 8, 48, 2][..]), ("large", &[1, 20000, 4])] {
+        let found = &kernels.iter().find(|kernel| kernel.name == name).unwrap().parameters;
+        let found = Vec::from_iter(found.iter().map(|bytes| (bytes.start.into(), bytes.len() as u64)));
+        assert_eq!(found, Attributes::read(stored(&bytes).path(), name).parameters());
+        assert_eq!(Vec::from_iter(found.iter().map(|parameter| parameter.1)), sizes);
+    }
+}
+
+/// The decoded kernels' functions and lines are checked against nvdisasm elsewhere.
+#[test]
+fn a_map_names_the_function_and_line_of_each_offset() {
+    let (mut in_callees, mut with_lines) = (0, 0);
+    for module in CORPUS.iter().filter(|module| module.path.to_string_lossy().contains("control")) {
+        let cubin = Cubin::parse(&module.bytes).unwrap();
+        for kernel in &module.kernels {
+            let map = CodeMap::read(&cubin, &kernel.info().name).unwrap().unwrap();
+            let (lines, routines) = (SourceLines::read(&cubin, kernel).unwrap(), kernel.routines());
+            for routine in routines.iter().filter(|routine| routine.section == routines[0].section) {
+                for instruction in &kernel.instructions()[routine.ids.clone()] {
+                    assert_eq!(
+                        map.at(instruction.offset().into()),
+                        Some((&*routine.name, lines.of(instruction)))
+                    );
+                    in_callees += usize::from(routine.ids.start > 0);
+                    with_lines += usize::from(lines.of(instruction).is_some());
+                }
+            }
+            assert_eq!(map.at(kernel.info().code_bytes), None);
+        }
+        assert!(CodeMap::read(&cubin, "nothing").unwrap().is_none());
+    }
+    assert!(in_callees > 0 && with_lines > 0);
+}
