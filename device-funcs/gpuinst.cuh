@@ -74,6 +74,21 @@ __device__ __forceinline__ uint64_t warp_in_grid() {
   return block_in_grid() * ((threads_per_block() + 31) / 32) + warp_in_block();
 }
 
+// The number of the thread's multiprocessor.
+__device__ __forceinline__ uint32_t sm() {
+  uint32_t sm;
+  asm volatile("mov.u32 %0, %%smid;" : "=r"(sm));
+  return sm;
+}
+
+// A number below 16,384 that no other running warp has, by which a warp can keep values from one probe to the next.
+// A warp that the GPU has suspended may come back in another seat, so note whose values they are.
+__device__ __forceinline__ uint32_t seat() {
+  uint32_t warp;
+  asm volatile("mov.u32 %0, %%warpid;" : "=r"(warp));
+  return sm() % 256 * 64 + warp % 64;
+}
+
 // Adds to a number in global memory, atomically and without waiting. In a callable function ptxas turns
 // atomicAdd into ATOMG, which waits for its answer even if that is not used.
 template <class T>

@@ -12,6 +12,12 @@
 
 namespace gpuinst {
 
+// How long a warp, or some of its threads, ran. A site of `Subject::Run` says what each field means.
+struct Run {
+  uint64_t first_cycle, last_cycle, first_nanosecond, last_nanosecond, cycles, visits;
+  uint32_t lanes, sm;
+};
+
 // All the active threads make each call together, with the same `site` and the same `lanes`, which must be among them.
 // In a thread block that the user has not chosen, nothing happens.
 struct Trace {
@@ -68,6 +74,18 @@ struct Trace {
     uint32_t cells = detail::CELLS<Event> - (side.tensor.rank ? 0 : detail::CELLS<Tensor>);
     if (!writer.is_selected() || !writer.reserve(1 + cells, 1)) return;
     writer.put(0, writer.header(2 * cells), detail::Cells<Event>({start(site, COPY, writer.threads()), side}), cells);
+  }
+
+  // An event for a run that has ended. Its numbers travel as the values of the first lanes.
+  __device__ __forceinline__ void run(uint32_t site, const Run& run) const {
+    struct Event {
+      uint64_t start;
+      Run run;
+    };
+    detail::Writer writer(channel_handle);
+    constexpr uint32_t LENGTH = detail::CELLS<Event>;
+    if (!writer.is_selected() || !writer.reserve(1 + LENGTH, 1)) return;
+    writer.put(0, writer.header(2 * LENGTH), detail::Cells<Event>({start(site, EACH, (1 << detail::CELLS<Run>) - 1), run}));
   }
 
  private:

@@ -20,6 +20,7 @@ import cases_memory
 import cases_pc_sample
 import cases_probes
 import cases_scenarios
+import cases_time
 import cases_traces
 from checks import Case, Check
 from harness import Failed, gpu, has_nvbit, print_table
@@ -36,6 +37,7 @@ MODULES = (
     cases_accelsim,
     cases_code_objects,
     cases_pc_sample,
+    cases_time,
     cases_interface,
 )
 # How often a warp spins, and in how many parts it reaches a BSYNC, depends on what else the GPU is doing.

@@ -20,6 +20,7 @@ const STOCK: &[&str] = &[
     "bb_trace",
     "reg_trace",
     "accelsim_trace",
+    "thread_time",
     "code_objects",
     "pc_sample",
     "kernel_dump",

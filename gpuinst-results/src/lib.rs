@@ -31,5 +31,5 @@ pub use account::{Account, Reason};
 pub use error::Error;
 pub use reader::{Process, Reader, open};
 pub use record::{FORMAT_VERSION, Header, Kernel, Launch, LaunchRecord, Unit};
-pub use table::{Cell, Ratio, Table, Text};
+pub use table::{Cell, Ratio, Table, TableKind, Text};
 pub use writer::{Writer, check_writable};

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt::{self, Display};
 use std::io::{self, Write};
 
-use crate::{Cell, Header, Launch, Table, Unit};
+use crate::{Cell, Header, Launch, Table, TableKind, Unit};
 
 const BAR_WIDTH: u128 = 30;
 
@@ -82,15 +82,18 @@ fn counts(histogram: &Table) -> Vec<(&Cell, u64)> {
 
 fn histogram(out: &mut impl Write, table: &Table) -> io::Result<()> {
     let mut rows = counts(table);
-    rows.sort_by_key(|&(name, count)| (std::cmp::Reverse(count), name));
-    let most = rows.first().map_or(0, |row| row.1).max(1);
+    let is_ranges = table.kind == TableKind::Ranges;
+    rows.sort_by_key(|&(name, count)| (std::cmp::Reverse(if is_ranges { 0 } else { count }), name));
+    let most = rows.iter().map(|row| row.1).max().unwrap_or(0).max(1);
     let total = rows.iter().map(|row| row.1 as f64).sum::<f64>().max(1.0);
     let names = rows.iter().map(|row| text(row.0).chars().count()).max().unwrap_or(0).min(200);
     let numbers = Grouped(most).to_string().len();
     for (name, count) in rows {
         let bar = "#".repeat((u128::from(count) * BAR_WIDTH).div_ceil(most.into()) as usize);
         let share = 100.0 * count as f64 / total;
-        let line = format!("  {:names$}  {:>numbers$}  {share:5.1}%  {bar}", text(name), Grouped(count));
+        let name =
+            if is_ranges { format!("{:>names$}", text(name)) } else { format!("{:names$}", text(name)) };
+        let line = format!("  {name}  {:>numbers$}  {share:5.1}%  {bar}", Grouped(count));
         writeln!(out, "{}", line.trim_end())?;
     }
     Ok(())

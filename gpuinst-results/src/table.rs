@@ -64,6 +64,26 @@ pub struct Ratio {
     pub under: Text,
 }
 
+/// How a table is printed, and what becomes of it when a kernel's launches are summed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum TableKind {
+    /// Rows with the same keys are summed. A histogram is printed from its largest count down.
+    #[default]
+    Sums,
+    /// The same, but a histogram is printed by rising key, as suits ranges.
+    Ranges,
+    /// Its values, such as percentiles, cannot be summed, so it is shown only for its own launch.
+    Single,
+}
+
+impl TableKind {
+    fn is_sums(&self) -> bool {
+        *self == Self::Sums
+    }
+}
+
 /// A named table. Each row has a cell for each key, and then a number for each value.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Table {
@@ -76,6 +96,9 @@ pub struct Table {
     /// The columns that text and CSV show after those.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ratios: Vec<Ratio>,
+    /// How it is printed and summed.
+    #[serde(default, skip_serializing_if = "TableKind::is_sums")]
+    pub kind: TableKind,
     /// The rows.
     pub rows: Vec<Vec<Cell>>,
 }

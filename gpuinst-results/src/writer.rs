@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use rustc_hash::FxHashMap;
 
 use crate::record::{FILE_NAME, FORMAT_NAME, Line, Signature};
-use crate::{Account, Error, FORMAT_VERSION, Header, Launch, Table};
+use crate::{Account, Error, FORMAT_VERSION, Header, Launch, Table, TableKind};
 
 /// Appends whole lines to a new folder's results file. They reach the file at each `flush`.
 #[derive(Debug)]
@@ -16,8 +16,8 @@ pub struct Writer {
     path: PathBuf,
     file: File,
     buffer: Vec<u8>,
-    /// The tables last written for each kernel. Most launches repeat them.
-    tables: FxHashMap<u32, Vec<Table>>,
+    /// The tables last written for each kernel. Most launches repeat them. `None` where that is unlikely.
+    tables: FxHashMap<u32, Option<Vec<Table>>>,
 }
 
 /// Creates `folder` if need be, and makes sure that a process could store its results there.
@@ -66,9 +66,10 @@ impl Writer {
         if !self.tables.contains_key(&kernel) {
             self.line(&Line::Kernel(Cow::Borrowed(launch.kernel)));
         }
-        let known = self.tables.entry(kernel).or_default();
-        if known != launch.tables {
-            *known = launch.tables.to_vec();
+        let known = self.tables.entry(kernel).or_insert(Some(Vec::new()));
+        if known.as_deref() != Some(launch.tables) {
+            let may_repeat = launch.tables.iter().all(|table| table.kind != TableKind::Single);
+            *known = may_repeat.then(|| launch.tables.to_vec());
             self.line(&Line::Tables { kernel, tables: launch.tables.into() });
         }
         self.line(&Line::Launch(launch.record));

@@ -15,6 +15,17 @@ pub struct Probing {
     pub launch_words: usize,
     /// How many 64-bit slots of each set the probes add to. They follow those of the counters.
     pub sum_slots: u32,
+    /// What each warp calls last. Only the rewriter can do that.
+    pub warp_end: Option<WarpEnd>,
+}
+
+/// A call that each warp makes once, in the last of its threads to exit.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct WarpEnd {
+    /// One of [`Kernel::pairs_for_warps`], for the rewriter's own use.
+    pub pair: Register,
+    /// The call before each exit, without conditions or a result.
+    pub calls: Vec<Call>,
 }
 
 /// When a call runs, relative to its instruction.

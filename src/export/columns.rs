@@ -11,6 +11,7 @@ pub enum Table {
     Events,
     Launches,
     Uploads,
+    Times,
 }
 
 /// Which [`Value`] a column holds where it is not null.
@@ -161,7 +162,7 @@ fn signed(number: u64) -> i64 {
     number.cast_signed()
 }
 
-fn number<'a>(number: impl Into<u64>) -> Value<'a> {
+pub fn number<'a>(number: impl Into<u64>) -> Value<'a> {
     Value::Number(signed(number.into()))
 }
 

@@ -6,6 +6,7 @@ mod nvbit;
 mod output;
 mod parquet;
 mod text;
+mod times;
 mod walk;
 
 use std::io::{self, IsTerminal, Write};
@@ -17,6 +18,7 @@ use gpuinst_core::launcher;
 use gpuinst_results::trace;
 
 use columns::Table;
+use times::{Gathered, Origin, Perfetto, Rows};
 use walk::{Selection, Walk};
 
 #[derive(clap::Args)]
@@ -48,6 +50,7 @@ enum Format {
     Jsonl,
     Nvbit,
     Accelsim,
+    Perfetto,
 }
 
 impl Arguments {
@@ -60,6 +63,17 @@ impl Arguments {
             kernel: self.kernel.as_deref().map(kernel).transpose()?,
         })
     }
+
+    /// The GPU's timer at the start of the first selected run.
+    fn origin(&self) -> Result<u64> {
+        let (traces, mut origin) = (trace::open(&self.folder)?, None);
+        ensure!(
+            traces.iter().all(|trace| trace.path().is_file()),
+            "exporting times needs a file, not a pipe"
+        );
+        Walk::new(traces, self.selection()?, false)?.through(Origin(&mut origin))?;
+        Ok(origin.unwrap_or(0))
+    }
 }
 
 pub fn export(out: &mut impl Write, arguments: &Arguments) -> Result<()> {
@@ -70,7 +84,18 @@ pub fn export(out: &mut impl Write, arguments: &Arguments) -> Result<()> {
     // A bar would get in between the lines.
     let shows_progress = to.is_some() || !io::stdout().is_terminal();
     let walk = Walk::new(trace::open(&arguments.folder)?, selection, shows_progress)?;
+    let has_times = table == Table::Times || arguments.format == Format::Perfetto;
+    let origin = if has_times { arguments.origin()? } else { 0 };
     let warnings = match arguments.format {
+        Format::Perfetto => {
+            output::text(out, to, |out| walk.through(Gathered::new(Perfetto::new(out), origin)))
+        }
+        Format::Csv if has_times => {
+            output::text(out, to, |out| walk.through(Gathered::new(Rows::<text::Csv>::new(out), origin)))
+        }
+        Format::Jsonl if has_times => {
+            output::text(out, to, |out| walk.through(Gathered::new(Rows::<text::Json>::new(out), origin)))
+        }
         Format::Parquet => {
             let to = to.context("--format parquet writes a folder; name it with --to")?;
             output::folder(to, |folder| walk.through(parquet::Parquet::new(folder)?))

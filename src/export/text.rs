@@ -67,14 +67,19 @@ impl<'a, S: Syntax> Text<'a, S> {
             }
             Table::Launches => names(LAUNCHES),
             Table::Uploads => names(UPLOADS),
+            Table::Times => unreachable!("it is made from whole launches"),
         };
-        if !S::IS_JSON {
-            lines.text.put(&names.join(",")).put("\n");
-        }
+        Self::put_heading(&mut lines, &names);
         Self { lines, table, sites: FxHashMap::default(), site_bytes: 0, syntax: PhantomData }
     }
 
-    fn put_fields<'r, T, Get>(out: &mut Vec<u8>, columns: &[Column<Get>], row: &'r T)
+    pub fn put_heading(lines: &mut Lines, names: &[&str]) {
+        if !S::IS_JSON {
+            lines.text.put(&names.join(",")).put("\n");
+        }
+    }
+
+    pub fn put_fields<'r, T, Get>(out: &mut Vec<u8>, columns: &[Column<Get>], row: &'r T)
     where
         Get: Fn(&'r T) -> Value<'r>,
     {
@@ -123,7 +128,7 @@ impl<'a, S: Syntax> Text<'a, S> {
         out.put(if S::IS_JSON { "]" } else { "]\"" });
     }
 
-    fn row(lines: &mut Lines, put_fields: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
+    pub fn row(lines: &mut Lines, put_fields: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
         put_fields(lines.text.put(if S::IS_JSON { "{" } else { "" }));
         lines.text.pop();
         lines.text.put(if S::IS_JSON { "}\n" } else { "\n" });

@@ -49,9 +49,14 @@ impl Traced {
 
     /// The x, y and z of the event's block.
     pub fn block(&self, event: &Event) -> [u32; 3] {
+        self.coordinates(event.block)
+    }
+
+    /// The x, y and z of the block with this index.
+    pub fn coordinates(&self, block: u32) -> [u32; 3] {
         let [width, height, _] = self.launch.grid;
-        let row = event.block / width;
-        [event.block % width, row % height, row / height]
+        let row = block / width;
+        [block % width, row % height, row / height]
     }
 
     /// Static and dynamic.

@@ -12,7 +12,7 @@ fn tools_lists_each_stock_tool_with_its_options() {
     let names =
         listing.lines().filter(|line| !line.starts_with(' ')).filter_map(|line| line.split(' ').next());
     assert_eq!(names.collect::<Vec<_>>(), STOCK);
-    assert_eq!(listing, STOCK.map(|tool| desk.printed(&format!("tools {tool}"))).concat());
+    assert_eq!(listing, String::from_iter(STOCK.iter().map(|tool| desk.printed(&format!("tools {tool}")))));
 
     fs::copy(library("opcode_hist"), desk.path("mine.so")).unwrap();
     let by_path = desk.printed("tools mine.so");

@@ -20,6 +20,7 @@ pub const STOCK: &[&str] = &[
     "bb_trace",
     "reg_trace",
     "accelsim_trace",
+    "thread_time",
     "code_objects",
     "pc_sample",
     "kernel_dump",
@@ -32,7 +33,11 @@ fn build_tools() {
     let folder = Path::new(GPUINST).parent().unwrap();
     let profile = folder.file_name().filter(|&name| name != "debug").unwrap_or("dev".as_ref());
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.arg("build").args(STOCK.map(|tool| format!("--package={tool}"))).arg("--profile").arg(profile);
+    cargo
+        .arg("build")
+        .args(STOCK.iter().map(|tool| format!("--package={tool}")))
+        .arg("--profile")
+        .arg(profile);
     cargo.arg("--target-dir").arg(folder.parent().unwrap()).current_dir(xtask::workspace_root());
     xtask::output(&mut cargo).unwrap();
 }

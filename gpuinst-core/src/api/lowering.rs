@@ -1,7 +1,7 @@
 //! Checks a tool's calls against the kernel, and turns them into what an engine gets.
 
 use anyhow::{Context, Result, bail, ensure};
-use gpuinst_sass::probing::{self, Argument, Assignment, Probing, Side};
+use gpuinst_sass::probing::{self, Argument, Assignment, Probing, Side, WarpEnd};
 use gpuinst_sass::{Control, Kernel};
 
 use super::arg::Source;
@@ -68,6 +68,22 @@ impl<'a> Lowering<'a> {
             self.probes.len() - 1
         });
         self.probing.calls.push(probing::Call { id: at.id(), side, probe, only_if, arguments, result });
+        Ok(())
+    }
+
+    /// `count` uniform pairs for a warp's values, if it can have them and a call at its end.
+    pub fn follow_warps(&mut self, count: usize) -> Option<Vec<Register>> {
+        let mut pairs = self.kernel.pairs_for_warps(count + 1).filter(|_| self.probing.warp_end.is_none())?;
+        self.probing.warp_end = Some(WarpEnd { pair: pairs.pop()?, calls: Vec::new() });
+        Some(pairs)
+    }
+
+    /// What a warp calls if its last threads leave through `exit`.
+    pub fn call_last(&mut self, exit: &Instruction, call: &Call) -> Result<()> {
+        ensure!(call.result.is_none(), "nothing can be assigned when a warp ends");
+        self.call(exit, Side::Before, &Call { if_guard: false, ..call.clone() }, Vec::new())?;
+        let call = self.probing.calls.pop();
+        self.probing.warp_end.as_mut().context("no warp is followed")?.calls.extend(call);
         Ok(())
     }
 

@@ -3,7 +3,7 @@
 use anyhow::Context;
 use gpuinst_results::{Ratio, Table};
 
-use crate::{Cell, Error, Result, Text};
+use crate::{Cell, Error, Result, TableKind, Text};
 
 /// The tables that a hook reports. They are printed and stored as the user chose, and
 /// `gpuinst report` sums them for each kernel.
@@ -27,6 +27,7 @@ impl Output {
             name,
             values: vec!["count".into()],
             ratios: Vec::new(),
+            kind: TableKind::Sums,
             rows,
         })
     }
@@ -46,6 +47,7 @@ impl Output {
             keys,
             values,
             ratios: Vec::new(),
+            kind: TableKind::Sums,
             rows: rows.into_iter().collect(),
         })
     }
@@ -56,6 +58,12 @@ impl Output {
         let table = self.tables.last_mut().with_context(|| format!("the ratio {name} has no table"))?;
         table.ratios.push(Ratio { name: name.into(), over: over.into(), under: under.into() });
         table.check().map_err(Error::msg)
+    }
+
+    /// Says how the latest table is printed and summed.
+    pub fn kind(&mut self, kind: TableKind) -> Result<()> {
+        self.tables.last_mut().context("there is no table to give a kind")?.kind = kind;
+        Ok(())
     }
 
     /// Says that the tool has found so many errors in the program. If any process has some,

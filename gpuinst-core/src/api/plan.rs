@@ -7,6 +7,7 @@ use gpuinst_results::trace::{Site, Subject};
 use gpuinst_sass::probing::Side;
 use gpuinst_sass::{Control, Counters};
 
+use super::arg::{self, Wide};
 use super::function::Code;
 use super::lowering::Lowering;
 use super::needs::Needs;
@@ -85,6 +86,30 @@ impl<'a> Plan<'a> {
         for exit in instructions.iter().filter(|instruction| instruction.control() == leaving) {
             self.lower(exit, |lowering| lowering.call(exit, Side::Before, &call, exit.conditions()));
         }
+    }
+
+    /// Has each warp make the calls `first` as it starts, and the call that `last` gives once, in the last of
+    /// its threads to exit. `last` gets what `first` returned, which must be the same in all threads.
+    ///
+    /// The values wait in spare registers, so this is much faster than keeping them in memory. It plans nothing
+    /// and gives `false` if the kernel or the engine has none to spare, or if the plan has used it already.
+    #[must_use = "where it gives false, the tool must keep its values in memory"]
+    pub fn around_warps<const N: usize>(
+        &mut self,
+        first: [Call<u64>; N],
+        last: impl FnOnce([Wide; N]) -> Call,
+    ) -> bool {
+        let Some(pairs) = self.lowering.follow_warps(N) else { return false };
+        let instructions = self.code.kernel.instructions();
+        for (call, &pair) in first.into_iter().zip(&pairs) {
+            let (start, call) = (&instructions[0], call.assign(pair));
+            self.lower(start, |lowering| lowering.call(start, Side::Entry, &call, Vec::new()));
+        }
+        let last = last(std::array::from_fn(|index| arg::pair(pairs[index])));
+        for exit in instructions.iter().filter(|instruction| instruction.control() == Control::Exit) {
+            self.lower(exit, |lowering| lowering.call_last(exit, &last));
+        }
+        true
     }
 
     /// Has `instruction` do nothing. Its probes still run, and it is still counted.

@@ -48,7 +48,7 @@ pub struct Call<R = ()> {
     pub(crate) arguments: Vec<Source>,
     pub(crate) if_guard: bool,
     pub(crate) result: Option<(Register, Returned)>,
-    returns: PhantomData<fn() -> R>,
+    pub(crate) returns: PhantomData<fn() -> R>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use super::totals::ProcessTotals;
 use super::{By, each_launch};
 use crate::print::shape;
-use crate::{Cell, Error, Table};
+use crate::{Cell, Error, Table, TableKind};
 
 /// Stands for the total of each launch's counts, unless the tool has a table of this name.
 const TOTALS: &str = "instructions";
@@ -17,6 +17,9 @@ pub fn write(
     by: By,
 ) -> Result<(), Error> {
     let chosen = choose(totals, wanted)?;
+    if let Some(table) = chosen.filter(|table| table.kind == TableKind::Single && by == By::Kernel) {
+        return Err(Error::Report(format!("the table {} cannot be summed; use --by launch", table.name)));
+    }
     let mut csv = ::csv::Writer::from_writer(out);
     let lead: &[&str] = match by {
         By::Kernel => &["process", "kernel", "launches"],
@@ -68,7 +71,8 @@ fn same_shape(a: &Table, b: &Table) -> bool {
 fn choose<'a>(totals: &'a [ProcessTotals], wanted: Option<&str>) -> Result<Option<&'a Table>, Error> {
     let (mut shapes, mut some_have_only_totals) = (Vec::<&Table>::new(), false);
     for process in totals {
-        let of_launches = || process.kernels.iter().flat_map(|kernel| &kernel.tables);
+        let of_launches =
+            || process.kernels.iter().flat_map(|kernel| kernel.tables.iter().chain(&kernel.singles));
         let counts = process.kernels.iter().any(|kernel| kernel.instructions.is_some());
         some_have_only_totals |= counts && of_launches().next().is_none();
         for table in of_launches().chain(&process.summary) {

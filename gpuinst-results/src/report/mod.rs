@@ -95,6 +95,10 @@ fn text(out: &mut impl Write, process: &ProcessTotals, by: By) -> Result<(), Err
             .try_for_each(|&count| write!(out, ", {}", print::instructions(count, header)))?;
         writeln!(out)?;
         print::tables(out, &kernel.tables)?;
+        if !kernel.singles.is_empty() {
+            let names: Vec<&str> = kernel.singles.iter().map(|table| &*table.name).collect();
+            writeln!(out, "  only with --by launch: {}", printable(&names.join(", ")))?;
+        }
         writeln!(out)?;
     }
     if !process.summary.is_empty() {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use crate::{Account, Cell, Error, Header, Process, Table};
+use crate::{Account, Cell, Error, Header, Process, Table, TableKind};
 
 pub struct ProcessTotals<'a> {
     pub source: &'a Process,
@@ -26,6 +26,9 @@ pub struct KernelTotals {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub instructions: Option<u64>,
     pub tables: Vec<Table>,
+    /// The columns of the tables that cannot be summed.
+    #[serde(skip)]
+    pub singles: Vec<Table>,
     /// For each table, the row that has these keys.
     #[serde(skip)]
     rows: Vec<FxHashMap<Vec<Cell>, usize>>,
@@ -62,6 +65,12 @@ impl KernelTotals {
     fn merge(&mut self, table: &Table) -> Result<(), Error> {
         let alike =
             |ours: &Table| ours.name == table.name && ours.keys == table.keys && ours.values == table.values;
+        if table.kind == TableKind::Single {
+            if !self.singles.iter().any(alike) {
+                self.singles.push(Table { rows: Vec::new(), ..table.clone() });
+            }
+            return Ok(());
+        }
         let index = self.tables.iter().position(alike).unwrap_or_else(|| {
             self.tables.push(Table { rows: Vec::new(), ..table.clone() });
             self.rows.push(FxHashMap::default());

@@ -31,6 +31,7 @@ mod event;
 mod model;
 mod numbers;
 mod reader;
+mod run;
 mod site;
 mod writer;
 
@@ -39,5 +40,6 @@ pub use decoder::Events;
 pub use encoder::Encoder;
 pub use event::{Copy, Event, Pattern, Tensor, Values};
 pub use reader::{Cut, Item, Reader, Trace, open};
+pub use run::{ClockRate, Run, Timed};
 pub use site::{AccessKind, Ending, Fact, Kernel, Launch, Operands, Site, Space, Subject, Upload};
 pub use writer::Writer;

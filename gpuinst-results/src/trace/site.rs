@@ -76,6 +76,14 @@ pub enum Subject {
     Instruction(Operands),
     /// The value is something about the launch that only the device knows.
     Fact(Fact),
+    /// The warp, or some of its threads, have exited. The values are the numbers of a [`Run`](super::Run),
+    /// and the mask only counts them.
+    Run {
+        /// What the user wanted timed. There are events for groups of threads, or else for warps.
+        of: super::Timed,
+        /// Whether a run's cycles are only those that it spent in a region.
+        has_region: bool,
+    },
 }
 
 /// What a simulator needs to know about an instruction, besides its opcode.

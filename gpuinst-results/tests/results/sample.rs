@@ -35,6 +35,7 @@ pub fn opcodes(counts: &[(&'static str, u64)]) -> Vec<Table> {
         name: "opcode".into(),
         keys: vec!["opcode".into()],
         values: vec!["count".into()],
+        kind: Default::default(),
         ratios: Vec::new(),
         rows,
     }]
@@ -72,6 +73,7 @@ pub fn summary() -> Vec<Table> {
         name: "memory".into(),
         keys: vec!["call".into(), "device".into()],
         values: vec!["bytes".into()],
+        kind: Default::default(),
         ratios: Vec::new(),
         rows,
     }]

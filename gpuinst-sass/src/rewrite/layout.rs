@@ -29,6 +29,8 @@ pub struct Edits {
     pub bodies: Vec<Vec<Word>>,
     /// The ids of exits, and code that runs in their place when they end every active thread.
     pub epilogues: Vec<(Vec<usize>, Vec<Word>)>,
+    /// Runs before the exit with this id when its epilogue does not.
+    pub staying: FxHashMap<usize, Vec<Word>>,
 }
 
 pub struct Layout {
@@ -122,6 +124,7 @@ pub fn lay_out(
         if let Some(&epilogue) = epilogue_of.get(&id) {
             leaving.push((here(&code)?, epilogue));
             code.push(emit::branch_if_all_leave(words[id]));
+            code.extend(edits.staying.get(&id).into_iter().flatten());
         }
         places.push(here(&code)?);
         let interrupted = edits.after.contains_key(&id)
@@ -135,6 +138,7 @@ pub fn lay_out(
         starts.push(here(&code)?);
         for &word in epilogue {
             added_exits.extend((word.form() == emit::exit().form()).then_some(here(&code)?));
+            calls.extend((word.form() == emit::call().form()).then_some(code.len()));
             code.push(word);
         }
     }

@@ -100,7 +100,7 @@ pub struct Changes<'a> {
 impl<'a> From<&'a Counters> for Changes<'a> {
     fn from(counters: &'a Counters) -> Self {
         static NONE: Probing =
-            Probing { calls: Vec::new(), removed: Vec::new(), launch_words: 0, sum_slots: 0 };
+            Probing { calls: Vec::new(), removed: Vec::new(), launch_words: 0, sum_slots: 0, warp_end: None };
         Self { counters, probing: &NONE, probes: &[], stack_limit: DEFAULT_STACK_LIMIT }
     }
 }
@@ -142,7 +142,8 @@ pub fn rewrite<'a>(
     bank.iter().for_each(|bank| bank.move_to(after_words, &mut words));
     let offsets = module::install(&mut elf, kernel, &words, &edits)?;
     let stack = module::set_resources(&mut elf, kernel, registers, [stack, changes.stack_limit])?;
-    let mut arguments = probing.calls.iter().flat_map(|call| &call.arguments);
+    let at_end = probing.warp_end.iter().flat_map(|end| &end.calls);
+    let mut arguments = probing.calls.iter().chain(at_end).flat_map(|call| &call.arguments);
     let passes_constants =
         arguments.any(|argument| matches!(argument, Argument::Bank { bank: variables::USER_BANK, .. }));
     let constants = if passes_constants { variables::constants(&elf) } else { kernel.constants().to_vec() };
@@ -183,7 +184,9 @@ fn plan(
     let mut room = Room::new(kernel, &words, liveness, strategy);
     let sites = room.sites(&counters.counters);
     let wishes = ProbeWishes { has_sums: probing.sum_slots > 0, registers: calls.uniform_registers(probes) };
-    let homes = Homes::assign(kernel, counters, &sites, &mut room, strategy, wishes)?;
+    // An exit has one epilogue, so counters cannot have theirs beside a warp's end.
+    let counting = if probing.warp_end.is_some() { Strategy::Direct } else { strategy };
+    let homes = Homes::assign(kernel, counters, &sites, &mut room, counting, wishes)?;
     room.ones = homes.ones;
 
     let mut edits = Edits { prologue: sequences::prologue(&homes, parameter_at)?, ..Edits::default() };

@@ -241,6 +241,16 @@ pub fn uand(u: u8, u_mask: u8) -> Word {
     word(0x292, u, u, u_mask, 0xf8e_c03f)
 }
 
+/// `u ^= u_mask`
+pub fn uxor(u: u8, u_mask: u8) -> Word {
+    word(0x292, u, u, u_mask, 0xf8e_3c3f)
+}
+
+/// `p = u != 0`
+pub fn any_bit(p: u8, u: u8) -> Word {
+    word(0xc12, RZ, RZ, u, 0xf80_fcff | u64::from(p) << 17)
+}
+
 /// `u >>= bits`
 pub fn ushift_right(u: u8, bits: u32) -> Word {
     word(0x899, u, URZ, bits, 0x801_1600 | u64::from(u))

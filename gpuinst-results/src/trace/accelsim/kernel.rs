@@ -69,7 +69,7 @@ impl Pending {
                 self.cluster =
                     value().map(|shape| [0, 16, 32].map(|shift| u32::from((shape >> shift) as u16).max(1)));
             }
-            Subject::Block { .. } | Subject::Access { .. } => {}
+            Subject::Block { .. } | Subject::Access { .. } | Subject::Run { .. } => {}
         }
     }
 

@@ -11,6 +11,7 @@ mod link;
 mod shelter;
 mod site;
 mod variables;
+mod warp_end;
 
 use std::collections::BTreeMap;
 
@@ -22,11 +23,13 @@ use self::borrow::Place;
 use self::collective::Collective;
 use self::site::Sites;
 pub use self::variables::ProbeVariables;
+use self::warp_end::Lanes;
 use super::layout::Edits;
 use super::scratch::{Room, Tracking};
-use crate::probing::{Call, Probing, Side};
+use crate::probing::{Call, Probing, Side, halves};
+use crate::sm90::emit;
 use crate::sm90::word::Word;
-use crate::{Kernel, Refusal, RegisterSet};
+use crate::{Kernel, Refusal, Register, RegisterSet};
 
 /// A call, with the id of the instruction beside which it runs, and on which side.
 type Placed<'a> = (&'a Call, (usize, Side));
@@ -37,6 +40,8 @@ pub struct Calls<'a> {
     placed: BTreeMap<usize, Vec<Placed<'a>>>,
     /// Those that have a call inside.
     collectives: Vec<Collective>,
+    /// The pair of a warp's end, and its call at each exit that is not removed.
+    warp_end: Option<(Register, Vec<&'a Call>)>,
 }
 
 /// What the calls of a kernel have cost.
@@ -65,7 +70,10 @@ impl<'a> Calls<'a> {
                 placed.entry(id + usize::from(side == Side::After)).or_default().push((call, (id, side)));
             }
         }
-        Ok(Self { placed, collectives })
+        let is_kept = |call: &&Call| !probing.removed.contains(&call.id);
+        let warp_end =
+            probing.warp_end.as_ref().map(|end| (end.pair, end.calls.iter().filter(is_kept).collect()));
+        Ok(Self { placed, collectives, warp_end })
     }
 
     /// What must hold the program's values before each instruction, for the sake of the calls.
@@ -76,7 +84,13 @@ impl<'a> Calls<'a> {
             .flat_map(|(&id, calls)| calls.iter().map(move |(call, _)| (id, call.touched())));
         let masks = self.collectives.iter().map(|collective| (*collective.core.start(), collective.mask));
         let mut touched = FxHashMap::<usize, RegisterSet>::default();
-        calls.chain(masks).for_each(|(id, registers)| *touched.entry(id).or_default() |= registers);
+        let at_end = self.warp_end.iter().flat_map(|(pair, calls)| {
+            calls.iter().map(|call| (call.id, call.reads() | halves(*pair, true).collect()))
+        });
+        calls
+            .chain(masks)
+            .chain(at_end)
+            .for_each(|(id, registers)| *touched.entry(id).or_default() |= registers);
         touched
     }
 
@@ -128,6 +142,23 @@ impl<'a> Calls<'a> {
                     };
                     edits.entry(at).or_default().extend(code);
                 }
+            }
+        }
+        if let Some((pair, calls)) = &self.warp_end {
+            let lanes = Lanes { left: pair.number(), scratch: [pair.next().number(), launch.scratch] };
+            edits.prologue.push(lanes.at_start());
+            for call in calls {
+                let exit = &kernel.instructions()[call.id];
+                let (_, in_flight) =
+                    room.states(kernel.graph.block_of(call.id)).last().expect("an exit ends its block");
+                // The threads need nothing of the program's any more.
+                let (live, exposed) = (call.reads() | shared, RegisterSet::EMPTY);
+                let place = Place { in_flight: &in_flight, usable: room.usable(&in_flight), live, exposed };
+                let mut code = lanes.when_all_exit(exit, &place)?.to_vec();
+                code.extend(sites.code(call, probes[call.probe], &place, call.id == 0)?);
+                code.push(emit::exit());
+                edits.epilogues.push((vec![call.id], code));
+                edits.staying.insert(call.id, lanes.when_some_exit(exit));
             }
         }
         let (inserted, claimed, bodies) = sites.finish();

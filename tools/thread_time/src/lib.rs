@@ -1,0 +1,154 @@
+//! Reports how long each thread, warp or block of a launch ran.
+
+#![forbid(unsafe_code)]
+
+mod cells;
+mod region;
+mod report;
+mod times;
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
+
+use gpuinst_core::trace::Subject;
+use gpuinst_core::{
+    ClockRate, Context, ContextBuffer, Error, Finished, Function, Init, Launch, LaunchBuffer,
+};
+use gpuinst_core::{LaunchSums, LaunchValue, Output, Plan, Result, Starting, Timed, Tool, ToolOption, Trace};
+
+use crate::cells::Layout;
+use crate::region::{Mark, Place, Region};
+
+gpuinst_core::include_probes!();
+
+const OPTIONS: &[ToolOption] = &[
+    ToolOption::new::<Timed>("per", "warp", "Whether to time each thread, warp or block"),
+    ToolOption::new::<Place>("from", "none", "Time only a region, which starts with this line: file.cu:12"),
+    ToolOption::new::<Place>("to", "none", "The line with which the region ends"),
+    ToolOption::new::<bool>(
+        "trace",
+        "false",
+        "Store every run, for gpuinst export to make a table or a timeline",
+    ),
+    Trace::BLOCKS,
+    Trace::BUFFER,
+];
+/// The warps that a GPU can hold, as `gpuinst::seat` numbers them.
+const SEATS: usize = 256 * 64;
+
+/// The run time of each thread, warp or block: its range, percentiles and histogram, and the slowest.
+#[gpuinst_core::tool]
+#[derive(Default)]
+struct ThreadTime {
+    unit: Timed,
+    region: Option<Region>,
+    /// Whether any kernel has had the region's start, and its end.
+    has_found: [AtomicBool; 2],
+    trace: Option<Trace>,
+    layout: LaunchValue<u32>,
+    cells: LaunchBuffer<u64>,
+    region_sums: LaunchSums<probes::RegionSums>,
+    seats: ContextBuffer<probes::Seat>,
+    visits: ContextBuffer<probes::Visits>,
+    /// By the id of the context.
+    rates: Mutex<BTreeMap<u64, ClockRate>>,
+}
+
+impl Tool for ThreadTime {
+    fn options(&self) -> &'static [ToolOption] {
+        OPTIONS
+    }
+
+    fn at_init(&mut self, init: &mut Init) -> Result<()> {
+        self.unit = init.option("per")?;
+        self.region = match (init.option("from")?, init.option("to")?) {
+            (Place(Some(from)), Place(Some(to))) => Some(Region { from, to }),
+            (Place(None), Place(None)) => None,
+            _ => return Err(Error::msg("a region needs both of the options from and to")),
+        };
+        self.trace = init.option::<bool>("trace")?.then(Trace::default);
+        self.trace.iter().try_for_each(|trace| init.open_trace(trace))
+    }
+
+    fn at_ctx_init(&self, context: &Context) -> Result<()> {
+        let per_seat = if self.unit == Timed::Thread { 32 } else { 1 };
+        context.alloc(&self.seats, SEATS)?;
+        context.alloc(&self.visits, if self.region.is_some() { SEATS * per_seat } else { 1 })
+    }
+
+    fn instrument_function(&self, function: &Function, plan: &mut Plan) -> Result<()> {
+        // These come first, since a region may end at an exit.
+        for (at, mark) in self.region.as_ref().map_or(Ok(Vec::new()), |region| region.marks(function))? {
+            self.has_found[usize::from(mark != Mark::EnterBefore)].store(true, Ordering::Relaxed);
+            match mark {
+                Mark::EnterBefore => plan.before(at, probes::enter_region(&self.visits, &self.layout)),
+                Mark::LeaveAfter => plan.after(at, probes::leave_region(&self.visits, &self.layout)),
+                Mark::LeaveBefore => plan.before(at, probes::leave_region(&self.visits, &self.layout)),
+            }
+        }
+        if function.is_kernel() && !self.time_in_registers(plan) {
+            self.time_in_memory(function, plan);
+        }
+        Ok(())
+    }
+
+    fn at_launch(&self, launch: &mut Starting) -> Result<()> {
+        let layout = self.layout(launch);
+        launch.set(&self.layout, layout.bits());
+        launch.reserve(&self.cells, layout.cells());
+        Ok(())
+    }
+
+    fn after_launch(&self, launch: &Finished, out: &mut Output) -> Result<()> {
+        let (layout, mut cells) = (self.layout(launch), launch.buffer(&self.cells));
+        // A kernel without an exit has no probe that takes them.
+        cells.resize(layout.cells(), 0);
+        let (times, [cycles, nanoseconds]) = layout.read(&cells);
+        let in_region = self.region.as_ref().and_then(|_| launch.sums(&self.region_sums).at(0));
+        let mut rates = self.rates.lock().unwrap_or_else(PoisonError::into_inner);
+        let rate = rates.entry(launch.context_id()).or_default();
+        let megahertz = rate.update(in_region.map_or(cycles, |sums| sums.lived), nanoseconds);
+        report::report(out, (self.unit, &layout), times, megahertz, in_region.map(|sums| sums.visits))
+    }
+
+    fn at_term(&self, _: &mut Output) -> Result<()> {
+        let mut options = ["from", "to"].iter().zip(&self.has_found);
+        match options.find(|(_, found)| self.region.is_some() && !found.load(Ordering::Relaxed)) {
+            Some((name, _)) => Err(Error::msg(format!(
+                "no kernel had an instruction at the place of the option {name}; source lines need nvcc -lineinfo"
+            ))),
+            None => Ok(()),
+        }
+    }
+}
+
+impl ThreadTime {
+    fn layout(&self, launch: &Launch) -> Layout {
+        Layout::new(self.unit, self.region.is_some(), launch.grid(), launch.block())
+    }
+
+    /// The fast way, which serves for the statistics of whole warps if the engine has registers to spare.
+    fn time_in_registers(&self, plan: &mut Plan) -> bool {
+        let end = |[clock, both]: [_; 2]| probes::end_warp(clock, both, &self.cells, &self.layout);
+        self.unit == Timed::Warp
+            && self.region.is_none()
+            && self.trace.is_none()
+            && plan.around_warps([probes::read_clock(), probes::read_both()], end)
+    }
+
+    fn time_in_memory(&self, kernel: &Function, plan: &mut Plan) {
+        let Self { seats, visits, cells, layout, .. } = self;
+        plan.at_entry(kernel, probes::take_seat(seats, visits, layout));
+        let (sums, has_region) = (self.region_sums.at(0), self.region.is_some());
+        let exit = match &self.trace {
+            None => probes::exit_threads(seats, visits, cells, layout, sums),
+            Some(trace) => {
+                let site =
+                    plan.site(kernel, &kernel.instructions()[0], Subject::Run { of: self.unit, has_region });
+                probes::exit_traced(seats, visits, cells, layout, sums, trace, site)
+            }
+        };
+        plan.at_exit(kernel, exit);
+    }
+}
