@@ -79,6 +79,7 @@ pub use gpuinst_results::print::NvbitLines;
 pub use gpuinst_results::trace::{ClockRate, Timed};
 pub use gpuinst_results::{Cell, TableKind, Text};
 pub use gpuinst_sass::{Access, AccessKind, Address, AddressPart, BulkCopy, Control, CopySide, Space};
+pub use gpuinst_sass::{Arithmetic, Bound, Format, Holder, Limit, Operation, Part, Real, Rounding};
 pub use gpuinst_sass::{CodeFormat, KernelInfo, demangle};
 pub use gpuinst_sass::{Counting, Guard, Instruction, Opcode, Register, RegisterSet, SourceLine, Unit};
 pub use gpuinst_sass::{Float, Operand, RegisterOperand, Sign};

@@ -28,10 +28,12 @@ mod opcode;
 pub mod probing;
 mod registers;
 mod rewrite;
+mod shortcut;
 pub mod sm90;
 mod text;
 
 pub use code::access::{Access, AccessKind, Address, AddressPart, Space};
+pub use code::arithmetic::{Arithmetic, Format, Operation, Part, Real, Rounding};
 pub use code::control::Control;
 pub use code::copy::{BulkCopy, CopySide};
 pub use code::instruction::{Block, Instruction, Routine};
@@ -52,3 +54,4 @@ pub use rewrite::counters::{Counters, Counting, Unit};
 pub use rewrite::parameter::{Destination, Parameter};
 pub use rewrite::probes::{ProbeCode, ProbeVariables};
 pub use rewrite::{Changes, Rewritten, Strategy, Tally, rewrite};
+pub use shortcut::{Bound, Holder, Limit, Shortcut};

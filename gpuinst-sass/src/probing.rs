@@ -1,7 +1,7 @@
 //! Calls to probes and removed instructions, as every engine gets them.
 
 use crate::sm90::resources::RESERVED_REGISTERS;
-use crate::{Address, Guard, Kernel, Register, RegisterSet};
+use crate::{Address, Guard, Kernel, Register, RegisterSet, Shortcut};
 
 /// What is to be done to a kernel besides counting. Whoever builds it has checked that the
 /// registers exist, and that threads can reach each place.
@@ -11,6 +11,8 @@ pub struct Probing {
     pub calls: Vec<Call>,
     /// The ids of the instructions that are not to be executed. Their probes still run.
     pub removed: Vec<usize>,
+    /// Where calls may be left out. They are in the order of their instructions, and do not overlap.
+    pub shortcuts: Vec<Shortcut>,
     /// How many 64-bit words each launch passes.
     pub launch_words: usize,
     /// How many 64-bit slots of each set the probes add to. They follow those of the counters.

@@ -108,6 +108,13 @@ pub struct Flag(Source);
 #[derive(Clone, Debug)]
 pub struct Word(Source);
 
+impl From<u32> for Word {
+    /// A constant, for where a tool chooses between one and a register.
+    fn from(bits: u32) -> Self {
+        Self(bits.lower().0)
+    }
+}
+
 /// 64 bits of the running program.
 #[derive(Clone, Debug)]
 pub struct Wide(Source);

@@ -7,9 +7,9 @@ use gpuinst_sass::{Control, Kernel};
 use super::arg::Source;
 use super::needs::Needs;
 use super::probe::{Call, Probe, Returned};
-use crate::{Access, Guard, Instruction, Register, RegisterSet};
+use crate::{Access, Bound, Guard, Instruction, Register, RegisterSet};
 
-const BANKS: u8 = 18;
+pub(super) const BANKS: u8 = 18;
 const RZ: Register = Register::General(255);
 const URZ: Register = Register::Uniform(63);
 
@@ -41,6 +41,11 @@ impl<'a> Lowering<'a> {
         ensure!(!always_leaves, "it cannot be removed, because no thread is meant to go on from it");
         self.probing.removed.push(instruction.id());
         Ok(())
+    }
+
+    pub fn shortcut(&mut self, run: &[Instruction], bounds: Vec<Bound>) -> Result<()> {
+        let existing = *self.existing.get_or_insert_with(|| self.kernel.existing_registers());
+        super::shortcut::add(&mut self.probing.shortcuts, (self.kernel, existing), run, bounds)
     }
 
     /// Only threads in which `only_if` holds make the call.

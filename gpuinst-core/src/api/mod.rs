@@ -25,5 +25,6 @@ pub mod reporter;
 pub mod requests;
 pub mod samples;
 pub mod selection;
+mod shortcut;
 pub mod tool;
 pub mod trace;

@@ -13,7 +13,7 @@ use super::lowering::Lowering;
 use super::needs::Needs;
 use crate::engine::Instrumentation;
 use crate::settings::Settings;
-use crate::{Block, Call, Counting, Error, Function, Instruction, Result, Tool};
+use crate::{Block, Bound, Call, Counting, Error, Function, Instruction, Result, Tool};
 
 /// What is to be done to a kernel and its callees. The engine chooses how: it keeps one counter for
 /// all the instructions that are bound to have the same count.
@@ -110,6 +110,15 @@ impl<'a> Plan<'a> {
             self.lower(exit, |lowering| lowering.call_last(exit, &last));
         }
         true
+    }
+
+    /// Promises that the calls before and after the instructions of `run`, a part of one block, do nothing
+    /// in a warp whose threads all keep `bounds` as the run starts. An engine may then leave them out. The
+    /// native one does, if all but the last of them [can be doubled](Instruction::can_be_doubled).
+    pub fn shortcut(&mut self, run: &[Instruction], bounds: Vec<Bound>) {
+        if let Some(first) = run.first() {
+            self.lower(first, |lowering| lowering.shortcut(run, bounds));
+        }
     }
 
     /// Has `instruction` do nothing. Its probes still run, and it is still counted.

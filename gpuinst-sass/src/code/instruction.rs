@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use super::{control, copy, memory};
-use crate::sm90::decode::{Decoded, addresses, decode, operands};
+use super::{arithmetic, control, copy, memory};
+use crate::sm90::decode::{Decoded, addresses, decode, operands, picks};
 use crate::sm90::flow::{self, Flow};
 use crate::sm90::word::Word;
 use crate::text::Statement;
-use crate::{Access, BulkCopy, Control, Guard, Opcode, Operand, Refusal, RegisterSet};
+use crate::{Access, Arithmetic, BulkCopy, Control, Guard, Opcode, Operand, Refusal, RegisterSet};
 
 /// One machine instruction of a [`Kernel`](crate::Kernel).
 #[derive(Debug)]
@@ -161,6 +161,15 @@ impl Instruction {
         let from_bits = || addresses::brackets(self.word, self.opcode);
         let brackets = self.statement().map_or_else(from_bits, |text| text.brackets());
         copy::of(self.opcode, &brackets, &self.operands())
+    }
+
+    /// The floating-point numbers that it computes or selects: two for packed arithmetic, with the lower
+    /// half first, and else one. Comparisons, atomics, moves and conversions of 8 bits have none.
+    pub fn arithmetic(&self) -> Vec<Arithmetic> {
+        match self.statement() {
+            Some(statement) => arithmetic::of(self, |_, operand| statement.picks[operand]),
+            None => arithmetic::of(self, |source, _| picks::of(self.word, self.opcode, source)),
+        }
     }
 
     /// The constant bank that it names: 3 for `c[0x3][0x10]`.

@@ -1,6 +1,7 @@
 //! Decoded code, and what can be known about it without running it.
 
 pub(crate) mod access;
+pub(crate) mod arithmetic;
 pub(crate) mod control;
 pub(crate) mod copy;
 mod fenced;

@@ -5,7 +5,7 @@ use std::fmt;
 use crate::Register;
 
 /// One operand, as nvdisasm prints it. Suffixes that pick part of a register, such as `.H0_H0` and
-/// `.B1`, are left out.
+/// `.B1`, are left out: [`Instruction::arithmetic`](crate::Instruction::arithmetic) applies the former.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Operand {

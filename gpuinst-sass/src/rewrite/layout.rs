@@ -4,8 +4,11 @@
 //! tell us where. So a section that has any keeps its old extent as a forwarding table, in which each
 //! slot branches to the new place of the instruction that stood there.
 
+use std::collections::BTreeMap;
+
 use rustc_hash::FxHashMap;
 
+use super::forks::{Fork, Forks};
 use crate::code::kernel::CodeSection;
 use crate::sm90::emit;
 use crate::sm90::flow::{self, Flow};
@@ -25,6 +28,8 @@ pub struct Edits {
     pub before: FxHashMap<usize, Vec<Word>>,
     /// Runs in the threads that go on from the instruction with this id, or return to it.
     pub after: FxHashMap<usize, Vec<Word>>,
+    /// The runs that have two forms, by their first id.
+    pub forks: BTreeMap<usize, Fork>,
     /// What that code calls through [`call_to_body`].
     pub bodies: Vec<Vec<Word>>,
     /// The ids of exits, and code that runs in their place when they end every active thread.
@@ -39,6 +44,8 @@ pub struct Layout {
     pub entries: Vec<u32>,
     /// For each original instruction, its own new offset.
     pub places: Vec<u32>,
+    /// The id and the offset of each copy of an instruction in a fork.
+    pub copies: Vec<(usize, u32)>,
     /// The offsets of the epilogues' own exits.
     pub added_exits: Vec<u32>,
 }
@@ -117,10 +124,12 @@ pub fn lay_out(
         }
         start
     };
-    let mut resumed = here(&code)?;
+    let (mut resumed, mut forks) = (here(&code)?, Forks::default());
     for id in section.ids.clone() {
         let entered = add(&mut code, &edits.on_entry, id)?;
-        arrivals.push(Arrivals { resumed, entered, branched: add(&mut code, &edits.before, id)? });
+        arrivals.push(Arrivals { resumed, entered, branched: here(&code)? });
+        forks.before(&mut code, edits, id);
+        add(&mut code, &edits.before, id)?;
         if let Some(&epilogue) = epilogue_of.get(&id) {
             leaving.push((here(&code)?, epilogue));
             code.push(emit::branch_if_all_leave(words[id]));
@@ -132,7 +141,9 @@ pub fn lay_out(
             || epilogue_of.contains_key(&(id + 1));
         code.push(if interrupted { words[id].without_reuse() } else { words[id] });
         resumed = add(&mut code, &edits.after, id)?;
+        forks.after(&mut code, id);
     }
+    calls.extend(forks.finish(&mut code, words, edits)?);
     let (mut starts, mut added_exits) = (Vec::new(), Vec::new());
     for (_, epilogue) in epilogues {
         starts.push(here(&code)?);
@@ -190,7 +201,7 @@ pub fn lay_out(
     aim(&mut code, end, end.into())?;
     code.resize(code.len().next_multiple_of(PADDING) + PADDING, emit::nop());
     let entries = arrivals.iter().map(|arrival| arrival.entered).collect();
-    Ok(Layout { words: code, entries, places, added_exits })
+    Ok(Layout { words: code, entries, places, copies: forks.copies, added_exits })
 }
 
 /// Whether `call` is a call with code after it, to which the next slot of the table must lead.

@@ -3,6 +3,7 @@
 mod bank_address;
 pub(crate) mod counters;
 mod flush;
+mod forks;
 mod homes;
 mod layout;
 mod module;
@@ -100,7 +101,7 @@ pub struct Changes<'a> {
 impl<'a> From<&'a Counters> for Changes<'a> {
     fn from(counters: &'a Counters) -> Self {
         static NONE: Probing =
-            Probing { calls: Vec::new(), removed: Vec::new(), launch_words: 0, sum_slots: 0, warp_end: None };
+            Probing { calls: Vec::new(), removed: Vec::new(), shortcuts: Vec::new(), launch_words: 0, sum_slots: 0, warp_end: None };
         Self { counters, probing: &NONE, probes: &[], stack_limit: DEFAULT_STACK_LIMIT }
     }
 }

@@ -4,7 +4,7 @@ use super::layout::{self, Edits, Layout};
 use crate::code::kernel::CodeSection;
 use crate::container::attributes::{self, BRANCH_TARGETS, EXIT_OFFSETS, FUNCTION_SECTION, MODULE_SECTION};
 use crate::container::attributes::{Attribute, FRAME_SIZE, MAX_STACK_SIZE, MIN_STACK_SIZE, REGISTER_COUNT};
-use crate::container::elf::{Elf, Section};
+use crate::container::elf::{Elf, Relocation, Section};
 use crate::sm90::flow::{self, Flow};
 use crate::sm90::resources::STACK_POINTER;
 use crate::sm90::word::Word;
@@ -62,7 +62,14 @@ pub fn install(elf: &mut Elf, kernel: &Kernel, words: &[Word], edits: &Edits) ->
         move_symbols(elf, section, &layout);
         for index in elf.relocation_sections(section.index).collect::<Vec<_>>() {
             let mut relocations: Vec<_> = elf.sections[index].relocations().collect();
+            let copied = |r: &Relocation| {
+                let id = section.id_at(r.offset as i64)?;
+                let copy = layout.copies.binary_search_by_key(&id, |copy| copy.0).ok()?;
+                Some(Relocation { offset: layout.copies[copy].1.into(), ..*r })
+            };
+            let copies: Vec<_> = relocations.iter().filter_map(copied).collect();
             relocations.iter_mut().for_each(|r| r.offset = moved(r.offset as u32).into());
+            relocations.extend(copies);
             elf.sections[index].set_relocations(&relocations);
         }
         if let Some(info) = elf.find_owned(section.index, FUNCTION_SECTION) {

@@ -1,5 +1,6 @@
 //! Splits the text of an instruction into its parts, and knows nothing of what they mean.
 
+use crate::code::arithmetic::Pick;
 use crate::code::memory::Bracket;
 use crate::{Guard, Opcode, Register, Sign};
 
@@ -8,6 +9,8 @@ pub struct Statement {
     pub guard: Option<Guard>,
     pub opcode: Opcode,
     pub terms: Vec<Term>,
+    /// For each term.
+    pub picks: Vec<Pick>,
 }
 
 /// One operand as it is written.
@@ -58,7 +61,8 @@ impl Statement {
             words(&text).skip_while(is_label).filter(|word| !word.starts_with(['&', '?'])).peekable();
         let guard = words.next_if(|word| word.starts_with('@')).and_then(|word| term(&word[1..]).condition());
         let opcode = Opcode::new(words.next().unwrap_or_default());
-        Self { guard, opcode, terms: words.map(term).collect() }
+        let (terms, picks) = words.map(|word| (term(word), pick(word))).unzip();
+        Self { guard, opcode, terms, picks }
     }
 
     pub fn family(&self) -> &'static str {
@@ -146,6 +150,17 @@ fn term(word: &str) -> Term {
         _ => None,
     };
     known.unwrap_or_else(|| Term::Word(word.into()))
+}
+
+fn pick(word: &str) -> Pick {
+    let named = |suffix: &str| match suffix.trim_end_matches('|') {
+        "H0_H0" => Some(Pick::Lower),
+        "H1_H1" | "H1" => Some(Pick::Upper),
+        "F32" => Some(Pick::Single),
+        "H0_NH1" => Some(Pick::NegatedUpper),
+        _ => None,
+    };
+    word.split('.').skip(1).find_map(named).unwrap_or(Pick::Plain)
 }
 
 fn sum(text: &str) -> Sum {

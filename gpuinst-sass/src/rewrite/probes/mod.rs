@@ -9,6 +9,7 @@ mod flatten;
 mod frame;
 mod link;
 mod shelter;
+mod shortcut;
 mod site;
 mod variables;
 mod warp_end;
@@ -29,7 +30,7 @@ use super::scratch::{Room, Tracking};
 use crate::probing::{Call, Probing, Side, halves};
 use crate::sm90::emit;
 use crate::sm90::word::Word;
-use crate::{Kernel, Refusal, Register, RegisterSet};
+use crate::{Kernel, Refusal, Register, RegisterSet, Shortcut};
 
 /// A call, with the id of the instruction beside which it runs, and on which side.
 type Placed<'a> = (&'a Call, (usize, Side));
@@ -42,6 +43,8 @@ pub struct Calls<'a> {
     collectives: Vec<Collective>,
     /// The pair of a warp's end, and its call at each exit that is not removed.
     warp_end: Option<(Register, Vec<&'a Call>)>,
+    /// Those that can have two forms, by their first id.
+    shortcuts: FxHashMap<usize, &'a Shortcut>,
 }
 
 /// What the calls of a kernel have cost.
@@ -73,7 +76,8 @@ impl<'a> Calls<'a> {
         let is_kept = |call: &&Call| !probing.removed.contains(&call.id);
         let warp_end =
             probing.warp_end.as_ref().map(|end| (end.pair, end.calls.iter().filter(is_kept).collect()));
-        Ok(Self { placed, collectives, warp_end })
+        let shortcuts = shortcut::possible(kernel, probing, &collectives);
+        Ok(Self { placed, collectives, warp_end, shortcuts })
     }
 
     /// What must hold the program's values before each instruction, for the sake of the calls.
@@ -87,10 +91,9 @@ impl<'a> Calls<'a> {
         let at_end = self.warp_end.iter().flat_map(|(pair, calls)| {
             calls.iter().map(|call| (call.id, call.reads() | halves(*pair, true).collect()))
         });
-        calls
-            .chain(masks)
-            .chain(at_end)
-            .for_each(|(id, registers)| *touched.entry(id).or_default() |= registers);
+        let tests = self.shortcuts.iter().map(|(&id, shortcut)| (id, shortcut.reads()));
+        let all = calls.chain(masks).chain(at_end).chain(tests);
+        all.for_each(|(id, registers)| *touched.entry(id).or_default() |= registers);
         touched
     }
 
@@ -129,12 +132,19 @@ impl<'a> Calls<'a> {
                 continue;
             }
             for (id, (live, in_flight)) in block.ids.clone().zip(room.states(index)) {
+                let exposed = live & in_flight.fresh;
+                let live = (room.as_live(live) - RegisterSet::OF_WARP) | shared;
+                let place = Place { in_flight: &in_flight, usable: room.usable(&in_flight), live, exposed };
+                if let Some(shortcut) = self.shortcuts.get(&id) {
+                    edits.forks.extend(sites.fork(shortcut, &place)?.map(|fork| (id, fork)));
+                }
                 for &(call, (at, side)) in self.placed.get(&id).into_iter().flatten() {
-                    let exposed = live & in_flight.fresh;
-                    let live = (room.as_live(live) - RegisterSet::OF_WARP) | shared;
-                    let place =
-                        Place { in_flight: &in_flight, usable: room.usable(&in_flight), live, exposed };
                     let code = sites.code(call, probes[call.probe], &place, id == 0)?;
+                    let fork = edits.forks.range_mut(..=at).next_back();
+                    if let Some(calls) = fork.and_then(|(_, fork)| fork.calls_at(at, side)) {
+                        calls.extend(code);
+                        continue;
+                    }
                     let edits = match side {
                         Side::Entry => &mut edits.on_entry,
                         Side::Before => &mut edits.before,

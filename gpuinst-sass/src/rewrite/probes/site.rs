@@ -1,18 +1,19 @@
 //! The code of one call: save, make the arguments, run the probe, restore.
 
-use super::Inserted;
 use super::arguments::{Arguments, Launch};
 use super::body::{Body, ProbeCode};
 use super::borrow::{Convention, Loan, Place};
 use super::frame::Frame;
+use super::{Inserted, shortcut};
 use crate::probing::{Argument, Assignment, Call, halves};
+use crate::rewrite::forks::Fork;
 use crate::rewrite::layout;
 use crate::rewrite::scratch::{Room, Tracking};
 use crate::sm90::resources::{self, FIRST_ARGUMENT, PREDICATE_LATENCY, RETURN_ADDRESS, STACK_POINTER};
 use crate::sm90::sequence::Sequence;
 use crate::sm90::word::Word;
 use crate::sm90::{emit, flow};
-use crate::{Guard, Kernel, Refusal, Register, RegisterSet};
+use crate::{Guard, Kernel, Refusal, Register, RegisterSet, Shortcut};
 
 /// How many of a probe's latest copies a place tries before it makes another.
 const COPIES_TRIED: usize = 16;
@@ -160,6 +161,17 @@ impl<'a> Sites<'a> {
         self.inserted.stack = self.inserted.stack.max(frame.depth());
         self.inserted.spilling += usize::from(!(saved & RegisterSet::GENERAL).is_empty());
         Ok(code.finish())
+    }
+
+    /// The test of `shortcut`, or `None` if its calls must always be made.
+    pub fn fork(&mut self, shortcut: &Shortcut, place: &Place) -> Result<Option<Fork>, Refusal> {
+        let has_stack = self.has_stack_pointer && shortcut.first > 0;
+        let fork = shortcut::fork(self.kernel, shortcut, place, (&self.scoreboards, self.tracking), has_stack)?;
+        Ok(fork.map(|(fork, cost)| {
+            self.claimed |= cost.borrowed;
+            self.inserted.stack = self.inserted.stack.max(cost.stack);
+            fork
+        }))
     }
 
     /// Whether the registers that the call names can be used here.

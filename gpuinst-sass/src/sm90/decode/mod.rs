@@ -7,6 +7,7 @@ mod alias;
 mod form;
 mod immediates;
 pub(crate) mod operands;
+pub(crate) mod picks;
 mod special;
 mod table;
 
