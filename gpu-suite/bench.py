@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import geometric_mean, median
 
+import bench_checks
 import bench_probes
 import bench_traces
 from harness import (
@@ -120,15 +121,15 @@ def replayed(names: Sequence[str]) -> None:
         print(f"{name} replayed as a graph: {native:.4f} ms native, {ratio:.2f}x")
 
 
-def idle_filter(rounds: int) -> None:
+def idle(label: str, settings: Variables, rounds: int) -> None:
     command, ratios = workload("launches", ITERATIONS["launches"]), []
     for _ in range(rounds):
-        variables = {"CUDA_INJECTION64_PATH": OURS, "GPUINST_KERNEL": "^no such kernel$"}
+        variables = {"CUDA_INJECTION64_PATH": OURS, **settings}
         ratios.append(
             float(run(command, variables).field("steady_ms")) / float(run(command).field("steady_ms"))
         )
     spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
-    print(f"a filter that matches nothing, on launches: {median(ratios):.2f}x ({spread})")
+    print(f"{label}, on launches: {median(ratios):.2f}x ({spread})")
 
 
 def start_up(rounds: int) -> None:
@@ -157,7 +158,7 @@ def counting(names: Sequence[str], rounds: int, peer: Path | None) -> None:
     networks = [name for name in names if name in ("transformer", "resnet")]
     replayed(networks)
     if "launches" in names:
-        idle_filter(5 * rounds)
+        idle("a filter that matches nothing", {"GPUINST_KERNEL": "^no such kernel$"}, 5 * rounds)
         start_up(rounds)
         memory(networks)
 
@@ -170,7 +171,9 @@ def main() -> None:
     parser.add_argument("--peer", type=Path, help="the library of NVBit's opcode_hist")
     parser.add_argument("--trace-peer", type=Path, help="the library of NVBit's mem_trace")
     parser.add_argument("--rounds", type=int, default=3, help="for counting, the runs whose median is taken")
-    parser.add_argument("--part", choices=("counting", "probes", "traces"), help="run only this part")
+    parser.add_argument(
+        "--part", choices=("counting", "probes", "traces", "checks"), help="run only this part"
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.workloads) - set(WORKLOADS):
         parser.error(f"there is no workload {unknown.pop()}")
@@ -194,6 +197,11 @@ def main() -> None:
             bench_traces.speed(traced, arguments.trace_peer and arguments.trace_peer.resolve())
             if "gather" in traced:
                 bench_traces.memory()
+        if arguments.part in (None, "checks"):
+            print(f"thread_time, memcheck and nan_check on {device}")
+            bench_checks.speed({name: ITERATIONS[name] for name in WORKLOADS if name in arguments.workloads})
+            if "launches" in arguments.workloads:
+                idle("a dormant tool", {"GPUINST_DORMANT": "1"}, 2 * arguments.rounds + 1)
     except Failed as failure:
         sys.exit(str(failure))
 

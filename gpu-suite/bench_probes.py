@@ -52,27 +52,33 @@ def timed(command: list[str], variables: Variables) -> Timings:
             stored = sum(kernel["launches"] for kernel in process["kernels"])
             if not process["account"] or stored != process["account"]["seen"]:
                 raise Failed(f"not every launch has a result: {finished.stderr[-600:]}")
+            # The workloads never free their memory.
+            if re.search("^gpuinst: (error|warning): (?!leak)", finished.stderr, re.MULTILINE):
+                raise Failed(f"the tool has found something: {finished.stderr[:1500]}")
         elif variables and "kernel instructions" not in finished.stdout:
             raise Failed(f"the peer has counted nothing: {finished.stderr[-600:]}")
     found = re.findall(r"^RESULT (\w+) .*steady_ms=(\S+) checksum=(\w+)", finished.stdout, re.MULTILINE)
     return {name: (float(ms), checksum) for name, ms, checksum in found}
 
 
-def timings(way: str, iterations: Mapping[str, int], variables: Variables) -> Timings:
+def timings(
+    way: str, iterations: Mapping[str, int], variables: Variables, prefix: Sequence[str] = ()
+) -> Timings:
     all_timings: Timings = {}
     for command in commands(iterations):
         try:
-            all_timings |= timed(command, variables)
+            all_timings |= timed([*prefix, *command], variables)
         except Failed as failure:
             print(f"{way}, {' '.join(command[1:])}: {failure}")
     print(way, *(f"{name}={ms}" for name, (ms, _) in all_timings.items()), file=sys.stderr)
     return all_timings
 
 
-def speed(iterations: Mapping[str, int], peer: Path | None, peer_iterations: int) -> None:
-    def ours(library: str, engine: str) -> Variables:
-        return {"CUDA_INJECTION64_PATH": library, "GPUINST_ENGINE": engine}
+def ours(library: str, engine: str) -> Variables:
+    return {"CUDA_INJECTION64_PATH": library, "GPUINST_ENGINE": engine}
 
+
+def speed(iterations: Mapping[str, int], peer: Path | None, peer_iterations: int) -> None:
     # The tool's first mode is block_counter.
     ways: dict[str, tuple[Mapping[str, int], Variables]] = {"plain": (iterations, {})}
     ways["probe on native"] = iterations, ours(PROBE_TESTS, "native")
@@ -88,10 +94,12 @@ def speed(iterations: Mapping[str, int], peer: Path | None, peer_iterations: int
     else:
         print("This build has no nvbit engine, so only the native one is measured.")
     results = {way: timings(way, *how) for way, how in ways.items()}
-    show(list(iterations), results)
+    show(list(iterations), results, RATIOS)
 
 
-def show(names: Sequence[str], results: Mapping[str, Timings]) -> None:
+def show(
+    names: Sequence[str], results: Mapping[str, Timings], headings: Mapping[str, tuple[str, str]]
+) -> None:
     plain = results["plain"]
     times = {
         way: {
@@ -101,7 +109,7 @@ def show(names: Sequence[str], results: Mapping[str, Timings]) -> None:
     }
     columns = {
         heading: {name: ms / times[under][name] for name, ms in times[over].items() if name in times[under]}
-        for heading, (over, under) in RATIOS.items()
+        for heading, (over, under) in headings.items()
         if over in times and under in times
     }
     rows = [("workload", "plain ms", *columns)]

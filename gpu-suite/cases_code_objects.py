@@ -27,8 +27,7 @@ class Record:
     folder: Path
 
     def rows(self, name: str) -> list[Json]:
-        tables = [it for it in self.results.summary if it["name"] == name]
-        return [dict(zip(it["keys"] + it["values"], row, strict=True)) for it in tables for row in it["rows"]]
+        return self.results.rows(name)
 
     def said(self, word: str) -> list[list[str]]:
         lines = (self.results.run.stdout + self.results.run.stderr).splitlines()
@@ -116,7 +115,9 @@ def kernels(engine: str) -> Iterator[Check]:
         copies = record.rows("loads") + record.rows("compiled")
         yield equal("objects that the driver compiled", 2, len(record.rows("compiled")))
         listings = [run([GPUINST, "inspect", str(record.folder / row["copy"])]).stdout for row in copies]
-        unlisted = [row for row, text in zip(copies, listings, strict=True) if not re.search("add_|caller", text)]
+        unlisted = [
+            row for row, text in zip(copies, listings, strict=True) if not re.search("add_|caller", text)
+        ]
         yield equal("copies whose kernels inspect does not list", [], unlisted)
 
 
@@ -160,7 +161,9 @@ def of_model(engine: str) -> Iterator[Check]:
         yield equal("loads that were not seen or read", "", str(odd[:3] or ""))
         listed = {(row["object"], row["kernel"]) for row in record.rows("kernels")}
         launched = {(row["object"], row["function"]) for row in record.rows("launched")}
-        yield equal("launched kernels that their object lists", len(launched) or "some", len(launched & listed))
+        yield equal(
+            "launched kernels that their object lists", len(launched) or "some", len(launched & listed)
+        )
         files = Counter(loads[number]["uri"].split("#")[0].split("/")[-1] for number, _ in launched)
         yield Check("their files", "libtorch_cuda.so", str(dict(files)), "libtorch_cuda.so" in files)
 

@@ -6,22 +6,18 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from checks import Case, Check, complete, equal, unchanged
-from harness import GPUINST, HERE, Json, Results, Run, measure, run, settings, table, workload
+from harness import GPUINST, HERE, Json, Results, measure, run, settings, table, workload
 
 STALLS = str(HERE / "stalls")
 # Scenarios of the other programs, which must go as they do without a tool.
 UNDISTURBED = {
     "launches": ("per_thread_stream", "device_printf", "modules_reloaded"),
-    "processes": (),
+    "processes": ("device_reset", "kernel_waits_for_the_host"),
 }
 
 
 def sampled(command: Sequence[str], *options: str) -> Results:
     return measure(command, "--engine=native", *options, tool="pc_sample", timeout=60)
-
-
-def said(finished: Run, word: str) -> list[list[str]]:
-    return [line.split()[1:] for line in finished.stdout.splitlines() if line.startswith(word + " ")]
 
 
 def totals(launch: Json) -> Json:
@@ -32,7 +28,7 @@ def reasons() -> Iterator[Check]:
     results = sampled([STALLS, "reasons"])
     yield unchanged(run([STALLS, "reasons"]), results.run)
     yield complete(results)
-    for (name, line, reason), launch in zip(said(results.run, "hot"), results.launches, strict=True):
+    for (name, line, reason), launch in zip(results.run.said("hot"), results.launches, strict=True):
         hot, whole = table(launch, "lines")[0], totals(launch)
         share = hot["samples"] / whole["samples"]
         place = f"{launch['name']} {hot['source'].split('/')[-1]} {hot['reason']}"
@@ -46,7 +42,7 @@ def lengths(name: str, period: int, chosen: slice, *options: str) -> Iterator[Ch
     """Each multiprocessor gives one sample in each period."""
     results = sampled([STALLS, name], *settings(period=period), *options)
     yield unchanged(run([STALLS, name]), results.run)
-    ((multiprocessors,),), lasting = said(results.run, "multiprocessors"), said(results.run, "lasts")[chosen]
+    ((multiprocessors,),), lasting = results.run.said("multiprocessors"), results.run.said("lasts")[chosen]
     yield equal("results", [it[0] for it in lasting], [launch["name"] for launch in results.launches])
     for (_, cycles), launch in zip(lasting, results.launches, strict=False):
         expected, seen = int(multiprocessors) * int(cycles) // period, totals(launch)["samples"]

@@ -1,6 +1,8 @@
 """What a case of the suite is, and what it gives."""
 
-from collections.abc import Callable, Iterable
+import functools
+import re
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from harness import Results, Run
@@ -24,6 +26,14 @@ class Case:
     engine: str = "native"
 
 
+def on_both(
+    name: str, checks: Callable[..., Iterable[Check]], *more: object, needs: tuple[str, ...] = ()
+) -> Iterator[Case]:
+    """A case for each engine, which `checks` gets before `more`."""
+    yield Case(name, functools.partial(checks, "native", *more), needs)
+    yield Case(f"nvbit/{name}", functools.partial(checks, "nvbit", *more), needs, "nvbit")
+
+
 def _brief(value: object) -> str:
     if isinstance(value, list | dict) and len(str(value)) > 40:
         return f"{len(value)} items"
@@ -38,6 +48,19 @@ def equal(what: str, expected: object, seen: object) -> Check:
         index, (ours, theirs) = next((i, pair) for i, pair in enumerate(pairs) if pair[0] != pair[1])
         return Check(what, f"{len(expected)} items, [{index}] {ours}", f"{len(seen)} items, {theirs}", False)
     return Check(what, _brief(expected), _brief(seen), expected == seen)
+
+
+def holds(what: str, pattern: str, text: str) -> Check:
+    found = re.search(pattern, text)
+    return Check(what, pattern, found[0] if found else text[-1400:], bool(found))
+
+
+def same_checksums(plain: Run, instrumented: Run) -> Check:
+    sums = [
+        re.findall(r"^RESULT (\w+) .*checksum=(\w+)", run.stdout, re.MULTILINE)
+        for run in (plain, instrumented)
+    ]
+    return equal("checksums", sums[0] or "some", sums[1])
 
 
 def unchanged(plain: Run, instrumented: Run) -> Check:

@@ -41,6 +41,11 @@ class Run:
             raise Failed(f"status {self.status} and no result: {self.stderr[-400:]}")
         return found[1]
 
+    def said(self, word: str, separator: str | None = None) -> list[list[str]]:
+        """The fields of the lines of its output that start with `word`."""
+        lines = (line.partition(" ") for line in self.stdout.splitlines())
+        return [rest.split(separator) for first, _, rest in lines if first == word]
+
 
 @dataclass(frozen=True)
 class Results:
@@ -49,10 +54,19 @@ class Results:
     account: Json
     summary: list[Json]
 
+    def rows(self, name: str) -> list[Json]:
+        """Those of all the tables with this name that belong to no launch."""
+        return [row for it in self.summary if it["name"] == name for row in rows_of(it)]
+
 
 def workload(name: str, iterations: int) -> list[str]:
     program = [sys.executable, str(HERE / "models.py")] if name in MODELS else [str(HERE / "kernels")]
     return [*program, name, str(iterations)]
+
+
+def every_model(iterations: int, names: Sequence[str] = MODELS) -> list[str]:
+    words = [word for name in names for word in (name, str(iterations))]
+    return [sys.executable, str(HERE / "every_model.py"), *words]
 
 
 def run(command: Sequence[str], variables: Variables | None = None, timeout: float = 120) -> Run:
@@ -78,11 +92,21 @@ def run(command: Sequence[str], variables: Variables | None = None, timeout: flo
 
 def report(folder: str, by: str) -> Json:
     """The stored results of the one process in `folder`."""
+    (process,) = reports(folder, by)
+    return process
+
+
+def reports(folder: str, by: str) -> list[Json]:
+    """Those of each process, or of each of several tools."""
     printed = run([GPUINST, "report", folder, "--format", "json", "--by", by])
     if printed.status != 0:
         raise Failed(printed.stderr)
-    (process,) = json.loads(printed.stdout)["processes"]
-    return dict(process)
+    return list(json.loads(printed.stdout)["processes"])
+
+
+def results_of(finished: Run, process: Json) -> Results:
+    launches = sorted(process["launches"], key=lambda launch: launch["number"])
+    return Results(finished, launches, process["account"] or {}, process["summary"])
 
 
 def measure(
@@ -110,9 +134,7 @@ def measure_into(
     finished = run([*prefix, *command], variables, timeout)
     if not os.listdir(folder):
         raise Failed(f"nothing was stored: {finished.stderr[-400:]}")
-    process = report(folder, "launch")
-    launches = sorted(process["launches"], key=lambda launch: launch["number"])
-    return Results(finished, launches, process["account"] or {}, process["summary"])
+    return results_of(finished, report(folder, "launch"))
 
 
 def histogram(launch: Json) -> dict[str, int]:
@@ -121,7 +143,10 @@ def histogram(launch: Json) -> dict[str, int]:
 
 def table(launch: Json, name: str) -> list[Json]:
     """The rows of one of a launch's tables, each by the names of its columns."""
-    found = {it["name"]: it for it in launch["tables"]}[name]
+    return rows_of({it["name"]: it for it in launch["tables"]}[name])
+
+
+def rows_of(found: Json) -> list[Json]:
     return [dict(zip(found["keys"] + found["values"], row, strict=True)) for row in found["rows"]]
 
 

@@ -10,15 +10,20 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 
 import cases_accelsim
+import cases_attach
 import cases_channel
 import cases_clobber
 import cases_code_objects
 import cases_counts
 import cases_engines
 import cases_interface
+import cases_memcheck
 import cases_memory
+import cases_nan_check
+import cases_passes
 import cases_pc_sample
 import cases_probes
+import cases_replay
 import cases_scenarios
 import cases_time
 import cases_traces
@@ -38,11 +43,16 @@ MODULES = (
     cases_code_objects,
     cases_pc_sample,
     cases_time,
+    cases_memcheck,
+    cases_nan_check,
+    cases_passes,
+    cases_replay,
+    cases_attach,
     cases_interface,
 )
 # How often a warp spins, and in how many parts it reaches a BSYNC, depends on what else the GPU is doing.
-# The hardware samples for one process at a time.
-ALONE = ("totals/", "instructions/", "pc_sample/")
+# So do its times. The hardware samples for one process at a time.
+ALONE = ("totals/", "instructions/", "pc_sample/", "thread_time/", "nvbit/thread_time/")
 # What NVBit itself gets wrong, as docs/nvbit.md describes. These cases run, and may fail.
 LIMITS = (
     "nvbit/graphs/node_disabled",
@@ -70,7 +80,9 @@ def attempt(case: Case) -> list[Check]:
 
 
 def is_installed(name: str) -> bool:
-    return bool(shutil.which(name) if name == "ncu" else importlib.util.find_spec(name))
+    return bool(
+        shutil.which(name) if name in ("ncu", "compute-sanitizer") else importlib.util.find_spec(name)
+    )
 
 
 def main() -> int:

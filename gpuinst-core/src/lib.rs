@@ -56,6 +56,7 @@ pub use api::context::{Context, ContextBuffer};
 pub use api::counts::Counts;
 pub use api::dump::Reach;
 pub use api::events::{DriverCall, Module};
+pub use api::findings::{Finding, Findings};
 pub use api::folder::ResultsFolder;
 pub use api::function::{Block, Function};
 pub use api::init::{Init, ToolOption};
@@ -67,7 +68,6 @@ pub use api::plan::Plan;
 pub use api::probe::Call;
 #[doc(hidden)]
 pub use api::probe::{NvbitProbes, ProbeLibrary};
-pub use api::reporter::Reporter;
 pub use api::samples::{SamplePeriod, Samples, Stall};
 pub use api::selection::Selection;
 pub use api::tool::Tool;
@@ -75,7 +75,7 @@ pub use api::trace::{self, Trace};
 #[doc(hidden)]
 pub use bytemuck;
 pub use gpuinst_macros::tool;
-pub use gpuinst_results::print::NvbitLines;
+pub use gpuinst_results::print::{NvbitLines, plural};
 pub use gpuinst_results::trace::{ClockRate, Timed};
 pub use gpuinst_results::{Cell, TableKind, Text};
 pub use gpuinst_sass::{Access, AccessKind, Address, AddressPart, BulkCopy, Control, CopySide, Space};

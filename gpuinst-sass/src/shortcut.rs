@@ -1,9 +1,10 @@
 //! Calls that a warp may leave out while the program's numbers are within bounds.
 
+use crate::probing::Call;
 use crate::sm90::flow::Flow;
 use crate::{Format, Guard, Instruction, Part, Register, RegisterSet};
 
-/// A run of instructions whose calls do nothing in a warp that keeps all of some bounds as it starts.
+/// A run of instructions whose calls do nothing in a warp that keeps some bounds, or passes some tests, as it starts.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Shortcut {
     /// The id of its first instruction.
@@ -12,16 +13,19 @@ pub struct Shortcut {
     pub last: usize,
     /// What must hold before the first, in each active thread.
     pub bounds: Vec<Bound>,
+    /// Calls before the first, without conditions or a result, that must give true in each active thread.
+    /// A shortcut has these or bounds, and not both.
+    pub tests: Vec<Call>,
 }
 
 impl Shortcut {
-    /// The registers and predicates that its bounds name.
+    /// The registers and predicates that its bounds and tests name.
     pub fn reads(&self) -> RegisterSet {
         let named = |bound: &Bound| {
             let register = if let Holder::Register(register) = bound.holder { Some(register) } else { None };
             register.into_iter().chain(bound.only_if.map(|guard| guard.predicate))
         };
-        self.bounds.iter().flat_map(named).collect()
+        self.tests.iter().fold(self.bounds.iter().flat_map(named).collect(), |all, test| all | test.reads())
     }
 }
 
@@ -73,7 +77,10 @@ pub enum Limit {
 impl Limit {
     /// The number that `x` is compared with.
     pub fn value(self) -> f64 {
-        let (Self::Below(value) | Self::Above(value) | Self::MagnitudeBelow(value) | Self::MagnitudeAbove(value)) = self;
+        let (Self::Below(value)
+        | Self::Above(value)
+        | Self::MagnitudeBelow(value)
+        | Self::MagnitudeAbove(value)) = self;
         value
     }
 }

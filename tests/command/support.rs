@@ -21,6 +21,8 @@ pub const STOCK: &[&str] = &[
     "reg_trace",
     "accelsim_trace",
     "thread_time",
+    "memcheck",
+    "nan_check",
     "code_objects",
     "pc_sample",
     "kernel_dump",

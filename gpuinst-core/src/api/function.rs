@@ -71,6 +71,11 @@ impl<'a> Function<'a> {
         self.code.kernel.info().registers
     }
 
+    /// The static shared memory of its kernel, with the 1 KiB that sm_90 reserves wherever there is any.
+    pub fn shared_bytes(&self) -> u64 {
+        self.code.kernel.info().shared_bytes
+    }
+
     /// The registers and predicates of its kernel that a probe may be given.
     pub fn registers(&self) -> RegisterSet {
         self.code.kernel.existing_registers()
@@ -91,9 +96,24 @@ impl<'a> Function<'a> {
 
     /// The source line of one of its instructions, if it was compiled with `-lineinfo` or `-G`.
     pub fn source(&self, instruction: &Instruction) -> Result<Option<&'a SourceLine>> {
+        Ok(self.sources(instruction)?.next())
+    }
+
+    /// That line, then the one into which its function was inlined, and so on outwards.
+    pub fn sources(
+        &self,
+        instruction: &Instruction,
+    ) -> Result<impl Iterator<Item = &'a SourceLine> + use<'a>> {
         self.check(instruction)?;
         let read = || SourceLines::read(&Cubin::parse(self.code.image.bytes())?, &self.code.kernel);
-        Ok(self.code.lines.get_or_try_init(read)?.of(instruction))
+        Ok(self.code.lines.get_or_try_init(read)?.all_of(instruction))
+    }
+
+    /// The innermost of [those](Self::sources) that is not in a folder `include`, as the headers of CUDA are.
+    /// So an `atomicAdd` is at the line that calls it.
+    pub fn own_source(&self, instruction: &Instruction) -> Result<Option<&'a SourceLine>> {
+        let own = self.sources(instruction)?.find(|source| !source.file.contains("/include/"));
+        Ok(own.or(self.sources(instruction)?.last()))
     }
 
     /// The full text of one of its instructions. On the native engine this needs nvdisasm, which takes a

@@ -10,7 +10,7 @@ use bytemuck::Pod;
 
 use super::requests::Requests;
 use super::trace::{Blocks, Drops, Size};
-use crate::{Channel, ChannelOptions, Counting, Reporter, Result, Trace, Tracking};
+use crate::{Channel, ChannelOptions, Counting, Result, Trace, Tracking};
 
 /// An option that a tool declares. `gpuinst tools` lists them.
 #[derive(Clone, Copy, Debug)]
@@ -88,11 +88,6 @@ impl Init {
     /// Has [`Tool::at_allocation`](crate::Tool::at_allocation) called for the program's allocations.
     pub fn track_allocations(&mut self) -> &mut Tracking {
         self.requests.tracking.get_or_insert_default()
-    }
-
-    /// What lets any hook tell the user of something at once.
-    pub fn reporter(&self) -> Reporter {
-        self.requests.reporter.clone()
     }
 
     /// Has each context get `channel`, so that plans can pass it to probes.

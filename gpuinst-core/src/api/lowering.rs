@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use gpuinst_sass::probing::{self, Argument, Assignment, Probing, Side, WarpEnd};
-use gpuinst_sass::{Control, Kernel};
+use gpuinst_sass::{Control, Kernel, Shortcut};
 
 use super::arg::Source;
 use super::needs::Needs;
@@ -43,13 +43,26 @@ impl<'a> Lowering<'a> {
         Ok(())
     }
 
-    pub fn shortcut(&mut self, run: &[Instruction], bounds: Vec<Bound>) -> Result<()> {
+    pub fn shortcut(&mut self, run: &[Instruction], bounds: Vec<Bound>, tests: &[Call<bool>]) -> Result<()> {
+        let (first, calls) = (run[0].id(), self.probing.calls.len());
+        for test in tests {
+            ensure!(!test.if_guard, "all active threads make the test of a shortcut");
+            self.call(&run[0], Side::Before, test, Vec::new())?;
+        }
+        let tests = self.probing.calls.split_off(calls);
+        let shortcut = Shortcut { first, last: first + run.len() - 1, bounds, tests };
         let existing = *self.existing.get_or_insert_with(|| self.kernel.existing_registers());
-        super::shortcut::add(&mut self.probing.shortcuts, (self.kernel, existing), run, bounds)
+        super::shortcut::add(&mut self.probing.shortcuts, (self.kernel, existing), shortcut)
     }
 
     /// Only threads in which `only_if` holds make the call.
-    pub fn call(&mut self, at: &Instruction, side: Side, call: &Call, mut only_if: Vec<Guard>) -> Result<()> {
+    pub fn call<R>(
+        &mut self,
+        at: &Instruction,
+        side: Side,
+        call: &Call<R>,
+        mut only_if: Vec<Guard>,
+    ) -> Result<()> {
         ensure!(
             side != Side::After || at.falls_through(),
             "no thread goes on from it, so no probe can follow it"

@@ -10,7 +10,6 @@ use crate::{Cell, Error, Result, TableKind, Text};
 #[derive(Debug, Default)]
 pub struct Output {
     pub(crate) tables: Vec<Table>,
-    pub(crate) findings: u64,
 }
 
 impl Output {
@@ -64,12 +63,6 @@ impl Output {
     pub fn kind(&mut self, kind: TableKind) -> Result<()> {
         self.tables.last_mut().context("there is no table to give a kind")?.kind = kind;
         Ok(())
-    }
-
-    /// Says that the tool has found so many errors in the program. If any process has some,
-    /// `gpuinst run --error-exitcode N` ends with `N`.
-    pub fn findings(&mut self, count: u64) {
-        self.findings = self.findings.saturating_add(count);
     }
 
     fn add(&mut self, table: Table) -> Result<()> {

@@ -117,7 +117,17 @@ impl<'a> Plan<'a> {
     /// native one does, if all but the last of them [can be doubled](Instruction::can_be_doubled).
     pub fn shortcut(&mut self, run: &[Instruction], bounds: Vec<Bound>) {
         if let Some(first) = run.first() {
-            self.lower(first, |lowering| lowering.shortcut(run, bounds));
+            self.lower(first, |lowering| lowering.shortcut(run, bounds, &[]));
+        }
+    }
+
+    /// Promises that the calls before and after `instruction` do nothing in a warp whose active threads get true
+    /// from all of `tests` before it. An engine may make the tests, and then leave the calls out. The native one
+    /// does, so that a test without branches takes the place of a probe that needs many registers.
+    pub fn shortcut_by(&mut self, instruction: &Instruction, tests: &[Call<bool>]) {
+        let run = std::slice::from_ref(instruction);
+        if !tests.is_empty() {
+            self.lower(instruction, |lowering| lowering.shortcut(run, Vec::new(), tests));
         }
     }
 

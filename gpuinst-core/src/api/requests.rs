@@ -1,7 +1,7 @@
 //! What a tool has asked for at its start.
 
 use super::memory::Key;
-use crate::{ChannelOptions, CodeObjects, Reporter, ResultsFolder, SamplePeriod, Tracking};
+use crate::{ChannelOptions, CodeObjects, Findings, ResultsFolder, SamplePeriod, Tracking};
 
 #[derive(Debug, Default)]
 pub(crate) struct Requests {
@@ -14,7 +14,7 @@ pub(crate) struct Requests {
     pub tracking: Option<Tracking>,
     /// Whether the tool may have launches stored.
     pub dumps: bool,
-    pub reporter: Reporter,
+    pub findings: Option<Findings>,
     pub folder: Option<ResultsFolder>,
     pub code_objects: Option<CodeObjects>,
     pub sampling: Option<SamplePeriod>,

@@ -3,25 +3,27 @@
 use anyhow::{Result, ensure};
 use gpuinst_sass::{Kernel, Shortcut};
 
-use crate::{Bound, Holder, Instruction, RegisterSet};
+use crate::{Bound, Holder, RegisterSet};
 
 /// Adds to `shortcuts`, which are in the order of their instructions. `existing` are the kernel's registers.
 pub(crate) fn add(
     shortcuts: &mut Vec<Shortcut>,
     (kernel, existing): (&Kernel, RegisterSet),
-    run: &[Instruction],
-    bounds: Vec<Bound>,
+    shortcut: Shortcut,
 ) -> Result<()> {
-    let (first, last) = (run[0].id(), run[0].id() + run.len() - 1);
+    let Shortcut { first, last, .. } = shortcut;
     let block = &kernel.blocks()[kernel.blocks().partition_point(|block| block.ids.end <= first)];
     ensure!(block.ids.contains(&last), "the shortcut that starts there goes beyond its block");
     let place = shortcuts.partition_point(|other| other.last < first);
     ensure!(shortcuts.get(place).is_none_or(|next| next.first > last), "two shortcuts hold one instruction");
-    for Bound { holder, limit, only_if, .. } in &bounds {
+    for Bound { holder, limit, only_if, .. } in &shortcut.bounds {
         ensure!(!limit.value().is_nan(), "a NaN is no limit");
         match *holder {
             Holder::Register(register) => {
-                ensure!(!register.is_predicate() && existing.contains(register), "{register} cannot have a bound");
+                ensure!(
+                    !register.is_predicate() && existing.contains(register),
+                    "{register} cannot have a bound"
+                );
             }
             Holder::Bank { bank, offset } => ensure!(
                 bank < super::lowering::BANKS && offset.is_multiple_of(4),
@@ -29,9 +31,12 @@ pub(crate) fn add(
             ),
         }
         if let Some(guard) = only_if {
-            ensure!(matches!(guard.predicate, crate::Register::Predicate(0..=7)), "{guard} cannot guard a bound");
+            ensure!(
+                matches!(guard.predicate, crate::Register::Predicate(0..=7)),
+                "{guard} cannot guard a bound"
+            );
         }
     }
-    shortcuts.insert(place, Shortcut { first, last, bounds });
+    shortcuts.insert(place, shortcut);
     Ok(())
 }

@@ -54,7 +54,7 @@ use crate::cuda::{self, Driver, Library};
 use crate::engine::Engine;
 use crate::engine::image::Image;
 use crate::settings::Settings;
-use crate::{DriverCall, Module, Output, attach};
+use crate::{DriverCall, Findings, Module, Output, attach};
 
 /// Code that is going away.
 #[derive(Clone, Copy, Debug)]
@@ -131,7 +131,7 @@ impl Runtime {
             is_exiting: AtomicBool::new(false),
             on_context,
         }));
-        runtime.host.requests.reporter.connect(&runtime.sink);
+        runtime.host.requests.findings.iter().for_each(|findings| findings.open(&runtime.sink));
         runtime.host.requests.folder.iter().for_each(|folder| folder.open(&runtime.sink));
         runtime.start_worker()?;
         runtime.start_readers()?;
@@ -172,7 +172,6 @@ impl Runtime {
     fn summary_hook(&self, name: &str, call: impl FnOnce(&dyn crate::Tool, &mut Output) -> Result<()>) {
         let mut out = Output::default();
         if self.hook(name, |tool| call(tool, &mut out)).is_some() {
-            self.sink.found(out.findings);
             self.sink.summary(&out.tables);
         }
     }
@@ -276,6 +275,7 @@ impl Runtime {
         }
         self.summary_hook("at_term", |tool, out| tool.at_term(out));
         self.stop();
+        self.host.requests.findings.iter().for_each(Findings::close);
         self.finish_trace();
         let account = self.ledger.account();
         self.sink.finish(&account);

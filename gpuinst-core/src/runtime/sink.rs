@@ -91,9 +91,9 @@ impl Sink {
         self.console.err(lines.collect::<String>().as_bytes());
     }
 
-    /// The tool has found so many errors in the program. `gpuinst run` learns at once that there are some.
-    pub fn found(&self, findings: u64) {
-        if findings > 0 && !self.has_findings.swap(true, Ordering::Relaxed) {
+    /// The tool has found an error in the program. `gpuinst run` learns that at once.
+    pub fn found_error(&self) {
+        if !self.has_findings.swap(true, Ordering::Relaxed) {
             self.status.iter().for_each(|folder| Status::leave_findings(folder));
         }
     }
@@ -102,6 +102,7 @@ impl Sink {
         let state = &mut *self.state.lock();
         let text = &mut state.text;
         let printed = match self.format {
+            Format::Text if launch.tables.is_empty() && launch.record.instructions.is_none() => Ok(()),
             Format::Text => print::launch(text, &self.header, launch),
             Format::Json => json_line(text, launch),
             Format::Nvbit => state.nvbit.launch(text, launch),
@@ -117,11 +118,20 @@ impl Sink {
 
     /// Tables that belong to no launch.
     pub fn summary(&self, tables: &[Table]) {
+        self.summary_as(self.format, tables);
+    }
+
+    /// The same, where a person has been told in other words.
+    pub fn record(&self, tables: &[Table]) {
+        self.summary_as(if self.format == Format::Json { Format::Json } else { Format::None }, tables);
+    }
+
+    fn summary_as(&self, format: Format, tables: &[Table]) {
         if tables.is_empty() {
             return;
         }
         let state = &mut *self.state.lock();
-        let printed = match self.format {
+        let printed = match format {
             Format::Text | Format::Nvbit => {
                 writeln!(state.text, "summary:").and_then(|()| print::tables(&mut state.text, tables))
             }

@@ -338,7 +338,6 @@ impl Runtime {
         if self.hook("after_launch", |tool| tool.after_launch(&finished, &mut out)).is_none() {
             return lose(TOOL_OFF);
         }
-        self.sink.found(out.findings);
         self.account_for_records(launch, &mut out);
         let unseen = match prepared.code.kernel.outside() {
             Outside::Nothing | Outside::Assert => None,

@@ -118,6 +118,13 @@ pub struct Real {
     pub part: Part,
 }
 
+impl Real {
+    /// For an operand of an instruction that has no [arithmetic](Instruction::arithmetic) of its own.
+    pub fn new(operand: Operand, format: Format, part: Part) -> Self {
+        Self { operand, format, part }
+    }
+}
+
 /// The suffix that picks the halves of a source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Pick {
@@ -217,14 +224,16 @@ impl Values {
         let (first, last) = (formats.first().copied(), formats.last().copied());
         let (count, family) = (self.sources.len(), self.opcode.family().as_str());
         let single = |to: Format, from: Format, sources: std::ops::Range<usize>| {
-            let sources = sources.map(|index| self.source(index, from, Part::Lower)).collect::<Option<_>>()?;
+            let sources =
+                sources.map(|index| self.source(index, from, Part::Lower)).collect::<Option<_>>()?;
             Some((self.result(to, if to.is_half() { Part::Lower } else { Part::Whole }), sources))
         };
         Some(match family {
             "DADD" | "DMUL" | "DFMA" => vec![single(F64, F64, 0..count)?],
             "MUFU" if has("RCP64H") || has("RSQ64H") => {
                 let mut source = self.source(0, F64, Part::Whole)?;
-                source.part = if matches!(source.operand, Operand::Float(_)) { Part::Whole } else { Part::Upper };
+                source.part =
+                    if matches!(source.operand, Operand::Float(_)) { Part::Whole } else { Part::Upper };
                 vec![(self.result(F64, Part::Upper), vec![source])]
             }
             "I2F" | "I2FP" => vec![single(first.unwrap_or(F32), F32, 0..0)?],
@@ -253,8 +262,7 @@ impl Values {
                 vec![self.matrix(first?, &[(0, factors), (1, factors), (2, first?)])?]
             }
             "HGMMA" | "QGMMA" => {
-                let is_descriptor =
-                    |(source, _): &([Operand; 2], _)| matches!(source[0], Operand::Register(it) if it.first.is_uniform());
+                let is_descriptor = |(source, _): &([Operand; 2], _)| matches!(source[0], Operand::Register(it) if it.first.is_uniform());
                 vec![self.matrix(first?, &[(self.sources.iter().position(is_descriptor)? + 1, first?)])?]
             }
             _ => vec![single(first.unwrap_or(F32), first.unwrap_or(F32), 0..count)?],
@@ -283,7 +291,9 @@ impl Values {
             Pick::Upper => (format, Part::Upper),
             Pick::Plain | Pick::NegatedUpper => (format, side),
         };
-        if let Operand::Register(crate::RegisterOperand { sign, .. }) | Operand::Constant { sign, .. } = &mut operand {
+        if let Operand::Register(crate::RegisterOperand { sign, .. }) | Operand::Constant { sign, .. } =
+            &mut operand
+        {
             sign.negated ^= *pick == Pick::NegatedUpper && side == Part::Upper;
         }
         Some(Real { operand, format, part })

@@ -78,6 +78,13 @@ impl RegisterOperand {
     }
 }
 
+impl From<Register> for Operand {
+    /// One register that is read as it is.
+    fn from(register: Register) -> Self {
+        RegisterOperand::new(register, 1).into()
+    }
+}
+
 impl From<RegisterOperand> for Operand {
     fn from(operand: RegisterOperand) -> Self {
         match operand.first {

@@ -5,11 +5,17 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use gimli::{AttributeValue, DebugLine, DebugLineOffset, EndianSlice, LittleEndian};
+use gimli::{AttributeValue, DebugLine, DebugLineOffset, DwLne, EndianSlice, IncompleteLineProgram};
+use gimli::{LineInstruction, LineRow, LittleEndian, Reader};
 use rustc_hash::FxHashMap;
 
 use super::bytes_at;
 use crate::{Cubin, Error, Instruction, Kernel};
+
+/// NVIDIA's opcode that says into which row of the sequence, from 1, the next ones are inlined.
+const INLINED_AT: DwLne = DwLne(0x90);
+
+type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
 /// A place in a source file.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -32,8 +38,10 @@ type SectionIds = (usize, Range<usize>);
 /// The source lines of one kernel's instructions.
 #[derive(Clone, Debug, Default)]
 pub struct SourceLines {
-    /// The id of the first instruction of each run with one line, in rising order.
-    runs: Vec<(usize, Option<SourceLine>)>,
+    /// The id of the first instruction of each run with one line, in rising order, and its place.
+    runs: Vec<(usize, Option<usize>)>,
+    /// Each with the earlier one into which it is inlined.
+    places: Vec<(SourceLine, Option<usize>)>,
 }
 
 impl SourceLines {
@@ -61,11 +69,20 @@ impl SourceLines {
                 *place = address.wrapping_add_signed(addend).to_le_bytes();
             }
         }
-        let mut runs =
-            read_runs(&table, sections).map_err(|e| Error::cubin(format!("its line table: {e}")))?;
+        let runs = sections.iter().map(|(_, ids)| (ids.start, None)).collect();
+        let (mut lines, mut offset) = (Self { runs, places: Vec::new() }, 0);
+        let damaged = |problem| Error::cubin(format!("its line table: {problem}"));
+        while offset < table.len() {
+            let program =
+                DebugLine::new(&table, LittleEndian).program(DebugLineOffset(offset), 8, None, None);
+            let program = program.map_err(damaged)?;
+            offset +=
+                program.header().unit_length() + usize::from(program.header().format().initial_length_size());
+            lines.add(program, sections).map_err(damaged)?;
+        }
         // The end of one function may be the start of the next, and the last row for a place holds.
-        runs.sort_by_key(|(id, line)| (*id, line.is_some()));
-        Ok(Self { runs })
+        lines.runs.sort_by_key(|(id, place)| (*id, place.is_some()));
+        Ok(lines)
     }
 
     /// The innermost source line of `instruction`.
@@ -73,43 +90,62 @@ impl SourceLines {
         self.of_id(instruction.id())
     }
 
-    pub(super) fn of_id(&self, id: usize) -> Option<&SourceLine> {
-        let after = self.runs.partition_point(|run| run.0 <= id);
-        self.runs.get(after.checked_sub(1)?)?.1.as_ref()
+    /// That line, then the one into which it is inlined, and so on outwards.
+    pub fn all_of(&self, instruction: &Instruction) -> impl Iterator<Item = &SourceLine> + use<'_> {
+        self.outwards(instruction.id())
     }
-}
 
-fn read_runs(table: &[u8], sections: &[SectionIds]) -> gimli::Result<Vec<(usize, Option<SourceLine>)>> {
-    let text = |value: AttributeValue<EndianSlice<LittleEndian>>| match value {
-        AttributeValue::String(text) => text.to_string_lossy().into_owned(),
-        _ => String::new(),
-    };
-    let mut runs: Vec<_> = sections.iter().map(|(_, ids)| (ids.start, None)).collect();
-    let mut offset = 0;
-    while offset < table.len() {
-        let program = DebugLine::new(table, LittleEndian).program(DebugLineOffset(offset), 8, None, None)?;
-        let header = program.header();
-        offset += header.unit_length() + usize::from(header.format().initial_length_size());
+    pub(super) fn of_id(&self, id: usize) -> Option<&SourceLine> {
+        self.outwards(id).next()
+    }
+
+    fn outwards(&self, id: usize) -> impl Iterator<Item = &SourceLine> {
+        let run = self.runs[..self.runs.partition_point(|run| run.0 <= id)].last();
+        std::iter::successors(run.and_then(|run| run.1), |&place| self.places[place].1)
+            .map(|place| &self.places[place].0)
+    }
+
+    /// Adds the rows of `program` that lie in `sections`.
+    fn add(
+        &mut self,
+        mut program: IncompleteLineProgram<Bytes>,
+        sections: &[SectionIds],
+    ) -> gimli::Result<()> {
+        let text = |value: AttributeValue<Bytes>| match value {
+            AttributeValue::String(text) => text.to_string_lossy().into_owned(),
+            _ => String::new(),
+        };
+        let (mut steps, mut row) = (program.header().instructions(), LineRow::new(program.header()));
         let mut paths = FxHashMap::<u64, Arc<str>>::default();
-        let mut rows = program.rows();
-        while let Some((header, row)) = rows.next_row()? {
-            let Some((_, ids)) = sections.iter().find(|s| s.0 as u64 == row.address() >> 32) else {
-                continue;
-            };
-            let id = ids.start + row.address() as u32 as usize / Instruction::SIZE;
-            if id >= ids.end {
+        // The place of each row of this sequence, and that into which the next is inlined.
+        let (mut sequence, mut caller) = (Vec::new(), None);
+        while let Some(step) = steps.next_instruction(program.header())? {
+            if let LineInstruction::UnknownExtended(INLINED_AT, mut operands) = step {
+                let index = (operands.read_uleb128()? as usize).checked_sub(1);
+                caller = index.and_then(|index| *sequence.get(index)?);
+            }
+            if !row.execute(step, &mut program)? {
                 continue;
             }
-            let place = row.file(header).zip(row.line()).filter(|_| !row.end_sequence());
-            let line = place.map(|(file, line)| {
-                let file = paths.entry(row.file_index()).or_insert_with(|| {
-                    let folder = file.directory(header).map(text).unwrap_or_default();
-                    Path::new(&folder).join(text(file.path_name())).to_string_lossy().into()
-                });
-                SourceLine { file: file.clone(), line: line.get() as u32 }
-            });
-            runs.push((id, line));
+            let (header, mut place) = (program.header(), None);
+            if let Some((_, ids)) = sections.iter().find(|s| s.0 as u64 == row.address() >> 32) {
+                if let Some((file, line)) = row.file(header).zip(row.line()).filter(|_| !row.end_sequence()) {
+                    let file = paths.entry(row.file_index()).or_insert_with(|| {
+                        let folder = file.directory(header).map(text).unwrap_or_default();
+                        Path::new(&folder).join(text(file.path_name())).to_string_lossy().into()
+                    });
+                    place = Some(self.places.len());
+                    self.places.push((SourceLine { file: file.clone(), line: line.get() as u32 }, caller));
+                }
+                let id = ids.start + row.address() as u32 as usize / Instruction::SIZE;
+                self.runs.extend((id < ids.end).then_some((id, place)));
+            }
+            sequence.push(place);
+            if row.end_sequence() {
+                (sequence, caller) = (Vec::new(), None);
+            }
+            row.reset(header);
         }
+        Ok(())
     }
-    Ok(runs)
 }

@@ -77,7 +77,7 @@ fn elf_size(number: &dyn Fn(usize, usize) -> Option<usize>) -> Option<usize> {
 
 impl<'a> Image<'a> {
     /// The one among `images` of this kind that suits a GPU of this architecture best.
-    pub fn best<'b>(images: &'b [Self], kind: ImageKind, architecture: u32) -> Option<&'b Self> {
+    pub fn best(images: &[Self], kind: ImageKind, architecture: u32) -> Option<&Self> {
         let suits = |image: &&Self| match kind {
             _ if image.kind != kind => false,
             _ if image.is_specific() => image.architecture == architecture,

@@ -13,16 +13,16 @@ use crate::{Instruction, Refusal, Shortcut};
 pub struct Fork {
     first: usize,
     last: usize,
-    /// It ends in the branch to the form with the calls.
-    test: Vec<Word>,
-    /// Gives back what the test has borrowed. Both forms start with it.
+    /// Each ends in a branch to the form with the calls.
+    tests: Vec<Vec<Word>>,
+    /// Gives back what the tests have borrowed. Both forms start with it.
     restore: Vec<Word>,
     calls: BTreeMap<(usize, Side), Vec<Word>>,
 }
 
 impl Fork {
-    pub fn new(shortcut: &Shortcut, test: Vec<Word>, restore: Vec<Word>) -> Self {
-        Self { first: shortcut.first, last: shortcut.last, test, restore, calls: BTreeMap::new() }
+    pub fn new(shortcut: &Shortcut, tests: Vec<Vec<Word>>, restore: Vec<Word>) -> Self {
+        Self { first: shortcut.first, last: shortcut.last, tests, restore, calls: BTreeMap::new() }
     }
 
     /// Where the code of a call goes, if that is one of those which can be left out.
@@ -40,8 +40,8 @@ impl Fork {
 /// The forks of one section, while it is laid out. Places are indices of words.
 #[derive(Default)]
 pub struct Forks<'a> {
-    /// Each with the place of its branch, and that where its two forms meet.
-    laid: Vec<(&'a Fork, usize, usize)>,
+    /// Each with the places of its branches, and that where its two forms meet.
+    laid: Vec<(&'a Fork, Vec<usize>, usize)>,
     /// The id and the offset of each instruction's second copy.
     pub copies: Vec<(usize, u32)>,
 }
@@ -51,8 +51,11 @@ impl<'a> Forks<'a> {
     pub fn before(&mut self, code: &mut Vec<Word>, edits: &'a Edits, id: usize) {
         if let Some(fork) = edits.forks.get(&id) {
             forget_reuse(code);
-            code.extend(&fork.test);
-            self.laid.push((fork, code.len() - 1, 0));
+            let add = |test| {
+                code.extend(test);
+                code.len() - 1
+            };
+            self.laid.push((fork, fork.tests.iter().map(add).collect(), 0));
             code.extend(&fork.restore);
         }
         self.meet(code, id, false);
@@ -64,22 +67,29 @@ impl<'a> Forks<'a> {
     }
 
     fn meet(&mut self, code: &mut [Word], id: usize, is_after: bool) {
-        if let Some(laid) = self.laid.last_mut().filter(|(it, ..)| it.last == id && it.holds_last() == is_after) {
+        if let Some(laid) =
+            self.laid.last_mut().filter(|(it, ..)| it.last == id && it.holds_last() == is_after)
+        {
             forget_reuse(code);
             laid.2 = code.len();
         }
     }
 
     /// Adds the forms with the calls, and gives the places of their calls to shared probes.
-    pub fn finish(&mut self, code: &mut Vec<Word>, words: &[Word], edits: &Edits) -> Result<Vec<usize>, Refusal> {
+    pub fn finish(
+        &mut self,
+        code: &mut Vec<Word>,
+        words: &[Word],
+        edits: &Edits,
+    ) -> Result<Vec<usize>, Refusal> {
         let aim = |code: &mut [Word], at: usize, to: usize| {
             let aimed = flow::aim(code[at], at * Instruction::SIZE, (to * Instruction::SIZE) as i64);
             aimed.map(|word| code[at] = word)
         };
         let start = code.len();
-        for &(fork, branch, meeting) in &self.laid {
+        for &(fork, ref branches, meeting) in &self.laid {
             let here = code.len();
-            aim(code, branch, here)?;
+            branches.iter().try_for_each(|&branch| aim(code, branch, here))?;
             code.extend(&fork.restore);
             for (id, word) in (fork.first..).zip(&words[fork.first..=fork.last]) {
                 code.extend(fork.calls.get(&(id, Side::Before)).into_iter().flatten());

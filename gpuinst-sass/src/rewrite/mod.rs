@@ -100,8 +100,14 @@ pub struct Changes<'a> {
 
 impl<'a> From<&'a Counters> for Changes<'a> {
     fn from(counters: &'a Counters) -> Self {
-        static NONE: Probing =
-            Probing { calls: Vec::new(), removed: Vec::new(), shortcuts: Vec::new(), launch_words: 0, sum_slots: 0, warp_end: None };
+        static NONE: Probing = Probing {
+            calls: Vec::new(),
+            removed: Vec::new(),
+            shortcuts: Vec::new(),
+            launch_words: 0,
+            sum_slots: 0,
+            warp_end: None,
+        };
         Self { counters, probing: &NONE, probes: &[], stack_limit: DEFAULT_STACK_LIMIT }
     }
 }
@@ -144,7 +150,8 @@ pub fn rewrite<'a>(
     let offsets = module::install(&mut elf, kernel, &words, &edits)?;
     let stack = module::set_resources(&mut elf, kernel, registers, [stack, changes.stack_limit])?;
     let at_end = probing.warp_end.iter().flat_map(|end| &end.calls);
-    let mut arguments = probing.calls.iter().chain(at_end).flat_map(|call| &call.arguments);
+    let tests = probing.shortcuts.iter().flat_map(|shortcut| &shortcut.tests);
+    let mut arguments = probing.calls.iter().chain(at_end).chain(tests).flat_map(|call| &call.arguments);
     let passes_constants =
         arguments.any(|argument| matches!(argument, Argument::Bank { bank: variables::USER_BANK, .. }));
     let constants = if passes_constants { variables::constants(&elf) } else { kernel.constants().to_vec() };

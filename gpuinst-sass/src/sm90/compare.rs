@@ -63,7 +63,8 @@ mod tests {
             assert_eq!(truncated(float.into(), 8, 23), float.to_bits().into(), "{float}");
             assert_eq!(truncated(float.into(), 8, 7), (float.to_bits() >> 16).into(), "{float}");
         }
-        let halves = [(1.0, 0x3c00), (-128.0, 0xd800), (65535.0, 0x7bff), (65536.0, 0x7c00), (1e-7, 1), (1e-9, 0)];
+        let halves =
+            [(1.0, 0x3c00), (-128.0, 0xd800), (65535.0, 0x7bff), (65536.0, 0x7c00), (1e-7, 1), (1e-9, 0)];
         for (value, bits) in halves {
             assert_eq!(truncated(value, 5, 10), bits, "{value}");
         }

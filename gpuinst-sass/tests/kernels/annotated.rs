@@ -16,7 +16,7 @@ pub struct Notes {
     /// The names of its functions, in order. The last section also names those that are undefined.
     pub functions: Vec<String>,
     /// For each instruction, `file:line`.
-    pub sources: Vec<Option<String>>,
+    pub sources: Vec<Vec<String>>,
     /// For each instruction, what the chart shows live before it.
     pub live: Vec<RegisterSet>,
 }
@@ -24,7 +24,7 @@ pub struct Notes {
 /// The notes on each section of `module`, by name. nvdisasm gives lines or life ranges, never both.
 pub fn read(module: &Module) -> HashMap<String, Notes> {
     let list = |option| tool("nvdisasm", &["-c", option], &module.path);
-    let lines = list("-g");
+    let lines = list("-gi");
     // It draws no chart for a kernel with 255 registers.
     let has_charts = module.kernels.iter().all(|kernel| kernel.info().registers < 255);
     let charts = if has_charts { list("--life-range-mode=narrow") } else { lines.clone() };
@@ -35,7 +35,7 @@ pub fn read(module: &Module) -> HashMap<String, Notes> {
 }
 
 fn notes(body: &str) -> Notes {
-    let (mut notes, mut source) = (Notes::default(), None);
+    let (mut notes, mut source) = (Notes::default(), Vec::new());
     let (mut head, mut columns) = (Vec::new(), Vec::new());
     for line in body.lines() {
         let (code, chart) = line.split_once("// |").unwrap_or((line, ""));
@@ -43,10 +43,12 @@ fn notes(body: &str) -> Notes {
         if code.starts_with("/*") {
             let marks = chart.chars().zip(&columns).filter(|(mark, _)| ":vx".contains(*mark));
             notes.live.push(marks.filter_map(|(_, register)| *register).collect());
-            notes.sources.push(source.clone());
+            let source = std::mem::take(&mut source);
+            let same = notes.sources.last().filter(|_| source.is_empty());
+            notes.sources.push(same.cloned().unwrap_or(source));
         } else if let Some(place) = code.strip_prefix("//## File \"") {
             let (file, rest) = place.split_once("\", line ").unwrap();
-            source = Some(format!("{file}:{}", rest.split(' ').next().unwrap()));
+            source.push(format!("{file}:{}", rest.split(' ').next().unwrap()));
         } else if let Some(function) = code.strip_suffix(",@function") {
             notes.functions.push(function.trim_start_matches(".type").trim().into());
         } else if let Some(label) = code.strip_suffix(':') {

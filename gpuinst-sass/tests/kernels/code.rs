@@ -152,15 +152,27 @@ fn callees_and_constants_are_those_of_the_source() {
 
 #[test]
 fn source_lines_are_those_that_nvdisasm_prints() {
-    let mut located = 0;
+    let (mut located, mut inlined) = (0, 0);
     for case in Case::all() {
         let lines = SourceLines::read(&Cubin::parse(&case.module.bytes).unwrap(), case.kernel).unwrap();
         for (index, (ours, expected)) in case.ours.iter().zip(&case.notes.sources).enumerate() {
-            assert_eq!(&lines.of(ours).map(ToString::to_string), expected, "{}", case.at(index));
-            located += usize::from(expected.is_some());
+            assert_eq!(
+                lines.of(ours).map(ToString::to_string).as_ref(),
+                expected.first(),
+                "{}",
+                case.at(index)
+            );
+            assert_eq!(
+                &Vec::from_iter(lines.all_of(ours).map(ToString::to_string)),
+                expected,
+                "{}",
+                case.at(index)
+            );
+            located += usize::from(!expected.is_empty());
+            inlined += usize::from(expected.len() > 2);
         }
     }
-    assert!(located > 10_000, "only {located} instructions have a line");
+    assert!(located > 10_000 && inlined > 100, "{located} instructions have a line, {inlined} several");
 }
 
 /// Around calls the chart shows the calling convention and not the code, so those kernels are left out.

@@ -136,7 +136,7 @@ impl<'a> Calls<'a> {
                 let live = (room.as_live(live) - RegisterSet::OF_WARP) | shared;
                 let place = Place { in_flight: &in_flight, usable: room.usable(&in_flight), live, exposed };
                 if let Some(shortcut) = self.shortcuts.get(&id) {
-                    edits.forks.extend(sites.fork(shortcut, &place)?.map(|fork| (id, fork)));
+                    edits.forks.extend(sites.fork(shortcut, probes, &place)?.map(|fork| (id, fork)));
                 }
                 for &(call, (at, side)) in self.placed.get(&id).into_iter().flatten() {
                     let code = sites.code(call, probes[call.probe], &place, id == 0)?;

@@ -35,7 +35,9 @@ pub fn possible<'a>(
         probing.calls.iter().filter(|call| call.side == Side::After).map(|call| call.id).collect();
     let is_possible = |it: &&Shortcut| {
         let is_inside = |around: &Collective| {
-            [it.first, it.last].iter().any(|&id| around.holds(id, Side::Before) || around.holds(id, Side::After))
+            [it.first, it.last]
+                .iter()
+                .any(|&id| around.holds(id, Side::Before) || around.holds(id, Side::After))
         };
         let doubled = &kernel.instructions()[it.first..it.last + usize::from(followed.contains(&it.last))];
         doubled.iter().all(Instruction::can_be_doubled) && !collectives.iter().any(is_inside)
@@ -54,14 +56,22 @@ pub fn fork(
 ) -> Result<Option<(Fork, Cost)>, Refusal> {
     let in_flight = place.in_flight;
     if tracking != Tracking::Everything && shortcut.reads().iter().any(|it| in_flight.is_arriving(it)) {
-        return Err(kernel.instructions()[shortcut.first].refuse("has a bound on a register that is still in use"));
+        return Err(
+            kernel.instructions()[shortcut.first].refuse("has a bound on a register that is still in use")
+        );
     }
     let idle = scoreboards.iter().find(|&&scoreboard| in_flight.held >> scoreboard & 1 == 0);
     let has_stack = has_stack && !in_flight.is_arriving(Register::General(STACK_POINTER));
     Ok(test(kernel, shortcut, place, *idle.unwrap_or(&scoreboards[0]), has_stack))
 }
 
-fn test(kernel: &Kernel, shortcut: &Shortcut, place: &Place, scoreboard: u8, has_stack: bool) -> Option<(Fork, Cost)> {
+fn test(
+    kernel: &Kernel,
+    shortcut: &Shortcut,
+    place: &Place,
+    scoreboard: u8,
+    has_stack: bool,
+) -> Option<(Fork, Cost)> {
     let (in_flight, read) = (place.in_flight, shortcut.reads());
     let (free, busy) = (place.usable - read - in_flight.settling(), in_flight.guarded());
     let cheapest = |like: Register| {
@@ -84,13 +94,17 @@ fn test(kernel: &Kernel, shortcut: &Shortcut, place: &Place, scoreboard: u8, has
     let read = read | (frame.depth() > 0).then_some(Register::General(STACK_POINTER)).into_iter().collect();
 
     let mut save = Sequence::new(scoreboard);
-    save.stall(in_flight.cycles_to_settle(read).max(cycles_to_arrive(kernel, shortcut.first, read | borrowed)));
+    save.stall(in_flight.cycles_to_settle(read).max(cycles_to_arrive(
+        kernel,
+        shortcut.first,
+        read | borrowed,
+    )));
     save.wait(in_flight.waits_for(borrowed) | in_flight.waits_to_read(read));
     frame.save(&mut save);
     let mut restore = Sequence::new(scoreboard);
     frame.restore(&mut restore, None);
     let test = [save.finish(), comparisons(&shortcut.bounds, p, r, scoreboard)].concat();
-    Some((Fork::new(shortcut, test, restore.finish()), Cost { borrowed, stack: frame.depth() }))
+    Some((Fork::new(shortcut, vec![test], restore.finish()), Cost { borrowed, stack: frame.depth() }))
 }
 
 /// Leaves in `p` whether the thread keeps all of `bounds`, and branches if any thread does not.
@@ -110,10 +124,13 @@ fn comparisons(bounds: &[Bound], p: u8, scratch: u8, scoreboard: u8) -> Vec<Word
         let register = match bound.holder {
             Holder::Register(Register::General(number)) => number,
             Holder::Register(uniform) => through_scratch(emit::mov_uniform(scratch, uniform.number())),
-            Holder::Bank { bank, offset } => through_scratch(emit::load_constant(scratch, bank, offset, false)),
+            Holder::Bank { bank, offset } => {
+                through_scratch(emit::load_constant(scratch, bank, offset, false))
+            }
         };
         code.extend(fetch.finish());
-        let is_chained = bounds.get(index..=index + 1).is_some_and(|two| !two.iter().any(|it| it.format.is_half()));
+        let is_chained =
+            bounds.get(index..=index + 1).is_some_and(|two| !two.iter().any(|it| it.format.is_half()));
         let stall = if is_chained { CHAIN_LATENCY } else { PREDICATE_LATENCY };
         code.push(compare::keeps(p, so_far, register, bound).stall(stall));
     }

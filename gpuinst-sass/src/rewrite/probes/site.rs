@@ -12,7 +12,7 @@ use crate::rewrite::scratch::{Room, Tracking};
 use crate::sm90::resources::{self, FIRST_ARGUMENT, PREDICATE_LATENCY, RETURN_ADDRESS, STACK_POINTER};
 use crate::sm90::sequence::Sequence;
 use crate::sm90::word::Word;
-use crate::sm90::{emit, flow};
+use crate::sm90::{compare, emit, flow};
 use crate::{Guard, Kernel, Refusal, Register, RegisterSet, Shortcut};
 
 /// How many of a probe's latest copies a place tries before it makes another.
@@ -164,9 +164,30 @@ impl<'a> Sites<'a> {
     }
 
     /// The test of `shortcut`, or `None` if its calls must always be made.
-    pub fn fork(&mut self, shortcut: &Shortcut, place: &Place) -> Result<Option<Fork>, Refusal> {
+    pub fn fork(
+        &mut self,
+        shortcut: &Shortcut,
+        probes: &[&'a ProbeCode],
+        place: &Place,
+    ) -> Result<Option<Fork>, Refusal> {
+        if !shortcut.tests.is_empty() {
+            let busy = place.in_flight.guarded() | place.in_flight.settling();
+            let Some(register) = (place.usable - place.live - busy).first_run(Register::Predicate(0), 1)
+            else {
+                return Ok(None);
+            };
+            let result = Some(Assignment { register, is_pair: false });
+            let test = |call: &Call| {
+                let code =
+                    self.code(&Call { result, ..call.clone() }, probes[call.probe], place, call.id == 0)?;
+                Ok([code, vec![compare::branch_unless_all(register.number())]].concat())
+            };
+            let tests = shortcut.tests.iter().map(test).collect::<Result<_, Refusal>>()?;
+            return Ok(Some(Fork::new(shortcut, tests, Vec::new())));
+        }
         let has_stack = self.has_stack_pointer && shortcut.first > 0;
-        let fork = shortcut::fork(self.kernel, shortcut, place, (&self.scoreboards, self.tracking), has_stack)?;
+        let fork =
+            shortcut::fork(self.kernel, shortcut, place, (&self.scoreboards, self.tracking), has_stack)?;
         Ok(fork.map(|(fork, cost)| {
             self.claimed |= cost.borrowed;
             self.inserted.stack = self.inserted.stack.max(cost.stack);
