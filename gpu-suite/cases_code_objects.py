@@ -126,8 +126,13 @@ def own_code(engine: str, loading: str) -> Iterator[Check]:
         yield record.pairing()
         launched = {row["function"]: row for row in record.rows("launched")}
         load = record.rows("loads")[launched["caller"]["object"]]
-        yield equal("origin", ("fatbin", f"file://{LOADS}"), (load["format"], load["uri"].split("#")[0]))
-        yield equal("copy", digest(in_file(load["uri"])), digest(record.copy(load)))
+        if (engine, loading) == ("nvbit", "EAGER"):
+            yield equal(
+                "a load of which NVBit tells nothing", ("not seen", "cubin"), (load["call"], load["format"])
+            )
+        else:
+            yield equal("origin", ("fatbin", f"file://{LOADS}"), (load["format"], load["uri"].split("#")[0]))
+            yield equal("copy", digest(in_file(load["uri"])), digest(record.copy(load)))
         ((address, line),) = record.said("callee")
         if engine == "nvbit":
             seen = launched["callee"]["address"], Path(launched["callee"]["source"]).name

@@ -12,8 +12,8 @@ from harness import GPUINST, HERE, KERNELS, Results, every_model, measure, run, 
 
 FAULTS = str(HERE / "faults")
 OTHERS = ("correct", "hangs", "leak", "unknown_memory")
-# compute-sanitizer stops at a kernel's first fault, and by default has no guard bands.
-BEYOND_SANITIZER = ("both_ends", "into_neighbour")
+# compute-sanitizer stops at a kernel's first fault, and misses these overruns into what lies next.
+BEYOND_SANITIZER = ("both_ends", "into_neighbour", "after_large", "before_shared")
 
 
 def checked(engine: str, name: str, *options: str) -> Results:

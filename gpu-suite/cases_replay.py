@@ -69,7 +69,14 @@ def differing() -> Iterator[Check]:
         yield from replayed(dump, r"of 8 bytes differ, from offset \d\n  the output differs", 1)
 
 
+def same_layout() -> Iterator[Check]:
+    """Without random addresses, the replay's own driver first takes those of the dump."""
+    with dumped("native", ["setarch", "-R", REPEATED, "list"]) as (_, dump):
+        yield holds("the replay", EQUAL, str(run(["setarch", "-R", GPUINST, "replay", dump])))
+
+
 def cases() -> Iterator[Case]:
     yield from on_both("replay/list", linked_list)
     yield Case("replay/gemm", gemm, ("torch",))
+    yield Case("replay/same_layout", same_layout, ("setarch",))
     yield Case("replay/differing", differing)

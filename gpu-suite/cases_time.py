@@ -95,6 +95,7 @@ def listed(engine: str, per: str, name: str) -> Iterator[Check]:
         (number, *key): cycles
         for number, launch in enumerate(own)
         for key, cycles in (launch.in_region if region else launch.cycles).items()
+        if cycles
     }
     yield equal("rows", sorted(expected), sorted(seen))
     yield within("cycles", [(cycles, int(seen[key]["cycles"])) for key, cycles in expected.items()])
@@ -102,9 +103,7 @@ def listed(engine: str, per: str, name: str) -> Iterator[Check]:
     groups = {it["pid"]: it["args"]["name"] for it in events if it["name"] == "process_name"}
     blocks = [it for it in events if it["name"].startswith("launch ")]
     placed = {(it["args"]["launch"], it["args"]["block"]): int(groups[it["pid"]][3:6]) for it in blocks}
-    yield equal(
-        "the timeline", {(n, block): sm for n, it in enumerate(own) for block, sm in it.sms.items()}, placed
-    )
+    yield equal("the timeline", {key[:2]: own[key[0]].sms[key[1]] for key in expected}, placed)
 
 
 def clock_rate(engine: str) -> Iterator[Check]:

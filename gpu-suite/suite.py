@@ -81,7 +81,9 @@ def attempt(case: Case) -> list[Check]:
 
 def is_installed(name: str) -> bool:
     return bool(
-        shutil.which(name) if name in ("ncu", "compute-sanitizer") else importlib.util.find_spec(name)
+        shutil.which(name)
+        if name in ("ncu", "compute-sanitizer", "setarch")
+        else importlib.util.find_spec(name)
     )
 
 

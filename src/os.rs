@@ -30,6 +30,21 @@ pub fn is_ignored(signal: i32) -> bool {
     }
 }
 
+/// Has the next program of this process get its mappings far from where this one has them, even where
+/// addresses are not random. Linux places them by the limit on the stack.
+pub fn move_mappings() {
+    const USUAL_STACK: u64 = 8 << 20;
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: both calls take a local.
+    unsafe {
+        if libc::getrlimit(libc::RLIMIT_STACK, &mut limit) == 0 {
+            let is_usual = limit.rlim_cur < limit.rlim_max;
+            limit.rlim_cur = if is_usual { limit.rlim_max } else { limit.rlim_max.min(USUAL_STACK) };
+            libc::setrlimit(libc::RLIMIT_STACK, &limit);
+        }
+    }
+}
+
 pub fn send(process: u32, signal: i32) {
     // SAFETY: it takes only numbers, and the process is our child, which has not been waited for.
     unsafe { libc::kill(process as i32, signal) };

@@ -11,7 +11,7 @@ use gpuinst_results::dump::Dump;
 use gpuinst_results::print::{Grouped, plural, printable};
 use gpuinst_sass::demangle;
 
-use crate::{run, say};
+use crate::{os, run, say};
 
 /// Counts the processes that have found the dump's addresses taken.
 const ATTEMPT_VARIABLE: &str = "GPUINST_REPLAY_ATTEMPT";
@@ -44,6 +44,7 @@ pub fn replay(out: &mut impl Write, arguments: &Arguments) -> Result<ExitCode> {
     let attempt = std::env::var(ATTEMPT_VARIABLE).ok().and_then(|text| text.parse().ok()).unwrap_or(1);
     let outcome = match replay::run(&dump) {
         Err(error) if error.is::<Taken>() && attempt < ATTEMPTS => {
+            os::move_mappings();
             let mut again = Command::new(own);
             again.args(std::env::args_os().skip(1)).env(ATTEMPT_VARIABLE, (attempt + 1).to_string());
             return Err(again.exec()).context(error);

@@ -359,7 +359,7 @@ extern "C" __global__ void __cluster_dims__(2) edges(int *const *all, int count,
   cluster.sync();
   int sum = cluster.map_shared_rank(own, 1 - cluster.block_rank())[31 - threadIdx.x] + dynamic[31] + passed.w;
   cluster.sync();
-  for (int index = threadIdx.x; index < count; index += 32) sum += all[index][0] + all[index][index];
+  for (int index = threadIdx.x; index < count; index += 32) sum += all[index][0] + all[index][9 * index];
   if (blockIdx.x == 0 && threadIdx.x < 15) small[threadIdx.x / 5][threadIdx.x % 5] = variable[24] + first_of_two + second_of_two;
   atomicAdd(total, sum);
 }
@@ -371,12 +371,12 @@ extern "C" __global__ void whole_grid(int *total) {
 }
 
 void correct() {
-  Ints total(1), table(2 * 300);
+  Ints total(1), table(2 * 40);
   std::vector<int *> all;
   for (int round = 0; round < 2; ++round) {
-    for (int index = 0; index < 300; ++index) all.push_back(zeros(index + 1));
-    CHECK(cudaMemcpy(table, all.data(), 300 * sizeof(int *), cudaMemcpyHostToDevice));
-    edges<<<2, 32, 128>>>((int **)table.p, 300, {1, 2, 3, 4}, total);
+    for (int index = 0; index < 40; ++index) all.push_back(zeros(9 * index + 1));
+    CHECK(cudaMemcpy(table, all.data(), 40 * sizeof(int *), cudaMemcpyHostToDevice));
+    edges<<<2, 32, 128>>>((int **)table.p, 40, {1, 2, 3, 4}, total);
     for (int *it : std::exchange(all, {})) CHECK(cudaFree(it));
   }
   for (int round = 0; round < 50; ++round) {

@@ -65,7 +65,7 @@ extern "C" __global__ void packed(const __half *in, __half *out) {
 }
 
 // The odd operand lies in row 6, column 5, so its square is in row 6, column 6.
-constexpr int matrix_line = __LINE__ + 9;
+constexpr int matrix_line = __LINE__ + 8;
 extern "C" __global__ void matrix(const bf16 *in, bf16 *out) {
   using namespace nvcuda::wmma;
   fragment<matrix_a, 16, 16, 16, bf16, row_major> a;
@@ -102,7 +102,9 @@ void planted() {
   PLANT(fast_logarithm, 0, 1, "infinity", "log2(0.0) gives -inf");
   PLANT(exponential, 200, 1, "infinity", "exp2(200.0)");
   PLANT(wide_product, 1e200, 1e200, "infinity", "1e200 * 1e200");
-  PLANT(wide_by_zero, 5, 0, "infinity", "1 / 0.0");
+  // The slow part of the division takes the reciprocal again.
+  printf("planted %d|37|2|infinity|1 / 0.0\n", wide_by_zero_line);
+  launch(wide_by_zero, 5, 0);
   PLANT(wide_root, -4, 1, "NaN", "sqrt(-4.0)");
   PLANT(narrowed, 1e100, 1, "infinity", "converting 1e100");
   PLANT(half_product, 300, 300, "infinity", "300.0 * 300.0");

@@ -6,7 +6,6 @@ use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::mem::MaybeUninit;
-use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::ptr::null_mut;
 use std::thread::{self, Thread};
@@ -58,6 +57,15 @@ pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<Thr
     blocking(None, |_| builder.spawn(work)).map(|handle| handle.thread().clone())
 }
 
+/// Runs `work` on such a thread, and waits for it.
+pub fn aside<T: Send>(work: impl FnOnce() -> T + Send) -> io::Result<T> {
+    thread::scope(|scope| {
+        let handle =
+            blocking(None, |_| thread::Builder::new().stack_size(8 << 20).spawn_scoped(scope, work))?;
+        Ok(handle.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
+}
+
 /// Runs `work` where no handler of SIGINT or SIGTERM can interrupt it.
 pub fn without_ending_signals<T>(work: impl FnOnce() -> T) -> T {
     blocking(Some(&crate::signals::ENDING), |_| work())
@@ -93,28 +101,6 @@ impl Console for Streams {
 
     fn err(&self, bytes: &[u8]) {
         drop(without_write_signals(|| io::stderr().write_all(bytes)));
-    }
-}
-
-/// Addresses that nothing else in the process can map while it lives.
-pub struct Placeholder(Range<u64>);
-
-impl Placeholder {
-    /// `None` if some of them are in use.
-    pub fn at(range: &Range<u64>) -> Option<Self> {
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-        let bytes = range.end - range.start;
-        // SAFETY: the address is only a hint, so no mapping is replaced.
-        let given = unsafe { libc::mmap(range.start as _, bytes as usize, libc::PROT_NONE, flags, -1, 0) };
-        let held = (given != libc::MAP_FAILED).then(|| Self(given as u64..given as u64 + bytes))?;
-        (held.0 == *range).then_some(held)
-    }
-}
-
-impl Drop for Placeholder {
-    fn drop(&mut self) {
-        // SAFETY: the mapping is ours, and nothing can point into it.
-        unsafe { libc::munmap(self.0.start as _, (self.0.end - self.0.start) as usize) };
     }
 }
 

@@ -7,7 +7,6 @@ use gpuinst_results::dump::Region;
 use gpuinst_results::print::Grouped;
 
 use crate::cuda::library::LibCuda;
-use crate::os::Placeholder;
 
 /// The driver hands out addresses, and memory, in such units.
 const ADDRESS_UNIT: u64 = 32 << 20;
@@ -26,33 +25,17 @@ fn cover(regions: &[Region], unit: u64) -> Vec<Range<u64>> {
     ranges
 }
 
-/// Keeps the driver and the tool away from the addresses while they start.
-pub struct Addresses<'a> {
-    regions: &'a [Region],
-    held: Vec<(Range<u64>, Placeholder)>,
-}
-
-impl<'a> Addresses<'a> {
-    pub fn hold(regions: &'a [Region]) -> Result<Self, Taken> {
-        let hold = |range: Range<u64>| match Placeholder::at(&range) {
-            Some(placeholder) => Ok((range, placeholder)),
-            None => Err(Taken(range)),
-        };
-        Ok(Self {
-            regions,
-            held: cover(regions, ADDRESS_UNIT).into_iter().map(hold).collect::<Result<_, _>>()?,
-        })
-    }
-
-    /// Puts memory of the device with this ordinal there.
-    pub fn map(self, driver: &LibCuda, ordinal: u32) -> Result<()> {
-        let ranges: Vec<Range<u64>> = self.held.into_iter().map(|(range, _released)| range).collect();
-        ranges.into_iter().try_for_each(|range| driver.reserve(&range).context(Taken(range)))?;
-        let needed = cover(self.regions, MEMORY_UNIT);
-        let bytes = Grouped(needed.iter().map(|range| range.end - range.start).sum::<u64>());
-        let backed = needed.iter().try_for_each(|range| driver.back(range, ordinal));
-        backed.with_context(|| format!("the GPU has no room for the dump's {bytes} bytes"))
-    }
+/// Puts memory of the device with this ordinal at the addresses of `regions`.
+///
+/// They cannot be held while CUDA starts: the driver never gives out what it has once found in use.
+pub fn map(regions: &[Region], driver: &LibCuda, ordinal: u32) -> Result<()> {
+    cover(regions, ADDRESS_UNIT)
+        .into_iter()
+        .try_for_each(|range| driver.reserve(&range).context(Taken(range)))?;
+    let needed = cover(regions, MEMORY_UNIT);
+    let bytes = Grouped(needed.iter().map(|range| range.end - range.start).sum::<u64>());
+    let backed = needed.iter().try_for_each(|range| driver.back(range, ordinal));
+    backed.with_context(|| format!("the GPU has no room for the dump's {bytes} bytes"))
 }
 
 #[cfg(test)]
@@ -67,15 +50,5 @@ mod tests {
     fn regions_that_share_or_join_units_get_one_range() {
         let regions = regions([(5, 1), (8, 3), (20, 10), (40, 0), (59, 2)]);
         assert_eq!(cover(&regions, 10), [0..30, 50..70]);
-    }
-
-    #[test]
-    fn addresses_are_held_until_they_are_let_go() {
-        let free = regions([(0x1234_5678_9000, 8)]);
-        let held = Addresses::hold(&free).unwrap();
-        let problem = Addresses::hold(&free).err().unwrap().to_string();
-        assert_eq!(problem, "the dump's addresses 0x123456000000..0x123458000000 are in use in this process");
-        drop(held);
-        assert!(Addresses::hold(&free).is_ok());
     }
 }

@@ -6,7 +6,6 @@ use anyhow::{Context as _, Result, bail};
 use gpuinst_results::dump::{Dump, Manifest, PIECE_BYTES, Region};
 use gpuinst_sass::Cubin;
 
-use self::addresses::Addresses;
 pub use self::addresses::Taken;
 use crate::cuda::library::LibCuda;
 use crate::cuda::{Current, Described, Device, Driver, Shape, Stream, twin};
@@ -31,11 +30,10 @@ pub type Outcome<'a> = Result<Vec<Compared<'a>>, String>;
 pub fn run(dump: &Dump) -> Result<Outcome<'_>> {
     let (manifest, stream) = (&dump.manifest, Stream::LEGACY);
     let cubin = Cubin::parse(&dump.cubin).context("the dump's code is damaged")?;
-    let addresses = Addresses::hold(&manifest.regions)?;
     let driver = &*Box::leak(Box::new(LibCuda::load()?));
     let device = choose(manifest, driver.devices().context("there is no GPU to replay it on")?)?;
     let _current = Current::new(driver, driver.primary_context(device)?)?;
-    addresses.map(driver, device)?;
+    addresses::map(&manifest.regions, driver, device)?;
     driver.set_stack_limit(manifest.stack_bytes).context("the GPU has no room for the threads' stacks")?;
 
     let named = |name: &str| manifest.regions.iter().find(|region| region.variable.as_deref() == Some(name));

@@ -233,11 +233,15 @@ impl Runtime {
 fn claim(hits: &mut Vec<Hit>, code: &Code, checksum: u64) -> Sampled {
     // ptxas names a kernel's own copy of a callee `$kernel$callee`.
     let (routines, prefix) = (code.kernel.routines(), format!("${}$", code.kernel.info().name));
+    let is_code =
+        |section: &str, id| routines.iter().any(|other| other.section == section && other.ids.contains(&id));
     let id_of = |hit: &Hit| {
         let name = hit.function.strip_prefix(&prefix).unwrap_or(&hit.function);
         let routine = routines.iter().find(|routine| hit.checksum == checksum && *routine.name == *name)?;
         let id = routine.ids.start + hit.offset as usize / Instruction::SIZE;
-        routines.iter().any(|other| other.section == routine.section && other.ids.contains(&id)).then_some(id)
+        // A warp that has exited stands at the padding after its last instruction.
+        let id = id - usize::from(id == routine.ids.end && !is_code(&routine.section, id));
+        is_code(&routine.section, id).then_some(id)
     };
     let mut sums = FxHashMap::<_, crate::Stall>::default();
     hits.retain(|hit| {

@@ -75,18 +75,12 @@ impl<'a> Forks<'a> {
         }
     }
 
-    /// Adds the forms with the calls, and gives the places of their calls to shared probes.
-    pub fn finish(
-        &mut self,
-        code: &mut Vec<Word>,
-        words: &[Word],
-        edits: &Edits,
-    ) -> Result<Vec<usize>, Refusal> {
+    /// Adds the forms with the calls.
+    pub fn finish(&mut self, code: &mut Vec<Word>, words: &[Word], edits: &Edits) -> Result<(), Refusal> {
         let aim = |code: &mut [Word], at: usize, to: usize| {
             let aimed = flow::aim(code[at], at * Instruction::SIZE, (to * Instruction::SIZE) as i64);
             aimed.map(|word| code[at] = word)
         };
-        let start = code.len();
         for &(fork, ref branches, meeting) in &self.laid {
             let here = code.len();
             branches.iter().try_for_each(|&branch| aim(code, branch, here))?;
@@ -104,7 +98,7 @@ impl<'a> Forks<'a> {
             code.push(emit::branch());
             aim(code, back, meeting)?;
         }
-        Ok((start..code.len()).filter(|&at| code[at].form() == emit::call().form()).collect())
+        Ok(())
     }
 }
 

@@ -115,13 +115,10 @@ pub fn lay_out(
     if section.ids.start == 0 {
         code.extend(&edits.prologue);
     }
-    let (mut arrivals, mut places, mut leaving, mut calls) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-    let mut add = |code: &mut Vec<Word>, edits: &FxHashMap<usize, Vec<Word>>, id: usize| {
+    let (mut arrivals, mut places, mut leaving) = (Vec::new(), Vec::new(), Vec::new());
+    let add = |code: &mut Vec<Word>, edits: &FxHashMap<usize, Vec<Word>>, id: usize| {
         let start = here(code);
-        for &word in edits.get(&id).into_iter().flatten() {
-            calls.extend((word.form() == emit::call().form()).then_some(code.len()));
-            code.push(word);
-        }
+        code.extend(edits.get(&id).into_iter().flatten());
         start
     };
     let (mut resumed, mut forks) = (here(&code)?, Forks::default());
@@ -143,18 +140,19 @@ pub fn lay_out(
         resumed = add(&mut code, &edits.after, id)?;
         forks.after(&mut code, id);
     }
-    calls.extend(forks.finish(&mut code, words, edits)?);
+    forks.finish(&mut code, words, edits)?;
     let (mut starts, mut added_exits) = (Vec::new(), Vec::new());
     for (_, epilogue) in epilogues {
         starts.push(here(&code)?);
         for &word in epilogue {
             added_exits.extend((word.form() == emit::exit().form()).then_some(here(&code)?));
-            calls.extend((word.form() == emit::call().form()).then_some(code.len()));
             code.push(word);
         }
     }
 
-    let mut bodies = FxHashMap::default();
+    let is_added = |at: usize| places.binary_search(&((at * Instruction::SIZE) as u32)).is_err();
+    let calls = (0..code.len()).filter(|&at| code[at].form() == emit::call().form() && is_added(at));
+    let (calls, mut bodies) = (Vec::from_iter(calls), FxHashMap::default());
     for at in calls {
         let index = flow::target(code[at], 0).unwrap_or(0) as usize / Instruction::SIZE;
         let end = here(&code)?;

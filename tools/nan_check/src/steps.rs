@@ -35,7 +35,10 @@ pub fn of(function: &Function, block: &[Instruction], index: usize) -> Vec<Step>
     let step = |arithmetic: Arithmetic| {
         Some(Step::Computes(arithmetic.clone(), rule(function, block, at, &arithmetic)?))
     };
-    at.arithmetic().into_iter().filter_map(step).collect()
+    // One half is computed as two that are alike.
+    let mut all = at.arithmetic();
+    all.dedup_by(|upper, lower| upper.sources == lower.sources);
+    all.into_iter().filter_map(step).collect()
 }
 
 /// Whether `function` is the slow part of a division, which has been judged as a whole.

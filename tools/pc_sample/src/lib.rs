@@ -53,7 +53,7 @@ impl Tool for PcSample {
         for function in launch.functions() {
             for instruction in function.instructions() {
                 for stall in samples.of(instruction) {
-                    let source = function.source(instruction)?.map(ToString::to_string);
+                    let source = function.own_source(instruction)?.map(ToString::to_string);
                     stalls.add(&[], stall);
                     source.iter().for_each(|line| lines.add(&[line.clone().into()], stall));
                     let place = [

@@ -61,7 +61,7 @@ struct Place {
 }
 
 /// `CUpti_PCSamplingData`
-#[derive(Clone, Copy, Default, Debug)]
+#[derive(Clone, Copy, Default)]
 #[repr(C)]
 struct Data {
     size: usize,
@@ -151,13 +151,8 @@ impl PcSampling {
     /// As for `call_with`. `rest` holds the fields after the context, which all have 8 bytes.
     unsafe fn code<const N: usize>(&self, function: &str, context: Context, rest: [usize; N]) -> Result<u32> {
         let size = size_of::<Parameters<[usize; N]>>();
-        let start = std::time::Instant::now(); // TEMP
         // SAFETY: the caller's promise.
-        let code = unsafe { self.call_with(function, &mut Parameters { size, private: 0, context, rest }) };
-        if std::env::var_os("PCS_DEBUG").is_some() {
-            eprintln!("{function} {code:?} {:?}", start.elapsed());
-        } // TEMP
-        code
+        unsafe { self.call_with(function, &mut Parameters { size, private: 0, context, rest }) }
     }
 
     /// # Safety
@@ -268,9 +263,6 @@ impl Sampler for PcSampling {
                 // SAFETY: the buffer has room for as many places as it says, and for all reasons in each.
                 let code = unsafe { self.code("cuptiPCSamplingGetData", context, [ours.0]) }?;
                 let data = ours.data();
-                if std::env::var_os("PCS_DEBUG").is_some() {
-                    eprintln!("{data:?} {:?}", theirs.data());
-                } // TEMP
                 was_full |= code == OUT_OF_MEMORY || data.was_full != 0;
                 if code != OUT_OF_MEMORY {
                     check("cuptiPCSamplingGetData", code)?;

@@ -15,11 +15,11 @@ use rustc_hash::FxHashMap;
 
 use super::memory::Nature;
 use super::{Alone, check_code};
-use crate::Launch;
-use crate::cuda::{self, Function, Module, twin};
-use crate::runtime::Runtime;
+use crate::cuda::{self, Current, Function, Module, twin};
 use crate::runtime::kernel::{Kernel, Prepared};
 use crate::runtime::ledger::Tally;
+use crate::runtime::{Runtime, reentry};
+use crate::{Launch, os};
 
 /// Where copies start, so that they take the driver's fastest path.
 const ALIGNMENT: u64 = 256;
@@ -142,6 +142,26 @@ impl Runtime {
         &self,
         alone: &Alone,
         snapshot: Snapshot,
+        finished: Result<(), String>,
+    ) -> Result<(), String> {
+        if self.engine.in_place().is_none() {
+            return self.run_each_pass(alone, &snapshot, finished);
+        }
+        // NVBit does not see the loads and launches that a thread makes inside one of its callbacks.
+        let elsewhere = os::aside(|| {
+            let (_inside, _current) = (reentry::enter(), Current::new(self.driver, alone.context.handle)?);
+            anyhow::Ok(self.run_each_pass(alone, &snapshot, finished.clone()))
+        });
+        elsewhere.map_err(anyhow::Error::from).flatten().unwrap_or_else(|error| {
+            self.forgo_passes(&alone.launch, 0, &format!("{error:#}"));
+            finished
+        })
+    }
+
+    fn run_each_pass(
+        &self,
+        alone: &Alone,
+        snapshot: &Snapshot,
         mut finished: Result<(), String>,
     ) -> Result<(), String> {
         for (index, follower) in self.solitude.party.followers().iter().enumerate() {
@@ -150,7 +170,7 @@ impl Runtime {
                 break;
             }
             match self.kernel_for(index, alone) {
-                Ok(function) => finished = self.run_pass(alone, &snapshot, *follower, function),
+                Ok(function) => finished = self.run_pass(alone, snapshot, *follower, function),
                 Err(error) => self.forgo(&alone.launch, &[*follower], &format!("{error:#}")),
             }
         }
