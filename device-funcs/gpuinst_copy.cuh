@@ -47,7 +47,7 @@ namespace detail {
 //           13    three bits for each step, and in the top byte the first extent of the tile
 //           14    a byte for each of its other extents
 //           15    the pixels of im2col
-__host__ __device__ __forceinline__ Copy read_map(const volatile uint32_t* map, bool is_im2col) {
+__host__ __device__ __forceinline__ Copy read_map(const uint32_t* map, bool is_im2col) {
   // A digit for each type, from the right: u8, u16, u32, s32, u64, s64, f16, f32, f32.ftz, f64, bf16.
   constexpr uint64_t TYPE_BYTES = 0x1111'1284'4288'4421;
   uint32_t kind = map[2], upper_strides = map[7], steps = map[13], tiles = map[14];
@@ -81,6 +81,17 @@ __host__ __device__ __forceinline__ Copy read_map(const volatile uint32_t* map, 
   return copy;
 }
 
+// The words of a map that `read_map` needs. The kernel may have changed them, so they come from behind the SM's cache.
+// They may lie in the host's memory, where a volatile load would go for each.
+__device__ __forceinline__ void load_map(uint32_t (&words)[16], uint64_t map) {
+#pragma unroll
+  for (uint32_t at = 0; at < 16; at += 4) {
+    asm volatile("ld.relaxed.gpu.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(words[at]), "=r"(words[at + 1]), "=r"(words[at + 2]), "=r"(words[at + 3])
+                 : "l"(map + 4 * at));
+  }
+}
+
 }  // namespace detail
 
 // The side of a copy that `arg::copy` described. All lanes get the same, by the same path.
@@ -94,7 +105,9 @@ __device__ __forceinline__ Copy copy(List registers, uint32_t form) {
   Copy side = {};
   side.bytes = (size & 0xffff) * 16;
   if (form & MAP) {
-    side = detail::read_map(reinterpret_cast<const uint32_t*>(map_lower | uint64_t(map_upper) << 32), form & IM2COL);
+    uint32_t words[16];
+    detail::load_map(words, map_lower | uint64_t(map_upper) << 32);
+    side = detail::read_map(words, form & IM2COL);
   }
   if (form & ADDRESS) {
     side.address = lower | uint64_t(upper) << 32;

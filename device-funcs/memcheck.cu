@@ -58,7 +58,7 @@ __device__ Word& granule_hint(Word* map, uint64_t address) {
   return map[GRANULES_AT + uint32_t(address >> GRANULE_BITS) % GRANULES];
 }
 
-__device__ bool is_hinted(const uint32_t* map, uint64_t first, uint32_t span) {
+__device__ bool is_hinted(const uint32_t* map, uint64_t first, uint64_t span) {
   uint32_t slot = page_hint(map, first);
   if (slot == 0) slot = granule_hint(map, first);
   return reinterpret_cast<const Range*>(map + RANGES_AT)[slot].holds(first, span);
@@ -123,7 +123,7 @@ struct Checker {
   gpuinst::Channel<Fault> faults;
 
   __device__ uint32_t way(bool is_shared, uint64_t first, uint64_t span) const {
-    if (!is_shared) return global_way(map, first, span);
+    if (!is_shared) return is_hinted(map, first, span) ? Form::NONE : global_way(map, first, span);
     if ((first & SHARED_MASK) < SHARED_UNCHECKED || is_in_shared(first, span, static_end)) return Form::NONE;
     return is_in_shared(first, 1, static_end) ? Form::AT_END : Form::AT_START;
   }

@@ -16,15 +16,21 @@ struct Visits {
   uint64_t start, end, total, count;
 };
 
-struct RegionSums {
-  // The cycles of the whole runs, to which the tallied nanoseconds belong.
-  uint64_t lived, visits;
+// The cycles of its slowest run above that run's id, and the complement of its fastest's.
+struct Class {
+  uint64_t slowest, not_fastest;
+};
+
+struct Totals {
+  uint64_t cycles, visits;
+  // Both clocks, over the same whole runs.
+  uint64_t rated_cycles, rated_nanoseconds;
 };
 
 namespace {
 
 enum Unit : uint32_t { THREAD, WARP, BLOCK };
-constexpr uint32_t CLASS_CELLS = 4, BINS = 512;
+constexpr uint32_t BINS = 512;
 
 struct Layout {
   uint32_t bits;
@@ -32,11 +38,11 @@ struct Layout {
   __device__ uint32_t id_bits() const { return bits & 63; }
   __device__ Unit unit() const { return Unit(bits >> 6 & 3); }
   __device__ bool has_region() const { return bits >> 8 & 1; }
-  // With none, each thread or warp has a class to itself.
-  __device__ uint32_t histograms() const { return bits >> 9 & 127; }
-  __device__ uint32_t classes() const { return bits >> 16; }
-  // A class that takes what is to be ignored comes before the others.
-  __device__ uint32_t first_bin() const { return (1 + classes()) * CLASS_CELLS; }
+  // Without them, each thread or warp has a class to itself.
+  __device__ uint32_t has_histograms() const { return bits >> 31; }
+  // In bytes. Their number is a power of two, so this is a mask too.
+  __device__ uint32_t last_class_at() const { return bits >> 12 & 0x7fff0; }
+  __device__ uint32_t blocks_at() const { return (last_class_at() + sizeof(Class)) * (has_histograms() ? 2 : 1); }
 };
 
 struct Clocks {
@@ -54,26 +60,33 @@ __device__ __forceinline__ void keep_most(uint64_t* place, uint64_t value) {
   asm volatile("red.global.max.u64 [%0], %1;" ::"l"(__cvta_generic_to_global(place)), "l"(value) : "memory");
 }
 
-// Sixteen bins for each power of two from 16 on. Neighbours are the busy ones, so they lie in different cache lines.
+// Sixteen bins for each power of two, which the bits of a float give. Neighbours are the busy ones, so the odd factor
+// puts them in different cache lines.
 __device__ __forceinline__ uint32_t bin_of(uint64_t cycles) {
-  uint32_t bin = min((__float_as_uint(fmaxf(__ull2float_rz(cycles), 16)) >> 19) - 131 * 16, BINS - 1);
-  return bin % 16 * 32 + bin / 16;
+  return (__float_as_uint(fminf(__ull2float_rz(cycles), 0x1.fp35f)) >> 19) * 33 % BINS;
 }
 
-// Tallies `count` runs of one length, of which `id` is the first. That takes three steps, of which this thread makes
-// every `stride`th from `first` on. Threads that share them need fewer instructions and fewer turns in the cache.
-__device__ __forceinline__ void tally(uint64_t* cells, Layout layout, uint64_t id, uint32_t spread, uint32_t count,
-                                      uint64_t cycles, uint64_t nanoseconds, uint32_t first = 0, uint32_t stride = 1) {
-  // Only a warp that was moved to an SM with another clock, or a run of minutes in a vast grid, does not fit.
-  bool fits = cycles >> 1 >> (63 - layout.id_bits()) == 0;
-  uint32_t bin = layout.first_bin() + (spread & (layout.histograms() - 1)) * BINS + bin_of(cycles);
-  uint32_t own = (fits ? 1 + (spread & (layout.classes() - 1)) : 0) * CLASS_CELLS;
-  bin = fits && layout.histograms() ? bin : 0;
-#pragma unroll 1
-  for (uint32_t step = first; step < 3; step += stride) {
-    keep_most(cells + (own + step % 2), step % 2 ? ~cycles : cycles << layout.id_bits() | id);
-    gpuinst::add(cells + (step < 2 ? own + 2 + step : bin), (step == 0 ? cycles : step == 1 ? nanoseconds : 1) * count);
-  }
+template <class T>
+__device__ __forceinline__ T& at_byte(T* array, uint32_t offset) {
+  return *reinterpret_cast<T*>(reinterpret_cast<char*>(array) + offset);
+}
+
+// Tallies `count` runs of one length. A short warp has fewer instructions than this, so each one shows in its time.
+__device__ __forceinline__ void tally(Class* classes, Layout layout, Totals* totals, uint32_t spread, uint32_t count,
+                                      uint64_t cycles, uint64_t with_id, uint32_t bin) {
+  uint32_t offset = spread * sizeof(Class) & layout.last_class_at(), binned = layout.has_histograms();
+  Class& own = at_byte(classes, offset);
+  keep_most(&own.slowest, with_id);
+  keep_most(&own.not_fastest, ~cycles);
+  gpuinst::add(&totals->cycles, cycles * count);
+  // A histogram has as many bytes as the classes that share it. Without one, adding nothing is faster than a branch.
+  uint32_t bin_at = layout.last_class_at() + sizeof(Class) + (offset & ~(4 * BINS - 1) | 4 * bin);
+  gpuinst::add(&at_byte(reinterpret_cast<uint32_t*>(classes), bin_at * binned), count * binned);
+}
+
+__device__ __forceinline__ void tally_rate(Totals* totals, uint64_t cycles, uint64_t nanoseconds) {
+  gpuinst::add(&totals->rated_cycles, cycles);
+  gpuinst::add(&totals->rated_nanoseconds, nanoseconds);
 }
 
 __device__ __forceinline__ volatile Visits& visits_of(Visits* all, Layout layout) {
@@ -82,7 +95,7 @@ __device__ __forceinline__ volatile Visits& visits_of(Visits* all, Layout layout
 
 // What the active threads do as they exit. `store` gets each run's lanes, clocks, cycles and visits.
 template <class Store>
-__device__ __forceinline__ void finish(Seat* seats, Visits* all_visits, uint64_t* cells, Layout layout, RegionSums* sums,
+__device__ __forceinline__ void finish(Seat* seats, Visits* all_visits, Class* classes, Layout layout, Totals* totals,
                                        Store store) {
   Clocks end = Clocks::now();
   uint32_t threads = gpuinst::active_mask(), leader = __ffs(threads) - 1;
@@ -121,17 +134,18 @@ __device__ __forceinline__ void finish(Seat* seats, Visits* all_visits, uint64_t
     store(lanes, start, end, cycles, visits);
 
     // Where each thread has a class, it tallies itself.
-    bool by_thread = layout.unit() == THREAD, is_alone = by_thread && !layout.histograms();
+    bool by_thread = layout.unit() == THREAD, is_alone = by_thread && !layout.has_histograms();
     if (is_alone ? lanes >> gpuinst::lane() & 1 : gpuinst::lane() == first) {
       uint64_t id = by_thread ? gpuinst::thread_in_grid() : warp;
       uint32_t count = by_thread && !is_alone ? __popc(lanes) : 1;
-      tally(cells, layout, id, is_alone ? id : warp, count, cycles, nanoseconds);
-      if (layout.has_region()) {
-        gpuinst::add(&sums->lived, lived * count);
-        gpuinst::add(&sums->visits, visits * count);
+      // Only a warp that was moved to an SM with another clock, or a run of minutes in a vast grid, does not fit.
+      if (uint64_t above = cycles << layout.id_bits(); above >> layout.id_bits() == cycles) {
+        tally(classes, layout, totals, is_alone ? id : warp, count, cycles, above | id, bin_of(max(cycles, uint64_t(16))));
+        if (layout.has_region()) gpuinst::add(&totals->visits, visits * count);
+        if (gpuinst::lane() == first) tally_rate(totals, lived, nanoseconds);
       }
       if (layout.unit() == BLOCK) {
-        uint64_t* block = cells + layout.first_bin() + layout.histograms() * BINS + 2 * gpuinst::block_in_grid();
+        uint64_t* block = &at_byte(classes, layout.blocks_at()).slowest + 2 * gpuinst::block_in_grid();
         keep_most(block, layout.has_region() ? ~0ull : ~start.cycle);
         keep_most(block + 1, layout.has_region() ? cycles : end.cycle);
       }
@@ -148,15 +162,20 @@ GPUINST_PROBE uint64_t read_clock() { return clock64(); }
 GPUINST_PROBE uint64_t read_both() {
   Clocks now = Clocks::now();
   // The top bit is 0. Using it keeps ptxas from reading the clock with another instruction than at the end.
-  return now.nanosecond << 16 | uint16_t(now.cycle | now.cycle >> 63);
+  uint32_t upper = __byte_perm(now.nanosecond >> 32, uint32_t(now.cycle | now.cycle >> 63), 0x5410);
+  return uint64_t(upper) << 32 | uint32_t(now.nanosecond);
 }
 
-GPUINST_PROBE void end_warp(uint64_t clock, uint64_t both, uint64_t* cells, uint32_t layout) {
+// One thread calls it. The upper half of a run's cycles must be below `limit` to leave room for its id.
+GPUINST_PROBE void end_warp(uint64_t clock, uint64_t both, Class* classes, uint32_t layout, Totals* totals,
+                            uint32_t per_block, uint32_t limit) {
   Clocks end = Clocks::now();
-  uint64_t cycles = end.cycle - clock - uint16_t(both - clock), nanoseconds = (end.nanosecond - (both >> 16)) << 16 >> 16;
-  uint64_t warp = gpuinst::warp_in_grid();
-  uint32_t threads = gpuinst::active_mask();
-  tally(cells, {layout}, warp, warp, 1, cycles, nanoseconds, __popc(threads & gpuinst::lower_lanes()), __popc(threads));
+  uint64_t cycles = end.cycle - clock - uint16_t((both >> 48) - clock);
+  uint32_t warp = uint32_t(gpuinst::block_in_grid()) * per_block + gpuinst::warp_in_block();
+  if (uint32_t(cycles >> 32) >= limit) return;
+  tally(classes, {layout}, totals, warp, 1, cycles, cycles << (layout & 31) | warp, bin_of(cycles));
+  // Long runs tell the rate best, and are few.
+  if (warp % 16 == 0 || cycles >= 1 << 14) tally_rate(totals, cycles, (end.nanosecond - both) << 16 >> 16);
 }
 
 GPUINST_PROBE void take_seat(Seat* seats, Visits* all_visits, uint32_t layout) {
@@ -195,13 +214,13 @@ GPUINST_PROBE void leave_region(Visits* all_visits, uint32_t layout) {
   if (visits.start) visits.end = now;
 }
 
-GPUINST_PROBE void exit_threads(Seat* seats, Visits* all_visits, uint64_t* cells, uint32_t layout, RegionSums* sums) {
-  finish(seats, all_visits, cells, {layout}, sums, [](uint32_t, Clocks, Clocks, uint64_t, uint64_t) {});
+GPUINST_PROBE void exit_threads(Seat* seats, Visits* all_visits, Class* classes, uint32_t layout, Totals* totals) {
+  finish(seats, all_visits, classes, {layout}, totals, [](uint32_t, Clocks, Clocks, uint64_t, uint64_t) {});
 }
 
-GPUINST_PROBE void exit_traced(Seat* seats, Visits* all_visits, uint64_t* cells, uint32_t layout, RegionSums* sums,
+GPUINST_PROBE void exit_traced(Seat* seats, Visits* all_visits, Class* classes, uint32_t layout, Totals* totals,
                                gpuinst::Trace trace, uint32_t site) {
-  finish(seats, all_visits, cells, {layout}, sums, [&](uint32_t lanes, Clocks start, Clocks end, uint64_t cycles, uint64_t visits) {
+  finish(seats, all_visits, classes, {layout}, totals, [&](uint32_t lanes, Clocks start, Clocks end, uint64_t cycles, uint64_t visits) {
     trace.run(site, {start.cycle, end.cycle, start.nanosecond, end.nanosecond, cycles, visits, lanes, gpuinst::sm()});
   });
 }

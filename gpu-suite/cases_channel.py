@@ -22,6 +22,7 @@ from harness import (
     measure,
     run,
     settings,
+    without_tool,
     workload,
 )
 
@@ -30,9 +31,8 @@ ALL = 0xFFFFFFFF
 TINY = 8192
 
 
-@functools.cache
 def plain(scenario: str) -> Run:
-    return run([SENDERS, scenario])
+    return without_tool([SENDERS, scenario])
 
 
 def numbered(engine: str, scenario: str, **options: object) -> Results:
@@ -145,7 +145,7 @@ def full_disk(engine: str) -> Iterator[Check]:
     with tempfile.TemporaryDirectory() as folder:
         finished = run([*tracing(engine, folder), "prlimit", f"--fsize={30 << 20}", *command])
         exported = run([GPUINST, "export", folder, "--format=jsonl", "--table=launches"])
-    yield equal("checksum", run(command).field("checksum"), finished.field("checksum"))
+    yield equal("checksum", without_tool(command).field("checksum"), finished.field("checksum"))
     yield equal("status", 0, finished.status)
     yield equal("errors that name the cause", 1, finished.stderr.count("the trace stops here"))
     first = json.loads(exported.stdout.splitlines()[0])

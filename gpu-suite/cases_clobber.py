@@ -14,9 +14,9 @@ from harness import (
     Results,
     Run,
     measure,
-    run,
     settings,
     table,
+    without_tool,
     workload,
 )
 
@@ -47,11 +47,6 @@ COPIES = {"hard": {"all": 1, "one": 150, "random": 8}, "corpus": {"all": 1, "one
 SEED = 1
 
 
-@functools.cache
-def plain(*command: str) -> Run:
-    return run(command)
-
-
 def clobbered(command: list[str], way: Way, *options: str) -> Results:
     chosen = settings(
         mode="clobber", probe=way.probe, where=way.where, count=str(way.count).lower(), seed=SEED
@@ -79,7 +74,7 @@ def of_workload(name: str, way: Way) -> Iterator[Check]:
     results = clobbered(command, way)
     yield complete(results)
     yield from tallies(results, way)
-    checksum = equal("checksum", plain(*command).field("checksum"), results.run.field("checksum"))
+    checksum = equal("checksum", without_tool(command).field("checksum"), results.run.field("checksum"))
     yield checksum
     if not checksum.passed and way.where == "one":
         yield Check("places", "", re.sub(r" in (\S{,40})\S*", r" in \1", results.run.stderr), False)
@@ -88,7 +83,7 @@ def of_workload(name: str, way: Way) -> Iterator[Check]:
 def of_control(program: str, way: Way) -> Iterator[Check]:
     command = [str(HERE / program), "control_flow"]
     results = clobbered(command, way)
-    yield unchanged(plain(*command), results.run)
+    yield unchanged(without_tool(command), results.run)
     yield complete(results)
     yield from tallies(results, way)
 
@@ -100,7 +95,10 @@ def complaints(finished: Run) -> str:
 
 
 def of_trials(program: str, way: Way) -> Iterator[Check]:
-    command, reference = [str(HERE / program), str(COPIES[program][way.where])], plain(str(HERE / program))
+    command, reference = (
+        [str(HERE / program), str(COPIES[program][way.where])],
+        without_tool([str(HERE / program)]),
+    )
     untouched = re.findall(r"(\S+) \w+ untouched", reference.stdout)
     yield equal("plain run", (0, "", []), (reference.status, reference.stderr, untouched))
     results = clobbered(command, way)

@@ -7,7 +7,18 @@ from collections.abc import Iterator
 
 import ncu
 from checks import Case, Check, complete, equal, unchanged
-from harness import HERE, HOOK_LOG, KERNELS, MODELS, WORKLOADS, Json, Run, histogram, measure, run, workload
+from harness import (
+    HERE,
+    HOOK_LOG,
+    KERNELS,
+    MODELS,
+    WORKLOADS,
+    Json,
+    histogram,
+    measure,
+    without_tool,
+    workload,
+)
 
 STRATEGIES = ("fastest", "direct", "spill")
 # ncu takes a while for each launch, and `launches` repeats one launch a thousand times.
@@ -22,7 +33,7 @@ def spinners(launches: list[Json]) -> set[str]:
 
 def totals(name: str) -> Iterator[Check]:
     command = workload(name, 2)
-    plain, results = run(command), measure(command)
+    plain, results = without_tool(command), measure(command)
     yield equal("checksum", plain.field("checksum"), results.run.field("checksum"))
     yield complete(results)
     launches = results.launches[:PROFILED_LAUNCHES]
@@ -85,15 +96,10 @@ def per_instruction(name: str) -> Iterator[Check]:
 OPERATORS = [sys.executable, str(HERE / "operators.py")]
 
 
-@functools.cache
-def plain_operators() -> Run:
-    return run(OPERATORS, timeout=240)
-
-
 def operators(strategy: str, *options: str) -> Iterator[Check]:
     results = measure(OPERATORS, *options, variables={"GPUINST_STRATEGY": strategy}, timeout=240)
-    yield equal("plain status", 0, plain_operators().status)
-    yield unchanged(plain_operators(), results.run)
+    yield equal("plain status", 0, without_tool(OPERATORS).status)
+    yield unchanged(without_tool(OPERATORS), results.run)
     yield complete(results)
 
 
@@ -101,7 +107,7 @@ def soak(name: str, strategy: str, *options: str) -> Iterator[Check]:
     """Faults in added code tend to show only in context, and only now and then."""
     command = workload(name, ROUNDS)
     results = measure(command, *options, variables={"GPUINST_STRATEGY": strategy})
-    yield equal("checksum", run(workload(name, 2)).field("checksum"), results.run.field("checksum"))
+    yield equal("checksum", without_tool(workload(name, 2)).field("checksum"), results.run.field("checksum"))
     yield complete(results)
     # Busy kernels are instrumented anew on the way, which must not change what they count.
     spinning = spinners(results.launches)

@@ -6,9 +6,20 @@ from collections.abc import Iterator
 
 from cases_probes import fault, result_index
 from checks import Case, Check, complete, equal
-from harness import HERE, KERNELS, PROBE_TESTS, Json, Results, histogram, measure, run, settings, table
+from harness import (
+    EVERY_KERNEL,
+    HERE,
+    KERNELS,
+    PROBE_TESTS,
+    Json,
+    Results,
+    histogram,
+    measure,
+    settings,
+    table,
+    without_tool,
+)
 
-EVERY_KERNEL = [str(HERE / "every_kernel")]
 ENGINES = ("native", "nvbit")
 THREADS = ("--count=threads",)
 # The tool, its options, and the columns that count warps: those depend on where threads meet.
@@ -30,9 +41,8 @@ def checksums(stdout: str) -> list[str]:
     return re.findall(r"checksum=(\w+)", stdout)
 
 
-@functools.cache
 def plain_checksums() -> list[str]:
-    return checksums(run(EVERY_KERNEL).stdout)
+    return checksums(without_tool(EVERY_KERNEL).stdout)
 
 
 @functools.cache

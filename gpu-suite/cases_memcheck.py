@@ -7,8 +7,8 @@ import subprocess
 from collections.abc import Iterator
 
 from checks import Case, Check, complete, equal, holds, on_both, unchanged
-from findings import as_planted, found, none_in
-from harness import GPUINST, HERE, KERNELS, Results, every_model, measure, run, workload
+from findings import as_planted, found, on_workloads
+from harness import GPUINST, HERE, Results, measure, run, without_tool
 
 FAULTS = str(HERE / "faults")
 OTHERS = ("correct", "hangs", "leak", "unknown_memory")
@@ -36,14 +36,14 @@ def sanitized(name: str) -> Iterator[Check]:
 
 def correct(engine: str) -> Iterator[Check]:
     results = checked(engine, "correct", "--error-exitcode=9")
-    yield unchanged(run([FAULTS, "correct"]), results.run)
+    yield unchanged(without_tool([FAULTS, "correct"]), results.run)
     yield complete(results)
     yield equal("findings", "", str(results.rows("findings") or ""))
 
 
 def unknown_memory(engine: str) -> Iterator[Check]:
     results = checked(engine, "unknown_memory", "--error-exitcode=9")
-    yield unchanged(run([FAULTS, "unknown_memory"]), results.run)
+    yield unchanged(without_tool([FAULTS, "unknown_memory"]), results.run)
     yield equal("errors", "", str([row for row in found(results) if row["severity"] == "error"] or ""))
 
 
@@ -93,8 +93,4 @@ def cases() -> Iterator[Case]:
             yield Case(f"sanitizer/{name}", functools.partial(sanitized, name), ("compute-sanitizer",))
     for checks in (correct, unknown_memory, leak, unchecked_kernel, interrupted):
         yield from on_both(f"memcheck/{checks.__name__}", checks)
-    for name in (*KERNELS, "launches"):
-        yield Case(f"memcheck/{name}", functools.partial(none_in, "native", "memcheck", workload(name, 2)))
-    yield Case(
-        "memcheck/models", functools.partial(none_in, "native", "memcheck", every_model(2)), ("torch",)
-    )
+    yield from on_workloads("memcheck")

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import ncu
-from cases_engines import ENGINES, EVERY_KERNEL, undisturbed
+from cases_engines import ENGINES, undisturbed
 from checks import Case, Check, complete, equal
-from harness import HERE, KERNELS, Json, measure, table
+from harness import EVERY_KERNEL, HERE, KERNELS, Json, measure, table
 
 ALL = 0xFFFFFFFF
 # As in programs/patterns.cu.

@@ -1,20 +1,19 @@
 """nan_check, against what programs/specials.cu and programs/specials.py plant."""
 
-import functools
 import re
 import sys
 from collections.abc import Iterator
 
 from checks import Case, Check, complete, equal, on_both, unchanged
-from findings import as_planted, found, none_in
-from harness import HERE, KERNELS, every_model, measure, run, workload
+from findings import as_planted, found, on_workloads
+from harness import HERE, measure, without_tool
 
 SPECIALS = str(HERE / "specials")
 
 
 def scenario(engine: str, name: str) -> Iterator[Check]:
     results = measure([SPECIALS, name], f"--engine={engine}", tool="nan_check")
-    yield unchanged(run([SPECIALS, name]), results.run)
+    yield unchanged(without_tool([SPECIALS, name]), results.run)
     yield complete(results)
     if name == "planted":
         yield from as_planted(results, "specials.cu")
@@ -25,7 +24,7 @@ def scenario(engine: str, name: str) -> Iterator[Check]:
 def in_python() -> Iterator[Check]:
     command = [sys.executable, str(HERE / "specials.py")]
     results = measure(command, "--engine=native", tool="nan_check")
-    yield unchanged(run(command), results.run)
+    yield unchanged(without_tool(command), results.run)
     yield complete(results)
     unexplained = found(results)
     for kind, kernel, place in results.run.said("planted", "|") or [["something planted", "", ""]]:
@@ -43,8 +42,4 @@ def cases() -> Iterator[Case]:
     for name in ("planted", "innocent"):
         yield from on_both(f"nan_check/{name}", scenario, name)
     yield Case("nan_check/python", in_python, ("torch", "triton"))
-    for name in (*KERNELS, "launches"):
-        yield Case(f"nan_check/{name}", functools.partial(none_in, "native", "nan_check", workload(name, 2)))
-    yield Case(
-        "nan_check/models", functools.partial(none_in, "native", "nan_check", every_model(2)), ("torch",)
-    )
+    yield from on_workloads("nan_check")

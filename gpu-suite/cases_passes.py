@@ -5,7 +5,19 @@ import tempfile
 from collections.abc import Iterator, Sequence
 
 from checks import Case, Check, complete, equal, holds, on_both, same_checksums, unchanged
-from harness import GPUINST, HERE, Json, Results, measure, reports, results_of, run, table, workload
+from harness import (
+    GPUINST,
+    HERE,
+    Json,
+    Results,
+    measure,
+    reports,
+    results_of,
+    run,
+    table,
+    without_tool,
+    workload,
+)
 
 REPEATED = str(HERE / "repeated")
 TOOLS = ("opcode_hist", "mem_profile", "thread_time")
@@ -26,7 +38,7 @@ def counts(launch: Json) -> object:
 
 def as_alone(engine: str, command: Sequence[str]) -> Iterator[Check]:
     each = together(engine, command)
-    yield unchanged(run(command), each[TOOLS[0]].run)
+    yield unchanged(without_tool(command), each[TOOLS[0]].run)
     for tool, results in each.items():
         yield complete(results)
         alone = measure(command, f"--engine={engine}", tool=tool)
@@ -36,7 +48,7 @@ def as_alone(engine: str, command: Sequence[str]) -> Iterator[Check]:
 def with_checks() -> Iterator[Check]:
     command = workload("transformer", 2)
     each = together("native", command, ("opcode_hist", "memcheck", "nan_check"))
-    yield same_checksums(run(command), each["opcode_hist"].run)
+    yield same_checksums(without_tool(command), each["opcode_hist"].run)
     for tool, results in each.items():
         yield complete(results)
         errors = [row for row in results.rows("findings") if row["severity"] == "error"]
@@ -45,7 +57,7 @@ def with_checks() -> Iterator[Check]:
 
 def once(engine: str, name: str, reasons: Sequence[str]) -> Iterator[Check]:
     first, *later = together(engine, [REPEATED, name]).values()
-    yield unchanged(run([REPEATED, name]), first.run)
+    yield unchanged(without_tool([REPEATED, name]), first.run)
     yield complete(first)
     for results in later:
         yield equal("results of a later tool", 0, len(results.launches))

@@ -5,8 +5,8 @@ import functools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from checks import Case, Check, complete, equal, unchanged
-from harness import GPUINST, HERE, Json, Results, measure, run, settings, table, workload
+from checks import Case, Check, complete, equal, holds, unchanged
+from harness import GPUINST, HERE, Json, Results, measure, run, settings, table, without_tool, workload
 
 STALLS = str(HERE / "stalls")
 # Scenarios of the other programs, which must go as they do without a tool.
@@ -26,7 +26,7 @@ def totals(launch: Json) -> Json:
 
 def reasons() -> Iterator[Check]:
     results = sampled([STALLS, "reasons"])
-    yield unchanged(run([STALLS, "reasons"]), results.run)
+    yield unchanged(without_tool([STALLS, "reasons"]), results.run)
     yield complete(results)
     for (name, line, reason), launch in zip(results.run.said("hot"), results.launches, strict=True):
         hot, whole = table(launch, "lines")[0], totals(launch)
@@ -34,14 +34,17 @@ def reasons() -> Iterator[Check]:
         place = f"{launch['name']} {hot['source'].split('/')[-1]} {hot['reason']}"
         yield equal("the hottest line", f"{name} stalls.cu:{line} {reason}", place)
         yield Check("its share", "over 0.75", f"{share:.3f}", share > 0.75)
-        yield equal("dropped, and in other code", (0, 0), (whole["dropped"], whole["elsewhere"]))
+        yield equal("dropped", 0, whole["dropped"])
+        # Now and then the hardware finds a warp in the driver's code.
+        other = whole["elsewhere"] / whole["samples"]
+        yield Check("share in other code", "under 0.001", f"{other:.5f}", other < 0.001)
     yield equal("the callee", "dozes", table(results.launches[2], "instructions")[0]["callee"])
 
 
 def lengths(name: str, period: int, chosen: slice, *options: str) -> Iterator[Check]:
     """Each multiprocessor gives one sample in each period."""
     results = sampled([STALLS, name], *settings(period=period), *options)
-    yield unchanged(run([STALLS, name]), results.run)
+    yield unchanged(without_tool([STALLS, name]), results.run)
     ((multiprocessors,),), lasting = results.run.said("multiprocessors"), results.run.said("lasts")[chosen]
     yield equal("results", [it[0] for it in lasting], [launch["name"] for launch in results.launches])
     for (_, cycles), launch in zip(lasting, results.launches, strict=False):
@@ -55,16 +58,19 @@ def lengths(name: str, period: int, chosen: slice, *options: str) -> Iterator[Ch
 def as_ncu() -> Iterator[Check]:
     options = ("--clock-control", "none", "--csv", "--section", "SourceCounters", "--page", "source")
     printed = run(["ncu", *options, STALLS, "reasons"]).stdout
-    theirs: list[list[int]] = []
+    theirs: dict[str, list[int]] = {}
+    counts: list[int] = []
     column = 0
     for row in csv.reader(line for line in printed.splitlines() if line.startswith('"')):
         if row[0] == "Kernel Name":
-            theirs.append([])
+            counts = []
+            theirs.setdefault(row[1].split("(")[0], counts)
         elif row[0] == "Address":
             column = row.index("Warp Stall Sampling (All Samples)")
         else:
-            theirs[-1].append(int(row[column].replace(",", "")))
-    for counts, launch in zip(theirs, sampled([STALLS, "reasons"]).launches, strict=True):
+            counts.append(int(row[column].replace(",", "")))
+    for launch in sampled([STALLS, "reasons"]).launches:
+        counts = theirs[launch["name"]]
         ours: Counter[int] = Counter()
         for hit in table(launch, "instructions"):
             ours[int(hit["offset"], 16) // 16] += hit["samples"]
@@ -74,15 +80,19 @@ def as_ncu() -> Iterator[Check]:
 
 def undisturbed(program: str, name: str) -> Iterator[Check]:
     command = [str(HERE / program), name]
-    plain, results = run(command), sampled(command)
+    plain, results = without_tool(command), sampled(command)
     yield unchanged(plain, results.run)
-    yield complete(results)
+    if name == "kernel_waits_for_the_host":
+        reasons = " ".join(it["reason"] for it in results.account["skipped"])
+        yield holds("why a launch beside it has no samples", "sampled", reasons)
+    else:
+        yield complete(results)
 
 
 def of_model() -> Iterator[Check]:
     command = workload("transformer", 2)
     results = sampled(command, *settings(period=256))
-    yield equal("checksum", run(command).field("checksum"), results.run.field("checksum"))
+    yield equal("checksum", without_tool(command).field("checksum"), results.run.field("checksum"))
     yield complete(results)
     empty = [launch["name"] for launch in results.launches if not totals(launch)["samples"]]
     yield equal("launches without samples", "", " ".join(empty))
@@ -90,7 +100,7 @@ def of_model() -> Iterator[Check]:
 
 def on_nvbit() -> Iterator[Check]:
     finished = run([GPUINST, "run", "pc_sample", "--engine=nvbit", "--", STALLS, "reasons"])
-    yield unchanged(run([STALLS, "reasons"]), finished)
+    yield unchanged(without_tool([STALLS, "reasons"]), finished)
     words = "PC sampling needs --engine native"
     yield Check("error", words, finished.stderr, words in finished.stderr)
 

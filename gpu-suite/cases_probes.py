@@ -6,7 +6,20 @@ import struct
 from collections.abc import Callable, Iterator, Mapping
 
 from checks import Case, Check, complete, equal, unchanged
-from harness import GPUINST, HERE, PROBE_TESTS, Failed, Json, Results, Run, measure, run, settings, table
+from harness import (
+    GPUINST,
+    HERE,
+    PROBE_TESTS,
+    Failed,
+    Json,
+    Results,
+    Run,
+    measure,
+    run,
+    settings,
+    table,
+    without_tool,
+)
 
 # What each lane has, or None if it makes no call.
 Lanes = Callable[[int], int | None]
@@ -22,9 +35,8 @@ def probed(scenario: str) -> list[str]:
     return [str(HERE / "probed"), scenario]
 
 
-@functools.cache
 def plain(scenario: str) -> Run:
-    return run(probed(scenario))
+    return without_tool(probed(scenario))
 
 
 def in_mode(engine: str, mode: str, command: list[str], **options: object) -> Results:
@@ -173,7 +185,7 @@ def stamps(engine: str, program: str, scenario: str) -> Iterator[Check]:
     command = [str(HERE / program), scenario]
     results = in_mode(engine, "stamps", command)
     yield complete(results)
-    yield unchanged(run(command), results.run)
+    yield unchanged(without_tool(command), results.run)
     yield equal("launches", results.run.stdout.count("expect work"), len(results.launches))
     if scenario == "in_flight":
         yield equal("queued before any started", ["1000"], re.findall(r"in flight (\d+)", results.run.stdout))

@@ -6,7 +6,19 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from checks import Case, Check, equal, holds, on_both, same_checksums, unchanged
-from harness import GPUINST, HERE, Failed, Run, histogram, measure, measure_into, report, run, workload
+from harness import (
+    GPUINST,
+    HERE,
+    Failed,
+    Run,
+    histogram,
+    measure,
+    measure_into,
+    report,
+    run,
+    without_tool,
+    workload,
+)
 
 REPEATED = str(HERE / "repeated")
 EQUAL = "the output equals the stored one"
@@ -40,7 +52,7 @@ def counted(engine: str, dump: str) -> tuple[list[Check], dict[str, int]]:
 def linked_list(engine: str) -> Iterator[Check]:
     command = [REPEATED, "list"]
     with dumped(engine, command, "--launches=1") as (finished, dump):
-        yield unchanged(run(command), finished)
+        yield unchanged(without_tool(command), finished)
         # 30 nodes of 16 bytes, the total, and the two variables. The large allocation is out of reach.
         yield from replayed(
             dump, f"{EQUAL}: 496 bytes in 33 regions, of which the launch had changed [1-9]", 0
@@ -53,7 +65,7 @@ def linked_list(engine: str) -> Iterator[Check]:
 def gemm() -> Iterator[Check]:
     command = workload("gemm", 2)
     with dumped("native", command, "--kernel=nvjet|gemm") as (finished, dump):
-        yield same_checksums(run(command), finished)
+        yield same_checksums(without_tool(command), finished)
         yield from replayed(dump, f"{EQUAL}.* had changed \\d\\d,\\d{{3}},\\d{{3}}", 0)
         checks, counts = counted("native", dump)
     yield from checks

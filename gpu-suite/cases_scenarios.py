@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from cases_counts import STRATEGIES
 from checks import Case, Check, equal, unchanged
-from harness import HERE, Run, Variables, histogram, measure, run
+from harness import HERE, Run, Variables, histogram, measure, run, without_tool
 
 # The first expects a reason for skipping that only the native engine has. Under NVBit the others are slow.
 NATIVE_ONLY = ("constants_set_by_the_graph", "beyond_32_bits_in_a_launch", "beyond_32_bits_in_a_warp")
@@ -13,7 +13,7 @@ NATIVE_ONLY = ("constants_set_by_the_graph", "beyond_32_bits_in_a_launch", "beyo
 
 def scenario(program: str, name: str, variables: Variables, engine: str) -> Iterator[Check]:
     command = [str(HERE / program), name]
-    plain = run(command, variables, timeout=30)
+    plain = without_tool(command, variables)
     lines = plain.stdout.splitlines()
     options = ["--count", "threads"] if "count threads" in lines else []
     results = measure(command, f"--engine={engine}", *options, variables=variables, timeout=60)

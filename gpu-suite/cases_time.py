@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from checks import Case, Check, complete, equal, on_both
-from harness import HERE, Json, Results, Run, measure, measure_into, run, settings, table
+from harness import HERE, Json, Results, Run, measure, measure_into, settings, table, without_tool
 from traces import export
 
 TIMED = str(HERE / "timed")
@@ -55,7 +55,7 @@ def statistics(launch: Json) -> dict[str, int]:
 
 
 def intact(name: str, results: Results) -> Iterator[Check]:
-    yield equal("results", run([TIMED, name]).said("result"), results.run.said("result"))
+    yield equal("results", without_tool([TIMED, name]).said("result"), results.run.said("result"))
     yield complete(results)
 
 

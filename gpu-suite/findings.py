@@ -1,9 +1,10 @@
 """Compares what a checking tool has found with what a program says that it has planted."""
 
+import functools
 from collections.abc import Iterator, Sequence
 
-from checks import Check, complete, equal, holds, same_checksums
-from harness import Json, Results, measure, run
+from checks import Case, Check, complete, equal, holds, same_checksums
+from harness import EVERY_KERNEL, Json, Results, every_model, measure, without_tool, workload
 
 
 def found(results: Results) -> list[Json]:
@@ -29,8 +30,15 @@ def as_planted(results: Results, file: str) -> Iterator[Check]:
         yield Check("its details", words, text, words in text)
 
 
-def none_in(engine: str, tool: str, command: Sequence[str]) -> Iterator[Check]:
-    results = measure(command, f"--engine={engine}", tool=tool, timeout=200)
-    yield same_checksums(run(command), results.run)
+def none_in(tool: str, command: Sequence[str]) -> Iterator[Check]:
+    results = measure(command, "--engine=native", tool=tool, timeout=200)
+    yield same_checksums(without_tool(command), results.run)
     yield complete(results)
     yield equal("findings", "", str(found(results) or ""))
+
+
+def on_workloads(tool: str) -> Iterator[Case]:
+    """`tool` finds nothing in any of them."""
+    yield Case(f"{tool}/models", functools.partial(none_in, tool, every_model(2)), ("torch",))
+    yield Case(f"{tool}/kernels", functools.partial(none_in, tool, EVERY_KERNEL))
+    yield Case(f"{tool}/launches", functools.partial(none_in, tool, workload("launches", 2)))

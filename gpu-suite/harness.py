@@ -1,5 +1,6 @@
 """Runs programs, plain or under a tool, from the folder that `cargo xtask pack` makes."""
 
+import functools
 import json
 import os
 import re
@@ -7,6 +8,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +18,7 @@ HERE = Path(__file__).resolve().parent
 GPUINST = str(HERE / "gpuinst")
 HOOK_LOG = str(HERE / "libhook_log.so")
 PROBE_TESTS = str(HERE / "libprobe_tests.so")
+EVERY_KERNEL = [str(HERE / "every_kernel")]
 KERNELS = ("saxpy", "sgemm", "collatz", "stencil", "gather", "reduce")
 MODELS = ("gemm", "transformer", "resnet", "graph")
 WORKLOADS = (*KERNELS, "launches", *MODELS)
@@ -88,6 +91,21 @@ def run(command: Sequence[str], variables: Variables | None = None, timeout: flo
                 f"{Path(command[0]).name} had not ended after {timeout} s: {process.communicate()[1][-400:]}"
             ) from None
     return Run(process.returncode, stdout, stderr)
+
+
+_turns: dict[object, threading.Lock] = {}
+
+
+def without_tool(command: Sequence[str], variables: Variables | None = None) -> Run:
+    """The plain run, which all cases share: starting a process on the GPU takes longer than most of them."""
+    key = tuple(command), tuple((variables or {}).items())
+    with _turns.setdefault(key, threading.Lock()):
+        return _run_once(*key)
+
+
+@functools.cache
+def _run_once(command: tuple[str, ...], variables: tuple[tuple[str, str], ...]) -> Run:
+    return run(command, dict(variables), timeout=240)
 
 
 def report(folder: str, by: str) -> Json:

@@ -65,6 +65,10 @@ def verdict(case: Case, passed: bool) -> str:
     return "ok" if passed else "limit" if case.name in LIMITS else "FAILED"
 
 
+def describe(check: Check) -> str:
+    return f"  {check.what}\n    expected {check.expected[:600]}\n    seen     {check.seen[:1500]}\n"
+
+
 def attempt(case: Case) -> list[Check]:
     checks: list[Check] = []
     start = time.monotonic()
@@ -75,7 +79,8 @@ def attempt(case: Case) -> list[Check]:
     except Exception:
         checks.append(Check("to run to its end", "", traceback.format_exc(limit=-2), False))
     outcome = verdict(case, all(check.passed for check in checks))
-    sys.stderr.write(f"{outcome} {case.name} ({time.monotonic() - start:.0f} s)\n")
+    details = (describe(check) for check in checks if outcome == "FAILED" and not check.passed)
+    sys.stderr.write(f"{outcome} {case.name} ({time.monotonic() - start:.0f} s)\n{''.join(details)}")
     return checks
 
 
@@ -128,7 +133,7 @@ def main() -> int:
     limited = len({name for name, _ in failures if name in LIMITS})
     failures = [failure for failure in failures if failure[0] not in LIMITS]
     for name, check in failures:
-        print(f"\n{name}: {check.what}\n  expected {check.expected[:600]}\n  seen     {check.seen[:1500]}")
+        print(f"\n{name}\n{describe(check)}", end="")
     failed = len({name for name, _ in failures})
     if not device:
         print(f"\nThere is no sm_90 GPU, so all {len(cases)} cases of the GPU suite were skipped.")

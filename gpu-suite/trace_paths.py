@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from checks import Check, equal, unchanged
-from harness import HERE, PROBE_TESTS, Json, measure, run, settings, table
+from harness import HERE, PROBE_TESTS, Json, measure, settings, table, without_tool
 from traces import Trace, mask, same_items, stored, trace, warps
 
 PATHS = [str(HERE / "paths")]
@@ -73,7 +73,7 @@ def of_paths(engine: str, traced: Trace) -> Iterator[Check]:
 def everywhere(engine: str) -> Iterator[Check]:
     traced = trace("bb_trace", engine, PATHS)
     yield from stored(traced)
-    yield unchanged(run(PATHS), traced.results.run)
+    yield unchanged(without_tool(PATHS), traced.results.run)
     yield from of_paths(engine, traced)
     counted = table(measure(PATHS, f"--engine={engine}", tool="bb_count").launches[0], "blocks")
     executions = {(int(row["offset"], 16), row["block"]): row["executions"] for row in counted}

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from cases_engines import ENGINES, EVERY_KERNEL
+from cases_engines import ENGINES
 from cases_memory import total
 from checks import Check, equal
-from harness import Json, measure, run, workload
+from harness import EVERY_KERNEL, Json, measure, without_tool, workload
 from traces import lanes_of, same_items, stored, trace
 
 
@@ -16,7 +16,7 @@ def as_many_as_requests(engine: str) -> Iterator[Check]:
     profiled = measure(command, f"--engine={engine}", tool="mem_profile")
     requests = [total(it, "global", "requests") + total(it, "shared", "requests") for it in profiled.launches]
     yield equal("requests, events", requests, [it["events"] for it in traced.launches])
-    yield equal("checksum", run(command).field("checksum"), traced.results.run.field("checksum"))
+    yield equal("checksum", without_tool(command).field("checksum"), traced.results.run.field("checksum"))
 
 
 def by_thread(events: list[Json]) -> dict[tuple[int, int, int], list[tuple[object, ...]]]:
@@ -51,5 +51,5 @@ def of_model(name: str) -> Iterator[Check]:
     command = workload(name, 2)
     traced = trace("mem_trace", "native", command, formats=())
     yield from stored(traced)
-    yield equal("checksum", run(command).field("checksum"), traced.results.run.field("checksum"))
+    yield equal("checksum", without_tool(command).field("checksum"), traced.results.run.field("checksum"))
     yield equal("kernels without events", [], [it["kernel"] for it in traced.launches if not it["events"]])

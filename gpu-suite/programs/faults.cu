@@ -41,6 +41,10 @@ __device__ uint32_t shared_address(const void *p) { return __cvta_generic_to_sha
 #define COPY_BULK(to, bytes)                                                                                             \
   asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2;cp.async.bulk.commit_group;" \
                "cp.async.bulk.wait_group 0;" ::"l"(to), "r"(shared_address(dynamic)), "r"(bytes))
+#define COPY_TILE(map, row)                                                                                          \
+  asm volatile("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {0, %1}], [%2];cp.async.bulk.commit_group;" \
+               "cp.async.bulk.wait_group 0;" ::"l"(&map), "r"(row), "r"(shared_address(dynamic)))
+KERNEL(copies_tile)(const __grid_constant__ CUtensorMap map, int row) { COPY_TILE(map, row); }
 KERNEL(copies)(const int *p, int bytes) { COPY_ASYNC(p, bytes); }
 KERNEL(copies_bulk)(int *p, int bytes) { COPY_BULK(p, bytes); }
 
@@ -309,6 +313,21 @@ void bulk_copy() {
   wait();
 }
 
+// The map has a row more than the allocation. The part of a tile that lies beyond its map is not copied.
+void tensor_copy() {
+  Ints p(7 * 16);
+  const cuuint64_t stride = 64;
+  const cuuint32_t tile[] = {16, 4}, steps[] = {1, 1};
+  for (cuuint64_t rows : {7, 8}) {
+    CUtensorMap map;
+    const cuuint64_t sizes[] = {16, rows};
+    CHECK(DRIVER(cuTensorMapEncodeTiled)(&map, CU_TENSOR_MAP_DATA_TYPE_INT32, 2, p, sizes, &stride, tile, steps, {}, {}, {}, {}));
+    copies_tile<<<1, 1, 256>>>(map, 6);
+  }
+  plant(copies_tile_line, "0", 1, "out-of-bounds write", "128 bytes at");
+  wait();
+}
+
 void in_graph() {
   Ints p(100);
   cudaStream_t stream = new_stream();
@@ -421,6 +440,6 @@ int main(int argc, char **argv) {
               SCENARIO(before_shared), SCENARIO(after_dynamic_shared), SCENARIO(generic_global), SCENARIO(generic_shared),
               SCENARIO(last_of_eight), SCENARIO(both_ends), SCENARIO(async_copy), SCENARIO(bulk_copy), SCENARIO(in_graph),
               SCENARIO(repeated), SCENARIO(together_again), SCENARIO(hangs), SCENARIO(leak), SCENARIO(correct),
-              SCENARIO(unknown_memory)},
+              SCENARIO(unknown_memory), SCENARIO(tensor_copy)},
              argc, argv);
 }

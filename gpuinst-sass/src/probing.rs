@@ -21,7 +21,7 @@ pub struct Probing {
     pub warp_end: Option<WarpEnd>,
 }
 
-/// A call that each warp makes once, in the last of its threads to exit.
+/// A call that each warp makes once, in one of the last of its threads to exit.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct WarpEnd {
     /// One of [`Kernel::pairs_for_warps`], for the rewriter's own use.

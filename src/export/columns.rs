@@ -6,12 +6,11 @@ use gpuinst_results::trace::{Copy, Event, Site, Subject, Tensor, Values};
 
 use super::walk::{Ended, Traced, Uploaded};
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Table {
     Events,
     Launches,
     Uploads,
-    Times,
 }
 
 /// Which [`Value`] a column holds where it is not null.

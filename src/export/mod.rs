@@ -40,7 +40,15 @@ pub struct Arguments {
     kernel: Option<String>,
     /// For CSV and JSON Lines, which hold one table: which [default: events]
     #[arg(long, value_enum)]
-    table: Option<Table>,
+    table: Option<TableName>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum TableName {
+    Events,
+    Launches,
+    Uploads,
+    Times,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -74,27 +82,33 @@ impl Arguments {
         Walk::new(traces, self.selection()?, false)?.through(Origin(&mut origin))?;
         Ok(origin.unwrap_or(0))
     }
+
+    fn one_table<S: text::Syntax>(&self, out: &mut impl Write, walk: Walk) -> Result<Vec<String>> {
+        let table = match self.table.unwrap_or(TableName::Events) {
+            TableName::Events => Table::Events,
+            TableName::Launches => Table::Launches,
+            TableName::Uploads => Table::Uploads,
+            TableName::Times => {
+                let origin = self.origin()?;
+                let rows = |out: output::Lines<'_>| walk.through(Gathered::new(Rows::<S>::new(out), origin));
+                return output::text(out, self.to.as_deref(), rows);
+            }
+        };
+        output::text(out, self.to.as_deref(), |out| walk.through(text::Text::<S>::new(out, table)))
+    }
 }
 
 pub fn export(out: &mut impl Write, arguments: &Arguments) -> Result<()> {
     let holds_one_table = matches!(arguments.format, Format::Csv | Format::Jsonl);
     ensure!(arguments.table.is_none() || holds_one_table, "--table goes with --format csv or jsonl");
-    let (to, table) = (arguments.to.as_deref(), arguments.table.unwrap_or(Table::Events));
-    let selection = arguments.selection()?;
+    let (to, selection) = (arguments.to.as_deref(), arguments.selection()?);
     // A bar would get in between the lines.
     let shows_progress = to.is_some() || !io::stdout().is_terminal();
     let walk = Walk::new(trace::open(&arguments.folder)?, selection, shows_progress)?;
-    let has_times = table == Table::Times || arguments.format == Format::Perfetto;
-    let origin = if has_times { arguments.origin()? } else { 0 };
     let warnings = match arguments.format {
         Format::Perfetto => {
+            let origin = arguments.origin()?;
             output::text(out, to, |out| walk.through(Gathered::new(Perfetto::new(out), origin)))
-        }
-        Format::Csv if has_times => {
-            output::text(out, to, |out| walk.through(Gathered::new(Rows::<text::Csv>::new(out), origin)))
-        }
-        Format::Jsonl if has_times => {
-            output::text(out, to, |out| walk.through(Gathered::new(Rows::<text::Json>::new(out), origin)))
         }
         Format::Parquet => {
             let to = to.context("--format parquet writes a folder; name it with --to")?;
@@ -104,8 +118,8 @@ pub fn export(out: &mut impl Write, arguments: &Arguments) -> Result<()> {
             let to = to.context("--format accelsim writes a folder; name it with --to")?;
             output::folder(to, |folder| walk.through(accelsim::Accelsim::new(folder)))
         }
-        Format::Csv => output::text(out, to, |out| walk.through(text::Text::<text::Csv>::new(out, table))),
-        Format::Jsonl => output::text(out, to, |out| walk.through(text::Text::<text::Json>::new(out, table))),
+        Format::Csv => arguments.one_table::<text::Csv>(out, walk),
+        Format::Jsonl => arguments.one_table::<text::Json>(out, walk),
         Format::Nvbit => output::text(out, to, |out| walk.through(nvbit::Nvbit::new(out))),
     }?;
     warnings.iter().for_each(|warning| crate::say(warning));

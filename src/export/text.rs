@@ -67,7 +67,6 @@ impl<'a, S: Syntax> Text<'a, S> {
             }
             Table::Launches => names(LAUNCHES),
             Table::Uploads => names(UPLOADS),
-            Table::Times => unreachable!("it is made from whole launches"),
         };
         Self::put_heading(&mut lines, &names);
         Self { lines, table, sites: FxHashMap::default(), site_bytes: 0, syntax: PhantomData }

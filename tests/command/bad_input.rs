@@ -50,6 +50,39 @@ fn bad_options_of_run() {
 }
 
 #[test]
+fn bad_options_of_the_checking_tools_and_of_several_tools() {
+    let table = r#"
+        run thread_time --set per=grid => give thread, warp or block
+        run thread_time --set from=12 => a line is written as :12 or file.cu:12
+        run memcheck --set leaks=yes => it must be error, warning or off
+        run memcheck --set guard=-1 => option guard cannot be "-1"
+        run pc_sample --set period=1000 => option period cannot be "1000"
+        run code_objects --set capture=files => it must be symbols, memory or all
+        run kernel_dump --set most=0 => option most cannot be "0"
+        run kernel_dump --set memory=some => choose from pointers, all
+        run opcode_hist,memchek => no tool named "memchek"
+        run opcode_hist,memcheck --set colour=red => colour
+        run opcode_hist,memcheck --set leaks=yes => it must be error, warning or off"#;
+    check(&Desk::new(), table, "-- echo started");
+}
+
+#[test]
+fn a_process_that_is_not_dormant_cannot_be_attached_to() {
+    let mut child = std::process::Command::new("sleep").arg("60").spawn().unwrap();
+    let table = format!(
+        "attach {0} => start the program with `gpuinst run TOOL --dormant`
+        detach {0} => neither process {0} nor a child of it
+        attach {0} --launches 0 => '0'
+        attach 4294967295 => there is no process 4294967295
+        attach me => 'me'",
+        child.id()
+    );
+    check(&Desk::new(), &table, "");
+    assert!(child.try_wait().unwrap().is_none());
+    child.kill().and_then(|()| child.wait()).unwrap();
+}
+
+#[test]
 fn bad_variables_for_run() {
     let desk = Desk::new();
     for (name, value, cause) in [

@@ -4,6 +4,7 @@ mod accelsim;
 mod nvbit;
 mod parquet;
 mod text;
+mod times;
 
 use std::fs;
 use std::process::Command;

@@ -5,6 +5,7 @@ mod export;
 mod inspect;
 mod overview;
 mod places;
+mod replay;
 mod report;
 mod run;
 mod support;

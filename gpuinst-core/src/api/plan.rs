@@ -88,8 +88,8 @@ impl<'a> Plan<'a> {
         }
     }
 
-    /// Has each warp make the calls `first` as it starts, and the call that `last` gives once, in the last of
-    /// its threads to exit. `last` gets what `first` returned, which must be the same in all threads.
+    /// Has each warp make the calls `first` as it starts, and the call that `last` gives once, in one of the
+    /// last threads to exit. `last` gets what `first` returned, which must be the same in all threads.
     ///
     /// The values wait in spare registers, so this is much faster than keeping them in memory. It plans nothing
     /// and gives `false` if the kernel or the engine has none to spare, or if the plan has used it already.

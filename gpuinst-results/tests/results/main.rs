@@ -1,5 +1,6 @@
-//! The stored format, the reports and the printed lines.
+//! The stored formats of results and dumps, the reports and the printed lines.
 
+mod dumps;
 mod printing;
 mod reports;
 mod sample;

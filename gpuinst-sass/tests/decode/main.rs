@@ -2,6 +2,7 @@
 
 mod accesses;
 mod architectures;
+mod arithmetic;
 mod control;
 mod copies;
 mod kernels;

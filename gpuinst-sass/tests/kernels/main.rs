@@ -9,4 +9,6 @@ mod loadable;
 mod probing;
 mod refusals;
 mod rewriting;
+mod shortcuts;
 mod support;
+mod warp_ends;

@@ -46,7 +46,7 @@ static PROBES: Lazy<[ProbeCode; 4]> = Lazy::new(|| {
     NAMES.map(|name| ProbeCode::read(&cubins, name, &variables()).unwrap())
 });
 
-fn call(id: usize, side: Side, probe: &str) -> Call {
+pub fn call(id: usize, side: Side, probe: &str) -> Call {
     let probe = NAMES.iter().position(|&name| name == probe).unwrap();
     Call {
         id,
@@ -64,7 +64,16 @@ fn rewrite(
     calls: Vec<Call>,
     strategy: Strategy,
 ) -> Result<Rewritten, Refusal> {
-    let probing = &Probing { calls, sum_slots: 1, ..Probing::default() };
+    apply(module, kernel, Probing { calls, ..Probing::default() }, strategy)
+}
+
+pub fn apply(
+    module: &Module,
+    kernel: &Kernel,
+    probing: Probing,
+    strategy: Strategy,
+) -> Result<Rewritten, Refusal> {
+    let probing = &Probing { sum_slots: 1, ..probing };
     let changes = Changes {
         counters: &Counters::default(),
         probing,
@@ -142,7 +151,7 @@ fn check_intact(change: &Change, registers: u64) {
     }
 }
 
-fn is_plain(kernel: &Kernel) -> bool {
+pub fn is_plain(kernel: &Kernel) -> bool {
     !has(kernel, "WARPSYNC.COLLECTIVE") && !has(kernel, "USETMAXREG")
 }
 

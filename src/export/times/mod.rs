@@ -114,12 +114,8 @@ impl<T: Timings> Exporter for Gathered<T> {
         });
         let Some((unit, has_region)) = subject.filter(|_| !runs.is_empty()) else { return Ok(()) };
         runs.sort_unstable_by_key(|run| (run.block, run.warp, run.lanes.trailing_zeros()));
-        // Weighted as the tool does it, so that both give one rate.
-        let weight = |run: &Run| if unit == Timed::Thread { run.lanes.count_ones().into() } else { 1 };
         let sum = |span: fn(&Run) -> [u64; 2]| {
-            runs.iter()
-                .map(|run| (span(run)[1] - span(run)[0]).saturating_mul(weight(run)))
-                .fold(0, u64::saturating_add)
+            runs.iter().map(span).map(|[start, end]| end - start).fold(0, u64::saturating_add)
         };
         let rate = self.rates.entry((of.process.clone(), of.launch.context)).or_default();
         let megahertz = rate.update(sum(|run| run.clock), sum(|run| run.timer));

@@ -1,19 +1,19 @@
 //! The cells of one launch, which `device-funcs/thread_time.cu` fills: classes, histograms, and blocks.
 //!
-//! Runs are dealt into classes by their index. A class keeps its slowest and its fastest, and sums their
-//! cycles and nanoseconds. Additions to one cache line take turns, so a larger launch gets more of everything.
+//! Runs are dealt into classes by their index, and a class keeps its slowest and its fastest. Additions to one
+//! cache line take turns, so a larger launch gets more of everything.
 
-use gpuinst_core::Timed;
+use gpuinst_core::{Timed, bytemuck};
 
+use crate::probes::Class;
 use crate::times::{BINS, Run, Times};
 
-const CLASS_CELLS: usize = 4;
 /// Up to so many threads or warps, each has a class to itself.
 const FEW: u64 = 256;
-const CLASSES: [u64; 2] = [64, 512];
-const WARPS_PER_CLASS: u64 = 64;
-const MOST_HISTOGRAMS: u64 = 8;
-const WARPS_PER_HISTOGRAM: u64 = 1 << 15;
+/// The classes that share a histogram, which has as many bytes as they have.
+const SHARING: usize = BINS * size_of::<u32>() / size_of::<Class>();
+const MOST_CLASSES: u64 = 2048;
+const WARPS_PER_CLASS: u64 = 32;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Layout {
@@ -24,7 +24,7 @@ pub struct Layout {
     pub per_block: u64,
     id_bits: u32,
     classes: usize,
-    histograms: usize,
+    has_histograms: bool,
 }
 
 impl Layout {
@@ -34,27 +34,28 @@ impl Layout {
         let tallied_per_block = if unit == Timed::Thread { threads } else { threads.div_ceil(32) };
         let (tallied, warps) =
             (blocks.saturating_mul(tallied_per_block), blocks.saturating_mul(threads.div_ceil(32)));
-        let power_below = |number: u64| 1 << number.ilog2();
-        let (classes, histograms) = match tallied {
-            ..=FEW => (tallied.next_power_of_two() as usize, 0),
-            _ => (
-                power_below((warps / WARPS_PER_CLASS).clamp(CLASSES[0], CLASSES[1])),
-                power_below((warps / WARPS_PER_HISTOGRAM).clamp(1, MOST_HISTOGRAMS)),
-            ),
+        let has_histograms = tallied > FEW;
+        let classes = match has_histograms {
+            false => tallied.next_power_of_two() as usize,
+            true => 1 << (warps / WARPS_PER_CLASS).clamp(SHARING as u64, MOST_CLASSES).ilog2(),
         };
         let per_block = if unit == Timed::Block { 1 } else { tallied_per_block };
-        let id_bits = (u64::BITS - tallied.saturating_sub(1).leading_zeros()).min(63);
-        Self { unit, has_region, blocks, per_block, id_bits, classes, histograms }
+        let id_bits = (u64::BITS - tallied.saturating_sub(1).leading_zeros()).clamp(1, 63);
+        Self { unit, has_region, blocks, per_block, id_bits, classes, has_histograms }
     }
 
     /// As the probes take it.
     pub fn bits(&self) -> u32 {
-        let (histograms, classes) = (self.histograms as u32, self.classes as u32);
         self.id_bits
             | (self.unit as u32) << 6
             | u32::from(self.has_region) << 8
-            | histograms << 9
-            | classes << 16
+            | (self.classes as u32 - 1) << 16
+            | u32::from(self.has_histograms) << 31
+    }
+
+    /// What the upper half of a warp's cycles must be below, to share 64 bits with an id of less than 32.
+    pub fn limit(&self) -> u32 {
+        if self.id_bits < 32 { 1 << (32 - self.id_bits) } else { 0 }
     }
 
     /// The launch's threads, warps or blocks.
@@ -62,39 +63,39 @@ impl Layout {
         self.blocks.saturating_mul(self.per_block)
     }
 
+    /// All three parts are measured in the bytes of a class.
     pub fn cells(&self) -> usize {
         let blocks = if self.unit == Timed::Block { self.blocks as usize } else { 0 };
-        ((1 + self.classes) * CLASS_CELLS + self.histograms * BINS).saturating_add(blocks.saturating_mul(2))
+        (self.classes + self.histogram_cells()).saturating_add(blocks)
     }
 
-    /// The times in `cells`, and the cycles and nanoseconds of all that was tallied.
-    pub fn read(&self, cells: &[u64]) -> (Times, [u64; 2]) {
-        // The probes send what is to be ignored to the first class.
-        let (classes, rest) = cells[CLASS_CELLS..].split_at(self.classes * CLASS_CELLS);
-        let (histograms, blocks) = rest.split_at(self.histograms * BINS);
-        let (mut slowest, mut fastest, mut sums) = (Vec::with_capacity(self.classes), u64::MAX, [0_u64; 2]);
-        for &[key, not_fastest, cycles, nanoseconds] in classes.as_chunks().0 {
-            if not_fastest != 0 {
-                slowest.push(Run { cycles: key >> self.id_bits, id: key & ((1 << self.id_bits) - 1) });
-                fastest = fastest.min(!not_fastest);
-                sums = [sums[0].saturating_add(cycles), sums[1].saturating_add(nanoseconds)];
-            }
-        }
-        let times = if self.unit == Timed::Block {
-            let timed = (0..).zip(blocks.as_chunks().0).filter(|(_, [not_start, _])| *not_start != 0);
-            let run = |(id, &[not_start, end]): (u64, &[u64; 2])| {
-                Some(Run { cycles: end.checked_sub(!not_start)?, id })
+    fn histogram_cells(&self) -> usize {
+        if self.has_histograms { self.classes } else { 0 }
+    }
+
+    /// The times in `cells`, which have `sum` cycles in all.
+    pub fn read(&self, cells: &[Class], sum: u64) -> Times {
+        let (classes, rest) = cells.split_at(self.classes);
+        let (histograms, blocks) = rest.split_at(self.histogram_cells());
+        if self.unit == Timed::Block {
+            // A block has the complement of its start, and its end.
+            let run = |(id, &Class { slowest: not_start, not_fastest: end }): (u64, &Class)| {
+                Some(Run { cycles: end.checked_sub(!not_start).filter(|_| not_start != 0)?, id })
             };
-            Times::of_all(timed.filter_map(run).collect())
-        } else if histograms.is_empty() {
-            Times::of_all(slowest)
-        } else {
-            let mut bins = [0; BINS];
-            for histogram in histograms.chunks(BINS) {
-                (0..BINS).for_each(|bin| bins[bin] += histogram[bin % 16 * 32 + bin / 16]);
-            }
-            Times::of_bins(&bins, sums[0], fastest, slowest)
-        };
-        (times, sums)
+            return Times::of_all((0..).zip(blocks).filter_map(run).collect());
+        }
+        let used = || classes.iter().filter(|class| class.not_fastest != 0);
+        let run = |key: u64| Run { cycles: key >> self.id_bits, id: key & ((1 << self.id_bits) - 1) };
+        let slowest = used().map(|class| run(class.slowest)).collect();
+        if !self.has_histograms {
+            return Times::of_all(slowest);
+        }
+        let mut scattered = [0; BINS];
+        for histogram in bytemuck::cast_slice::<_, u32>(histograms).chunks(BINS) {
+            scattered.iter_mut().zip(histogram).for_each(|(sum, &count)| *sum += u64::from(count));
+        }
+        // As `bin_of` of the probes has it. The first bin starts at 16, whose exponent as a float is 131.
+        let bins = std::array::from_fn(|bin| scattered[(131 * 16 + bin) * 33 % BINS]);
+        Times::of_bins(&bins, sum, used().map(|class| !class.not_fastest).min().unwrap_or(0), slowest)
     }
 }

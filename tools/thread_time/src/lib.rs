@@ -47,8 +47,10 @@ struct ThreadTime {
     has_found: [AtomicBool; 2],
     trace: Option<Trace>,
     layout: LaunchValue<u32>,
-    cells: LaunchBuffer<u64>,
-    region_sums: LaunchSums<probes::RegionSums>,
+    per_block: LaunchValue<u32>,
+    limit: LaunchValue<u32>,
+    cells: LaunchBuffer<probes::Class>,
+    totals: LaunchSums<probes::Totals>,
     seats: ContextBuffer<probes::Seat>,
     visits: ContextBuffer<probes::Visits>,
     /// By the id of the context.
@@ -96,6 +98,8 @@ impl Tool for ThreadTime {
     fn at_launch(&self, launch: &mut Starting) -> Result<()> {
         let layout = self.layout(launch);
         launch.set(&self.layout, layout.bits());
+        launch.set(&self.per_block, layout.per_block as u32);
+        launch.set(&self.limit, layout.limit());
         launch.reserve(&self.cells, layout.cells());
         Ok(())
     }
@@ -103,13 +107,19 @@ impl Tool for ThreadTime {
     fn after_launch(&self, launch: &Finished, out: &mut Output) -> Result<()> {
         let (layout, mut cells) = (self.layout(launch), launch.buffer(&self.cells));
         // A kernel without an exit has no probe that takes them.
-        cells.resize(layout.cells(), 0);
-        let (times, [cycles, nanoseconds]) = layout.read(&cells);
-        let in_region = self.region.as_ref().and_then(|_| launch.sums(&self.region_sums).at(0));
+        cells.resize(layout.cells(), probes::Class::default());
+        let totals = launch.sums(&self.totals).at(0).unwrap_or_default();
+        let times = layout.read(&cells, totals.cycles);
         let mut rates = self.rates.lock().unwrap_or_else(PoisonError::into_inner);
         let rate = rates.entry(launch.context_id()).or_default();
-        let megahertz = rate.update(in_region.map_or(cycles, |sums| sums.lived), nanoseconds);
-        report::report(out, (self.unit, &layout), times, megahertz, in_region.map(|sums| sums.visits))
+        let megahertz = rate.update(totals.rated_cycles, totals.rated_nanoseconds);
+        report::report(
+            out,
+            (self.unit, &layout),
+            times,
+            megahertz,
+            self.region.as_ref().map(|_| totals.visits),
+        )
     }
 
     fn at_term(&self, _: &mut Output) -> Result<()> {
@@ -130,7 +140,10 @@ impl ThreadTime {
 
     /// The fast way, which serves for the statistics of whole warps if the engine has registers to spare.
     fn time_in_registers(&self, plan: &mut Plan) -> bool {
-        let end = |[clock, both]: [_; 2]| probes::end_warp(clock, both, &self.cells, &self.layout);
+        let Self { cells, layout, totals, per_block, limit, .. } = self;
+        let end = |[clock, both]: [_; 2]| {
+            probes::end_warp(clock, both, cells, layout, totals.at(0), per_block, limit)
+        };
         self.unit == Timed::Warp
             && self.region.is_none()
             && self.trace.is_none()
@@ -140,13 +153,13 @@ impl ThreadTime {
     fn time_in_memory(&self, kernel: &Function, plan: &mut Plan) {
         let Self { seats, visits, cells, layout, .. } = self;
         plan.at_entry(kernel, probes::take_seat(seats, visits, layout));
-        let (sums, has_region) = (self.region_sums.at(0), self.region.is_some());
+        let (totals, has_region) = (self.totals.at(0), self.region.is_some());
         let exit = match &self.trace {
-            None => probes::exit_threads(seats, visits, cells, layout, sums),
+            None => probes::exit_threads(seats, visits, cells, layout, totals),
             Some(trace) => {
                 let site =
                     plan.site(kernel, &kernel.instructions()[0], Subject::Run { of: self.unit, has_region });
-                probes::exit_traced(seats, visits, cells, layout, sums, trace, site)
+                probes::exit_traced(seats, visits, cells, layout, totals, trace, site)
             }
         };
         plan.at_exit(kernel, exit);

@@ -6,6 +6,7 @@ mod alone;
 mod channels;
 mod code_objects;
 mod endings;
+mod findings;
 mod graphs;
 mod hooks;
 mod modules;

@@ -60,8 +60,8 @@ impl Lanes {
         settled.chain([emit::uxor(self.left, leaving).stall(2)]).collect()
     }
 
-    /// Runs in place of `exit` if it ends all the active threads. Only the warp's last go on from it.
-    pub fn when_all_exit(self, exit: &Instruction, place: &Place) -> Result<[Word; 4], Refusal> {
+    /// Runs in place of `exit` if it ends all the active threads. Only one of the warp's last goes on from it.
+    pub fn when_all_exit(self, exit: &Instruction, place: &Place) -> Result<[Word; 6], Refusal> {
         let predicates = place.usable & RegisterSet::PREDICATES;
         let idle = predicates - place.in_flight.guarded();
         let predicate = (idle - place.live).iter().chain((predicates - place.live).iter()).next();
@@ -72,6 +72,8 @@ impl Lanes {
             emit::uxor(self.left, self.scratch[0]).stall(UNIFORM_TO_THREAD_LATENCY),
             emit::any_bit(predicate.number(), self.left).wait(waits).stall(PREDICATE_LATENCY),
             emit::exit().guarded(predicate.number(), false),
+            emit::elect(predicate.number()).stall(PREDICATE_LATENCY),
+            emit::exit().guarded(predicate.number(), true),
         ])
     }
 }
