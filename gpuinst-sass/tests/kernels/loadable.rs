@@ -72,3 +72,17 @@ fn a_map_names_the_function_and_line_of_each_offset() {
     }
     assert!(in_callees > 0 && with_lines > 0);
 }
+
+#[test]
+fn a_module_can_use_variables_that_lie_elsewhere() {
+    const ADDRESS: u64 = 0x7f12_3456_7800;
+    let bytes = compile("__device__ int calls; __global__ void count() { calls++; }", "-cubin -arch=sm_90");
+    let cubin = Cubin::parse(&bytes).unwrap();
+    let moved = cubin.with_variables_at(&mut |name| (name == "calls").then_some(ADDRESS)).unwrap().unwrap();
+    assert!(moved.windows(8).any(|word| word == ADDRESS.to_le_bytes()));
+    assert_eq!((cubin.variables().len(), Cubin::parse(&moved).unwrap().variables().len()), (1, 0));
+    assert!(cubin.with_variables_at(&mut |_| None).unwrap_err().to_string().contains("calls"));
+
+    let without = compile("__global__ void nothing() {}", "-cubin -arch=sm_90");
+    assert_eq!(Cubin::parse(&without).unwrap().with_variables_at(&mut |_| None).unwrap(), None);
+}
