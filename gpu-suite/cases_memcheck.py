@@ -12,8 +12,8 @@ from harness import GPUINST, HERE, Results, measure, run, without_tool
 
 FAULTS = str(HERE / "faults")
 OTHERS = ("correct", "hangs", "leak", "unknown_memory")
-# compute-sanitizer stops at a kernel's first fault, and misses these overruns into what lies next.
-BEYOND_SANITIZER = ("both_ends", "into_neighbour", "after_large", "before_shared")
+# compute-sanitizer stops at a kernel's first fault, and misses tensor copies and these overruns into what lies next.
+BEYOND_SANITIZER = ("both_ends", "into_neighbour", "after_large", "before_shared", "tensor_copy")
 
 
 def checked(engine: str, name: str, *options: str) -> Results:

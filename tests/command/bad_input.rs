@@ -68,7 +68,7 @@ fn bad_options_of_the_checking_tools_and_of_several_tools() {
 
 #[test]
 fn a_process_that_is_not_dormant_cannot_be_attached_to() {
-    let mut child = std::process::Command::new("sleep").arg("60").spawn().unwrap();
+    let mut child = std::process::Command::new("cat").stdin(std::process::Stdio::piped()).spawn().unwrap();
     let table = format!(
         "attach {0} => start the program with `gpuinst run TOOL --dormant`
         detach {0} => neither process {0} nor a child of it

@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use crate::support::{Desk, GPUINST, Outcome, STOCK, TOOLKIT, library};
+use crate::support::{Desk, GPUINST, Outcome, TOOLKIT, library};
 
 #[test]
 fn tools_lists_each_stock_tool_with_its_options() {
@@ -11,8 +11,10 @@ fn tools_lists_each_stock_tool_with_its_options() {
     let listing = desk.printed("tools");
     let names =
         listing.lines().filter(|line| !line.starts_with(' ')).filter_map(|line| line.split(' ').next());
-    assert_eq!(names.collect::<Vec<_>>(), STOCK);
-    assert_eq!(listing, String::from_iter(STOCK.iter().map(|tool| desk.printed(&format!("tools {tool}")))));
+    let mut names: Vec<_> = names.collect();
+    assert_eq!(listing, String::from_iter(names.iter().map(|tool| desk.printed(&format!("tools {tool}")))));
+    names.sort_unstable();
+    assert_eq!(names, xtask::stock_tools().unwrap());
 
     fs::copy(library("opcode_hist"), desk.path("mine.so")).unwrap();
     let by_path = desk.printed("tools mine.so");

@@ -62,7 +62,7 @@ fn spaces_choose_accesses() {
     let count = |starts: &[&str]| {
         PLACES.iter().filter(|it| starts.iter().any(|start| it.3.starts_with(start))).count()
     };
-    assert_eq!(calls(&desk, "mem_trace"), count(&["STG"]));
+    assert_eq!(calls(&desk, "mem_trace"), count(&["LDG", "STG"]));
     assert_eq!(calls(&desk, "mem_trace --set spaces=Constant,shared"), count(&["LDC", "ULDC"]));
 }
 

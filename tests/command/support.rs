@@ -9,24 +9,6 @@ use tempfile::TempDir;
 use xtask::toolkit::Toolkit;
 
 pub const GPUINST: &str = env!("CARGO_BIN_EXE_gpuinst");
-pub const STOCK: &[&str] = &[
-    "opcode_hist",
-    "instr_count",
-    "bb_count",
-    "branch_divergence",
-    "fault_inject",
-    "mem_profile",
-    "mem_trace",
-    "bb_trace",
-    "reg_trace",
-    "accelsim_trace",
-    "thread_time",
-    "memcheck",
-    "nan_check",
-    "code_objects",
-    "pc_sample",
-    "kernel_dump",
-];
 
 pub static TOOLKIT: LazyLock<Toolkit> = LazyLock::new(|| Toolkit::find().unwrap());
 
@@ -37,7 +19,7 @@ fn build_tools() {
     let mut cargo = Command::new(env!("CARGO"));
     cargo
         .arg("build")
-        .args(STOCK.iter().map(|tool| format!("--package={tool}")))
+        .args(xtask::stock_tools().unwrap().iter().map(|tool| format!("--package={tool}")))
         .arg("--profile")
         .arg(profile);
     cargo.arg("--target-dir").arg(folder.parent().unwrap()).current_dir(xtask::workspace_root());

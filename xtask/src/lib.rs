@@ -15,6 +15,15 @@ pub fn workspace_root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is a folder of the workspace")
 }
 
+/// The names of the folders in `tools/`, in alphabetical order.
+pub fn stock_tools() -> Result<Vec<String>> {
+    let folders = fs::read_dir(workspace_root().join("tools")).context("cannot list the stock tools")?;
+    let names = folders.map(|folder| Ok(folder?.file_name().to_string_lossy().into_owned()));
+    let mut names = names.collect::<Result<Vec<_>>>()?;
+    names.sort();
+    Ok(names)
+}
+
 /// Runs `command` to its end and gives what it printed. If it fails, the error holds its messages.
 pub fn output(command: &mut Command) -> Result<String> {
     let output = command.output().with_context(|| format!("cannot start {command:?}"))?;

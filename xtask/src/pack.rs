@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use xtask::toolkit::Toolkit;
-use xtask::{corpus, output, workspace_root};
+use xtask::{corpus, output, stock_tools, workspace_root};
 
 use crate::build_release;
 
@@ -52,27 +52,8 @@ const HEADERS: [&str; 4] = [
 const CORPUS: [&str; 7] =
     ["arithmetic", "control", "control_debug", "control_linked", "matrix", "pressure", "warp"];
 const SCRIPT_FOLDERS: [&str; 3] = ["gpu-suite", "gpu-suite/programs", "workloads"];
-const TOOLS: &[&str] = &[
-    "opcode_hist",
-    "instr_count",
-    "bb_count",
-    "branch_divergence",
-    "fault_inject",
-    "mem_profile",
-    "mem_trace",
-    "bb_trace",
-    "reg_trace",
-    "accelsim_trace",
-    "thread_time",
-    "memcheck",
-    "nan_check",
-    "code_objects",
-    "pc_sample",
-    "kernel_dump",
-    "two_tables",
-    "hook_log",
-    "probe_tests",
-];
+/// The tools that are packed beside the stock ones.
+const OTHER_TOOLS: [&str; 3] = ["two_tables", "hook_log", "probe_tests"];
 
 pub fn default_folder() -> PathBuf {
     workspace_root().join("target/gpu-suite")
@@ -109,7 +90,8 @@ pub fn run(folder: &Path) -> Result<()> {
         PROGRAMS.iter().map(|program| compile(&toolkit, program)).collect::<Result<_>>()?;
     files.extend(CORPUS.map(corpus::cubin).into_iter().collect::<Result<Vec<_>>>()?);
     files.push(release.join("gpuinst"));
-    files.extend(TOOLS.iter().map(|name| release.join(format!("lib{name}.so"))));
+    let tools = stock_tools()?.into_iter().chain(OTHER_TOOLS.map(String::from));
+    files.extend(tools.map(|name| release.join(format!("lib{name}.so"))));
     for scripts in SCRIPT_FOLDERS {
         let entries = fs::read_dir(workspace_root().join(scripts))?.flatten().map(|entry| entry.path());
         files.extend(entries.filter(|path| path.extension().is_some_and(|extension| extension == "py")));
