@@ -15,8 +15,10 @@ pub struct Notes {
     pub labels: HashMap<String, u32>,
     /// The names of its functions, in order. The last section also names those that are undefined.
     pub functions: Vec<String>,
-    /// For each instruction, `file:line`.
+    /// For each instruction, `file:line` from the innermost outwards.
     pub sources: Vec<Vec<String>>,
+    /// Whether those were printed for it. nvdisasm is silent while the innermost stays, even if the others change.
+    pub has_own_source: Vec<bool>,
     /// For each instruction, what the chart shows live before it.
     pub live: Vec<RegisterSet>,
 }
@@ -44,6 +46,7 @@ fn notes(body: &str) -> Notes {
             let marks = chart.chars().zip(&columns).filter(|(mark, _)| ":vx".contains(*mark));
             notes.live.push(marks.filter_map(|(_, register)| *register).collect());
             let source = std::mem::take(&mut source);
+            notes.has_own_source.push(!source.is_empty());
             let same = notes.sources.last().filter(|_| source.is_empty());
             notes.sources.push(same.cloned().unwrap_or(source));
         } else if let Some(place) = code.strip_prefix("//## File \"") {

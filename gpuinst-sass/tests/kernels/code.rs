@@ -162,14 +162,12 @@ fn source_lines_are_those_that_nvdisasm_prints() {
                 "{}",
                 case.at(index)
             );
-            assert_eq!(
-                &Vec::from_iter(lines.all_of(ours).map(ToString::to_string)),
-                expected,
-                "{}",
-                case.at(index)
-            );
+            if case.notes.has_own_source[index] {
+                let all = Vec::from_iter(lines.all_of(ours).map(ToString::to_string));
+                assert_eq!(&all, expected, "{}", case.at(index));
+                inlined += usize::from(expected.len() > 2);
+            }
             located += usize::from(!expected.is_empty());
-            inlined += usize::from(expected.len() > 2);
         }
     }
     assert!(located > 10_000 && inlined > 100, "{located} instructions have a line, {inlined} several");

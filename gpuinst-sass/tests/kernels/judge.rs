@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
 use gpuinst_sass::sm90::decode::{Decoded, decode};
-use gpuinst_sass::{Kernel, Register, RegisterSet};
+use gpuinst_sass::{Kernel, Register, RegisterSet, Rewritten};
 use once_cell::sync::Lazy;
 use xtask::nvdisasm;
 
@@ -81,6 +81,7 @@ pub struct Change<'a> {
     /// For each original instruction, its new offset and what is live before it.
     pub offsets: &'a [u32],
     pub live: &'a [RegisterSet],
+    pub rewritten: &'a Rewritten,
 }
 
 impl Change<'_> {
@@ -90,11 +91,20 @@ impl Change<'_> {
         start.into()..=self.offsets.get(index).map_or(16 * self.new.len() as i64, |&offset| offset.into())
     }
 
+    /// The address of the `__constant__` variables is read from the end of the added parameter.
+    fn expected(&self, old: &Listed) -> String {
+        let moved = self.rewritten.last_word.map(|_| 0x210 + self.rewritten.parameter.offset + 16);
+        let place = |offset: usize| format!("c[0x0][{offset:#x}]");
+        moved.map_or(old.text.clone(), |to| {
+            old.text.replace(&place(0xd0), &place(to)).replace(&place(0xd4), &place(to + 4))
+        })
+    }
+
     pub fn check_instructions_and_branches(&self) {
         assert!(self.offsets.is_sorted_by(|a, b| a < b), "{}", self.label);
         for (index, (old, &offset)) in self.old.iter().zip(self.offsets).enumerate() {
             let (new, label) = (&self.new[offset as usize / 16], &self.label);
-            assert_eq!(new.text, old.text, "{label}, instruction {index}");
+            assert_eq!(new.text, self.expected(old), "{label}, instruction {index}");
             let Some((from, to)) = old.target.zip(new.target) else { continue };
             let allowed = if old.is_indirect() { from..=from } else { self.approach(from as usize / 16) };
             assert!(allowed.contains(&to), "{label}: {} at {offset:#x} goes to {to:#x}", new.text);

@@ -124,7 +124,10 @@ fn probe_corpus(
         for (index, (_, instructions)) in sections(kernel).iter().enumerate() {
             let ids = instructions[0].id()..instructions[0].id() + instructions.len();
             let (old, offsets, live) = (&ORIGINALS[number][index], &new.offsets[ids.clone()], &live[ids]);
-            check(&Change { label: label.clone(), old, new: &listing[index], offsets, live }, registers);
+            check(
+                &Change { label: label.clone(), old, new: &listing[index], offsets, live, rewritten: new },
+                registers,
+            );
         }
     }
 }

@@ -25,9 +25,10 @@ fn check_description(label: &str, kernel: &Kernel, new: &Rewritten) -> (u64, Vec
     let attributes = Attributes::read(file.path(), &info.name);
     let offset = u64::from(info.parameter_bytes).next_multiple_of(8);
     assert_eq!(new.parameter.offset as u64, offset, "{label}");
-    assert_eq!(attributes.parameters()[new.parameter.ordinal..], [(offset, 16)], "{label}");
-    assert_eq!(attributes.values("CBANK_PARAM_SIZE"), [[offset + 16]], "{label}");
-    assert_eq!(usage["CONSTANT[0]"], 0x210 + offset + 16, "{label}");
+    let size = if new.last_word.is_some() { 24 } else { 16 };
+    assert_eq!(attributes.parameters()[new.parameter.ordinal..], [(offset, size)], "{label}");
+    assert_eq!(attributes.values("CBANK_PARAM_SIZE"), [[offset + size]], "{label}");
+    assert_eq!(usage["CONSTANT[0]"], 0x210 + offset + size, "{label}");
     (after, attributes.values("EXIT_INSTR_OFFSETS").concat())
 }
 
@@ -50,6 +51,7 @@ fn check_corpus(counting: Counting, strategy: Strategy) -> Vec<Rewritten> {
                 new: &listings[number][index],
                 offsets: &result.offsets[ids.clone()],
                 live: &live[ids],
+                rewritten: result,
             };
             change.check_instructions_and_branches();
             change.check_registers(named, count);

@@ -3,7 +3,9 @@
 use std::ops::RangeInclusive;
 
 use gpuinst_sass::probing::{Probing, Side};
-use gpuinst_sass::{Bound, Format, Holder, Instruction, Kernel, Limit, Part, Register, Shortcut, Strategy};
+use gpuinst_sass::{
+    Bound, Format, Holder, Instruction, Kernel, Limit, Part, Register, RegisterSet, Shortcut, Strategy,
+};
 
 use crate::judge::{Listed, ORIGINALS, clobbered, corpus, disassemble};
 use crate::probing::{apply, call, is_plain};
@@ -44,29 +46,35 @@ fn check_both_ways(strategy: Strategy, calls_in_tests: usize, shortcut: fn(usize
     });
     let kernels = Vec::from_iter(kernels);
     let listings = disassemble(kernels.iter().map(|(_, kernel, new, _)| (*kernel, &*new.cubin)));
-    let mut checked = 0;
+    let (mut checked, mut forked) = (0, 0);
     for ((old, kernel, new, label), listing) in kernels.iter().zip(&listings) {
         let (live, word) = (live_before(kernel), |id: usize| new.offsets[id] as usize / 16);
         for (run, fails) in runs(kernel).into_iter().flat_map(|run| [(run.clone(), false), (run, true)]) {
             let executed = walk(&listing[0], word(run.start() - 1) + 1, word(*run.end()) + 1, fails);
             let calls = executed.iter().filter(|it| it.family() == "REDG").count();
-            assert_eq!(calls, calls_in_tests + if fails { 4 } else { 0 }, "{label}, {run:?}, {fails}");
-            // Added code may look like the program's, and then the last such instruction is the program's.
-            let mut rest = &executed[..];
-            let mut added = Vec::new();
-            for id in run.clone().rev() {
-                let at = rest.iter().rposition(|it| it.text == old[id].text).expect(label);
-                added.push((id + 1, &rest[at + 1..]));
-                rest = &rest[..at];
-            }
-            for (id, code) in added.into_iter().chain([(*run.start(), rest)]) {
-                let lost = clobbered(code.iter().copied()) & live[id];
-                assert!(lost.is_empty(), "{label}: {lost:?} is overwritten before instruction {id}");
-            }
+            // Where no predicate is free for a test, the calls are always made.
+            let is_forked =
+                listing[0][word(run.start() - 1)..word(*run.end())].iter().any(|it| it.family() == "BRA");
+            let expected = if is_forked { calls_in_tests + 4 * usize::from(fails) } else { 4 };
+            assert_eq!(calls, expected, "{label}, {run:?}, {fails}");
+            assert!(
+                is_intact(&executed, &old[run.clone()], &live[*run.start()..]),
+                "{label}, {run:?}, {fails}"
+            );
             checked += 1;
+            forked += usize::from(is_forked);
         }
     }
-    assert!(checked > 500, "only {checked}");
+    assert!(checked > 500 && forked * 100 > checked * 98, "{forked} of {checked} have two forms");
+}
+
+/// Whether `executed` holds `old`, with code around each that leaves what is `live` there as it was. Added code
+/// may look like the program's, so each instruction that does is tried.
+fn is_intact(executed: &[&Listed], old: &[Listed], live: &[RegisterSet]) -> bool {
+    let is_harmless = |code: &[&Listed]| (clobbered(code.iter().copied()) & live[0]).is_empty();
+    let Some((first, later)) = old.split_first() else { return is_harmless(executed) };
+    let mut alike = (0..executed.len()).filter(|&at| executed[at].text == first.text);
+    alike.any(|at| is_harmless(&executed[..at]) && is_intact(&executed[at + 1..], later, &live[1..]))
 }
 
 fn bounded(first: usize, last: usize) -> Shortcut {
