@@ -94,11 +94,15 @@ void exit_while_a_kernel_runs() {
   waits<<<1, 32, 0, new_stream()>>>(host_flag()), puts("lost still running");
 }
 
+// Each child starts at another moment of the way from a launch to its result.
 void forked_child_exits() {
   int *total = zeros(), status;
-  expect_work(total, 1, 1);
-  if (fork() == 0) exit(0);
-  wait(&status), expect_work(total, 1, 2), show(total);
+  for (int i = 0; i < 20; ++i) {
+    expect_work(total, 1, 1), usleep(250 * i);
+    if (fork() == 0) exit(0);
+    wait(&status), printf("status %d\n", status);
+  }
+  expect_work(total, 1, 2), show(total);
 }
 
 void rejected_launch() {

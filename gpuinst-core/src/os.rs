@@ -8,6 +8,7 @@ use std::io::{self, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::AsRawFd;
 use std::ptr::null_mut;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, Thread};
 
 use crate::runtime::sink::Console;
@@ -22,6 +23,22 @@ pub fn map(file: &File) -> io::Result<memmap2::Mmap> {
 pub fn at_exit(handler: extern "C" fn()) {
     // SAFETY: the handler lives in this library, which the driver never unloads.
     unsafe { libc::atexit(handler) };
+}
+
+static IS_FORKED: AtomicBool = AtomicBool::new(false);
+
+/// Has [`is_forked`] be true in each child that is forked from now on.
+pub fn watch_forks() {
+    extern "C" fn in_child() {
+        IS_FORKED.store(true, Ordering::Relaxed);
+    }
+    // SAFETY: the handler lives in this library, and only stores a flag.
+    unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+}
+
+/// Such a child has none of our threads, but still has the locks that they held and the work that they owed.
+pub fn is_forked() -> bool {
+    IS_FORKED.load(Ordering::Relaxed)
 }
 
 /// Sets a variable for a library that takes its settings in no other way.

@@ -62,6 +62,7 @@ pub fn initialize(tool: Definition) -> c_int {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
         runtime::quiet_panics();
+        os::watch_forks();
         let status = std::env::var_os(STATUS_VARIABLE).map(PathBuf::from);
         let started = runtime::catch(|| start(tool, status.clone()).map_err(|error| format!("{error:#}")));
         if let Err(problem) = started.flatten() {

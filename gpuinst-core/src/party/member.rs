@@ -7,12 +7,12 @@ use anyhow::Result;
 use once_cell::sync::OnceCell;
 
 use super::Invitation;
-use crate::cuda;
 use crate::engine::native::Images;
 use crate::launcher::Request;
 use crate::launcher::library::ToolLibrary;
 use crate::runtime::alone::passes::{Follower, Party};
 use crate::runtime::{Runtime, reentry};
+use crate::{cuda, os};
 
 /// Takes one of the engine's callbacks, in the engine's own terms.
 pub type Deliver = unsafe extern "C" fn(u32, u32, *const c_void);
@@ -151,6 +151,10 @@ pub unsafe fn route(
 ) {
     // SAFETY: all the libraries have the same engine, of the same version.
     let tell = |deliver: Deliver| unsafe { deliver(kind, id, data) };
+    // A forked child still calls the driver as it exits.
+    if os::is_forked() {
+        return;
+    }
     if members().is_empty() {
         return tell(own);
     }
@@ -169,5 +173,36 @@ pub unsafe fn route(
         (Some(only), _) => tell(only),
         (None, Occasion::Call { is_end: true, .. }) => all.rev().for_each(tell),
         (None, _) => all.for_each(tell),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicI32, Ordering};
+
+    use super::*;
+
+    #[test]
+    fn a_forked_child_passes_no_callback_on() {
+        static CALLS: AtomicI32 = AtomicI32::new(0);
+        extern "C" fn count(_: u32, _: u32, _: *const c_void) {
+            CALLS.fetch_add(1, Ordering::Relaxed);
+        }
+        let calls_after_one_more = || {
+            // SAFETY: `count` takes anything.
+            unsafe { route(|| Occasion::End, count, 0, 0, std::ptr::null()) };
+            CALLS.load(Ordering::Relaxed)
+        };
+        os::watch_forks();
+        assert_eq!(calls_after_one_more(), 1);
+        let mut status = 0;
+        // SAFETY: the child only uses atomics before it ends.
+        unsafe {
+            match libc::fork() {
+                0 => libc::_exit(calls_after_one_more()),
+                child => assert_eq!(libc::waitpid(child, &raw mut status, 0), child),
+            }
+        }
+        assert_eq!((libc::WEXITSTATUS(status), calls_after_one_more()), (1, 2));
     }
 }
