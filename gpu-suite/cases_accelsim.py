@@ -125,7 +125,7 @@ def elements(it: trace_copies.Copy, data: int) -> list[int]:
     axes = [
         [index * stride for index in range(first, first + extent, step) if 0 <= index < size]
         for first, extent, step, size, stride in zip(
-            it.corner, it.tile, it.steps_taken(), it.sizes, strides, strict=False
+            it.corner, it.extents(), it.steps_taken(), it.sizes, strides, strict=False
         )
     ]
     return [data + sum(offsets) for offsets in itertools.product(*reversed(axes))]

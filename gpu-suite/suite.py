@@ -51,8 +51,8 @@ MODULES = (
     cases_interface,
 )
 # How often a warp spins, and in how many parts it reaches a BSYNC, depends on what else the GPU is doing.
-# So do its times. The hardware samples for one process at a time.
-ALONE = ("totals/", "instructions/", "pc_sample/", "thread_time/", "nvbit/thread_time/")
+# So do its times. The hardware samples and counts for one process at a time.
+ALONE = ("totals/", "instructions/", "pc_sample/", "thread_time/", "mem_profile/kernels")
 # What NVBit itself gets wrong, as docs/nvbit.md describes. These cases run, and may fail.
 LIMITS = (
     "nvbit/graphs/node_disabled",
@@ -116,7 +116,7 @@ def main() -> int:
     runnable = [case for case in cases if not lacking[case.name]]
     outcomes: dict[str, list[Check]] = {}
     for is_alone in (False, True):
-        group = [case for case in runnable if case.name.startswith(ALONE) == is_alone]
+        group = [case for case in runnable if case.name.removeprefix("nvbit/").startswith(ALONE) == is_alone]
         with ThreadPoolExecutor(1 if is_alone else arguments.jobs) as pool:
             outcomes |= zip((case.name for case in group), pool.map(attempt, group), strict=True)
 
