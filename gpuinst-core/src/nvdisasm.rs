@@ -1,17 +1,18 @@
 //! The full text of instructions, from nvdisasm. It takes a second to start, so the text is cached.
 
-use std::fs::{self, DirBuilder};
-use std::io::Write;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::fs::{self, DirBuilder, File};
+use std::io::{Read, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, io};
 
 use anyhow::{Context, Result, ensure};
 use gpuinst_sass::{Instruction, Kernel};
-use xxhash_rust::xxh3::{Xxh3, xxh3_128};
+use xxhash_rust::xxh3::Xxh3;
 
 use crate::engine::native::find;
+use crate::os;
 
 /// When the cache has grown beyond this, its oldest entries are removed.
 const CACHE_BYTES: u64 = 256 << 20;
@@ -97,18 +98,30 @@ fn cache_folder() -> Option<PathBuf> {
     variable("GPUINST_CACHE").or_else(|| Some(shared()?.join("gpuinst")))
 }
 
-/// An entry is a line with the digest of the listing, and then the listing.
+/// An entry's first line, which the listing follows. It holds for that entry's name alone.
+fn seal(entry: &Path, listing: &str) -> String {
+    let mut digest = Xxh3::new();
+    digest.update(entry.file_name().unwrap_or_default().as_encoded_bytes());
+    digest.update(listing.as_bytes());
+    format!("{:x}\n", digest.digest128())
+}
+
+/// The folder may be shared, so only what nobody else can have written counts.
 fn load(entry: &Path) -> Option<String> {
-    let text = fs::read_to_string(entry).ok()?;
-    let (digest, listing) = text.split_once('\n')?;
-    (u128::from_str_radix(digest, 16) == Ok(xxh3_128(listing.as_bytes()))).then(|| listing.into())
+    let flags = libc::O_NONBLOCK | libc::O_NOFOLLOW;
+    let file = File::options().read(true).custom_flags(flags).open(entry).ok()?;
+    file.metadata().ok().filter(|it| it.is_file() && it.uid() == os::user() && it.mode() & 0o022 == 0)?;
+    let mut text = String::new();
+    file.take(CACHE_BYTES).read_to_string(&mut text).ok()?;
+    let (first, listing) = text.split_at(text.find('\n')? + 1);
+    (first == seal(entry, listing)).then(|| listing.into())
 }
 
 fn store(entry: &Path, listing: &str) -> io::Result<()> {
     let folder = entry.parent().ok_or(io::ErrorKind::NotFound)?;
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(format!("{:x}\n{listing}", xxh3_128(listing.as_bytes())).as_bytes())?;
+    file.write_all((seal(entry, listing) + listing).as_bytes())?;
     file.persist(entry)?;
 
     let ours = fs::read_dir(folder)?.flatten().filter(|file| file.path().extension() == entry.extension());

@@ -62,6 +62,8 @@ pub enum Refusal {
     NoRegister(u32),
     #[error("its probe {name} cannot be used: {problem}")]
     Probe { name: String, problem: Box<Refusal> },
+    #[error("it has more than {limit} {what}")]
+    TooLarge { what: &'static str, limit: usize },
     #[error("{field} would overflow with {value}")]
     Overflow { field: &'static str, value: i64 },
 }

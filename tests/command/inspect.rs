@@ -2,6 +2,7 @@
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::sync::LazyLock;
 
 use xtask::nvdisasm::{self, Instruction};
@@ -114,7 +115,7 @@ fn without_a_working_nvdisasm_opcodes_are_shown_and_the_reason_is_given_once() {
 }
 
 #[test]
-fn nvdisasms_text_is_cached_and_a_damaged_entry_is_made_again() {
+fn nvdisasms_text_is_cached_and_a_damaged_or_doubtful_entry_is_made_again() {
     let desk = Desk::with_cubin();
     desk.write(
         "counted",
@@ -138,7 +139,19 @@ fn nvdisasms_text_is_cached_and_a_damaged_entry_is_made_again() {
         fs::write(&entry, damaged).unwrap();
         assert_eq!([inspect("cache"), inspect("cache")], [runs; 2]);
     }
-    assert_eq!(inspect("control.cubin/no folder can be here"), 4);
+    let mode = |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
+    assert_eq!([mode(&desk.path("cache")), mode(&entry)], [0o700, 0o600]);
+    fs::set_permissions(&entry, Permissions::from_mode(0o666)).unwrap();
+    assert_eq!([inspect("cache"), inspect("cache")], [4, 4]);
+
+    // Another kernel's entry takes its place.
+    Outcome::of(
+        desk.gpuinst("inspect control.cubin --kernel saxpy").env("GPUINST_CACHE", desk.path("other")),
+    )
+    .quiet_success();
+    fs::copy(fs::read_dir(desk.path("other")).unwrap().next().unwrap().unwrap().path(), &entry).unwrap();
+    assert_eq!([inspect("cache"), inspect("cache")], [5, 5]);
+    assert_eq!(inspect("control.cubin/no folder can be here"), 6);
 }
 
 #[test]

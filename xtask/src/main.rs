@@ -1,7 +1,8 @@
-//! `cargo xtask setup`, `demo`, `test` and `pack`. Each sets up what it needs, without root.
+//! `cargo xtask setup`, `demo`, `test`, `pack` and `fuzz`. Each sets up what it needs, without root.
 
 mod checks;
 mod demo;
+mod fuzz;
 mod pack;
 
 use std::path::PathBuf;
@@ -15,7 +16,8 @@ const USAGE: &str = "\
 usage: cargo xtask setup        fetch a CUDA toolkit if none is installed, for plain cargo commands
        cargo xtask demo         run opcode_hist on a sample program
        cargo xtask test         run the linters and every test that this machine can
-       cargo xtask pack [DIR]   build the GPU suite and the benchmark into a folder that needs no cargo";
+       cargo xtask pack [DIR]   build the GPU suite and the benchmark into a folder that needs no cargo
+       cargo xtask fuzz TARGET SECONDS   feed one parser with hostile input, guided by coverage";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -37,6 +39,7 @@ fn dispatch(arguments: &[&str]) -> Result<()> {
         ["test"] => checks::run(),
         ["pack"] => pack::run(&pack::default_folder()),
         ["pack", folder] if !folder.starts_with('-') => pack::run(&std::path::absolute(folder)?),
+        ["fuzz", target, seconds] => fuzz::run(target, seconds),
         ["help" | "--help" | "-h"] => {
             println!("{USAGE}");
             Ok(())
@@ -63,7 +66,7 @@ fn cargo(arguments: &[&str]) -> Command {
 
 /// Builds the command and every tool, and gives the folder that holds them.
 fn build_release() -> Result<PathBuf> {
-    show(&mut cargo(&["build", "--release", "--workspace", "--exclude", "xtask"]))?;
+    show(&mut cargo(&["build", "--release", "--workspace", "--exclude=xtask", "--exclude=gpuinst-fuzz"]))?;
     // We were built into `debug`, wherever the target folder is.
     let xtask = std::env::current_exe()?;
     Ok(xtask.parent().context("xtask lies in no folder")?.with_file_name("release"))

@@ -41,6 +41,19 @@ impl Toolkit {
             .with_context(|| format!("the nvcc in {} does not run: set CUDA_HOME", wheels.display()))
     }
 
+    /// What nvcc makes of `source` with `options`.
+    pub fn compile(&self, source: &str, options: &str) -> Result<Vec<u8>> {
+        let folder = tempfile::tempdir()?;
+        fs::write(folder.path().join("source.cu"), source)?;
+        output(
+            self.nvcc()
+                .args(options.split_whitespace())
+                .args(["source.cu", "-o", "made"])
+                .current_dir(&folder),
+        )?;
+        Ok(fs::read(folder.path().join("made"))?)
+    }
+
     fn at(root: &Path) -> Option<Self> {
         let toolkit = gpuinst_build::Toolkit::at(root).ok()?;
         let complete = ["nvdisasm", "cuobjdump"].iter().all(|name| toolkit.bin(name).is_file());

@@ -19,7 +19,9 @@ use crate::engine::{native, nvbit};
 pub use crate::nvdisasm::{find as find_nvdisasm, text as disassemble};
 use crate::party::Invitation;
 pub use crate::party::MORE_TOOLS_VARIABLE;
+use crate::settings::Settings;
 pub use crate::settings::{SET_PREFIX, Variables, environment, launches, pattern};
+use crate::{Init, ToolOption};
 
 /// Names the folder in which each process tells `gpuinst run` how it is doing.
 pub const STATUS_VARIABLE: &str = "GPUINST_RUN_STATUS";
@@ -129,6 +131,12 @@ pub struct Rewrite {
     pub calls: usize,
     /// See `calls`.
     pub spilling_calls: usize,
+}
+
+/// Fails if a tool with the `declared` options would refuse these variables.
+pub fn check_settings(variables: &Variables, declared: &[ToolOption]) -> Result<()> {
+    let settings = Settings::parse(variables)?;
+    Init::new(declared, &settings.tool_options, settings.counting).map(drop)
 }
 
 /// The CUDA version that the driver supports, as 13000 for 13.0, and its GPUs.

@@ -1,11 +1,14 @@
 //! Blocks, the edges between them, and which of them a thread can execute more than once.
 
+use std::collections::BTreeSet;
+
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::DiGraph;
 use rustc_hash::FxHashMap;
 
+use super::limits;
 use crate::sm90::flow::Flow;
-use crate::{Block, Instruction, Routine};
+use crate::{Block, Instruction, Refusal, Routine};
 
 /// How often one thread can execute a block. The order is from the most often to the least.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,7 +37,7 @@ impl Graph {
         instructions: &[Instruction],
         routines: &[Routine],
         targets: &FxHashMap<usize, Vec<usize>>,
-    ) -> Self {
+    ) -> Result<Self, Refusal> {
         let mut heads: Vec<usize> = routines.iter().map(|routine| routine.ids.start).collect();
         heads.extend(targets.values().flatten());
         heads.extend(instructions.iter().filter(|i| i.flow != Flow::Next).map(|i| i.id() + 1));
@@ -51,6 +54,9 @@ impl Graph {
         let is_call =
             |i: &Instruction| matches!(i.flow, Flow::Call | Flow::CallIndirect | Flow::CallAbsolute);
         let return_sites: Vec<usize> = (1..count).filter(|&block| is_call(lasts[block - 1])).collect();
+        let returning: Vec<usize> = (0..count).filter(|&block| lasts[block].flow == Flow::Return).collect();
+        let jumps: usize = targets.values().map(Vec::len).sum();
+        limits::EDGES.check(count + jumps + returning.len() * return_sites.len())?;
         let is_entry = |block: usize| {
             routines[1..].binary_search_by_key(&graph.blocks[block].ids.start, |r| r.ids.start).is_ok()
         };
@@ -71,10 +77,9 @@ impl Graph {
             calls_outside.push(outside);
         }
         let called = (0..count).filter(|&block| is_entry(block));
-        let returning = (0..count).filter(|&block| lasts[block].flow == Flow::Return);
-        let repeats = repeats(&within, called.collect(), returning.collect());
+        let repeats = repeats(&within, called.collect(), returning);
         (graph.successors, graph.calls_outside, graph.repeats) = (successors, calls_outside, repeats);
-        graph
+        Ok(graph)
     }
 
     /// The index of the block that holds the instruction `id`.
@@ -120,9 +125,15 @@ fn repeats(within: &[Vec<usize>], mut called: Vec<usize>, returning: Vec<usize>)
         members.iter().for_each(|node| component[node.index()] = number);
     }
     // Every block of a cycle lies between the ends of one of that cycle's backward edges.
-    for (from, to) in edges(within).filter(|&(from, to)| to <= from && component[from] == component[to]) {
-        for block in (to..=from).filter(|&block| component[block] == component[to]) {
-            repeats[block] = repeats[block].min(Repeats::Loop(from - to + 1));
+    let mut backward =
+        Vec::from_iter(edges(within).filter(|&(from, to)| to <= from && component[from] == component[to]));
+    // The shortest come first, so that each block is looked at once.
+    backward.sort_unstable_by_key(|&(from, to)| from - to);
+    let mut open = BTreeSet::from_iter(component.iter().copied().zip(0..));
+    for (from, to) in backward {
+        while let Some(&(cycle, block)) = open.range((component[to], to)..=(component[to], from)).next() {
+            open.remove(&(cycle, block));
+            repeats[block] = Repeats::Loop(from - to + 1);
         }
     }
     repeats

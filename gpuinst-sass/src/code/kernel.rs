@@ -86,7 +86,7 @@ impl Kernel {
             code.sections.iter().flat_map(|section| routines_in(module, section, name)).collect();
         let targets = targets::find(module, &code, &routines)?;
         let Code { sections, instructions } = code;
-        let graph = Graph::new(&instructions, &routines, &targets);
+        let graph = Graph::new(&instructions, &routines, &targets)?;
         for routine in &mut routines {
             routine.blocks = graph.block_of(routine.ids.start)..graph.block_of(routine.ids.end - 1) + 1;
         }

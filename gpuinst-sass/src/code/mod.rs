@@ -9,6 +9,7 @@ pub(crate) mod graph;
 pub(crate) mod in_flight;
 pub(crate) mod instruction;
 pub(crate) mod kernel;
+mod limits;
 pub(crate) mod liveness;
 pub(crate) mod memory;
 pub(crate) mod operand;

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::limits;
 use crate::container::elf::Elf;
 use crate::sm90::flow::Flow;
 use crate::sm90::word::Word;
@@ -39,6 +40,7 @@ impl Code {
         let section = &module.sections[index];
         let (words, rest) = section.data.as_chunks();
         let start = self.instructions.len();
+        limits::INSTRUCTIONS.check(start + words.len())?;
         for (at, bytes) in words.iter().enumerate() {
             let word = Word(u128::from_le_bytes(*bytes));
             self.instructions.push(Instruction::new(word, start + at, (at * Instruction::SIZE) as u32)?);
@@ -57,6 +59,7 @@ impl Code {
         let damaged = |problem| Error::damaged("listing", format!("{} {problem}", section.name));
         let mut words = section.data.as_chunks().0.iter().map(|bytes| Word(u128::from_le_bytes(*bytes)));
         let start = self.instructions.len();
+        limits::INSTRUCTIONS.check(start + lines.len())?;
         lines.sort_by_key(|line| line.0);
         for (at, (offset, text)) in lines.into_iter().enumerate() {
             let expected = at * Instruction::SIZE;

@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::limits;
 use super::sections::{Code, CodeSection};
 use crate::container::attributes::{self, BRANCH_TARGETS, FUNCTION_SECTION};
 use crate::container::elf::Elf;
@@ -14,7 +15,7 @@ pub(crate) type Targets = FxHashMap<usize, Vec<usize>>;
 /// A jump that cannot be followed is refused, unless it came from text: such code is never moved, so it
 /// is enough to assume that the jump may go anywhere in its function.
 pub(crate) fn find(module: &Elf, code: &Code, routines: &[Routine]) -> Result<Targets, Refusal> {
-    let mut targets = Targets::default();
+    let (mut targets, mut edges) = (Targets::default(), 0);
     for section in &code.sections {
         add_declared(module, code, section, &mut targets)?;
         for instruction in &code.instructions[section.ids.clone()] {
@@ -39,6 +40,8 @@ pub(crate) fn find(module: &Elf, code: &Code, routines: &[Routine]) -> Result<Ta
                     routines[routines.partition_point(|routine| routine.ids.end <= id)].ids.clone().collect()
                 }
             };
+            edges += found.len();
+            limits::EDGES.check(edges)?;
             targets.insert(id, found);
         }
     }

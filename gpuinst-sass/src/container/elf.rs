@@ -17,6 +17,8 @@ const HEADER_SIZE: usize = 64;
 const SECTION_HEADER_SIZE: u16 = 64;
 const SEGMENT_HEADER_SIZE: u16 = 56;
 const MAX_ALIGNMENT: u64 = 1 << 16;
+/// Sections and names may share bytes, and are copied apart. They may come to so many times the file.
+const MAX_SHARING: usize = 16;
 
 const SYMTAB: u32 = 2;
 pub const STRTAB: u32 = 3;
@@ -184,7 +186,12 @@ impl<'a> Elf<'a> {
         Ok(elf)
     }
 
-    fn read(bytes: &'a [u8]) -> object::Result<Self> {
+    fn read(bytes: &'a [u8]) -> Result<Self, Box<dyn std::error::Error>> {
+        let mut left = bytes.len().saturating_mul(MAX_SHARING);
+        let mut counted = |part: &'a [u8]| {
+            left = left.checked_sub(part.len()).ok_or("its sections or names lie on top of each other")?;
+            Ok::<_, &str>(part)
+        };
         let header = FileHeader64::<LE>::parse(bytes)?;
         let table = header.sections(LE, bytes)?;
         let mut sections = Vec::with_capacity(table.len());
@@ -193,14 +200,14 @@ impl<'a> Elf<'a> {
             let without_bytes = WITHOUT_BYTES.contains(&kind);
             let rebuilt = matches!(kind, 0 | SYMTAB);
             sections.push(Section {
-                name: String::from_utf8_lossy(table.section_name(LE, section)?),
+                name: String::from_utf8_lossy(counted(table.section_name(LE, section)?)?),
                 kind,
                 flags: section.sh_flags(LE).0,
                 link: if kind == 0 { 0 } else { section.sh_link(LE) },
                 info: section.sh_info(LE),
                 alignment: section.sh_addralign(LE),
                 entry_size: section.sh_entsize(LE),
-                data: if without_bytes || rebuilt { &[] } else { section.data(LE, bytes)? }.into(),
+                data: if without_bytes || rebuilt { &[] } else { counted(section.data(LE, bytes)?)? }.into(),
                 reserved: if without_bytes { section.sh_size(LE) } else { 0 },
             });
         }
@@ -209,7 +216,7 @@ impl<'a> Elf<'a> {
         for (index, symbol) in table.enumerate() {
             let section = table.symbol_section(LE, symbol, index)?;
             symbols.push(Symbol {
-                name: String::from_utf8_lossy(table.symbol_name(LE, symbol)?),
+                name: String::from_utf8_lossy(counted(table.symbol_name(LE, symbol)?)?),
                 info: symbol.st_info().0,
                 other: symbol.st_other().0,
                 section: section.map_or(0, |section| section.0),

@@ -65,7 +65,8 @@ fn elf_size(number: &dyn Fn(usize, usize) -> Option<usize>) -> Option<usize> {
         0 if sections != 0 => field(0, 32, 8)?,
         count => count,
     };
-    let mut end = sections.checked_add(count.checked_mul(entry)?)?;
+    // With entries of their proper size, the loop below ends where the bytes do.
+    let mut end = sections.checked_add(count.checked_mul(entry)?).filter(|_| count == 0 || entry >= 64)?;
     end = end.max(segments.checked_add(number(54, 2)? * number(56, 2)?)?);
     for index in 1..count {
         if !elf::WITHOUT_BYTES.contains(&(field(index, 4, 4)? as u32)) {

@@ -20,6 +20,34 @@ fn code_in_memory_ends_where_its_file_does() {
 }
 
 #[test]
+fn a_table_of_countless_empty_entries_delimits_nothing() {
+    let mut file = CORPUS[0].bytes.clone();
+    let table = u64::from_le_bytes(*file[40..].first_chunk().unwrap()) as usize;
+    // With neither a size nor a count in the header, the first entry has the count.
+    file[58..62].fill(0);
+    file[table + 32..table + 40].fill(0x7f);
+    assert_eq!(delimited(&file), None);
+}
+
+#[test]
+fn sections_that_each_span_the_whole_file_are_refused() {
+    let mut file = CORPUS[0].bytes.clone();
+    let (table, count) = (file.len().next_multiple_of(8), u16::from_le_bytes([file[60], file[61]]));
+    let old = u64::from_le_bytes(*file[40..].first_chunk().unwrap()) as usize;
+    file.resize(table, 0);
+    file.extend_from_within(old..old + 64 * usize::from(count));
+    let whole = [1 << 32, 0, 0, 0, table as u64, 0, 1, 0].map(u64::to_le_bytes).concat();
+    file.extend(whole.repeat(40));
+    file[40..48].copy_from_slice(&(table as u64).to_le_bytes());
+    let mut problem = |more: u16| {
+        file[60..62].copy_from_slice(&(count + more).to_le_bytes());
+        Cubin::parse(&file).err().map(|error| error.to_string())
+    };
+    assert_eq!(problem(2), None);
+    assert!(problem(40).unwrap().ends_with("lie on top of each other"));
+}
+
+#[test]
 fn a_gpu_gets_the_newest_code_that_it_can_run() {
     let targets = "-gencode arch=compute_80,code=[sm_80,sm_86,compute_80] -gencode arch=compute_90,code=sm_90 \
         -gencode arch=compute_90a,code=[sm_90a,compute_90a]";

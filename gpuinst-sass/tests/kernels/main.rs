@@ -3,7 +3,6 @@
 mod annotated;
 mod code;
 mod containers;
-mod damage;
 mod judge;
 mod loadable;
 mod probing;

@@ -103,10 +103,7 @@ pub fn nvcc(folder: &Path, arguments: &str) {
 
 /// What nvcc makes of `source` with `options`.
 pub fn compile(source: &str, options: &str) -> Vec<u8> {
-    let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("source.cu"), source).unwrap();
-    nvcc(folder.path(), &format!("{options} source.cu -o made"));
-    fs::read(folder.path().join("made")).unwrap()
+    TOOLKIT.compile(source, options).unwrap()
 }
 
 /// The numbers of `cuobjdump -res-usage` for each function: `REG`, `SHARED`, `CONSTANT[0]` and so on.
