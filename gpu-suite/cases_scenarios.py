@@ -5,18 +5,19 @@ from collections.abc import Iterator
 
 from cases_counts import STRATEGIES
 from checks import Case, Check, equal, unchanged
-from harness import HERE, Run, Variables, histogram, measure, run, without_tool
+from harness import HERE, PROBE_TESTS, Run, Variables, histogram, measure, run, without_tool
 
 # The first expects a reason for skipping that only the native engine has. Under NVBit the others are slow.
 NATIVE_ONLY = ("constants_set_by_the_graph", "beyond_32_bits_in_a_launch", "beyond_32_bits_in_a_warp")
 
 
-def scenario(program: str, name: str, variables: Variables, engine: str) -> Iterator[Check]:
+def scenario(program: str, name: str, variables: Variables, engine: str, by_probe: bool) -> Iterator[Check]:
     command = [str(HERE / program), name]
     plain = without_tool(command, variables)
     lines = plain.stdout.splitlines()
     options = ["--count", "threads"] if "count threads" in lines else []
-    results = measure(command, f"--engine={engine}", *options, variables=variables, timeout=60)
+    tool, mode = (PROBE_TESTS, ["--set=mode=markers"]) if by_probe else ("opcode_hist", [])
+    results = measure(command, f"--engine={engine}", *options, *mode, tool=tool, variables=variables, timeout=60)
     instrumented = results.run
 
     def said(word: str) -> list[str]:
@@ -41,13 +42,15 @@ def scenario(program: str, name: str, variables: Variables, engine: str) -> Iter
 
 def cases() -> Iterator[Case]:
     def case(name: str, program: str, which: str, engine: str = "native", **variables: str) -> Case:
-        return Case(name, functools.partial(scenario, program, which, variables, engine), engine=engine)
+        checks = functools.partial(scenario, program, which, variables, engine, name.endswith("/probed"))
+        return Case(name, checks, engine=engine)
 
-    for program in ("launches", "graphs", "processes"):
+    for program in ("unrolled", "nested", "launches", "graphs", "processes"):
         for name in run([str(HERE / program)]).stdout.split():
-            yield case(f"{program}/{name}", program, name)
-            if name not in NATIVE_ONLY:
-                yield case(f"nvbit/{program}/{name}", program, name, "nvbit")
+            for way in ("",) if name.startswith("beyond_32_bits") else ("", "/probed"):
+                yield case(f"{program}/{name}{way}", program, name)
+                if name not in NATIVE_ONLY and program != "nested":
+                    yield case(f"nvbit/{program}/{name}{way}", program, name, "nvbit")
     for name in ("module_variables", "modules_reloaded", "libraries_reloaded"):
         yield case(f"eager/{name}", "launches", name, CUDA_MODULE_LOADING="EAGER")
     yield case("from_ptx/plain", "launches", "plain", CUDA_FORCE_PTX_JIT="1")

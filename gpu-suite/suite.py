@@ -25,6 +25,7 @@ import cases_pc_sample
 import cases_probes
 import cases_replay
 import cases_scenarios
+import cases_shapes
 import cases_time
 import cases_traces
 from checks import Case, Check
@@ -34,6 +35,7 @@ MODULES = (
     cases_counts,
     cases_clobber,
     cases_engines,
+    cases_shapes,
     cases_scenarios,
     cases_probes,
     cases_memory,
@@ -61,8 +63,12 @@ LIMITS = (
 )
 
 
+def is_limit(name: str) -> bool:
+    return name.removesuffix("/probed") in LIMITS
+
+
 def verdict(case: Case, passed: bool) -> str:
-    return "ok" if passed else "limit" if case.name in LIMITS else "FAILED"
+    return "ok" if passed else "limit" if is_limit(case.name) else "FAILED"
 
 
 def describe(check: Check) -> str:
@@ -130,8 +136,8 @@ def main() -> int:
             rows.append((outcome, case.name, case.engine, check.what, expected, seen))
     print_table(rows)
     failures = [(name, check) for name, checks in outcomes.items() for check in checks if not check.passed]
-    limited = len({name for name, _ in failures if name in LIMITS})
-    failures = [failure for failure in failures if failure[0] not in LIMITS]
+    limited = len({name for name, _ in failures if is_limit(name)})
+    failures = [failure for failure in failures if not is_limit(failure[0])]
     for name, check in failures:
         print(f"\n{name}\n{describe(check)}", end="")
     failed = len({name for name, _ in failures})

@@ -1,4 +1,5 @@
 // Threads, contexts, kernels that wait, and the ways in which a process ends.
+#include <pthread.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -83,6 +84,27 @@ void several_contexts() {
   for (CUcontext context : contexts) CHECK(DRIVER(cuCtxDestroy)(context));
 }
 
+// Eight threads create, use and destroy contexts of their own, all at the same moments.
+void contexts_from_threads() {
+  CHECK(DRIVER(cuInit)(0));
+  puts("unordered");
+  static pthread_barrier_t barrier;
+  pthread_barrier_init(&barrier, nullptr, 8);
+  std::vector<std::thread> threads;
+  for (int times = 1; times <= 8; ++times)
+    threads.emplace_back([=] {
+      CUcontext context;
+      pthread_barrier_wait(&barrier);
+      CHECK(DRIVER(cuCtxCreate)(&context, nullptr, 0, 0));
+      pthread_barrier_wait(&barrier);
+      int *total = zeros();
+      expect_work(total, 1, times), show(total);
+      pthread_barrier_wait(&barrier);
+      CHECK(DRIVER(cuCtxDestroy)(context));
+    });
+  for (std::thread &thread : threads) thread.join();
+}
+
 void exit_without_waiting() {
   int *total = zeros();
   for (int i = 0; i < 50; ++i) expect_work(total, 1000, 2000);
@@ -136,6 +158,6 @@ int main(int argc, char **argv) {
               SCENARIO(kernel_waits_for_a_later_kernel), SCENARIO(device_reset), SCENARIO(several_contexts),
               SCENARIO(exit_without_waiting), SCENARIO(exit_while_a_kernel_runs), SCENARIO(forked_child_exits),
               SCENARIO(rejected_launch), SCENARIO(kernel_traps), SCENARIO(beyond_32_bits_in_a_launch),
-              SCENARIO(beyond_32_bits_in_a_warp)},
+              SCENARIO(beyond_32_bits_in_a_warp), SCENARIO(contexts_from_threads)},
              argc, argv);
 }

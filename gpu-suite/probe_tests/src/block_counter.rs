@@ -1,12 +1,22 @@
 //! Counts warp instructions with one probe at each block. The total must be that of `instr_count`.
 
-use gpuinst_core::{Finished, Function, LaunchSums, Output, Plan, Result, Tool};
+use gpuinst_core::{Finished, Function, Instruction, LaunchSums, Output, Plan, Result, Tool};
 
 use crate::probes;
 
 #[derive(Default)]
 pub struct BlockCounter {
     warps: LaunchSums<u64>,
+}
+
+impl BlockCounter {
+    /// The sum of `weight` over each time that a warp ran a block.
+    pub fn total(&self, launch: &Finished, weight: impl Fn(&[Instruction]) -> usize) -> u64 {
+        // The records come in the order of the blocks.
+        let blocks = launch.functions().flat_map(|function| function.blocks());
+        let counts = blocks.zip(launch.sums(&self.warps).iter());
+        counts.map(|(block, (_, warps))| warps * weight(block.instructions()) as u64).sum()
+    }
 }
 
 impl Tool for BlockCounter {
@@ -18,10 +28,6 @@ impl Tool for BlockCounter {
     }
 
     fn after_launch(&self, launch: &Finished, out: &mut Output) -> Result<()> {
-        // The records come in the order of the blocks.
-        let blocks = launch.functions().flat_map(|function| function.blocks());
-        let counts = blocks.zip(launch.sums(&self.warps).iter());
-        let total = counts.map(|(block, (_, warps))| warps * block.instructions().len() as u64).sum();
-        out.histogram("total", [("warp instructions", total)])
+        out.histogram("total", [("warp instructions", self.total(launch, <[_]>::len))])
     }
 }

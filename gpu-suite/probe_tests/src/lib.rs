@@ -7,6 +7,7 @@ mod block_counter;
 mod changes;
 mod clobber;
 mod describe;
+mod markers;
 mod mistake;
 mod names;
 mod notes;
@@ -71,6 +72,7 @@ impl Tool for ProbeTests {
             "addresses" => Box::<addresses::Addresses>::default(),
             "changes" => Box::new(changes::Changes),
             "describe" => Box::new(describe::Describe),
+            "markers" => Box::<markers::Markers>::default(),
             "mistake" => Box::new(mistake::Mistake(init.option("wrong")?)),
             "names" => Box::<names::Names>::default(),
             "numbered" => Box::new(numbered::Numbered::new(init)?),
