@@ -11,6 +11,7 @@ from statistics import geometric_mean, median
 
 import bench_checks
 import bench_probes
+import bench_software
 import bench_traces
 from harness import (
     GPUINST,
@@ -172,7 +173,7 @@ def main() -> None:
     parser.add_argument("--trace-peer", type=Path, help="the library of NVBit's mem_trace")
     parser.add_argument("--rounds", type=int, default=3, help="for counting, the runs whose median is taken")
     parser.add_argument(
-        "--part", choices=("counting", "probes", "traces", "checks"), help="run only this part"
+        "--part", choices=("counting", "probes", "traces", "checks", "software"), help="run only this part"
     )
     arguments = parser.parse_args()
     if unknown := set(arguments.workloads) - set(WORKLOADS):
@@ -202,6 +203,9 @@ def main() -> None:
             bench_checks.speed({name: ITERATIONS[name] for name in WORKLOADS if name in arguments.workloads})
             if "launches" in arguments.workloads:
                 idle("a dormant tool", {"GPUINST_DORMANT": "1"}, 2 * arguments.rounds + 1)
+        if arguments.part in (None, "software"):
+            print(f"opcode_hist on real software on {device}, with a result stored for every launch")
+            bench_software.speed()
     except Failed as failure:
         sys.exit(str(failure))
 

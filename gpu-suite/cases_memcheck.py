@@ -12,7 +12,7 @@ from harness import GPUINST, HERE, Results, measure, run, without_tool
 
 FAULTS = str(HERE / "faults")
 OTHERS = ("correct", "hangs", "leak", "unknown_memory")
-# compute-sanitizer stops at a kernel's first fault, and misses tensor copies and these overruns into what lies next.
+# compute-sanitizer stops at a kernel's first fault, and misses tensor copies and these two overruns.
 BEYOND_SANITIZER = ("both_ends", "into_neighbour", "after_large", "before_shared", "tensor_copy")
 
 

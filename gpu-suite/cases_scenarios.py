@@ -7,8 +7,16 @@ from cases_counts import STRATEGIES
 from checks import Case, Check, equal, unchanged
 from harness import HERE, PROBE_TESTS, Run, Variables, histogram, measure, run, without_tool
 
-# The first expects a reason for skipping that only the native engine has. Under NVBit the others are slow.
-NATIVE_ONLY = ("constants_set_by_the_graph", "beyond_32_bits_in_a_launch", "beyond_32_bits_in_a_warp")
+NATIVE_ONLY = (
+    # It expects a reason for skipping that only the native engine has.
+    "constants_set_by_the_graph",
+    # The nvbit engine puts a copy ahead of each launch.
+    "programmatic_overlap",
+    # Under NVBit these are slow.
+    "beyond_32_bits_in_a_launch",
+    "beyond_32_bits_in_a_warp",
+    "several_megabytes",
+)
 
 
 def scenario(program: str, name: str, variables: Variables, engine: str, by_probe: bool) -> Iterator[Check]:
@@ -17,7 +25,9 @@ def scenario(program: str, name: str, variables: Variables, engine: str, by_prob
     lines = plain.stdout.splitlines()
     options = ["--count", "threads"] if "count threads" in lines else []
     tool, mode = (PROBE_TESTS, ["--set=mode=markers"]) if by_probe else ("opcode_hist", [])
-    results = measure(command, f"--engine={engine}", *options, *mode, tool=tool, variables=variables, timeout=60)
+    results = measure(
+        command, f"--engine={engine}", *options, *mode, tool=tool, variables=variables, timeout=60
+    )
     instrumented = results.run
 
     def said(word: str) -> list[str]:
@@ -55,6 +65,10 @@ def cases() -> Iterator[Case]:
         yield case(f"eager/{name}", "launches", name, CUDA_MODULE_LOADING="EAGER")
     yield case("from_ptx/plain", "launches", "plain", CUDA_FORCE_PTX_JIT="1")
     yield case("direct/beyond_32_bits", "processes", "beyond_32_bits_in_a_launch", GPUINST_STRATEGY="direct")
+    yield from (
+        case("calls", "calls", "stored_pointers"),
+        case("nvbit/calls", "calls", "stored_pointers", "nvbit"),
+    )
     for program in ("control", "control_linked", "control_debug"):
         yield case(f"nvbit/{program}", program, "control_flow", "nvbit")
         for strategy in STRATEGIES:

@@ -12,12 +12,27 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from checks import Case, Check, complete, equal, on_both, unchanged
-from harness import GPUINST, HERE, Failed, Json, Run, histogram, measure, report, reports, run, without_tool, workload
+from harness import (
+    GPUINST,
+    HERE,
+    Failed,
+    Json,
+    Run,
+    histogram,
+    measure,
+    report,
+    reports,
+    run,
+    without_tool,
+    workload,
+)
 
 PLAIN = [str(HERE / "launches"), "plain"]
 
 
-def each_process(command: Sequence[str], engine: str = "native", by: str = "launch") -> tuple[Run, list[Json]]:
+def each_process(
+    command: Sequence[str], engine: str = "native", by: str = "launch"
+) -> tuple[Run, list[Json]]:
     with tempfile.TemporaryDirectory() as folder:
         options = (f"--engine={engine}", "--format=none", f"--out={folder}")
         finished = run([GPUINST, "run", "opcode_hist", *options, "--", *command])
@@ -40,6 +55,18 @@ def workers() -> Iterator[Check]:
     yield equal("status and output", (0, "sum 1000\nsum 2000\n"), (finished.status, finished.stdout))
     seen = [["FillFunctor" in launch["name"] for launch in process["launches"]] for process in processes]
     yield equal("launches that fill, in each process", [[True], [True]], seen)
+
+
+def ranks() -> Iterator[Check]:
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--no-python"]
+    # Its default store listens on a fixed port, which another run may have.
+    store = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    finished, processes = each_process([*launcher, *store, *PLAIN], by="kernel")
+    folders = [member.split("-")[0] for process in processes for member in process.get("members", [])]
+    yield equal("status and folders", (0, ["rank0", "rank1"]), (finished.status, folders))
+    expected = 2 * sum(int(count) for _, count in without_tool(PLAIN).said("expect"))
+    seen = [sum(histogram(kernel)["PMTRIG"] for kernel in process["kernels"]) for process in processes]
+    yield equal("markers in the merged report", [expected], seen)
 
 
 def million() -> Iterator[Check]:
@@ -100,6 +127,7 @@ def cases() -> Iterator[Case]:
     yield Case("shapes/workers", workers, ("torch",))
     for name in ("transformer", "resnet", "graph"):
         yield Case(f"shapes/launch_list/{name}", functools.partial(launch_list, name), ("torch",))
+    yield Case("shapes/ranks", ranks, ("torch",))
     yield Case("shapes/million", million)
     for seed in range(4):
         yield Case(f"shapes/killed/{seed}", functools.partial(killed, seed))

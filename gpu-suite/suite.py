@@ -26,12 +26,15 @@ import cases_probes
 import cases_replay
 import cases_scenarios
 import cases_shapes
+import cases_software
 import cases_time
 import cases_traces
+import cases_verify
 from checks import Case, Check
 from harness import Failed, gpu, has_nvbit, print_table
 
 MODULES = (
+    cases_software,
     cases_counts,
     cases_clobber,
     cases_engines,
@@ -48,6 +51,7 @@ MODULES = (
     cases_memcheck,
     cases_nan_check,
     cases_passes,
+    cases_verify,
     cases_replay,
     cases_attach,
     cases_interface,

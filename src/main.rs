@@ -33,6 +33,9 @@ struct Cli {
 enum Command {
     /// Run a program under a tool
     Run(Box<run::Arguments>),
+    /// Run a program under a tool, and compare each launch's result with the original code's
+    #[command(after_help = "The exit status is 1 if a launch differs, and otherwise the program's.")]
+    Verify(Box<run::Arguments>),
     /// Run a launch that kernel_dump has stored, and compare its output
     Replay(Box<replay::Arguments>),
     /// Switch on the tool of a program that was started with --dormant
@@ -64,6 +67,7 @@ fn main() -> ExitCode {
     let out = &mut io::BufWriter::new(io::stdout().lock());
     let outcome = match cli.command {
         Command::Run(arguments) => run::run(&arguments),
+        Command::Verify(arguments) => run::verify(*arguments),
         Command::Replay(arguments) => replay::replay(out, &arguments),
         Command::Attach(arguments) => attach::attach(out, &arguments).map(|()| ExitCode::SUCCESS),
         Command::Detach(target) => attach::detach(out, &target).map(|()| ExitCode::SUCCESS),

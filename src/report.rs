@@ -15,7 +15,7 @@ pub struct Arguments {
     /// The form of the report
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
-    /// Sum the launches of each kernel, or list every launch
+    /// Sum the launches of each kernel, do so for each of a job's ranks, or list every launch
     #[arg(long, value_enum, default_value_t = By::Kernel)]
     by: By,
     /// For CSV: which table, if the tool reports several
@@ -33,6 +33,7 @@ enum Format {
 #[derive(Clone, Copy, ValueEnum)]
 enum By {
     Kernel,
+    Rank,
     Launch,
 }
 
@@ -45,6 +46,7 @@ pub fn report(out: &mut impl Write, arguments: &Arguments) -> Result<()> {
     };
     let by = match arguments.by {
         By::Kernel => report::By::Kernel,
+        By::Rank => report::By::Rank,
         By::Launch => report::By::Launch,
     };
     for process in report::write(out, &gpuinst_results::open(&arguments.folder)?, &format, by)? {

@@ -1,4 +1,4 @@
-//! `gpuinst run`: starts the program with the tool injected, and ends as the program does.
+//! `gpuinst run` and `gpuinst verify`: start the program with the tool injected, and end as the program does.
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -57,7 +57,7 @@ pub struct Options {
     /// Run uninstrumented until `gpuinst attach` or cuProfilerStart switches the tool on
     #[arg(long)]
     dormant: bool,
-    /// What is printed for each launch [default: text]
+    /// What is printed for each launch [default: text, and none for verify]
     #[arg(long, value_name = "text|json|nvbit|none")]
     format: Option<String>,
     /// Store the results in this folder, for `gpuinst report`
@@ -68,6 +68,8 @@ pub struct Options {
     error_exitcode: Option<String>,
     #[command(flatten)]
     settings: ToolSettings,
+    #[arg(skip)]
+    verify: bool,
 }
 
 impl Options {
@@ -80,6 +82,7 @@ impl Options {
             ("GPUINST_EVERY", &self.every),
             ("GPUINST_FORMAT", &self.format),
             ("GPUINST_DORMANT", &self.dormant.then(|| "1".into())),
+            ("GPUINST_VERIFY", &self.verify.then(|| "1".into())),
         ];
         let mut variables = self.settings.variables()?;
         variables.extend(options.into_iter().filter_map(|(name, value)| Some((name.into(), value.clone()?))));
@@ -103,7 +106,8 @@ impl Options {
 /// What to add to a complaint about the command line, if it is a `run` that lacks its `--`.
 pub fn hint(error: &clap::Error) -> &'static str {
     let words: Vec<OsString> = std::env::args_os().skip(1).collect();
-    let lacks_it = words.first().is_some_and(|word| word == "run") && !words.iter().any(|word| word == "--");
+    let lacks_it = words.first().is_some_and(|word| word == "run" || word == "verify")
+        && !words.iter().any(|word| word == "--");
     match error.kind() {
         ErrorKind::UnknownArgument | ErrorKind::MissingRequiredArgument if lacks_it => {
             "; the program goes after `--`, as in `gpuinst run opcode_hist -- ./app`"
@@ -114,6 +118,14 @@ pub fn hint(error: &clap::Error) -> &'static str {
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     start(&arguments.tool, &arguments.options, &arguments.command)
+}
+
+pub fn verify(mut arguments: Arguments) -> Result<ExitCode> {
+    arguments.options.verify = true;
+    if std::env::var_os("GPUINST_FORMAT").is_none() {
+        arguments.options.format.get_or_insert("none".into());
+    }
+    run(&arguments)
 }
 
 /// Runs the program that `words` name under `tools`.
@@ -153,6 +165,8 @@ pub fn start(tools: &str, options: &Options, words: &[OsString]) -> Result<ExitC
 
     close_accounts(statuses.path());
     let error_exitcode = error_exitcode.filter(|_| Status::has_findings(statuses.path()));
+    let error_exitcode =
+        Status::has_differences(statuses.path()).then_some(NonZeroU8::MIN).or(error_exitcode);
     drop(statuses);
     status.signal().into_iter().for_each(os::die_of);
     let own = status.code().unwrap_or(128 + status.signal().unwrap_or(0)) as u8;

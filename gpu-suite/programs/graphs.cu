@@ -126,6 +126,27 @@ void whole_graph_updated() {
   replay(exec, {10, 20, 30, 40}), show(total);
 }
 
+// A clone of a graph that has run holds the program's own kernels and arguments.
+void cloned() {
+  int *total = zeros();
+  cudaGraph_t graph = new_graph(), clone;
+  cudaGraphNode_t first = Node{total, 1}.add_to(graph), twin;
+  Node{total, 2}.add_to(graph, {first});
+  cudaGraphExec_t exec = instantiate(graph);
+  replay(exec, {1, 2});
+  CHECK(cudaGraphClone(&clone, graph));
+  CHECK(cudaGraphNodeFindInClone(&twin, first, clone));
+  cudaKernelNodeParams seen;
+  CHECK(cudaGraphKernelNodeGetParams(twin, &seen));
+  printf("the clone's node: %d %d\n", seen.func == (void *)work, *(int *)seen.kernelParams[1]);
+  Node changed{total, 5};
+  CHECK(cudaGraphKernelNodeSetParams(twin, &changed.params));
+  replay(instantiate(clone), {5, 2}), replay(exec, {1, 2});
+  cudaGraphExecUpdateResultInfo info;
+  CHECK(cudaGraphExecUpdate(exec, clone, &info));
+  replay(exec, {5, 2}), show(total);
+}
+
 void child_graphs() {
   int *total = zeros();
   cudaGraph_t graph = new_graph();
@@ -179,7 +200,7 @@ void constants_set_by_the_graph() {
 
 int main(int argc, char **argv) {
   return run({SCENARIO(captured_and_destroyed), SCENARIO(launches_beside_a_capture), SCENARIO(replays_on_many_streams),
-              SCENARIO(nodes_updated), SCENARIO(node_disabled), SCENARIO(whole_graph_updated),
+              SCENARIO(nodes_updated), SCENARIO(node_disabled), SCENARIO(whole_graph_updated), SCENARIO(cloned),
               SCENARIO(child_graphs), SCENARIO(nodes_around_child_graphs),
               SCENARIO(constants_set_between_replays), SCENARIO(constants_set_by_the_graph)},
              argc, argv);

@@ -53,6 +53,15 @@ __global__ void dependent(int *total, int times) {
   cudaTriggerProgrammaticLaunchCompletion(), mark(times), cudaGridDependencySynchronize();
   if (threadIdx.x == 0) *total = *total * 3 + times;
 }
+// Says that it has started, and looks for a while whether the next launch does.
+__global__ void overlapped(int *started, int *overlaps) {
+  cudaTriggerProgrammaticLaunchCompletion(), mark(1);
+  volatile int *flags = started;
+  flags[0] = 1;
+  for (int tries = 0; tries < 2000 && !flags[1]; ++tries) __nanosleep(1000);
+  if (threadIdx.x == 0 && flags[1]) atomicAdd(overlaps, 1);
+  cudaGridDependencySynchronize();
+}
 }
 
 // A kernel `same` that marks `times` times and adds `times` to a variable and to its argument.
@@ -128,13 +137,26 @@ void clusters() {
   show(total);
 }
 
-void programmatic_dependence() {
-  int *total = zeros();
+cudaLaunchAttribute may_overlap() {
   cudaLaunchAttribute attribute = {cudaLaunchAttributeProgrammaticStreamSerialization};
   attribute.val.programmaticStreamSerializationAllowed = 1;
+  return attribute;
+}
+
+void programmatic_dependence() {
+  int *total = zeros();
   cudaStream_t stream = new_stream();
-  for (int i = 0; i < 200; ++i) launch_with(attribute, stream, 1, dependent, total, 200 - i), expect("dependent", 200 - i);
+  for (int i = 0; i < 200; ++i) launch_with(may_overlap(), stream, 1, dependent, total, 200 - i), expect("dependent", 200 - i);
   show(total);
+}
+
+void programmatic_overlap() {
+  int *started = zeros(201), *overlaps = zeros(), seen;
+  cudaStream_t stream = new_stream();
+  for (int i = 0; i < 200; ++i) launch_with(may_overlap(), stream, 1, overlapped, started + i, overlaps), expect("overlapped", 1);
+  show(started, 201);
+  CHECK(cudaMemcpy(&seen, overlaps, sizeof seen, cudaMemcpyDeviceToHost));
+  if (seen < 160) fprintf(stderr, "only %d of 199 pairs overlap\n", seen), exit(1);
 }
 
 void parameter_sizes() {
@@ -248,6 +270,7 @@ int main(int argc, char **argv) {
               SCENARIO(cooperative_at_the_largest_grid), SCENARIO(clusters), SCENARIO(programmatic_dependence),
               SCENARIO(parameter_sizes), SCENARIO(module_variables), SCENARIO(device_printf),
               SCENARIO(attributes_set_between_launches), SCENARIO(modules_reloaded), SCENARIO(libraries_reloaded),
-              SCENARIO(pointers_to_constants), SCENARIO(profiler_region), SCENARIO(killed)},
+              SCENARIO(pointers_to_constants), SCENARIO(profiler_region), SCENARIO(killed),
+              SCENARIO(programmatic_overlap)},
              argc, argv);
 }

@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <cuda/barrier>
 #include <thread>
 
 #include "scenario.cuh"
@@ -14,6 +15,20 @@ __global__ void waits(volatile int *flag) {
 }
 __global__ void signals(volatile int *flag) { mark(2), *flag = 1; }
 __global__ void traps() { __trap(); }
+// One warp hands values to the other, and each spins on an mbarrier meanwhile.
+__global__ void hands_over(int *total, int rounds) {
+#pragma nv_diag_suppress static_var_with_dynamic_init
+  __shared__ cuda::barrier<cuda::thread_scope_block> turn;
+  __shared__ int values[32];
+  if (threadIdx.x == 0) init(&turn, 64);
+  __syncthreads();
+  for (int round = 0; round < rounds; ++round) {
+    if (threadIdx.x < 32) mark(2), values[threadIdx.x] = round * threadIdx.x, __nanosleep(round * 50);
+    turn.arrive_and_wait(), __syncwarp();
+    if (threadIdx.x >= 32) mark(3), atomicAdd(total, values[63 - threadIdx.x]);
+    turn.arrive_and_wait(), __syncwarp();
+  }
+}
 }
 
 void threads_and_short_lived_streams() {
@@ -29,6 +44,12 @@ void threads_and_short_lived_streams() {
       }
     });
   for (std::thread &thread : threads) thread.join();
+  show(total);
+}
+
+void producer_and_consumer() {
+  int *total = zeros();
+  for (int i = 0; i < 3; ++i) hands_over<<<4, 64>>>(total, 100), expect("hands_over", 4 * 100 * (2 + 3));
   show(total);
 }
 
@@ -158,6 +179,6 @@ int main(int argc, char **argv) {
               SCENARIO(kernel_waits_for_a_later_kernel), SCENARIO(device_reset), SCENARIO(several_contexts),
               SCENARIO(exit_without_waiting), SCENARIO(exit_while_a_kernel_runs), SCENARIO(forked_child_exits),
               SCENARIO(rejected_launch), SCENARIO(kernel_traps), SCENARIO(beyond_32_bits_in_a_launch),
-              SCENARIO(beyond_32_bits_in_a_warp), SCENARIO(contexts_from_threads)},
+              SCENARIO(beyond_32_bits_in_a_warp), SCENARIO(contexts_from_threads), SCENARIO(producer_and_consumer)},
              argc, argv);
 }

@@ -1,4 +1,4 @@
-// One loop, unrolled as often as is known to upset other tools. The longest makes over 1 MiB of code.
+// One loop, unrolled as often as is known to upset other tools. The longest makes over 4 MiB of code.
 #include "scenario.cuh"
 
 // The compiler ignores `#pragma unroll` at these lengths.
@@ -21,6 +21,7 @@ UNROLLED(257, X256(MARKED) MARKED)
 UNROLLED(4096, X16(X256(MARKED)))
 // The assembler takes minutes if each of these steps is marked.
 UNROLLED(65536, X256("pmevent 1;" X256(STEP)))
+UNROLLED(262144, X256("pmevent 1;" X4(X256(STEP))))
 
 // Two of a block's three warps take the loop.
 #define LAUNCH(times, markers) \
@@ -31,4 +32,9 @@ void each_length() {
   LAUNCH(255, 255), LAUNCH(256, 256), LAUNCH(257, 257), LAUNCH(4096, 4096), LAUNCH(65536, 256);
 }
 
-int main(int argc, char **argv) { return run({SCENARIO(each_length)}, argc, argv); }
+void several_megabytes() {
+  int *total = zeros();
+  LAUNCH(262144, 256);
+}
+
+int main(int argc, char **argv) { return run({SCENARIO(each_length), SCENARIO(several_megabytes)}, argc, argv); }

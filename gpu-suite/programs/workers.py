@@ -1,4 +1,4 @@
-"""Starts a forked worker and a spawned one before it uses the GPU. The first fills 1,000 numbers, the second 2,000."""
+"""Has a forked worker fill 1,000 numbers and a spawned one 2,000. It does not use the GPU itself."""
 
 import multiprocessing
 

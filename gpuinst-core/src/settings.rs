@@ -30,6 +30,9 @@ pub const FILTERS: [&str; 10] = [
     "ACTIVE_FROM_START",
 ];
 
+/// Where torchrun, Open MPI, other MPIs and Slurm give a process its rank. Each may run inside a later one.
+const RANKS: [&str; 5] = ["RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"];
+
 /// What is printed for each launch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Format {
@@ -60,6 +63,9 @@ pub struct Settings {
     pub every: u64,
     pub active_from_start: bool,
     pub dormant: bool,
+    pub verify: bool,
+    /// Its place among the processes of a job.
+    pub rank: Option<u32>,
     pub counting: Counting,
     /// Bounds on an instruction's offset divided by its size.
     pub instructions: Range<u64>,
@@ -111,6 +117,8 @@ impl Settings {
             every: read.get("GPUINST_EVERY", positive)?.unwrap_or(1),
             active_from_start: read.flag("ACTIVE_FROM_START", true)?,
             dormant: read.flag("GPUINST_DORMANT", false)?,
+            verify: read.flag("GPUINST_VERIFY", false)?,
+            rank: RANKS.iter().find_map(|&name| variables.get(name)?.parse().ok()),
             counting,
             instructions: read.range("INSTR_BEGIN", "INSTR_END")?,
             format: read.get("GPUINST_FORMAT", |text| choice(text, &formats))?.unwrap_or_default(),
@@ -148,7 +156,7 @@ impl Reader<'_> {
         let Some(text) = self.0.get(name).filter(|text| !text.is_empty()) else { return Ok(None) };
         let option = name.strip_prefix("GPUINST_").map(|rest| rest.to_ascii_lowercase().replace('_', "-"));
         let label = option
-            .filter(|option| option != "strategy")
+            .filter(|option| !["strategy", "verify"].contains(&option.as_str()))
             .map_or(name.into(), |option| format!("--{option} ({name})"));
         parse(text).map(Some).with_context(|| format!("{label} cannot be {text:?}"))
     }
@@ -252,6 +260,14 @@ mod tests {
         );
         let ours = [("GPUINST_COUNT", "warps"), ("GPUINST_EXCLUDE_PREDICATED_OFF", "0")];
         assert_eq!(parse(&[nvbit, ours].concat()).unwrap().counting, Counting::default());
+    }
+
+    #[test]
+    fn the_innermost_launcher_gives_the_rank() {
+        let rank = |pairs| parse(pairs).unwrap().rank;
+        assert_eq!(rank(&[("SLURM_PROCID", "1"), ("RANK", "9")]), Some(9));
+        assert_eq!(rank(&[("RANK", "captain"), ("PMI_RANK", "2")]), Some(2));
+        assert_eq!(rank(&[("RANK", "-1")]), None);
     }
 
     #[test]

@@ -61,6 +61,9 @@ pub struct Header {
     pub host: String,
     /// The process's id.
     pub pid: u32,
+    /// Its rank in a job of torchrun, MPI or Slurm.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rank: Option<u32>,
     /// What the counts are in.
     pub unit: Unit,
     /// Whether the counts leave out threads whose guard was false.

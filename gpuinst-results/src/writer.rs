@@ -46,8 +46,9 @@ fn new_folder(parent: &Path, name: &str) -> Result<PathBuf, Error> {
 impl Writer {
     /// Starts the results of the process that `header` describes, in a new folder within `parent`.
     pub fn create(parent: &Path, header: &Header) -> Result<Self, Error> {
-        let path =
-            new_folder(parent, &format!("{}-{}", header.host.replace('/', "_"), header.pid))?.join(FILE_NAME);
+        let rank = header.rank.map(|rank| format!("rank{rank}-")).unwrap_or_default();
+        let name = format!("{rank}{}-{}", header.host.replace('/', "_"), header.pid);
+        let path = new_folder(parent, &name)?.join(FILE_NAME);
         let file = File::create_new(&path).map_err(Error::write(&path))?;
         let mut writer = Self { path, file, buffer: Vec::new(), tables: FxHashMap::default() };
         writer.line(&Signature { format: FORMAT_NAME.into(), version: FORMAT_VERSION });

@@ -98,6 +98,19 @@ fn the_same_tool_may_already_be_injected_under_another_path() {
 }
 
 #[test]
+fn verify_prints_no_results_unless_asked_and_ends_with_1_at_a_difference() {
+    let desk = Desk::new();
+    let verify = |words: &str, script: &str| {
+        Outcome::of(desk.gpuinst(&format!("verify {words} -- sh -c")).arg(script))
+    };
+    let show = "echo $GPUINST_VERIFY $GPUINST_FORMAT; : > $GPUINST_RUN_STATUS/findings; exit 3";
+    assert_eq!(verify("opcode_hist", show).ends_with_one_line(3, NO_KERNEL), "1 none\n");
+    assert_eq!(verify("opcode_hist --format json", show).ends_with_one_line(3, NO_KERNEL), "1 json\n");
+    verify("opcode_hist", ": > $GPUINST_RUN_STATUS/differences").ends_with_one_line(1, NO_KERNEL);
+    verify("opcode_hist,bb_count", "true").ends_with_one_line(2, "only one tool at a time");
+}
+
+#[test]
 fn findings_change_the_exit_status_only_if_that_is_asked_for() {
     let desk = Desk::new();
     let finding = "sh -c ': > $GPUINST_RUN_STATUS/findings'; exit 3";

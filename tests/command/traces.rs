@@ -27,6 +27,7 @@ impl Tracer {
             command: vec!["./app".into()],
             host: "node".into(),
             pid: 41,
+            rank: None,
             unit: Unit::Warps,
             exclude_predicated_off: false,
         };

@@ -20,6 +20,7 @@ const PROGRAMS: &[Program] = &[
     Program("processes", "gpu-suite/programs/processes.cu", &[]),
     Program("million", "gpu-suite/programs/million.cu", &[]),
     Program("nested", "gpu-suite/programs/nested.cu", &["-rdc=true"]),
+    Program("calls", "gpu-suite/programs/calls.cu", &[]),
     Program("unrolled", "gpu-suite/programs/unrolled.cu", &[]),
     Program("control", "gpu-suite/programs/control.cu", &["-jtd", "50"]),
     Program("control_linked", "gpu-suite/programs/control.cu", &["-rdc=true"]),

@@ -28,6 +28,8 @@ pub const STATUS_VARIABLE: &str = "GPUINST_RUN_STATUS";
 
 /// The file in that folder which says that a tool has found an error in some process.
 const FINDINGS: &str = "findings";
+/// The one which says that `gpuinst verify` has found a launch to differ.
+const DIFFERENCES: &str = "differences";
 
 /// How a process that has loaded the tool is doing.
 #[derive(Debug, Serialize, Deserialize)]
@@ -52,6 +54,15 @@ impl Status {
 
     pub(crate) fn leave_findings(folder: &Path) {
         drop(fs::File::create(folder.join(FINDINGS)));
+    }
+
+    pub(crate) fn leave_differences(folder: &Path) {
+        drop(fs::File::create(folder.join(DIFFERENCES)));
+    }
+
+    /// Whether a verified launch has differed in any of the processes that use `folder`.
+    pub fn has_differences(folder: &Path) -> bool {
+        folder.join(DIFFERENCES).exists()
     }
 
     /// Whether a tool has found an error in any of the processes that use `folder`.

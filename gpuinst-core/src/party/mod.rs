@@ -55,6 +55,7 @@ pub fn divide(first: &str, declared: &[ToolOption], variables: &Variables) -> Re
     let Some(paths) = variables.get(MORE_TOOLS_VARIABLE).filter(|paths| !paths.is_empty()) else {
         return Ok((settings, Vec::new()));
     };
+    ensure!(!settings.verify, "only one tool at a time can be verified");
     let mut options: Vec<String> = declared.iter().map(|option| option.name.into()).collect();
     let own = options.clone();
     let mut guests: Vec<Guest> = Vec::new();

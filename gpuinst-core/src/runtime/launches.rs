@@ -137,7 +137,7 @@ impl Runtime {
             (underway.awake, underway.inside) = (awake, self.enter_gate());
             if let Some((context, mut launch)) = self.filter_call(context, handle, shape) {
                 let is_wanted = self.offer(&mut launch);
-                let (alone, stored) = self.set_apart(&context, &launch, stream, describe);
+                let (alone, stored) = self.set_apart(&context, (&launch, is_wanted), stream, describe);
                 let is_wanted = is_wanted && stored.map_err(|reason| self.skip(&launch, &reason)).is_ok();
                 (underway.alone, underway.armed) =
                     (alone, is_wanted.then(|| self.arm_launch(context, launch, stream)).flatten());
@@ -187,15 +187,16 @@ impl Runtime {
 
     /// `outcome` says why the launch did not happen, if it did not.
     pub fn after_launch(&self, underway: Underway, outcome: Result<(), String>) {
+        let was_armed = underway.armed.is_some();
         if let Some(armed) = underway.armed {
             self.disarm(armed, outcome.clone());
-            // The next tool's pass must not be sampled too.
-            if self.party().exists() {
+            // The launch's next run must not be sampled too.
+            if self.party().exists() || self.settings.verify {
                 self.await_samples();
             }
         }
         if let Some(alone) = underway.alone {
-            self.conclude(*alone, outcome);
+            self.conclude(*alone, outcome, was_armed);
         }
     }
 

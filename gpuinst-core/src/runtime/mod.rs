@@ -277,6 +277,7 @@ impl Runtime {
         self.stop();
         self.host.requests.findings.iter().for_each(Findings::close);
         self.finish_trace();
+        self.close_verdicts();
         let account = self.ledger.account();
         self.sink.finish(&account);
         account

@@ -55,6 +55,7 @@ impl Sink {
             command: os::command_line(),
             host: os::host_name(),
             pid: std::process::id(),
+            rank: settings.rank,
             unit: if settings.counting.unit == Unit::Warps {
                 gpuinst_results::Unit::Warps
             } else {
@@ -96,6 +97,11 @@ impl Sink {
         if !self.has_findings.swap(true, Ordering::Relaxed) {
             self.status.iter().for_each(|folder| Status::leave_findings(folder));
         }
+    }
+
+    /// Instrumented code has left something else than the original.
+    pub fn found_difference(&self) {
+        self.status.iter().for_each(|folder| Status::leave_differences(folder));
     }
 
     pub fn launch(&self, launch: &Launch) {

@@ -17,12 +17,12 @@ pub fn write(
     by: By,
 ) -> Result<(), Error> {
     let chosen = choose(totals, wanted)?;
-    if let Some(table) = chosen.filter(|table| table.kind == TableKind::Single && by == By::Kernel) {
+    if let Some(table) = chosen.filter(|table| table.kind == TableKind::Single && by != By::Launch) {
         return Err(Error::Report(format!("the table {} cannot be summed; use --by launch", table.name)));
     }
     let mut csv = ::csv::Writer::from_writer(out);
     let lead: &[&str] = match by {
-        By::Kernel => &["process", "kernel", "launches"],
+        By::Kernel | By::Rank => &["process", "kernel", "launches"],
         By::Launch => &["process", "kernel", "launch", "grid", "block"],
     };
     let columns: Vec<&str> =
@@ -41,7 +41,7 @@ pub fn write(
     for process in totals {
         let owner = |kernel: &str| vec![process.name.clone().into(), kernel.to_owned().into()];
         match by {
-            By::Kernel => process.kernels.iter().try_for_each(|kernel| {
+            By::Kernel | By::Rank => process.kernels.iter().try_for_each(|kernel| {
                 rows(
                     &[owner(&kernel.name), vec![kernel.launches.into()]].concat(),
                     kernel.instructions,

@@ -1,6 +1,7 @@
 //! Renders stored results as text, JSON or CSV. Memory grows with the kernels, not the launches.
 
 mod csv;
+mod ranks;
 mod totals;
 
 use std::io::Write;
@@ -27,9 +28,11 @@ pub enum Format {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum By {
-    /// Each kernel, with the sums over its launches, the busiest first.
+    /// Each kernel, with the sums over its launches, the busiest first. The ranks of a job are summed too.
     #[default]
     Kernel,
+    /// The same, with each rank by itself.
+    Rank,
     /// Each launch.
     Launch,
 }
@@ -57,6 +60,7 @@ pub fn write(
             Err(error) => return Err(error),
         }
     }
+    let totals = if by == By::Kernel { ranks::merge(totals)? } else { totals };
     match format {
         Format::Text => totals.iter().enumerate().try_for_each(|(index, process)| {
             out.write_all(if index == 0 { b"" } else { b"\n" })?;
@@ -82,12 +86,13 @@ fn each_launch(
 
 fn text(out: &mut impl Write, process: &ProcessTotals, by: By) -> Result<(), Error> {
     let header = &process.header;
-    let title = format!("{} in process {}: {}", header.tool, process.name, header.command.join(" "));
+    let what = if process.members.is_empty() { "process " } else { "" };
+    let title = format!("{} in {what}{}: {}", header.tool, process.name, header.command.join(" "));
     writeln!(out, "{}\n", printable(&title))?;
     if by == By::Launch {
         each_launch(process, |launch| Ok(print::launch(out, header, launch)?))?;
     }
-    for kernel in process.kernels.iter().filter(|_| by == By::Kernel) {
+    for kernel in process.kernels.iter().filter(|_| by != By::Launch) {
         write!(out, "{}\n  {}", printable(&kernel.name), plural(kernel.launches, "launch", "launches"))?;
         kernel
             .instructions
@@ -117,14 +122,19 @@ fn json(out: &mut impl Write, totals: &[ProcessTotals], by: By) -> Result<(), Er
     write!(out, "{{\"processes\":[")?;
     for (index, process) in totals.iter().enumerate() {
         value(out, if index == 0 { "\n{\"name\":" } else { ",\n{\"name\":" }, &process.name)?;
+        if !process.members.is_empty() {
+            value(out, ",\"members\":", &process.members)?;
+        }
         value(out, ",\"header\":", &process.header)?;
         value(out, ",\"account\":", &process.account)?;
         value(out, ",\"summary\":", &process.summary)?;
-        write!(out, ",\"{}\":[", if by == By::Kernel { "kernels" } else { "launches" })?;
+        write!(out, ",\"{}\":[", if by != By::Launch { "kernels" } else { "launches" })?;
         let mut separator = "\n";
         let mut next = || std::mem::replace(&mut separator, ",\n");
         match by {
-            By::Kernel => process.kernels.iter().try_for_each(|kernel| value(out, next(), kernel))?,
+            By::Kernel | By::Rank => {
+                process.kernels.iter().try_for_each(|kernel| value(out, next(), kernel))?
+            }
             By::Launch => each_launch(process, |launch| value(out, next(), launch))?,
         }
         write!(out, "]}}")?;

@@ -10,6 +10,8 @@ use crate::{Account, Cell, Error, Header, Process, Table, TableKind};
 pub struct ProcessTotals<'a> {
     pub source: &'a Process,
     pub name: String,
+    /// The names of the processes that are summed here, if they are several.
+    pub members: Vec<String>,
     pub header: Header,
     /// The busiest first.
     pub kernels: Vec<KernelTotals>,
@@ -45,23 +47,41 @@ impl<'a> ProcessTotals<'a> {
                 mangled: launch.kernel.mangled.clone(),
                 ..KernelTotals::default()
             });
-            totals.launches += 1;
-            if let Some(count) = launch.record.instructions {
-                totals.instructions = Some(add(totals.instructions.unwrap_or(0), count)?);
-            }
-            launch.tables.iter().try_for_each(|table| totals.merge(table))?;
+            totals.add(1, launch.record.instructions, launch.tables)?;
         }
         let mut kernels: Vec<KernelTotals> = kernels.into_values().collect();
         kernels.sort_by_key(|kernel| std::cmp::Reverse(kernel.instructions));
         // A tool may report one table in many pieces.
-        let mut summary = KernelTotals::default();
-        reader.summary().iter().try_for_each(|table| summary.merge(table))?;
-        let (header, summary, account) = (reader.header().clone(), summary.tables, reader.account().cloned());
-        Ok(Self { source, name: source.name(), header, kernels, summary, account })
+        let (header, summary, account) =
+            (reader.header().clone(), sum(reader.summary())?, reader.account().cloned());
+        Ok(Self { source, name: source.name(), members: Vec::new(), header, kernels, summary, account })
     }
 }
 
+/// One table for each kind among `tables` that can be summed.
+pub fn sum<'a>(tables: impl IntoIterator<Item = &'a Table>) -> Result<Vec<Table>, Error> {
+    let mut totals = KernelTotals::default();
+    totals.add(0, None, tables).map(|()| totals.tables)
+}
+
 impl KernelTotals {
+    pub fn absorb(&mut self, other: &Self) -> Result<(), Error> {
+        self.add(other.launches, other.instructions, other.tables.iter().chain(&other.singles))
+    }
+
+    fn add<'a>(
+        &mut self,
+        launches: u64,
+        instructions: Option<u64>,
+        tables: impl IntoIterator<Item = &'a Table>,
+    ) -> Result<(), Error> {
+        self.launches += launches;
+        if let Some(count) = instructions {
+            self.instructions = Some(add(self.instructions.unwrap_or(0), count)?);
+        }
+        tables.into_iter().try_for_each(|table| self.merge(table))
+    }
+
     fn merge(&mut self, table: &Table) -> Result<(), Error> {
         let alike =
             |ours: &Table| ours.name == table.name && ours.keys == table.keys && ours.values == table.values;
@@ -92,6 +112,6 @@ impl KernelTotals {
     }
 }
 
-fn add(a: u64, b: u64) -> Result<u64, Error> {
+pub fn add(a: u64, b: u64) -> Result<u64, Error> {
     a.checked_add(b).ok_or_else(|| Error::Report("a sum does not fit in 64 bits".into()))
 }

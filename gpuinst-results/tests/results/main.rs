@@ -2,6 +2,7 @@
 
 mod dumps;
 mod printing;
+mod ranks;
 mod reports;
 mod sample;
 mod storage;

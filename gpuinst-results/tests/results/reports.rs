@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::sample::{self, VERSION_1, stored};
 
 /// The report, and the processes that stop short.
-fn of_folder(folder: &Path, format: Format, by: By) -> Result<(String, Vec<String>), Error> {
+pub fn of_folder(folder: &Path, format: Format, by: By) -> Result<(String, Vec<String>), Error> {
     let mut out = Vec::new();
     let cut_short = report::write(&mut out, &gpuinst_results::open(folder)?, &format, by)?;
     Ok((String::from_utf8(out).unwrap(), cut_short))

@@ -24,6 +24,7 @@ pub fn header() -> Header {
         command: ["./app", "--size", "64"].map(String::from).into(),
         host: "node".into(),
         pid: 41,
+        rank: None,
         unit: Unit::Warps,
         exclude_predicated_off: false,
     }

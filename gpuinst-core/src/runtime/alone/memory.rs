@@ -3,14 +3,10 @@
 use anyhow::{Context as _, Result};
 
 use super::Alone;
-use crate::cuda::{Function, Shape};
+use super::own_kernels::SCAN;
 use crate::runtime::Runtime;
 use crate::{Allocation, AllocationKind};
 
-pub const SCAN_PTX: &str = include_str!("scan.ptx");
-pub const SCAN_NAME: &str = "gpuinst_scan";
-const SCAN_THREADS: u32 = 512;
-const MOST_SCAN_BLOCKS: u64 = 1024;
 /// Memory is searched in a copy of this size, because a copy from a bad address fails where a kernel would fault.
 const WINDOW_BYTES: u64 = 16 << 20;
 
@@ -100,7 +96,7 @@ impl Runtime {
 
     /// Marks all the entries to which the marked ones lead. `scan.ptx` describes the table.
     fn follow_pointers(&self, alone: &Alone, table: &mut [[u64; 3]]) -> Result<()> {
-        let (driver, stream, scanner) = (self.driver, alone.own_stream, self.scanner(alone)?);
+        let (driver, stream) = (self.driver, alone.own_stream);
         let window = self.scratch(alone, WINDOW_BYTES + size_of_val(table) as u64)?;
         let (device_table, mut is_searched) = (window + WINDOW_BYTES, vec![false; table.len()]);
         driver.write(device_table, bytemuck::cast_slice(table), stream)?;
@@ -111,24 +107,13 @@ impl Runtime {
                 }
                 for from in (start.next_multiple_of(8)..end / 8 * 8).step_by(WINDOW_BYTES as usize) {
                     let bytes = WINDOW_BYTES.min(end / 8 * 8 - from);
-                    let blocks = (bytes / 8).div_ceil(SCAN_THREADS.into()).min(MOST_SCAN_BLOCKS) as u32;
-                    let shape = Shape { grid: [blocks, 1, 1], block: [SCAN_THREADS, 1, 1], shared_bytes: 0 };
                     let job = [window, window + bytes, device_table, table.len() as u64];
                     driver.copy(window, from, bytes as usize, stream)?;
-                    driver.launch(scanner, shape, stream, bytemuck::bytes_of(&job))?;
+                    self.launch_own(alone, &SCAN, bytes / 8, job)?;
                 }
             }
             driver.read(device_table, bytemuck::cast_slice_mut(table), stream)?;
         }
         Ok(())
-    }
-
-    fn scanner(&self, Alone { context, .. }: &Alone) -> Result<Function> {
-        if let Some(&known) = self.solitude.scanners.lock().get(&context.id) {
-            return Ok(known);
-        }
-        let function = self.driver.function(self.engine.load_own(context.handle, SCAN_PTX)?, SCAN_NAME)?;
-        self.solitude.scanners.lock().insert(context.id, function);
-        Ok(function)
     }
 }

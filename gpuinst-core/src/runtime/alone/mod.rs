@@ -1,9 +1,13 @@
-//! Gives a launch the GPU to itself, so that it can be stored, or run once for each of several tools.
+//! Gives a launch the GPU to itself, so that it can be stored, verified, or run once for each of several tools.
 
 mod dumps;
 pub mod gate;
-pub mod memory;
+mod memory;
+pub mod own_kernels;
 pub mod passes;
+mod snapshot;
+mod verdicts;
+mod verify;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,13 +18,15 @@ use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::gate::{Closed, Gate, Inside};
-use self::passes::{Party, Snapshot};
-use super::Runtime;
+use self::passes::Party;
+use self::snapshot::Snapshot;
+use self::verdicts::{Verdict, Verdicts};
 use super::context::Opened;
 use super::kernel::Prepared;
 use super::worker::PATIENCE;
-use crate::Launch;
+use super::{Runtime, reentry};
 use crate::cuda::{self, Current, Described, Function, Stream};
+use crate::{Launch, os};
 
 /// The program waits this long for other work, and for each run of the launch.
 const WAIT: Duration = PATIENCE.saturating_mul(2);
@@ -34,8 +40,9 @@ pub struct Solitude {
     pub party: Party,
     /// Kernels of which a launch did not finish alone. They may wait for something that comes later.
     waiting: Mutex<FxHashSet<String>>,
-    /// Our kernel that looks for pointers, by the id of its context.
-    scanners: Mutex<FxHashMap<u64, Function>>,
+    verdicts: Verdicts,
+    /// By the id of their context, and their name.
+    own_kernels: Mutex<FxHashMap<(u64, &'static str), Function>>,
     /// Memory of ours, with the id of its context. Freeing waits for the GPU, so it is left until that is idle.
     spent: Mutex<Vec<(u64, u64)>>,
 }
@@ -68,7 +75,7 @@ fn check_code(prepared: &Prepared, untracked: &[Space]) -> Result<(), String> {
 impl Runtime {
     /// Whether any launch may get the GPU to itself.
     pub fn isolates(&self) -> bool {
-        self.host.requests.dumps || self.solitude.party.leads()
+        self.host.requests.dumps || self.settings.verify || self.solitude.party.leads()
     }
 
     /// For the start of a driver call that may touch memory.
@@ -81,7 +88,7 @@ impl Runtime {
     pub(super) fn set_apart(
         &'static self,
         context: &Opened,
-        launch: &Launch,
+        (launch, is_wanted): (&Launch, bool),
         stream: Stream,
         describe: Describe,
     ) -> (Option<Box<Alone>>, Result<(), String>) {
@@ -91,7 +98,8 @@ impl Runtime {
                 .and_then(|()| self.prepare(context, &launch.kernel))
         };
         let mut dump = launch.dump.map(|reach| prepared().and_then(|it| self.check_dump(it)).map(|()| reach));
-        let mut passes = self.solitude.party.leads().then(|| prepared().and_then(passes::check));
+        let runs_again = self.solitude.party.leads() || self.settings.verify && is_wanted;
+        let mut passes = runs_again.then(|| prepared().and_then(snapshot::check));
         let mut alone = None;
         if matches!(dump, Some(Ok(_))) || matches!(passes, Some(Ok(()))) {
             let mut isolated = self.isolate(context, launch, stream, describe);
@@ -165,18 +173,44 @@ impl Runtime {
     }
 
     /// The program's own call has returned. `outcome` says why it launched nothing, if it did not.
-    pub(super) fn conclude(&self, mut alone: Alone, outcome: Result<(), String>) {
+    pub(super) fn conclude(&self, mut alone: Alone, outcome: Result<(), String>, was_armed: bool) {
         let finished = outcome.and_then(|()| self.await_alone(&alone));
         if let Some(writer) = alone.dump.take() {
             self.end_dump(&alone, writer, finished.clone());
         }
         let finished = match alone.snapshot.take() {
-            Some(snapshot) => self.run_passes(&alone, snapshot, finished),
+            Some(snapshot) if self.settings.verify => {
+                let verdict = match &finished {
+                    Ok(()) if was_armed => self.outside_callback(&alone, || self.verify(&alone, &snapshot)),
+                    Ok(()) => Err(anyhow::anyhow!("it ran unchanged")),
+                    Err(reason) => Err(anyhow::anyhow!("{reason}")),
+                };
+                let verdict = verdict.unwrap_or_else(|error| Verdict::NotCompared(format!("{error:#}")));
+                self.note_verdict(&alone.launch, &verdict);
+                finished.and_then(|()| self.await_alone(&alone))
+            }
+            Some(snapshot) => self.run_passes(&alone, &snapshot, finished),
             None => finished,
         };
         if finished.is_ok() {
             self.free_spent(&alone);
         }
+    }
+
+    /// Does work that loads or launches the program's kernels. NVBit does not see those calls if a thread makes
+    /// them inside one of its callbacks, so there it gets a thread of its own.
+    fn outside_callback<T: Send>(
+        &self,
+        alone: &Alone,
+        work: impl FnOnce() -> anyhow::Result<T> + Send,
+    ) -> anyhow::Result<T> {
+        if self.engine.in_place().is_none() {
+            return work();
+        }
+        os::aside(|| {
+            let (_inside, _current) = (reentry::enter(), Current::new(self.driver, alone.context.handle)?);
+            work()
+        })?
     }
 
     /// Memory that lasts until the launch has ended.

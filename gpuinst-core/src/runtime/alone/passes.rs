@@ -6,23 +6,19 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use anyhow::Context as _;
-use gpuinst_results::print::Grouped;
-use gpuinst_sass::{Cubin, Outside, Space};
+use gpuinst_sass::Cubin;
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use super::memory::Nature;
-use super::{Alone, check_code};
-use crate::cuda::{self, Current, Function, Module, twin};
-use crate::runtime::kernel::{Kernel, Prepared};
+use super::Alone;
+use super::snapshot::Snapshot;
+use super::verdicts::Verdict;
+use crate::Launch;
+use crate::cuda::{self, Function, Module, twin};
+use crate::runtime::Runtime;
+use crate::runtime::kernel::Kernel;
 use crate::runtime::ledger::Tally;
-use crate::runtime::{Runtime, reentry};
-use crate::{Launch, os};
-
-/// Where copies start, so that they take the driver's fastest path.
-const ALIGNMENT: u64 = 256;
 
 thread_local! {
     /// In a later tool's runtime: the number that the first has given to the launch that this thread is making.
@@ -90,69 +86,17 @@ impl Party {
     }
 }
 
-/// Each stretch of memory with the address of its copy.
-pub struct Snapshot(Vec<(u64, u64, usize)>);
-
-/// Says why a kernel must not run twice, if that shows in its code.
-pub(super) fn check(prepared: &Prepared) -> Result<(), String> {
-    match prepared.code.kernel.outside() {
-        Outside::Driver => Err("it may call the driver's code, such as printf or malloc".into()),
-        _ => check_code(prepared, &[Space::Surface]),
-    }
-}
-
 impl Runtime {
-    /// Copies all that the launch can change. A kernel can work out an address in any way, so that is all of the
-    /// GPU's own memory. The host uses the other kinds at any time, so there it matters where pointers lead.
-    pub(super) fn save(&self, alone: &Alone) -> Result<Snapshot, String> {
-        let save = || -> anyhow::Result<Snapshot> {
-            let spans = self.spans(alone)?;
-            let is_doubtful =
-                spans.iter().any(|span| matches!(span.nature, Nature::Managed | Nature::Foreign(_)));
-            let is_reached =
-                if is_doubtful { self.reached(alone, &spans)? } else { vec![false; spans.len()] };
-            let (mut parts, mut total) = (Vec::new(), 0);
-            for (span, is_reached) in spans.iter().zip(is_reached) {
-                match (span.nature, is_reached) {
-                    (Nature::Foreign(what), true) => anyhow::bail!("it has a pointer to {what}"),
-                    (Nature::Own, _) | (Nature::Managed, true) => {
-                        parts.push((span.address, total, span.bytes as usize));
-                        total += span.bytes.next_multiple_of(ALIGNMENT);
-                    }
-                    _ => {}
-                }
-            }
-            let lacking = || {
-                format!("the GPU has no room for a copy of the {} bytes that it can change", Grouped(total))
-            };
-            let start = self.scratch(alone, total).ok().with_context(lacking)?;
-            for (original, copy, bytes) in &mut parts {
-                *copy += start;
-                let copied = self.driver.copy(*copy, *original, *bytes, alone.own_stream);
-                copied.with_context(|| format!("the memory at {original:#x} cannot be saved"))?;
-            }
-            self.await_alone(alone).map_err(anyhow::Error::msg)?;
-            Ok(Snapshot(parts))
-        };
-        save().map_err(|error| format!("{error:#}")).inspect_err(|_| self.free_spent(alone))
-    }
-
     /// `finished` says why the first pass has not finished, if it has not. Gives the same for the last.
     pub(super) fn run_passes(
         &self,
         alone: &Alone,
-        snapshot: Snapshot,
+        snapshot: &Snapshot,
         finished: Result<(), String>,
     ) -> Result<(), String> {
-        if self.engine.in_place().is_none() {
-            return self.run_each_pass(alone, &snapshot, finished);
-        }
-        // NVBit does not see the loads and launches that a thread makes inside one of its callbacks.
-        let elsewhere = os::aside(|| {
-            let (_inside, _current) = (reentry::enter(), Current::new(self.driver, alone.context.handle)?);
-            anyhow::Ok(self.run_each_pass(alone, &snapshot, finished.clone()))
-        });
-        elsewhere.map_err(anyhow::Error::from).flatten().unwrap_or_else(|error| {
+        let passes =
+            self.outside_callback(alone, || Ok(self.run_each_pass(alone, snapshot, finished.clone())));
+        passes.unwrap_or_else(|error| {
             self.forgo_passes(&alone.launch, 0, &format!("{error:#}"));
             finished
         })
@@ -180,13 +124,12 @@ impl Runtime {
     fn run_pass(
         &self,
         alone: &Alone,
-        Snapshot(parts): &Snapshot,
+        snapshot: &Snapshot,
         follower: &dyn Follower,
         function: Function,
     ) -> Result<(), String> {
         let Alone { context, launch, described, stream, .. } = alone;
-        let restored =
-            parts.iter().try_for_each(|&(to, from, bytes)| self.driver.copy(to, from, bytes, *stream));
+        let restored = snapshot.restore(self.driver, *stream);
         let launch_again = |function| self.driver.launch_described(function, described, *stream);
         // The follower has noted why the driver rejected its form. The program still needs one run.
         let launched =
@@ -206,8 +149,8 @@ impl Runtime {
         finished
     }
 
-    /// What the follower with this index is to instrument.
-    fn kernel_for(&self, index: usize, alone: &Alone) -> anyhow::Result<Function> {
+    /// The launch's kernel as the program loaded it, for the later run with this index.
+    pub(super) fn kernel_for(&self, index: usize, alone: &Alone) -> anyhow::Result<Function> {
         let (driver, kernel, code) = (self.driver, &alone.launch.kernel, &alone.launch.prepared().0.code);
         let target = &kernel.target;
         if self.engine.in_place().is_none() {
@@ -232,8 +175,11 @@ impl Runtime {
         Ok(function)
     }
 
-    /// The followers from this index on get no pass of `launch`.
+    /// The followers from this index on get no pass of `launch`, and it is not verified.
     pub(in crate::runtime) fn forgo_passes(&self, launch: &Launch, first: usize, reason: &str) {
+        if self.settings.verify {
+            self.note_verdict(launch, &Verdict::NotCompared(reason.into()));
+        }
         self.forgo(launch, &self.solitude.party.followers()[first..], reason);
     }
 

@@ -43,7 +43,7 @@ impl Follower for Later {
     }
 }
 
-fn allocate(program: &Program, kind: AllocationKind, cells: &[u64]) -> u64 {
+pub fn allocate(program: &Program, kind: AllocationKind, cells: &[u64]) -> u64 {
     let address = program.gpu().allocate();
     (address..).step_by(8).zip(cells).for_each(|(at, &value)| program.gpu().set_cell(at, value));
     program.runtime.after_alloc(CONTEXT, New::of(kind, address, size_of_val(cells) as u64));

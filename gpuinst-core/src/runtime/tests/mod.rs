@@ -20,3 +20,4 @@ mod streams;
 mod traces;
 mod tuning;
 mod unchanged;
+mod verify;

@@ -9,7 +9,7 @@ use gpuinst_sass::{Cubin, Kernel};
 use parking_lot::Mutex;
 use xtask::toolkit::Toolkit;
 
-use crate::runtime::alone::memory::SCAN_PTX;
+use crate::runtime::alone::own_kernels::{COMPARE, SCAN};
 use crate::runtime::collector;
 
 /// The kernels `small`, `large`, `busy`, which has over 40 blocks, and `scaled`, which reads the
@@ -35,7 +35,8 @@ pub static VARIABLES: LazyLock<Vec<u8>> = LazyLock::new(|| {
 });
 pub const CALLEE: &str = "step";
 pub static COLLECTOR: LazyLock<Vec<u8>> = LazyLock::new(|| assemble(collector::PTX));
-pub static SCANNER: LazyLock<Vec<u8>> = LazyLock::new(|| assemble(SCAN_PTX));
+pub static SCANNER: LazyLock<Vec<u8>> = LazyLock::new(|| assemble(SCAN.ptx));
+pub static COMPARER: LazyLock<Vec<u8>> = LazyLock::new(|| assemble(COMPARE.ptx));
 
 const HEAD: &str = ".version 8.0\n.target sm_90\n.address_size 64\n";
 

@@ -14,7 +14,7 @@ use crate::cuda::{Context, Device, Driver, Error, Event, Function, Graph, GraphE
 use crate::cuda::{Described, SharedMemory};
 use crate::cuda::{KernelNode, Library, Module, Node, NodeKind, Result, Shape, Stream, Substitute, Target};
 use crate::engine::native::Native;
-use crate::runtime::alone::memory::SCAN_PTX;
+use crate::runtime::alone::own_kernels::{COMPARE, SCAN};
 use crate::runtime::{Runtime, Unloaded, collector, proof};
 
 /// The only context.
@@ -151,7 +151,8 @@ impl Driver for Scripted {
         drop(gpu);
         Ok(match image.strip_suffix(b"\0") {
             Some(ptx) if ptx == collector::PTX.as_bytes() => self.load(&cubins::COLLECTOR, false),
-            Some(ptx) if ptx == SCAN_PTX.as_bytes() => self.load(&cubins::SCANNER, false),
+            Some(ptx) if ptx == SCAN.ptx.as_bytes() => self.load(&cubins::SCANNER, false),
+            Some(ptx) if ptx == COMPARE.ptx.as_bytes() => self.load(&cubins::COMPARER, false),
             _ => self.load(image, true),
         })
     }

@@ -10,7 +10,7 @@ use std::thread::ThreadId;
 
 use super::nvbit::Patches;
 use crate::cuda::{Event, Function, Graph, GraphExec, KernelNode, Module, Node, Stream};
-use crate::runtime::alone::memory::SCAN_NAME;
+use crate::runtime::alone::own_kernels::{COMPARE, SCAN};
 use crate::runtime::collector;
 
 /// A function's handle is its module's times this, plus its index there.
@@ -78,6 +78,8 @@ pub struct Gpu {
     pub is_full: bool,
     /// Each of the program's kernels adds 1 to the cells at these addresses.
     pub updated: Vec<u64>,
+    /// What the next runs add beyond that.
+    pub errors: VecDeque<u64>,
 
     pub runs: Vec<Run>,
     /// What a real driver would have punished.
@@ -263,13 +265,16 @@ impl Gpu {
         let count = if name == collector::NAME {
             argument.chunks(24).take(launch.shape.grid[1] as usize).for_each(|job| self.collect(job));
             launch.shape.warps()
-        } else if name == SCAN_NAME {
+        } else if name == SCAN.name {
             return self.scan(argument);
+        } else if name == COMPARE.name {
+            return self.compare(argument);
         } else {
             let scale = module.variables.get("scale").map_or(0, |&address| self.cell(address));
             let counters = destination.map(|bytes| number(&bytes[..8]));
             self.runs.push(Run { function: launch.handle, counters, scale });
-            self.updated.clone().into_iter().for_each(|at| self.set_cell(at, self.cell(at) + 1));
+            let step = 1 + self.errors.pop_front().unwrap_or(0);
+            self.updated.clone().into_iter().for_each(|at| self.set_cell(at, self.cell(at) + step));
             number(argument)
         };
         if let Some(bytes) = destination {
@@ -287,6 +292,17 @@ impl Gpu {
             let range = self.cell(entry)..=self.cell(entry + 8);
             if self.memory.range(start..end).any(|(_, word)| range.contains(word)) {
                 self.set_cell(entry + 16, 1);
+            }
+        }
+    }
+
+    fn compare(&mut self, job: &[u8]) {
+        let [ours, theirs, bytes, cells] = [0, 8, 16, 24].map(|at| number(&job[at..at + 8]));
+        for offset in 0..bytes {
+            let byte = |start| self.cell(start + offset / 8 * 8).to_le_bytes()[offset as usize % 8];
+            if byte(ours) != byte(theirs) {
+                self.set_cell(cells, self.cell(cells) + 1);
+                self.set_cell(cells + 8, self.cell(cells + 8).min(ours + offset));
             }
         }
     }

@@ -1,0 +1,102 @@
+//! Sums the processes that are the ranks of one job.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rustc_hash::FxHashMap;
+
+use super::totals::{KernelTotals, ProcessTotals, add, sum};
+use crate::{Account, Error, Header, Reason};
+
+/// Whether two processes are ranks that ran one command under one tool.
+fn are_of_one_job(a: &Header, b: &Header) -> bool {
+    // PyTorch's older launcher gives each rank an argument of its own.
+    let is_shared = |word: &&String| !word.replace('_', "-").starts_with("--local-rank=");
+    a.rank.and(b.rank).is_some()
+        && (&a.tool, a.unit, a.exclude_predicated_off) == (&b.tool, b.unit, b.exclude_predicated_off)
+        && a.command.iter().filter(is_shared).eq(b.command.iter().filter(is_shared))
+}
+
+/// Has one entry stand for each job of several ranks, and leaves the other processes as they are.
+pub fn merge(processes: Vec<ProcessTotals>) -> Result<Vec<ProcessTotals>, Error> {
+    let mut jobs: Vec<Vec<ProcessTotals>> = Vec::new();
+    for process in processes {
+        match jobs.iter_mut().find(|job| are_of_one_job(&job[0].header, &process.header)) {
+            Some(job) => job.push(process),
+            None => jobs.push(vec![process]),
+        }
+    }
+    let mut merged = Vec::new();
+    for mut job in jobs {
+        job.sort_by_key(|process| process.header.rank);
+        let ranks: BTreeSet<u32> = job.iter().filter_map(|process| process.header.rank).collect();
+        if ranks.len() < 2 {
+            merged.extend(job);
+            continue;
+        }
+        let members: Vec<String> = job.iter().map(|process| process.name.clone()).collect();
+        let again =
+            if job.len() > ranks.len() { format!(" ({} processes)", job.len()) } else { String::new() };
+        merged.push(ProcessTotals {
+            source: job[0].source,
+            name: format!("ranks {}{again}", ranges(ranks)),
+            members,
+            header: job[0].header.clone(),
+            summary: sum(job.iter().flat_map(|process| &process.summary))?,
+            account: job
+                .iter()
+                .map(|it| it.account.as_ref())
+                .collect::<Option<_>>()
+                .map(account)
+                .transpose()?,
+            kernels: kernels(job)?,
+        });
+    }
+    Ok(merged)
+}
+
+/// As in `0-3,6`.
+fn ranges(ranks: BTreeSet<u32>) -> String {
+    let show = |run: &[u32]| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    };
+    Vec::from_iter(ranks).chunk_by(|a, b| b - a == 1).map(show).collect::<Vec<_>>().join(",")
+}
+
+/// Kernels are paired by name. Where a process has several of one name, they are paired in the order of their ids.
+fn kernels(job: Vec<ProcessTotals>) -> Result<Vec<KernelTotals>, Error> {
+    let (mut all, mut places) = (Vec::<KernelTotals>::new(), FxHashMap::default());
+    for mut process in job {
+        process.kernels.sort_by_key(|kernel| kernel.kernel);
+        let mut namesakes = FxHashMap::<String, usize>::default();
+        for mut kernel in process.kernels {
+            let count = *namesakes.entry(kernel.mangled.clone()).and_modify(|count| *count += 1).or_default();
+            let place = *places.entry((kernel.mangled.clone(), count)).or_insert(all.len());
+            kernel.kernel = place as u32;
+            match all.get_mut(place) {
+                Some(known) => known.absorb(&kernel)?,
+                None => all.push(kernel),
+            }
+        }
+    }
+    all.sort_by_key(|kernel| std::cmp::Reverse(kernel.instructions));
+    Ok(all)
+}
+
+fn account(accounts: Vec<&Account>) -> Result<Account, Error> {
+    let reasons = |of: fn(&Account) -> &[Reason]| -> Result<Vec<Reason>, Error> {
+        let mut sums = BTreeMap::new();
+        for Reason { reason, kernel, launches } in accounts.iter().flat_map(|account| of(account)) {
+            let sum = sums.entry((reason.clone(), kernel.clone())).or_default();
+            *sum = add(*sum, *launches)?;
+        }
+        Ok(sums.into_iter().map(|((reason, kernel), launches)| Reason { reason, kernel, launches }).collect())
+    };
+    Ok(Account {
+        seen: accounts.iter().map(|account| account.seen).try_fold(0, add)?,
+        instrumented: accounts.iter().map(|account| account.instrumented).try_fold(0, add)?,
+        skipped: reasons(|account| &account.skipped)?,
+        lost: reasons(|account| &account.lost)?,
+        partial: reasons(|account| &account.partial)?,
+    })
+}
