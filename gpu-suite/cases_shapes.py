@@ -65,7 +65,9 @@ def ranks() -> Iterator[Check]:
     folders = [member.split("-")[0] for process in processes for member in process.get("members", [])]
     yield equal("status and folders", (0, ["rank0", "rank1"]), (finished.status, folders))
     expected = 2 * sum(int(count) for _, count in without_tool(PLAIN).said("expect"))
-    seen = [sum(histogram(kernel)["PMTRIG"] for kernel in process["kernels"]) for process in processes]
+    # The launcher starts CUDA too, and launches nothing.
+    jobs = [process for process in processes if process["kernels"]]
+    seen = [sum(histogram(kernel)["PMTRIG"] for kernel in job["kernels"]) for job in jobs]
     yield equal("markers in the merged report", [expected], seen)
 
 

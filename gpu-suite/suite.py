@@ -57,8 +57,9 @@ MODULES = (
     cases_interface,
 )
 # How often a warp spins, and in how many parts it reaches a BSYNC, depends on what else the GPU is doing.
-# So do its times. The hardware samples and counts for one process at a time.
-ALONE = ("totals/", "instructions/", "pc_sample/", "thread_time/", "mem_profile/kernels")
+# So do its times. The hardware samples and counts for one process at a time. On a shared GPU results
+# queue up at any moment, which takes memory.
+ALONE = ("totals/", "instructions/", "pc_sample/", "thread_time/", "mem_profile/kernels", "shapes/million")
 # What NVBit itself gets wrong, as docs/nvbit.md describes. These cases run, and may fail.
 LIMITS = (
     "nvbit/graphs/node_disabled",

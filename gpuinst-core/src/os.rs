@@ -41,6 +41,18 @@ pub fn is_forked() -> bool {
     IS_FORKED.load(Ordering::Relaxed)
 }
 
+/// Whether this process was forked and has executed no program since, even if that was before we were loaded.
+pub fn is_copy_of_parent() -> bool {
+    fs::read("/proc/self/stat").is_ok_and(|stat| says_forked(&String::from_utf8_lossy(&stat)))
+}
+
+fn says_forked(stat: &str) -> bool {
+    const PF_FORKNOEXEC: u32 = 0x40;
+    // The flags are the seventh field after the program's name, which may hold any character.
+    let flags = stat.rsplit(')').next().and_then(|fields| fields.split_whitespace().nth(6));
+    flags.and_then(|flags| flags.parse::<u32>().ok()).is_some_and(|flags| flags & PF_FORKNOEXEC != 0)
+}
+
 /// Sets a variable for a library that takes its settings in no other way.
 pub fn set_variable(name: &str, value: &OsStr) {
     // SAFETY: this is only called while the driver starts, when none of our threads exists. That one of
@@ -146,4 +158,19 @@ pub fn command_line() -> Vec<String> {
 
 pub fn host_name() -> String {
     fs::read_to_string("/proc/sys/kernel/hostname").map_or("localhost".into(), |name| name.trim().into())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::says_forked;
+
+    #[test]
+    fn a_subshell_is_a_copy_of_its_parent_and_a_program_is_not() {
+        let stat = |script| Command::new("sh").args(["-c", script]).output().unwrap().stdout;
+        let scripts = ["(read -r line < /proc/self/stat; echo \"$line\"); true", "cat /proc/self/stat"];
+        assert_eq!(scripts.map(|it| says_forked(&String::from_utf8(stat(it)).unwrap())), [true, false]);
+        assert!(!says_forked("7 (a) S 1 7 7 0 -1 64 ) S 1 7 7 0 -1 4194304 0"));
+    }
 }

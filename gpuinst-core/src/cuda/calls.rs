@@ -197,7 +197,7 @@ impl Meaning {
         match self.kind {
             _ if self.is_gated && runtime.isolates() => true,
             Kind::Other => false,
-            Kind::Synchronize => runtime.has_channels(),
+            Kind::Synchronize => runtime.watches_synchronizing(),
             Kind::Upload => runtime.is_tracing(),
             _ => true,
         }

@@ -151,6 +151,9 @@ impl Interceptor {
                 Sink::new(&os::Streams, [tool.name, engine.name()], host.nvbit_lines, &settings, status)?;
             // Handlers run in reverse, so this one comes before those that tear down what is open by then.
             let runtime = Runtime::new(driver, engine, settings, host, sink, || os::at_exit(wind_down))?;
+            if os::is_copy_of_parent() {
+                runtime.expect_sudden_end();
+            }
             let hooks = gather(runtime).and_then(|()| Hooks::new(runtime, driver, names));
             hooks.map(|hooks| (runtime, hooks)).inspect_err(|_| runtime.stop())
         };

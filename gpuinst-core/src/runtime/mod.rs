@@ -90,6 +90,8 @@ pub struct Runtime {
     next_module_id: AtomicU64,
     pub switch: Switch,
     is_exiting: AtomicBool,
+    /// The process is likely to end without running its exit handlers.
+    may_vanish: AtomicBool,
     /// Called when a context has opened, and again after its first instrumented launch.
     on_context: fn(),
 }
@@ -129,6 +131,7 @@ impl Runtime {
             next_context_id: AtomicU64::new(0),
             next_module_id: AtomicU64::new(0),
             is_exiting: AtomicBool::new(false),
+            may_vanish: AtomicBool::new(false),
             on_context,
         }));
         runtime.host.requests.findings.iter().for_each(|findings| findings.open(&runtime.sink));
@@ -250,6 +253,25 @@ impl Runtime {
             self.engine.in_place().map(|engine| engine.forget(unloaded)).unwrap_or_default()
         {
             self.module_unloaded(context, number);
+        }
+    }
+
+    /// For a forked worker, which ends with `_exit` and leaves no time to collect its last results.
+    pub fn expect_sudden_end(&self) {
+        self.may_vanish.store(true, Ordering::Relaxed);
+    }
+
+    pub fn watches_synchronizing(&self) -> bool {
+        self.has_channels() || self.may_vanish.load(Ordering::Relaxed)
+    }
+
+    /// The program has waited for the GPU, and may end in any way now. What it has seen done is stored first.
+    pub fn after_synchronizing(&self) {
+        self.await_written_records();
+        if self.may_vanish.load(Ordering::Relaxed) {
+            let contexts = self.open_contexts();
+            self.worker.await_round(|| contexts.iter().all(|it| it.outstanding.load(Ordering::Acquire) == 0));
+            self.sink.snapshot(|| self.ledger.account());
         }
     }
 

@@ -37,6 +37,8 @@ struct State {
     launches: usize,
     nvbit: Nvbit,
     writer: Option<Writer>,
+    /// What `gpuinst run` would find now.
+    snapshot: Option<Account>,
     is_finished: bool,
 }
 
@@ -65,10 +67,17 @@ impl Sink {
         };
         let writer = settings.out.as_ref().map(|folder| Writer::create(folder, &header)).transpose()?;
         let nvbit = Nvbit::new(lines, settings.mangled_names);
-        let state = Mutex::new(State { text: Vec::new(), launches: 0, nvbit, writer, is_finished: false });
+        let state = Mutex::new(State {
+            text: Vec::new(),
+            launches: 0,
+            nvbit,
+            writer,
+            snapshot: None,
+            is_finished: false,
+        });
         let sink =
             Self { console, header, format: settings.format, status, has_findings: false.into(), state };
-        sink.snapshot(&Account::default());
+        sink.snapshot(Account::default);
         Ok(sink)
     }
 
@@ -170,10 +179,12 @@ impl Sink {
     }
 
     /// Leaves the account so far where `gpuinst run` finds it.
-    pub fn snapshot(&self, account: &Account) {
-        let state = self.state.lock();
-        if let Some(folder) = self.status.as_ref().filter(|_| !state.is_finished) {
-            Status::Running(account.clone()).leave(folder);
+    pub fn snapshot(&self, account: impl FnOnce() -> Account) {
+        let mut state = self.state.lock();
+        let Some(folder) = self.status.as_ref().filter(|_| !state.is_finished) else { return };
+        let account = account();
+        if state.snapshot.replace(account.clone()).as_ref() != Some(&account) {
+            Status::Running(account).leave(folder);
         }
     }
 

@@ -7,7 +7,7 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use gpuinst_results::{Account, LaunchRecord};
+use gpuinst_results::LaunchRecord;
 use gpuinst_sass::{Counters, Outside};
 use once_cell::sync::OnceCell;
 use rustc_hash::FxHashMap;
@@ -80,6 +80,8 @@ pub struct Worker {
     waiters: AtomicUsize,
     /// Goes up with each batch.
     progress: AtomicU64,
+    /// Goes up with each visit to all contexts that began while a thread waited.
+    rounds: AtomicU64,
     /// One more than the progress at which a wait gave up.
     given_up: AtomicU64,
     /// Goes up while records come through a channel.
@@ -144,6 +146,13 @@ impl Worker {
         self.waiters.fetch_sub(1, Ordering::Relaxed);
     }
 
+    /// Waits until the launches that have finished by now are delivered, or for `is_done`.
+    pub fn await_round(&self, is_done: impl Fn() -> bool) {
+        // The next round to end may have begun already.
+        let last = self.rounds.load(Ordering::Acquire) + 2;
+        self.wait_until(|| is_done() || self.is_stopped() || self.rounds.load(Ordering::Acquire) >= last);
+    }
+
     /// Has the next wait take its full time, whatever became of the last.
     pub fn hope_again(&self) {
         self.given_up.store(0, Ordering::Relaxed);
@@ -176,9 +185,9 @@ impl Runtime {
         ROLE.set(Role::Worker);
         self.engine.in_place().into_iter().for_each(InPlace::adopt_thread);
         let (worker, mut desk) = (&self.worker, Desk::default());
-        let (mut last_busy, mut last_snapshot, mut account) =
-            (Instant::now(), Instant::now(), Account::default());
+        let (mut last_busy, mut last_snapshot) = (Instant::now(), Instant::now());
         while !worker.is_stopped() {
+            let is_awaited = worker.is_awaited();
             for context in self.open_contexts().iter().filter(|c| c.outstanding.load(Ordering::Relaxed) > 0) {
                 self.contain(|| {
                     self.serve(context, &mut desk).unwrap_or_else(|error| self.fail(context, &error))
@@ -186,11 +195,10 @@ impl Runtime {
                 worker.is_delivering.store(false, Ordering::Relaxed);
                 last_busy = Instant::now();
             }
+            worker.rounds.fetch_add(is_awaited.into(), Ordering::Release);
             if last_snapshot.elapsed() >= SNAPSHOT {
                 last_snapshot = Instant::now();
-                if std::mem::replace(&mut account, self.ledger.account()) != account {
-                    self.sink.snapshot(&account);
-                }
+                self.sink.snapshot(|| self.ledger.account());
             }
             let is_idle = last_busy.elapsed() > LINGER;
             worker.is_asleep.store(is_idle, Ordering::Relaxed);

@@ -145,8 +145,8 @@ impl Runtime {
         }
     }
 
-    /// The program has waited for the GPU, and may end in any way now. What it has seen done is stored first.
-    pub fn after_synchronizing(&self) {
+    /// Waits until the records that have been written are passed on.
+    pub(super) fn await_written_records(&self) {
         if os::without_ending_signals(|| self.channels.tickets.any()) {
             self.settle_records();
         }

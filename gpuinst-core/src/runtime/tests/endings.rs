@@ -35,6 +35,19 @@ fn a_kernel_that_never_finishes_does_not_keep_the_process_from_exiting() {
 }
 
 #[test]
+fn a_forked_worker_has_stored_what_it_has_waited_for() {
+    let program = stuck();
+    let stream = program.stream();
+    program.runtime.expect_sudden_end();
+    for last in 3..23 {
+        program.launch("small", stream, 1);
+        program.runtime.after_synchronizing();
+        assert_eq!(program.stored_so_far(), [0].into_iter().chain(3..=last).collect::<Vec<_>>());
+    }
+    assert_eq!(program.exit().numbers().len(), 21);
+}
+
+#[test]
 fn a_context_that_is_destroyed_without_notice_loses_its_launches() {
     let program = stuck();
     program.runtime.abandon_context(CONTEXT);
