@@ -67,7 +67,7 @@ impl Section<'_> {
     /// The section that this one belongs to: the one that it relocates, describes or serves.
     pub fn owner(&self) -> Option<usize> {
         let names_a_symbol = self.is_code() || matches!(self.kind, SYMTAB | SECOND_CODE | SECOND_SYMTAB);
-        (self.info != 0 && !names_a_symbol).then_some(self.info as usize)
+        (self.info != 0 && (self.is_relocations() || !names_a_symbol)).then_some(self.info as usize)
     }
 
     pub fn size(&self) -> u64 {

@@ -30,6 +30,18 @@ fn a_table_of_countless_empty_entries_delimits_nothing() {
 }
 
 #[test]
+fn relocations_for_a_section_that_is_not_there_are_refused_whatever_their_flags() {
+    const RELA: u8 = 4;
+    const EXECUTE: u8 = 4;
+    let mut file = CORPUS[0].bytes.clone();
+    let table = u64::from_le_bytes(*file[40..].first_chunk().unwrap()) as usize;
+    let header = file[table..].chunks_exact_mut(64).find(|it| it[4..8] == [RELA, 0, 0, 0]).unwrap();
+    header[8] |= EXECUTE;
+    header[44..48].fill(0x33);
+    assert!(Cubin::parse(&file).err().unwrap().to_string().ends_with("points outside the file"));
+}
+
+#[test]
 fn sections_that_each_span_the_whole_file_are_refused() {
     let mut file = CORPUS[0].bytes.clone();
     let (table, count) = (file.len().next_multiple_of(8), u16::from_le_bytes([file[60], file[61]]));
