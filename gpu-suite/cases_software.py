@@ -78,7 +78,8 @@ def specialised_warps() -> Iterator[Check]:
     expected = [opcode for (opcode,) in results.run.said("instruction")]
     yield equal("it has roles", True, any(opcode.startswith("USETMAXREG") for opcode in expected))
     seen = [row["opcode"] for row in table(results.launches[0], "counts")]
-    yield equal("nvdisasm's opcodes", expected, seen + ["NOP"] * (len(expected) - len(seen)))
+    # Tools do not see the padding, which is a branch to itself and then NOPs.
+    yield equal("nvdisasm's opcodes", expected, [*seen, "BRA"] + ["NOP"] * (len(expected) - len(seen) - 1))
 
 
 def cases() -> Iterator[Case]:
