@@ -24,6 +24,7 @@ from harness import (
     peaks,
     print_table,
     report,
+    require_every_result,
     run,
     workload,
 )
@@ -43,10 +44,7 @@ def instrumented(name: str, cache: str, **more: str) -> Run:
     """A run in which every launch had its result stored."""
     with tempfile.TemporaryDirectory() as folder:
         finished = run(workload(name, ITERATIONS[name]), ours(folder, cache, **more))
-        process = report(folder, "kernel")
-    stored = sum(kernel["launches"] for kernel in process["kernels"])
-    if not process["account"] or stored != process["account"]["seen"]:
-        raise Failed(f"{name}: not every launch has a result: {finished.stderr[-400:]}")
+        require_every_result(finished, report(folder, "kernel"))
     return finished
 
 

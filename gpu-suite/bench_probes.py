@@ -12,10 +12,12 @@ from harness import (
     MODELS,
     PROBE_TESTS,
     Failed,
+    Run,
     Variables,
     has_nvbit,
     print_table,
     report,
+    require_every_result,
     run,
     workload,
 )
@@ -48,15 +50,16 @@ def timed(command: list[str], variables: Variables) -> Timings:
     with tempfile.TemporaryDirectory() as folder:
         finished = run(command, {"GPUINST_FORMAT": "none", "GPUINST_OUT": folder, **variables})
         if "GPUINST_ENGINE" in variables:
-            process = report(folder, "kernel")
-            stored = sum(kernel["launches"] for kernel in process["kernels"])
-            if not process["account"] or stored != process["account"]["seen"]:
-                raise Failed(f"not every launch has a result: {finished.stderr[-600:]}")
+            require_every_result(finished, report(folder, "kernel"))
             # The workloads never free their memory.
             if re.search("^gpuinst: (error|warning): (?!leak)", finished.stderr, re.MULTILINE):
                 raise Failed(f"the tool has found something: {finished.stderr[:1500]}")
         elif variables and "kernel instructions" not in finished.stdout:
             raise Failed(f"the peer has counted nothing: {finished.stderr[-600:]}")
+    return timings_of(finished)
+
+
+def timings_of(finished: Run) -> Timings:
     found = re.findall(r"^RESULT (\w+) .*steady_ms=(\S+) checksum=(\w+)", finished.stdout, re.MULTILINE)
     return {name: (float(ms), checksum) for name, ms, checksum in found}
 

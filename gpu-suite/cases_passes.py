@@ -1,19 +1,16 @@
 """Several tools at once, against a plain run and against each tool alone."""
 
 import functools
-import tempfile
 from collections.abc import Iterator, Sequence
 
 from checks import Case, Check, complete, equal, holds, on_both, same_checksums, unchanged
 from harness import (
-    GPUINST,
     HERE,
     Json,
     Results,
+    each_process,
     measure,
-    reports,
     results_of,
-    run,
     table,
     without_tool,
     workload,
@@ -24,10 +21,8 @@ TOOLS = ("opcode_hist", "mem_profile", "thread_time")
 
 
 def together(engine: str, command: Sequence[str], tools: Sequence[str] = TOOLS) -> dict[str, Results]:
-    with tempfile.TemporaryDirectory() as folder:
-        options = (f"--engine={engine}", "--format=none", "--out", folder)
-        finished = run([GPUINST, "run", ",".join(tools), *options, "--", *command])
-        stored = {it["header"]["tool"]: results_of(finished, it) for it in reports(folder, "launch")}
+    finished, processes = each_process(",".join(tools), command, f"--engine={engine}")
+    stored = {it["header"]["tool"]: results_of(finished, it) for it in processes}
     return {tool: stored[tool] for tool in tools}
 
 

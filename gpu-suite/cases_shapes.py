@@ -13,15 +13,14 @@ from pathlib import Path
 
 from checks import Case, Check, complete, equal, on_both, unchanged
 from harness import (
-    GPUINST,
     HERE,
     Failed,
     Json,
     Run,
+    each_process,
     histogram,
     measure,
     report,
-    reports,
     run,
     without_tool,
     workload,
@@ -30,20 +29,15 @@ from harness import (
 PLAIN = [str(HERE / "launches"), "plain"]
 
 
-def each_process(
-    command: Sequence[str], engine: str = "native", by: str = "launch"
-) -> tuple[Run, list[Json]]:
-    with tempfile.TemporaryDirectory() as folder:
-        options = (f"--engine={engine}", "--format=none", f"--out={folder}")
-        finished = run([GPUINST, "run", "opcode_hist", *options, "--", *command])
-        return finished, reports(folder, by)
+def counted(command: Sequence[str], engine: str = "native", by: str = "launch") -> tuple[Run, list[Json]]:
+    return each_process("opcode_hist", command, f"--engine={engine}", by=by)
 
 
 def children(engine: str) -> Iterator[Check]:
     """A shell runs the program once by itself, and once through Python's subprocess."""
     script = '"$@"; "$0" -c "import subprocess, sys; subprocess.run(sys.argv[1:])" "$@"'
     command = ["sh", "-c", script, sys.executable, *PLAIN]
-    finished, processes = each_process(command, engine)
+    finished, processes = counted(command, engine)
     yield unchanged(without_tool(command), finished)
     expected = sorted(int(count) for _, count in without_tool(PLAIN).said("expect"))
     seen = [sorted(histogram(launch)["PMTRIG"] for launch in process["launches"]) for process in processes]
@@ -51,7 +45,7 @@ def children(engine: str) -> Iterator[Check]:
 
 
 def workers() -> Iterator[Check]:
-    finished, processes = each_process([sys.executable, str(HERE / "workers.py")])
+    finished, processes = counted([sys.executable, str(HERE / "workers.py")])
     yield equal("status and output", (0, "sum 1000\nsum 2000\n"), (finished.status, finished.stdout))
     seen = [["FillFunctor" in launch["name"] for launch in process["launches"]] for process in processes]
     yield equal("launches that fill, in each process", [[True], [True]], seen)
@@ -61,7 +55,7 @@ def ranks() -> Iterator[Check]:
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--no-python"]
     # Its default store listens on a fixed port, which another run may have.
     store = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    finished, processes = each_process([*launcher, *store, *PLAIN], by="kernel")
+    finished, processes = counted([*launcher, *store, *PLAIN], by="kernel")
     folders = [member.split("-")[0] for process in processes for member in process.get("members", [])]
     yield equal("status and folders", (0, ["rank0", "rank1"]), (finished.status, folders))
     expected = 2 * sum(int(count) for _, count in without_tool(PLAIN).said("expect"))
@@ -72,7 +66,7 @@ def ranks() -> Iterator[Check]:
 
 
 def million() -> Iterator[Check]:
-    finished, (process,) = each_process([str(HERE / "million")], by="kernel")
+    finished, (process,) = counted([str(HERE / "million")], by="kernel")
     # Each of eight threads has 125,000 launches of two warps, which mark as often as its number says.
     (kernel,), markers = process["kernels"], 125_000 * 2 * sum(range(1, 9))
     yield equal("the program's total", [str(32 * markers)], finished.said("result")[-1])

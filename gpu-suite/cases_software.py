@@ -2,12 +2,22 @@
 
 import functools
 import sys
-import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from checks import Case, Check, equal, same_checksums, unchanged
-from harness import GPUINST, HERE, HOOK_LOG, PROBE_TESTS, Failed, Json, Run, measure, reports, run, table
+from harness import (
+    HERE,
+    HOOK_LOG,
+    PROBE_TESTS,
+    Failed,
+    Json,
+    Run,
+    each_process,
+    measure,
+    run,
+    table,
+)
 
 TOOLS = {"counters": "opcode_hist", "probes": PROBE_TESTS}
 # Those in one row share a process, which takes longer to start than they do.
@@ -23,14 +33,11 @@ TIMEOUT = 300
 
 
 def under(tool: str, command: Sequence[str]) -> tuple[Run, Json]:
-    with tempfile.TemporaryDirectory() as folder:
-        finished = run(
-            [GPUINST, "run", tool, "--format=none", f"--out={folder}", "--", *command], None, TIMEOUT
-        )
-        if finished.status != 0:
-            raise Failed(f"status {finished.status} under {tool}: {finished.stderr[-1200:]}")
-        # A compiler's helper process may start CUDA too.
-        return finished, max(reports(folder, "kernel"), key=lambda process: len(process["kernels"]))
+    finished, processes = each_process(tool, command, by="kernel", timeout=TIMEOUT)
+    if finished.status != 0:
+        raise Failed(f"status {finished.status} under {tool}: {finished.stderr[-1200:]}")
+    # A compiler's helper process may start CUDA too.
+    return finished, max(processes, key=lambda process: len(process["kernels"]))
 
 
 def each_way(command: Sequence[str]) -> tuple[Run, dict[str, tuple[Run, Json]]]:

@@ -122,6 +122,37 @@ def reports(folder: str, by: str) -> list[Json]:
     return list(json.loads(printed.stdout)["processes"])
 
 
+def each_process(
+    tool: str, command: Sequence[str], *options: str, by: str = "launch", timeout: float = 120
+) -> tuple[Run, list[Json]]:
+    """Runs `command` under `tool`, and gives the `reports` of all that was stored."""
+    with tempfile.TemporaryDirectory() as folder:
+        finished = run_into(folder, tool, command, options, None, timeout)
+        return finished, reports(folder, by)
+
+
+def run_into(
+    folder: str,
+    tool: str,
+    command: Sequence[str],
+    options: Sequence[str],
+    variables: Variables | None,
+    timeout: float,
+) -> Run:
+    prefix = [GPUINST, "run", tool, "--format", "none", "--out", folder, *options, "--"]
+    finished = run([*prefix, *command], variables, timeout)
+    if not os.listdir(folder):
+        raise Failed(f"nothing was stored: {finished.stderr[-400:]}")
+    return finished
+
+
+def require_every_result(finished: Run, process: Json) -> None:
+    """`process` is the report by kernel of that run."""
+    stored = sum(kernel["launches"] for kernel in process["kernels"])
+    if not process["account"] or stored != process["account"]["seen"]:
+        raise Failed(f"not every launch has a result: {finished.stderr[-1200:]}")
+
+
 def results_of(finished: Run, process: Json) -> Results:
     launches = sorted(process["launches"], key=lambda launch: launch["number"])
     return Results(finished, launches, process["account"] or {}, process["summary"])
@@ -148,10 +179,7 @@ def measure_into(
     timeout: float,
 ) -> Results:
     """The same, with an empty folder that the caller keeps."""
-    prefix = [GPUINST, "run", tool, "--format", "none", "--out", folder, *options, "--"]
-    finished = run([*prefix, *command], variables, timeout)
-    if not os.listdir(folder):
-        raise Failed(f"nothing was stored: {finished.stderr[-400:]}")
+    finished = run_into(folder, tool, command, options, variables, timeout)
     return results_of(finished, report(folder, "launch"))
 
 
