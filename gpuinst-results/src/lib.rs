@@ -30,6 +30,6 @@ mod writer;
 pub use account::{Account, Reason};
 pub use error::Error;
 pub use reader::{Process, Reader, open};
-pub use record::{FORMAT_VERSION, Header, Kernel, Launch, LaunchRecord, Unit};
+pub use record::{Caller, FORMAT_VERSION, Header, Kernel, Launch, LaunchRecord, Unit};
 pub use table::{Cell, Ratio, Table, TableKind, Text};
 pub use writer::{Writer, check_writable};

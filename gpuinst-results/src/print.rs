@@ -55,6 +55,10 @@ pub fn launch(out: &mut impl Write, header: &Header, launch: &Launch) -> io::Res
     write!(out, "  grid {}, block {}", shape(record.grid), shape(record.block))?;
     record.instructions.iter().try_for_each(|&count| write!(out, ", {}", instructions(count, header)))?;
     writeln!(out)?;
+    if !launch.caller.ranges.is_empty() {
+        writeln!(out, "  in {}", printable(&launch.caller.ranges.join(" > ")))?;
+    }
+    launch.caller.stack.iter().try_for_each(|frame| writeln!(out, "  from {}", printable(frame)))?;
     tables(out, launch.tables)
 }
 

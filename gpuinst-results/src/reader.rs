@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use crate::folders::{find, process_name};
 use crate::record::{FILE_NAME, FORMAT_NAME, Line, Signature};
-use crate::{Account, Error, FORMAT_VERSION, Header, Kernel, Launch, Table};
+use crate::{Account, Caller, Error, FORMAT_VERSION, Header, Kernel, Launch, Table};
 
 /// Far beyond the tables of any launch, so that a foreign file cannot fill the memory.
 const MAX_LINE_BYTES: u64 = 256 << 20;
@@ -60,6 +60,8 @@ impl Process {
             lines,
             header: header.into_owned(),
             kernels: FxHashMap::default(),
+            callers: FxHashMap::default(),
+            caller: None,
             summary: Vec::new(),
             account: None,
         })
@@ -123,6 +125,8 @@ pub struct Reader {
     lines: Lines,
     header: Header,
     kernels: FxHashMap<u32, (Kernel, Vec<Table>)>,
+    callers: FxHashMap<u32, Caller>,
+    caller: Option<u32>,
     summary: Vec<Table>,
     account: Option<Account>,
 }
@@ -149,10 +153,19 @@ impl Reader {
                 Line::Tables { kernel, tables } => {
                     self.kernels.get_mut(&kernel).ok_or_else(|| unknown(kernel))?.1 = checked(tables)?;
                 }
+                Line::Caller { id, is } => {
+                    self.callers.insert(id, is.into_owned());
+                    self.caller = Some(id);
+                }
+                Line::CalledBy(Some(id)) if !self.callers.contains_key(&id) => {
+                    return Err(self.lines.damaged(format!("caller {id} was not introduced")));
+                }
+                Line::CalledBy(id) => self.caller = id,
                 Line::Launch(record) => {
+                    let caller = self.caller.map_or(Caller::UNKNOWN, |id| &self.callers[&id]);
                     let (kernel, tables) =
                         self.kernels.get(&record.kernel).ok_or_else(|| unknown(record.kernel))?;
-                    return Ok(Some(Launch { record, kernel, tables }));
+                    return Ok(Some(Launch { record, kernel, caller, tables }));
                 }
                 Line::Summary(tables) => self.summary.extend(checked(tables)?),
                 Line::Account(account) => self.account = Some(account.into_owned()),

@@ -29,6 +29,13 @@ pub(crate) enum Line<'a> {
         kernel: u32,
         tables: Cow<'a, [Table]>,
     },
+    /// The caller of the launches from here on, and the id by which it can be named again.
+    Caller {
+        id: u32,
+        is: Cow<'a, Caller>,
+    },
+    /// The same for a caller that has been introduced, or for none.
+    CalledBy(Option<u32>),
     Launch(LaunchRecord),
     /// What the tool reported about the process or a context as a whole.
     Summary(Cow<'a, [Table]>),
@@ -104,6 +111,22 @@ pub struct LaunchRecord {
     pub instructions: Option<u64>,
 }
 
+/// Where in the host program a launch was made.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Caller {
+    /// The NVTX ranges that were open, the outermost first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ranges: Vec<String>,
+    /// The host's stack, the innermost frame first. It is empty unless the user asked for it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stack: Vec<String>,
+}
+
+impl Caller {
+    /// That of a launch in no range and without a stack.
+    pub const UNKNOWN: &Self = &Self { ranges: Vec::new(), stack: Vec::new() };
+}
+
 /// A launch with its kernel and its results.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Launch<'a> {
@@ -113,6 +136,9 @@ pub struct Launch<'a> {
     /// Its kernel.
     #[serde(flatten, serialize_with = "names")]
     pub kernel: &'a Kernel,
+    /// Its ranges and its host stack.
+    #[serde(flatten)]
+    pub caller: &'a Caller,
     /// What the tool reported for it.
     pub tables: &'a [Table],
 }

@@ -8,7 +8,10 @@ use std::path::{Path, PathBuf};
 use rustc_hash::FxHashMap;
 
 use crate::record::{FILE_NAME, FORMAT_NAME, Line, Signature};
-use crate::{Account, Error, FORMAT_VERSION, Header, Launch, Table, TableKind};
+use crate::{Account, Caller, Error, FORMAT_VERSION, Header, Launch, Table, TableKind};
+
+/// With more callers than this, their ids are given out anew, so that the memory stays bounded.
+const MAX_CALLERS: usize = 1 << 12;
 
 /// Appends whole lines to a new folder's results file. They reach the file at each `flush`.
 #[derive(Debug)]
@@ -18,6 +21,9 @@ pub struct Writer {
     buffer: Vec<u8>,
     /// The tables last written for each kernel. Most launches repeat them. `None` where that is unlikely.
     tables: FxHashMap<u32, Option<Vec<Table>>>,
+    callers: FxHashMap<Caller, u32>,
+    /// The id of the last launch's caller.
+    caller: Option<u32>,
 }
 
 /// Creates `folder` if need be, and makes sure that a process could store its results there.
@@ -50,7 +56,8 @@ impl Writer {
         let name = format!("{rank}{}-{}", header.host.replace('/', "_"), header.pid);
         let path = new_folder(parent, &name)?.join(FILE_NAME);
         let file = File::create_new(&path).map_err(Error::write(&path))?;
-        let mut writer = Self { path, file, buffer: Vec::new(), tables: FxHashMap::default() };
+        let (buffer, tables, callers) = Default::default();
+        let mut writer = Self { path, file, buffer, tables, callers, caller: None };
         writer.line(&Signature { format: FORMAT_NAME.into(), version: FORMAT_VERSION });
         writer.line(&Line::Header(Cow::Borrowed(header)));
         writer.flush().map(|()| writer)
@@ -73,7 +80,23 @@ impl Writer {
             *known = may_repeat.then(|| launch.tables.to_vec());
             self.line(&Line::Tables { kernel, tables: launch.tables.into() });
         }
+        self.name_caller(launch.caller);
         self.line(&Line::Launch(launch.record));
+    }
+
+    fn name_caller(&mut self, caller: &Caller) {
+        let known = self.callers.get(caller).copied();
+        if known.is_none() && caller != Caller::UNKNOWN {
+            if self.callers.len() == MAX_CALLERS {
+                self.callers.clear();
+            }
+            let id = self.callers.len() as u32;
+            self.callers.insert(caller.clone(), id);
+            self.caller = Some(id);
+            self.line(&Line::Caller { id, is: Cow::Borrowed(caller) });
+        } else if std::mem::replace(&mut self.caller, known) != known {
+            self.line(&Line::CalledBy(known));
+        }
     }
 
     /// Adds tables that belong to no launch.

@@ -373,6 +373,11 @@ impl Runtime {
             graph: launch.is_graph_node,
             instructions: weighted.reduce(|sum, part| sum + part),
         };
-        self.sink.launch(&gpuinst_results::Launch { record, kernel, tables: &out.tables });
+        self.sink.launch(&gpuinst_results::Launch {
+            record,
+            kernel,
+            caller: gpuinst_results::Caller::UNKNOWN,
+            tables: &out.tables,
+        });
     }
 }

@@ -13,7 +13,7 @@ pub const VERSION_1: &str = include_str!("version1.jsonl");
 pub type Owned = (LaunchRecord, Kernel, Vec<Table>);
 
 pub fn borrowed((record, kernel, tables): &Owned) -> Launch<'_> {
-    Launch { record: *record, kernel, tables }
+    Launch { record: *record, kernel, caller: gpuinst_results::Caller::UNKNOWN, tables }
 }
 
 pub fn header() -> Header {

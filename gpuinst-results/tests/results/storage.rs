@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use gpuinst_results::{Account, Error, Header, Table, Writer, check_writable, open};
+use gpuinst_results::{Account, Caller, Error, Header, Launch, Table, Writer, check_writable, open};
 
 use crate::sample::{self, Owned, VERSION_1, borrowed, stored};
 
@@ -169,4 +169,39 @@ fn checking_a_folder_leaves_it_empty_and_finds_a_file_in_its_place() {
         let message = check_writable(&path).unwrap_err().to_string().to_lowercase();
         assert!(message.starts_with("cannot write to") && message.contains("not a directory"), "{message}");
     }
+}
+
+fn callers_in(folder: &Path) -> Result<Vec<Caller>, Error> {
+    let (mut reader, mut callers) = (open(folder)?[0].read()?, Vec::new());
+    while let Some(launch) = reader.next_launch()? {
+        callers.push(launch.caller.clone());
+    }
+    Ok(callers)
+}
+
+#[test]
+fn a_caller_holds_until_another_is_named() {
+    let launch = VERSION_1.lines().find(|line| line.starts_with(r#"{"launch""#)).unwrap();
+    let (start, _) = VERSION_1.split_once(launch).unwrap();
+    let introduce = r#"{"caller":{"id":7,"is":{"ranges":["step","aten::mm"],"stack":["main (app+0x10)"]}}}"#;
+    let lines =
+        [launch, introduce, launch, launch, r#"{"called_by":null}"#, launch, r#"{"called_by":7}"#, launch];
+    let text = format!("{start}{}\n", lines.join("\n"));
+    let some =
+        Caller { ranges: vec!["step".into(), "aten::mm".into()], stack: vec!["main (app+0x10)".into()] };
+    let expected = [Caller::UNKNOWN, &some, &some, Caller::UNKNOWN, &some].map(Caller::clone);
+    assert_eq!(callers_in(stored(&text).path()).unwrap(), expected);
+    let error = callers_in(stored(&text.replace("by\":7", "by\":8")).path()).unwrap_err();
+    assert!(error.to_string().contains("caller 8 was not introduced"), "{error}");
+}
+
+#[test]
+fn more_callers_than_the_writer_remembers_are_read_back() {
+    let named = |number: u32| Caller { ranges: vec![format!("step {number}")], stack: Vec::new() };
+    let callers: Vec<Caller> = (0..10_000).flat_map(|it| [named(it), named(0), Caller::default()]).collect();
+    let (folder, launches) = (tempfile::tempdir().unwrap(), sample::launches());
+    let mut writer = Writer::create(folder.path(), &sample::header()).unwrap();
+    callers.iter().for_each(|caller| writer.launch(&Launch { caller, ..borrowed(&launches[0]) }));
+    writer.flush().unwrap();
+    assert_eq!(callers_in(folder.path()).unwrap(), callers);
 }
