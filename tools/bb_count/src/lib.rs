@@ -2,18 +2,24 @@
 
 #![forbid(unsafe_code)]
 
-use gpuinst_core::{Finished, Function, Init, NvbitLines, Output, Plan, Result, Tool, ToolOption};
+use gpuinst_core::{Cell, Finished, Function, Init, NvbitLines, Output, Plan, Result, Tool, ToolOption};
 
 /// The executions of each basic block, with its offset and source line.
 #[gpuinst_core::tool]
 #[derive(Default)]
 struct BbCount {
     zeros: bool,
+    sass: bool,
 }
 
 impl Tool for BbCount {
     fn options(&self) -> &'static [ToolOption] {
-        const { &[ToolOption::new::<bool>("zeros", "false", "Also list the blocks that were never executed")] }
+        const {
+            &[
+                ToolOption::new::<bool>("zeros", "false", "Also list the code that was never executed"),
+                ToolOption::new::<bool>("sass", "false", "Also list each instruction, for report --html"),
+            ]
+        }
     }
 
     fn nvbit_lines(&self) -> NvbitLines {
@@ -22,6 +28,7 @@ impl Tool for BbCount {
 
     fn at_init(&mut self, init: &mut Init) -> Result<()> {
         self.zeros = init.option("zeros")?;
+        self.sass = init.option("sass")?;
         Ok(())
     }
 
@@ -40,7 +47,7 @@ impl Tool for BbCount {
                     continue;
                 }
                 rows.push(vec![
-                    if function.is_kernel() { "".into() } else { function.name().to_owned().into() },
+                    callee(&function),
                     (block.number() as u64).into(),
                     format!("{:#06x}", block.first().offset()).into(),
                     (block.instructions().len() as u64).into(),
@@ -49,6 +56,30 @@ impl Tool for BbCount {
                 ]);
             }
         }
-        out.table("blocks", &["callee", "block", "offset", "instructions", "source"], &["executions"], rows)
+        out.table("blocks", &["callee", "block", "offset", "instructions", "source"], &["executions"], rows)?;
+        if self.sass { self.list_instructions(launch, out) } else { Ok(()) }
     }
+}
+
+impl BbCount {
+    fn list_instructions(&self, launch: &Finished, out: &mut Output) -> Result<()> {
+        let (counts, mut rows) = (launch.counts(), Vec::new());
+        for function in launch.functions() {
+            let listed = |block: &_| self.zeros || launch.executions(*block).unwrap_or(0) > 0;
+            for at in function.blocks().filter(listed).flat_map(|block| block.instructions()) {
+                rows.push(vec![
+                    callee(&function),
+                    format!("{:#06x}", at.offset()).into(),
+                    function.text(at)?.to_owned().into(),
+                    function.own_source(at)?.map(ToString::to_string).unwrap_or_default().into(),
+                    counts.of(at).unwrap_or(0).into(),
+                ]);
+            }
+        }
+        out.table("sass", &["callee", "offset", "sass", "source"], &["count"], rows)
+    }
+}
+
+fn callee(function: &Function) -> Cell {
+    if function.is_kernel() { "".into() } else { function.name().to_owned().into() }
 }
