@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import geometric_mean, median
 
 import bench_checks
+import bench_hard
 import bench_probes
 import bench_software
 import bench_traces
@@ -171,7 +172,9 @@ def main() -> None:
     parser.add_argument("--trace-peer", type=Path, help="the library of NVBit's mem_trace")
     parser.add_argument("--rounds", type=int, default=3, help="for counting, the runs whose median is taken")
     parser.add_argument(
-        "--part", choices=("counting", "probes", "traces", "checks", "software"), help="run only this part"
+        "--part",
+        choices=("counting", "probes", "traces", "checks", "software", "hard"),
+        help="run only this part",
     )
     arguments = parser.parse_args()
     if unknown := set(arguments.workloads) - set(WORKLOADS):
@@ -179,6 +182,8 @@ def main() -> None:
     for library in (arguments.peer, arguments.trace_peer):
         if library and not library.is_file():
             parser.error(f"{library} is no file")
+    if arguments.part == "hard" and not arguments.peer:
+        parser.error("--part hard needs --peer")
     if not (device := gpu()):
         sys.exit(f"the benchmark needs an sm_90 GPU: see `{GPUINST} doctor`")
     peer = arguments.peer and arguments.peer.resolve()
@@ -204,6 +209,9 @@ def main() -> None:
         if arguments.part in (None, "software"):
             print(f"opcode_hist on real software on {device}, with a result stored for every launch")
             bench_software.speed()
+        if arguments.part in (None, "hard") and peer:
+            print(f"NVBit's own tools on the hard cases, on {device}")
+            bench_hard.survey(peer, arguments.trace_peer and arguments.trace_peer.resolve())
     except Failed as failure:
         sys.exit(str(failure))
 
