@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import cases_accelsim
 import cases_attach
+import cases_callers
 import cases_channel
 import cases_clobber
 import cases_code_objects
@@ -54,6 +55,7 @@ MODULES = (
     cases_verify,
     cases_replay,
     cases_attach,
+    cases_callers,
     cases_interface,
 )
 # How often a warp spins, and in how many parts it reaches a BSYNC, depends on what else the GPU is doing.

@@ -10,7 +10,7 @@ use std::process::{Child, Command, ExitCode, ExitStatus};
 use anyhow::{Context, Result, ensure};
 use clap::error::ErrorKind;
 use gpuinst_core::launcher::library::ToolLibrary;
-use gpuinst_core::launcher::{self, MORE_TOOLS_VARIABLE, STATUS_VARIABLE, Status, Variables};
+use gpuinst_core::launcher::{self, MORE_TOOLS_VARIABLE, NVTX_VARIABLE, STATUS_VARIABLE, Status, Variables};
 use libc::{SIGALRM, SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
@@ -48,6 +48,9 @@ pub struct Options {
     /// No kernels whose mangled or demangled name matches
     #[arg(long, value_name = "REGEX")]
     skip_kernel: Option<String>,
+    /// Only launches inside an NVTX range whose name matches
+    #[arg(long, value_name = "REGEX")]
+    range: Option<String>,
     /// Only these launches, numbered from 0; a range leaves out its end
     #[arg(long, value_name = "3,10..20", allow_hyphen_values = true)]
     launches: Option<String>,
@@ -60,6 +63,9 @@ pub struct Options {
     /// What is printed for each launch [default: text, and none for verify]
     #[arg(long, value_name = "text|json|nvbit|none")]
     format: Option<String>,
+    /// Give each launch the host's stack, or only its Python frames
+    #[arg(long, value_name = "all|python", num_args = 0..=1, default_missing_value = "all")]
+    stack: Option<String>,
     /// Store the results in this folder, for `gpuinst report`
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -78,6 +84,8 @@ impl Options {
             ("GPUINST_ENGINE", &self.engine),
             ("GPUINST_KERNEL", &self.kernel),
             ("GPUINST_SKIP_KERNEL", &self.skip_kernel),
+            ("GPUINST_RANGE", &self.range),
+            ("GPUINST_STACK", &self.stack),
             ("GPUINST_LAUNCHES", &self.launches),
             ("GPUINST_EVERY", &self.every),
             ("GPUINST_FORMAT", &self.format),
@@ -122,9 +130,6 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
 
 pub fn verify(mut arguments: Arguments) -> Result<ExitCode> {
     arguments.options.verify = true;
-    if std::env::var_os("GPUINST_FORMAT").is_none() {
-        arguments.options.format.get_or_insert("none".into());
-    }
     run(&arguments)
 }
 
@@ -136,11 +141,16 @@ pub fn start(tools: &str, options: &Options, words: &[OsString]) -> Result<ExitC
     let later = std::env::join_paths(later).context("the path of a later tool must not hold a colon")?;
     variables.insert(MORE_TOOLS_VARIABLE.into(), later.to_string_lossy().into());
     let mut all = launcher::environment();
+    match all.get(NVTX_VARIABLE) {
+        None => drop(variables.insert(NVTX_VARIABLE.into(), library.to_string_lossy().into())),
+        Some(other) if other.is_empty() || is_same_file(other.as_ref(), &library) => {}
+        Some(other) => say(&format!("launches will have no ranges, because {NVTX_VARIABLE} names {other}")),
+    }
     all.extend(variables.clone());
     ToolLibrary::open(&library)?.check(all)?;
     if let Some(other) = std::env::var_os("CUDA_INJECTION64_PATH").filter(|other| !other.is_empty()) {
         ensure!(
-            Path::new(&other).canonicalize().ok() == library.canonicalize().ok(),
+            is_same_file(other.as_ref(), &library),
             "CUDA_INJECTION64_PATH already names {}, and the driver loads one tool",
             other.display()
         );
@@ -171,6 +181,10 @@ pub fn start(tools: &str, options: &Options, words: &[OsString]) -> Result<ExitC
     status.signal().into_iter().for_each(os::die_of);
     let own = status.code().unwrap_or(128 + status.signal().unwrap_or(0)) as u8;
     Ok(error_exitcode.map_or(own, NonZeroU8::get).into())
+}
+
+fn is_same_file(one: &Path, other: &Path) -> bool {
+    one.canonicalize().ok() == other.canonicalize().ok()
 }
 
 fn wait(mut child: Child, signals: &mut SignalsInfo<WithRawSiginfo>) -> io::Result<ExitStatus> {

@@ -32,6 +32,7 @@
 mod api;
 #[doc(hidden)]
 pub mod attach;
+mod caller;
 mod cuda;
 mod engine;
 #[doc(hidden)]

@@ -3,10 +3,15 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use gpuinst_results::Caller;
 use gpuinst_sass::{Counting, Strategy, Unit};
 use regex::Regex;
+
+use crate::caller::{Frames, nvtx};
+use crate::party::MORE_TOOLS_VARIABLE;
 
 /// Environment variables by name.
 pub type Variables = BTreeMap<String, String>;
@@ -17,7 +22,8 @@ pub const SET_PREFIX: &str = "GPUINST_SET_";
 pub const ENGINE_VARIABLE: &str = "GPUINST_ENGINE";
 
 /// The variables that choose launches.
-pub const FILTERS: [&str; 10] = [
+pub const FILTERS: [&str; 11] = [
+    "GPUINST_RANGE",
     "GPUINST_KERNEL",
     "GPUINST_SKIP_KERNEL",
     "GPUINST_LAUNCHES",
@@ -34,9 +40,8 @@ pub const FILTERS: [&str; 10] = [
 const RANKS: [&str; 5] = ["RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"];
 
 /// What is printed for each launch.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
-    #[default]
     Text,
     Json,
     Nvbit,
@@ -56,6 +61,8 @@ pub struct Settings {
     pub engine: EngineChoice,
     pub kernel: Option<Regex>,
     pub skip_kernel: Option<Regex>,
+    pub range: Option<Regex>,
+    pub frames: Frames,
     /// Empty means all.
     pub launches: Vec<Range<u64>>,
     /// NVBit's own bounds on the launch numbers.
@@ -64,6 +71,8 @@ pub struct Settings {
     pub active_from_start: bool,
     pub dormant: bool,
     pub verify: bool,
+    /// Launches are run again from the same memory: to verify them, or for later tools.
+    pub repeats_launches: bool,
     /// Its place among the processes of a job.
     pub rank: Option<u32>,
     pub counting: Counting,
@@ -108,7 +117,16 @@ impl Settings {
             [("fastest", Strategy::Fastest), ("direct", Strategy::Direct), ("spill", Strategy::Spill)];
         let options =
             variables.iter().filter_map(|(name, value)| Some((name.strip_prefix(SET_PREFIX)?, value)));
+        let frames = [("none", Frames::None), ("python", Frames::Python), ("all", Frames::All)];
+        let (range, verify) = (read.get("GPUINST_RANGE", pattern)?, read.flag("GPUINST_VERIFY", false)?);
+        ensure!(
+            range.is_none() || read.is_set(nvtx::VARIABLE),
+            "--range (GPUINST_RANGE) needs {} to name the tool's library too",
+            nvtx::VARIABLE
+        );
         Ok(Self {
+            range,
+            frames: read.get("GPUINST_STACK", |text| choice(text, &frames))?.unwrap_or_default(),
             engine: read.get(ENGINE_VARIABLE, |text| choice(text, &engines))?.unwrap_or_default(),
             kernel: read.get("GPUINST_KERNEL", pattern)?,
             skip_kernel: read.get("GPUINST_SKIP_KERNEL", pattern)?,
@@ -117,11 +135,16 @@ impl Settings {
             every: read.get("GPUINST_EVERY", positive)?.unwrap_or(1),
             active_from_start: read.flag("ACTIVE_FROM_START", true)?,
             dormant: read.flag("GPUINST_DORMANT", false)?,
-            verify: read.flag("GPUINST_VERIFY", false)?,
+            verify,
+            repeats_launches: verify || read.is_set(MORE_TOOLS_VARIABLE),
             rank: RANKS.iter().find_map(|&name| variables.get(name)?.parse().ok()),
             counting,
             instructions: read.range("INSTR_BEGIN", "INSTR_END")?,
-            format: read.get("GPUINST_FORMAT", |text| choice(text, &formats))?.unwrap_or_default(),
+            format: read.get("GPUINST_FORMAT", |text| choice(text, &formats))?.unwrap_or(if verify {
+                Format::None
+            } else {
+                Format::Text
+            }),
             mangled_names: read.flag("MANGLED_NAMES", true)?,
             verbose: read.flag("TOOL_VERBOSE", false)?,
             out: read.get("GPUINST_OUT", path)?,
@@ -134,6 +157,13 @@ impl Settings {
     pub fn selects_kernel<'a>(&self, mangled: &str, demangled: impl Fn() -> &'a str) -> bool {
         let matches = |pattern: &Regex| pattern.is_match(mangled) || pattern.is_match(demangled());
         self.kernel.as_ref().is_none_or(matches) && !self.skip_kernel.as_ref().is_some_and(matches)
+    }
+
+    /// Whether a launch inside the NVTX ranges that `open` gives is selected.
+    pub fn selects_range(&self, open: impl FnOnce() -> Option<Arc<Caller>>) -> bool {
+        self.range
+            .as_ref()
+            .is_none_or(|pattern| open().is_some_and(|caller| caller.is_within(|it| pattern.is_match(it))))
     }
 
     pub fn selects_launch(&self, number: u64) -> bool {
@@ -159,6 +189,10 @@ impl Reader<'_> {
             .filter(|option| !["strategy", "verify"].contains(&option.as_str()))
             .map_or(name.into(), |option| format!("--{option} ({name})"));
         parse(text).map(Some).with_context(|| format!("{label} cannot be {text:?}"))
+    }
+
+    fn is_set(&self, name: &str) -> bool {
+        self.0.get(name).is_some_and(|text| !text.is_empty())
     }
 
     fn flag(&self, name: &str, default: bool) -> Result<bool> {
@@ -263,6 +297,12 @@ mod tests {
     }
 
     #[test]
+    fn verifying_prints_no_results_unless_asked() {
+        let format = |format| parse(&[("GPUINST_VERIFY", "1"), ("GPUINST_FORMAT", format)]).unwrap().format;
+        assert_eq!(["", "json"].map(format), [Format::None, Format::Json]);
+    }
+
+    #[test]
     fn the_innermost_launcher_gives_the_rank() {
         let rank = |pairs| parse(pairs).unwrap().rank;
         assert_eq!(rank(&[("SLURM_PROCID", "1"), ("RANK", "9")]), Some(9));
@@ -288,6 +328,8 @@ mod tests {
             ("GPUINST_LAUNCHES", "5..5", "holds nothing"),
             ("GPUINST_LAUNCHES", "3-7", "as in 3,10..20"),
             ("GPUINST_LAUNCHES", "3,", "not a whole number"),
+            ("GPUINST_RANGE", "step", "NVTX_INJECTION64_PATH"),
+            ("GPUINST_STACK", "1", "none, python, all"),
             ("GPUINST_EVERY", "0", "from 1"),
             ("GPUINST_FORMAT", "xml", "text, json, nvbit, none"),
             ("INSTR_END", "-1", "not a whole number"),

@@ -38,6 +38,11 @@ fn exports(arguments: TokenStream, item: TokenStream) -> syn::Result<TokenStream
             }
 
             #[unsafe(no_mangle)]
+            extern "C" fn InitializeInjectionNvtx2(tables: entry::NvtxTables) -> ::core::ffi::c_int {
+                entry::attach_to_nvtx(tables)
+            }
+
+            #[unsafe(no_mangle)]
             extern "C" fn gpuinst_query_v1(query: entry::Query<'_>) {
                 entry::answer(TOOL, query)
             }

@@ -125,6 +125,12 @@ pub struct Caller {
 impl Caller {
     /// That of a launch in no range and without a stack.
     pub const UNKNOWN: &Self = &Self { ranges: Vec::new(), stack: Vec::new() };
+
+    /// Whether `matches` accepts one of its ranges, or their path, as in `forward > aten::mm`.
+    pub fn is_within(&self, matches: impl Fn(&str) -> bool) -> bool {
+        self.ranges.iter().any(|range| matches(range))
+            || self.ranges.len() > 1 && matches(&self.ranges.join(" > "))
+    }
 }
 
 /// A launch with its kernel and its results.

@@ -75,14 +75,18 @@ fn streams_and_arguments_are_the_programs_own() {
 fn options_reach_the_program_as_variables_and_win_over_inherited_ones() {
     let desk = Desk::new();
     let options = "--engine native --kernel a.b --skip-kernel c|d --launches 3,10..20 --every 2 --format json \
-        --out results --count threads --exclude-predicated-off --set modifiers=false";
+        --range step --stack --out results --count threads --exclude-predicated-off --set modifiers=false";
     let mut command = shell(&desk, options, "env");
     command.envs([("GPUINST_EVERY", "nonsense"), ("KERNEL_END", "9")]);
     let environment = Outcome::of(&mut command).ends_with_one_line(0, NO_KERNEL);
     let variables = "GPUINST_ENGINE=native GPUINST_KERNEL=a.b GPUINST_SKIP_KERNEL=c|d GPUINST_LAUNCHES=3,10..20 \
         GPUINST_EVERY=2 GPUINST_FORMAT=json GPUINST_COUNT=threads GPUINST_EXCLUDE_PREDICATED_OFF=1 \
-        GPUINST_SET_MODIFIERS=false KERNEL_END=9";
-    let paths = [("GPUINST_OUT", desk.path("results")), ("CUDA_INJECTION64_PATH", library("opcode_hist"))];
+        GPUINST_RANGE=step GPUINST_STACK=all GPUINST_SET_MODIFIERS=false KERNEL_END=9";
+    let paths = [
+        ("GPUINST_OUT", desk.path("results")),
+        ("CUDA_INJECTION64_PATH", library("opcode_hist")),
+        ("NVTX_INJECTION64_PATH", library("opcode_hist")),
+    ];
     let paths = paths.map(|(name, path)| format!("{name}={}", path.canonicalize().unwrap().display()));
     for variable in variables.split(' ').chain(paths.iter().map(String::as_str)) {
         assert!(environment.lines().any(|line| line == variable), "{variable} is not in {environment}");
@@ -98,13 +102,13 @@ fn the_same_tool_may_already_be_injected_under_another_path() {
 }
 
 #[test]
-fn verify_prints_no_results_unless_asked_and_ends_with_1_at_a_difference() {
+fn verify_ends_with_1_at_a_difference() {
     let desk = Desk::new();
     let verify = |words: &str, script: &str| {
         Outcome::of(desk.gpuinst(&format!("verify {words} -- sh -c")).arg(script))
     };
     let show = "echo $GPUINST_VERIFY $GPUINST_FORMAT; : > $GPUINST_RUN_STATUS/findings; exit 3";
-    assert_eq!(verify("opcode_hist", show).ends_with_one_line(3, NO_KERNEL), "1 none\n");
+    assert_eq!(verify("opcode_hist", show).ends_with_one_line(3, NO_KERNEL), "1\n");
     assert_eq!(verify("opcode_hist --format json", show).ends_with_one_line(3, NO_KERNEL), "1 json\n");
     verify("opcode_hist", ": > $GPUINST_RUN_STATUS/differences").ends_with_one_line(1, NO_KERNEL);
     verify("opcode_hist,bb_count", "true").ends_with_one_line(2, "only one tool at a time");

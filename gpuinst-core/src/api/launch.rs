@@ -5,6 +5,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use bytemuck::Pod;
+use gpuinst_results::Caller;
 
 use super::arg::Scalar;
 use super::needs::Choices;
@@ -25,6 +26,7 @@ pub struct Launch {
     pub(crate) shape: Shape,
     pub(crate) context_id: u64,
     pub(crate) is_graph_node: bool,
+    pub(crate) caller: Option<Arc<Caller>>,
     /// Which of its kernel's instrumented forms it runs.
     pub(crate) is_tuned: bool,
     pub(crate) choices: Choices,
@@ -44,6 +46,10 @@ impl Launch {
     /// Says why its records may stop short, or with `None` that they are whole.
     pub(crate) fn explain(&self, problem: Option<&str>) {
         self.ticket.iter().for_each(|ticket| *ticket.sender.problem.lock() = problem.map(String::from));
+    }
+
+    pub(crate) fn caller(&self) -> &Caller {
+        self.caller.as_deref().unwrap_or(Caller::UNKNOWN)
     }
 
     /// Its number among all the launches of the process, from 0, selected or not.
@@ -84,6 +90,16 @@ impl Launch {
     /// Whether it is a node of a graph that is being replayed.
     pub fn is_graph_node(&self) -> bool {
         self.is_graph_node
+    }
+
+    /// The NVTX ranges that were open when it was made, the outermost first.
+    pub fn ranges(&self) -> &[String] {
+        &self.caller().ranges
+    }
+
+    /// The host's stack when it was made, the innermost frame first. It is empty unless the user gave `--stack`.
+    pub fn stack(&self) -> &[String] {
+        &self.caller().stack
     }
 
     /// What its kernel was loaded from, if the tool [tracks](crate::Init::track_code_objects) that.

@@ -6,11 +6,12 @@ use std::ffi::c_int;
 use std::path::PathBuf;
 use std::sync::Once;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use gpuinst_nvbit_sys::{BUILT, Built};
 use once_cell::sync::OnceCell;
 
 pub use self::answers::answer;
+pub use crate::caller::nvtx::{Tables as NvtxTables, attach as attach_to_nvtx};
 use crate::cuda::hooks::Hooks;
 use crate::cuda::library::LibCuda;
 use crate::cuda::nvml;
@@ -76,8 +77,13 @@ pub fn initialize(tool: Definition) -> c_int {
 /// Starts the first tool, or the only one, and all that follow it.
 fn start(tool: Definition, status: Option<PathBuf>) -> Result<()> {
     let _inside = reentry::enter();
+    // It starts CUDA itself, and that is our only chance to speak.
+    ensure!(
+        !std::env::current_exe().is_ok_and(|program| program.ends_with("nsys")),
+        "gave way to nsys, which puts its own library in CUDA_INJECTION64_PATH"
+    );
     let (settings, guests) = party::divide(tool.name, (tool.make)().options(), &settings::environment())?;
-    let (driver, leads) = (leak(LibCuda::load()?), !guests.is_empty());
+    let driver = leak(LibCuda::load()?);
     let interceptor = match choice::choose(settings.engine, BUILT.as_ref(), nvml::architectures)? {
         Chosen::Native => Interceptor::Cupti(Cupti::find()?),
         Chosen::Nvbit(built) => {
@@ -90,7 +96,7 @@ fn start(tool: Definition, status: Option<PathBuf>) -> Result<()> {
         let start = |(index, guest): (usize, Guest)| guest.start(index, folder.as_deref(), bridge);
         guests.into_iter().enumerate().map(start).collect::<Result<_>>().map(|all| member::lead(runtime, all))
     };
-    let (runtime, _) = interceptor.run(tool, settings, (driver, status), leads, gather)?;
+    let (runtime, _) = interceptor.run(tool, settings, (driver, status), gather)?;
     os::at_exit(finish);
     runtime.await_attach();
     if runtime.has_channels() || member::members().iter().any(|member| member.has_channels) {
@@ -116,7 +122,7 @@ fn join(tool: Definition, invitation: &Invitation) -> Result<usize> {
         Ok(())
     };
     let process = (leak(LibCuda::load()?), invitation.status.clone());
-    let (runtime, deliver) = interceptor.run(tool, settings, process, false, follow)?;
+    let (runtime, deliver) = interceptor.run(tool, settings, process, follow)?;
     Ok(member::follow(runtime, deliver, wants, [before_signal, finish]))
 }
 
@@ -137,15 +143,11 @@ impl Interceptor {
         tool: Definition,
         mut settings: Settings,
         (driver, status): (&'static LibCuda, Option<PathBuf>),
-        leads: bool,
         gather: impl FnOnce(&Runtime) -> Result<()>,
     ) -> Result<(&'static Runtime, Deliver)> {
         let strategy = settings.strategy;
         let run_on = |engine: &'static dyn Engine, names| {
-            let mut host = Host::start(tool.name, tool.make, &settings)?;
-            if leads {
-                host.requests.tracking.get_or_insert_default();
-            }
+            let host = Host::start(tool.name, tool.make, &settings)?;
             settings.out = settings.out.or(host.requests.have_files().then(|| DEFAULT_FOLDER.into()));
             let sink =
                 Sink::new(&os::Streams, [tool.name, engine.name()], host.nvbit_lines, &settings, status)?;

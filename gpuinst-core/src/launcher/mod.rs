@@ -11,6 +11,7 @@ use gpuinst_nvbit_sys::BUILT;
 use gpuinst_results::Account;
 use serde::{Deserialize, Serialize};
 
+pub use crate::caller::nvtx::VARIABLE as NVTX_VARIABLE;
 pub use crate::cuda::Device;
 use crate::cuda::library::LibCuda;
 use crate::engine::choice::{HOW_TO_GET_NVBIT, nvbit_advice};

@@ -10,7 +10,7 @@ use super::Invitation;
 use crate::engine::native::Images;
 use crate::launcher::Request;
 use crate::launcher::library::ToolLibrary;
-use crate::runtime::alone::passes::{Follower, Party};
+use crate::runtime::alone::passes::{Follower, Party, Turn};
 use crate::runtime::{Runtime, reentry};
 use crate::{cuda, os};
 
@@ -26,7 +26,8 @@ pub struct Member {
     wants: extern "C" fn(u32) -> bool,
     /// Whether this thread's driver call is its own, or with true the load that this thread is making.
     owns: extern "C" fn(bool) -> bool,
-    expect: extern "C" fn(u64),
+    /// Takes the number of a launch, and its caller as JSON.
+    expect: extern "C" fn(u64, Text),
     pass_over: extern "C" fn(Text, Text),
     before_signal: extern "C" fn(),
     finish: extern "C" fn(),
@@ -87,8 +88,8 @@ pub fn follow(
     extern "C" fn owns(is_load: bool) -> bool {
         if is_load { Images::is_own_load() } else { reentry::is_inside() }
     }
-    extern "C" fn expect(number: u64) {
-        Party::expect(number);
+    extern "C" fn expect(number: u64, caller: Text) {
+        Party::expect(Turn { number, caller: caller.get().and_then(|text| serde_json::from_str(text).ok()) });
     }
     extern "C" fn pass_over(reason: Text, kernel: Text) {
         OWN.get().into_iter().for_each(|own| own.0.miss_pass(reason.get().unwrap_or_default(), kernel.get()));
@@ -113,8 +114,9 @@ impl Member {
 }
 
 impl Follower for Member {
-    fn take_turn(&self, number: u64, launch: &dyn Fn() -> cuda::Result<()>) -> cuda::Result<()> {
-        (self.expect)(number);
+    fn take_turn(&self, turn: Turn, launch: &dyn Fn() -> cuda::Result<()>) -> cuda::Result<()> {
+        let caller = turn.caller.and_then(|caller| serde_json::to_string(&caller).ok());
+        (self.expect)(turn.number, Text::of(caller.as_deref()));
         TURN.set(Some(self.deliver));
         let outcome = launch();
         TURN.set(None);

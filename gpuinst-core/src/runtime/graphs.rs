@@ -18,6 +18,7 @@ use super::mailboxes::Mailboxes;
 use super::outline::{Outline, Slot};
 use super::pool::{Loan, Size, Term};
 use crate::Launch;
+use crate::caller::CallSite;
 use crate::cuda::{self, Context, Current, Event, Graph, GraphExec, KernelNode, Node, NodeKind, Stream};
 use crate::engine::Start;
 
@@ -213,7 +214,7 @@ impl Runtime {
         }
 
         let (mut batch, mut launches, mut homes) = (Batch::default(), Vec::new(), Vec::new());
-        let slots = outline.slots();
+        let (slots, site) = (outline.slots(), CallSite::default());
         let cells = slots.iter().filter_map(|slot| slot.armed.as_ref()).map(|(_, home)| home.cells());
         let mut node = Change {
             exec: handle,
@@ -222,7 +223,7 @@ impl Runtime {
             cells_left: STAGING_CELLS.saturating_sub(cells.sum()),
         };
         for slot in slots.into_iter().filter(|slot| slot.is_enabled) {
-            let launch = self.select_node(context, slot).and_then(|mut launch| {
+            let launch = self.select_node(context, slot, &site).and_then(|mut launch| {
                 let armed = self.arm(context, slot, &mut launch, stream, &mut node);
                 armed.map_err(|reason| self.skip(&launch, &reason)).ok().map(|()| launch)
             });
@@ -255,12 +256,12 @@ impl Runtime {
         self.retire_ticket(earlier);
     }
 
-    pub(super) fn select_node(&self, context: &ContextState, slot: &Slot) -> Option<Launch> {
+    pub(super) fn select_node(&self, context: &ContextState, slot: &Slot, site: &CallSite) -> Option<Launch> {
         if slot.launch.context.is_some_and(|other| other != context.handle) {
             self.pass_over("its graph node belongs to another context");
             return None;
         }
-        let mut launch = self.filter(context, slot.launch.handle, slot.launch.shape, true)?;
+        let mut launch = self.filter(context, (slot.launch.handle, slot.launch.shape), site, true)?;
         self.forgo_passes(&launch, 0, NO_NODE_ALONE);
         let is_wanted = self.offer(&mut launch);
         if launch.dump.is_some() {

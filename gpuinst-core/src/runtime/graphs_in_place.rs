@@ -15,6 +15,7 @@ use super::mailboxes::Mailboxes;
 use super::outline::Outline;
 use super::pool::{Loan, SLOT_BYTES};
 use crate::Launch;
+use crate::caller::CallSite;
 use crate::cuda::{Context, Current, Function, Graph, GraphExec, Shape, Stream};
 use crate::engine::{Briefing, InPlace, Runs, Start};
 
@@ -117,13 +118,13 @@ impl Runtime {
     /// Fills the mailboxes for a replay on `stream`. `None` if there are none.
     pub(super) fn post(&self, engine: &dyn InPlace, exec: &mut Exec, stream: Stream) -> Option<Vec<Posted>> {
         let Exec { context, outline, mailboxes, frozen, .. } = exec;
-        let slots = outline.as_mut().ok()?.slots();
+        let (slots, site) = (outline.as_mut().ok()?.slots(), CallSite::default());
         let (mut posted, mut values) = (Vec::new(), vec![0_u64; slots.len()]);
         for (index, slot) in slots.into_iter().enumerate().filter(|(_, slot)| slot.is_enabled) {
             if let Ok(kernel) = self.kernel(context, slot.launch.handle) {
                 self.restore(engine, context, &kernel);
             }
-            let Some(mut launch) = self.select_node(context, slot) else { continue };
+            let Some(mut launch) = self.select_node(context, slot, &site) else { continue };
             let lacking =
                 frozen.filter(|&reason| reason == FROM_DEVICE).unwrap_or("there was no memory for its graph");
             let lent = mailboxes

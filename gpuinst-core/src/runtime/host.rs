@@ -66,7 +66,7 @@ impl Host {
             let mut tool = make();
             let mut init = Init::new(tool.options(), &settings.tool_options, settings.counting)?;
             tool.at_init(&mut init)?;
-            if settings.verify {
+            if settings.repeats_launches {
                 init.requests.tracking.get_or_insert_default();
             }
             Ok(Self {

@@ -11,12 +11,14 @@ use super::kernel::era;
 use super::ledger::Choice;
 use super::pool::{Loan, SLOT_BYTES, Size, Term};
 use super::switch::Awake;
+use crate::caller::{CallSite, ranges};
 use crate::cuda::{Context, Current, Function, Shape, Stream};
 use crate::engine::Start;
 use crate::{Launch, Starting};
 
-/// The launches that may wait for the worker. Each takes about 200 bytes.
-const MAX_OUTSTANDING: usize = 1 << 16;
+/// The launches that may wait for the worker. Each takes about 200 bytes, and as much again
+/// while it is handed over.
+const MAX_OUTSTANDING: usize = 1 << 14;
 
 thread_local! {
     /// The last kernel that this thread found unselected, so that its next launch takes no lock.
@@ -156,7 +158,7 @@ impl Runtime {
             return None;
         }
         let context = self.context(context).map_err(|reason| self.pass_over(reason)).ok()?;
-        self.filter(&context, handle, shape, false).map(|launch| (context, launch))
+        self.filter(&context, (handle, shape), &CallSite::default(), false).map(|launch| (context, launch))
     }
 
     fn arm_launch(&self, context: Opened, mut launch: Launch, stream: Stream) -> Option<Armed> {
@@ -226,8 +228,8 @@ impl Runtime {
     pub(super) fn filter(
         &self,
         context: &ContextState,
-        handle: Function,
-        shape: Shape,
+        (handle, shape): (Function, Shape),
+        site: &CallSite,
         is_graph_node: bool,
     ) -> Option<Launch> {
         if self.switch.is_asleep() {
@@ -240,7 +242,8 @@ impl Runtime {
         };
         let kernel = kernel.map_err(|reason| self.pass_over(&reason)).ok()?;
         let (own_number, settings) = (self.ledger.see(), &self.settings);
-        let number = self.party().expected().unwrap_or(own_number);
+        let turn = self.party().expected();
+        let number = turn.as_ref().map_or(own_number, |turn| turn.number);
         let choice = if !kernel.is_selected {
             UNSELECTED.set(Some(Unselected {
                 context: context.handle,
@@ -251,6 +254,8 @@ impl Runtime {
             Choice::Kernel
         } else if !settings.selects_launch(number) {
             Choice::Number
+        } else if !settings.selects_range(ranges::open) {
+            Choice::Range
         } else if !self.switch.is_on() {
             Choice::Profiler
         } else if settings.every > 1 && !kernel.count_launch().is_multiple_of(settings.every) {
@@ -265,6 +270,7 @@ impl Runtime {
                 shape,
                 context_id,
                 is_graph_node,
+                caller: turn.map_or_else(|| site.caller(settings.frames), |turn| turn.caller),
                 is_tuned: false,
                 choices,
                 dump: None,

@@ -13,6 +13,7 @@ use crate::Launch;
 pub enum Choice {
     Kernel,
     Number,
+    Range,
     Every,
     Profiler,
     Tool,
@@ -20,9 +21,10 @@ pub enum Choice {
 }
 
 pub const TOOL_OFF: &str = "the tool was switched off";
-const CHOICES: [&str; 6] = [
+const CHOICES: [&str; 7] = [
     "not selected by name",
     "not selected by launch number",
+    "not selected by NVTX range",
     "not selected by --every",
     "not between cuProfilerStart and cuProfilerStop",
     "not selected by the tool",

@@ -16,6 +16,7 @@ use super::pool::Size;
 use super::worker::{PATIENCE, QUICK_POLL};
 use crate::api::function::Code;
 use crate::api::samples::Sampled;
+use crate::caller::CallSite;
 use crate::cuda::{Context, Current, Stream};
 use crate::engine::Engine;
 use crate::engine::sampler::{Harvest, Hit, Sampler};
@@ -143,12 +144,12 @@ impl Runtime {
         stream: Stream,
     ) -> Option<Vec<Launch>> {
         self.await_turn(context.handle);
-        let (mut firsts, mut others) = (Vec::new(), Vec::new());
+        let (mut firsts, mut others, site) = (Vec::new(), Vec::new(), CallSite::default());
         let (mut nodes, mut is_taken) = (FxHashMap::<_, u64>::default(), rustc_hash::FxHashSet::default());
         // A handle may be a `CUkernel` or a `CUfunction`.
         let function = |handle| self.kernel(context, handle).map_or(handle, |kernel| kernel.target.function);
         for slot in outline.slots().into_iter().filter(|slot| slot.is_enabled) {
-            let launch = self.select_node(context, slot);
+            let launch = self.select_node(context, slot, &site);
             *nodes.entry(function(slot.launch.handle)).or_default() += 1;
             let Some(mut launch) = launch else { continue };
             match self.ready(context, &mut launch, stream) {

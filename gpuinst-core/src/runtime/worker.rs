@@ -376,7 +376,7 @@ impl Runtime {
         self.sink.launch(&gpuinst_results::Launch {
             record,
             kernel,
-            caller: gpuinst_results::Caller::UNKNOWN,
+            caller: launch.caller(),
             tables: &out.tables,
         });
     }

@@ -6,6 +6,7 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
+use gpuinst_results::Caller;
 use gpuinst_sass::Cubin;
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
@@ -21,14 +22,20 @@ use crate::runtime::kernel::Kernel;
 use crate::runtime::ledger::Tally;
 
 thread_local! {
-    /// In a later tool's runtime: the number that the first has given to the launch that this thread is making.
-    static NUMBER: Cell<Option<u64>> = const { Cell::new(None) };
+    /// In a later tool's runtime: the launch that this thread is making.
+    static TURN: Cell<Option<Turn>> = const { Cell::new(None) };
+}
+
+/// What only the first tool knows of the program's launch.
+pub struct Turn {
+    pub number: u64,
+    pub caller: Option<Arc<Caller>>,
 }
 
 /// A later tool, with a runtime of its own. It hears of launches only from the first.
 pub trait Follower: Send + Sync {
-    /// Has it take the launch that `launch` makes on this thread for the program's launch with this number.
-    fn take_turn(&self, number: u64, launch: &dyn Fn() -> cuda::Result<()>) -> cuda::Result<()>;
+    /// Has it take the launch that `launch` makes on this thread for the program's launch.
+    fn take_turn(&self, turn: Turn, launch: &dyn Fn() -> cuda::Result<()>) -> cuda::Result<()>;
     /// Tells it of a launch that it gets no pass of.
     fn pass_over(&self, reason: &str, kernel: Option<&str>);
 }
@@ -77,12 +84,12 @@ impl Party {
         self.followers().iter().for_each(|follower| follower.pass_over(reason, None));
     }
 
-    pub fn expect(number: u64) {
-        NUMBER.set(Some(number));
+    pub fn expect(turn: Turn) {
+        TURN.set(Some(turn));
     }
 
-    pub fn expected(&self) -> Option<u64> {
-        self.follows().then(|| NUMBER.take()).flatten()
+    pub fn expected(&self) -> Option<Turn> {
+        self.follows().then(|| TURN.try_with(Cell::take).ok().flatten()).flatten()
     }
 }
 
@@ -132,8 +139,10 @@ impl Runtime {
         let restored = snapshot.restore(self.driver, *stream);
         let launch_again = |function| self.driver.launch_described(function, described, *stream);
         // The follower has noted why the driver rejected its form. The program still needs one run.
-        let launched =
-            follower.take_turn(launch.number, &|| restored.clone().and_then(|()| launch_again(function)));
+        let launched = follower
+            .take_turn(Turn { number: launch.number, caller: launch.caller.clone() }, &|| {
+                restored.clone().and_then(|()| launch_again(function))
+            });
         let launched = launched.or_else(|_| {
             restored?;
             self.leave_alone(context.handle, launch.kernel.target.handle);

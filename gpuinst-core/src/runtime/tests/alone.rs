@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use super::rig::{CONTEXT, Gpu, Program, number};
 use crate::cuda::{self, Stream};
 use crate::runtime::allocations::New;
-use crate::runtime::alone::passes::Follower;
+use crate::runtime::alone::passes::{Follower, Turn};
 use crate::{AllocationKind, Init, Reach, Result, Starting, Tool};
 
 /// Stores every launch, if it has a reach.
@@ -33,7 +33,11 @@ struct Later {
 }
 
 impl Follower for Later {
-    fn take_turn(&self, number: u64, launch: &dyn Fn() -> cuda::Result<()>) -> cuda::Result<()> {
+    fn take_turn(
+        &self,
+        Turn { number, .. }: Turn,
+        launch: &dyn Fn() -> cuda::Result<()>,
+    ) -> cuda::Result<()> {
         self.heard.lock().push(format!("launch {number} from {}", self.gpu.lock().cell(self.cell)));
         if self.rejects { Err(cuda::Error { call: "the launch", name: "no".into() }) } else { launch() }
     }

@@ -3,6 +3,7 @@
 #[allow(unsafe_code)]
 mod allocations;
 mod alone;
+mod callers;
 mod channels;
 mod code_objects;
 mod endings;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use gpuinst_results::{Account, LaunchRecord, Reason, Table};
+use gpuinst_results::{Account, Caller, LaunchRecord, Reason, Table};
 use parking_lot::Mutex;
 
 use super::gpu::Run;
@@ -31,6 +31,7 @@ impl Console for Transcript {
 pub struct Stored {
     pub record: LaunchRecord,
     pub name: String,
+    pub caller: Caller,
     pub tables: Vec<Table>,
 }
 
@@ -54,7 +55,12 @@ impl Outcome {
         let mut launches = Vec::new();
         while let Some(launch) = reader.next_launch().unwrap() {
             let name = launch.kernel.name.clone();
-            launches.push(Stored { record: launch.record, name, tables: launch.tables.into() });
+            launches.push(Stored {
+                record: launch.record,
+                name,
+                caller: launch.caller.clone(),
+                tables: launch.tables.into(),
+            });
         }
         let account = reader.account().cloned().unwrap_or_default();
         Self { launches, summary: reader.summary().into(), account, printed, runs }

@@ -1,0 +1,122 @@
+//! The interfaces that we speak, against NVIDIA's own NVTX and a real Python.
+
+use std::ffi::{CString, c_char, c_int};
+use std::process::Command;
+
+use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
+use parking_lot::Mutex;
+use xtask::toolkit::install_wheels;
+
+use super::{nvtx, python, ranges};
+
+/// It names its tool by a pointer, which NVTX allows in place of the variable.
+const ANNOTATED: &str = r#"
+#include <nvtx3/nvToolsExt.h>
+#include <thread>
+extern "C" int annotate(NvtxInitializeInjectionNvtxFunc_t attach, void (*look)()) {
+  InitializeInjectionNvtx2_fnptr = attach;
+  int level = nvtxRangePushA("outer");
+  nvtxDomainHandle_t domain = nvtxDomainCreateA("mine");
+  nvtxEventAttributes_t event = {NVTX_VERSION, NVTX_EVENT_ATTRIB_STRUCT_SIZE};
+  event.messageType = NVTX_MESSAGE_TYPE_REGISTERED, event.message.registered = nvtxDomainRegisterStringW(domain, L"gr\u00fcn");
+  nvtxDomainRangePushEx(domain, &event), nvtxRangePushW(L"wide"), look();
+  nvtxDomainRangePop(nvtxDomainCreateW(L"mine")), look();
+  event.messageType = NVTX_MESSAGE_TYPE_ASCII, event.message.ascii = "event";
+  nvtxRangePop(), nvtxRangePushEx(&event), nvtxRangePushA(nullptr), look();
+  nvtxRangePop(), nvtxRangePop(), nvtxMarkA("no range");
+  nvtxRangeId_t ids[] = {nvtxRangeStartA("a"), nvtxRangeStartW(L"b"), nvtxRangeStartEx(&event), nvtxDomainRangeStartEx(domain, &event)};
+  look(), nvtxRangeEnd(ids[0]), nvtxDomainRangeEnd(domain, ids[3]);
+  std::thread(look).join();
+  nvtxRangeEnd(ids[1]), nvtxRangeEnd(ids[2]), look();
+  nvtxRangePop(), nvtxRangePop(), look();
+  return level == NVTX_NO_PUSH_POP_TRACKING;
+}
+"#;
+
+/// Started ranges and an interpreter belong to the whole process, so those tests get one to themselves.
+fn is_alone(test: &str) -> bool {
+    const MARK: &str = "GPUINST_TEST_ALONE";
+    let is_alone = std::env::var_os(MARK).is_some();
+    if !is_alone {
+        let mut again = Command::new(std::env::current_exe().unwrap());
+        let output =
+            again.args(["--exact", &format!("caller::tests::{test}")]).env(MARK, "1").output().unwrap();
+        let printed = String::from_utf8_lossy(&output.stdout);
+        assert!(printed.contains("ok. 1 passed"), "{printed}{}", String::from_utf8_lossy(&output.stderr));
+    }
+    is_alone
+}
+
+static SEEN: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
+#[test]
+fn each_way_to_open_a_range_is_heard() {
+    extern "C" fn attach(tables: nvtx::Tables) -> c_int {
+        nvtx::attach(tables)
+    }
+    extern "C" fn look() {
+        SEEN.lock().push(ranges::open().map(|caller| caller.ranges.join("/")).unwrap_or_default());
+    }
+    if !is_alone("each_way_to_open_a_range_is_heard") {
+        return;
+    }
+    let (headers, folder) =
+        (install_wheels("nvtx", &["nvidia-nvtx==13.0.85"]).unwrap(), tempfile::tempdir().unwrap());
+    std::fs::write(folder.path().join("a.cpp"), ANNOTATED).unwrap();
+    let mut compiler = Command::new("c++");
+    compiler.args(["-shared", "-fPIC", "a.cpp", "-o", "a.so", "-I"]).arg(headers.join("nvidia/cu13/include"));
+    xtask::output(compiler.current_dir(&folder)).unwrap();
+    type Annotate = unsafe extern "C" fn(extern "C" fn(nvtx::Tables) -> c_int, extern "C" fn()) -> c_int;
+    // SAFETY: that is the function above.
+    let is_level_unchanged = unsafe {
+        let library = Library::new(folder.path().join("a.so")).unwrap();
+        library.get::<Annotate>(b"annotate").unwrap()(attach, look)
+    };
+    assert_eq!(is_level_unchanged, 1);
+    let started = "a/b/event/mine:event/outer";
+    let expected =
+        ["outer/mine:grün/wide", "outer/wide", "outer/event/(unnamed)", started, "b/event", "outer", ""];
+    assert_eq!(*SEEN.lock(), expected);
+}
+
+#[test]
+fn python_frames_are_read_with_or_without_the_interpreter_and_never_awaited_for_long() {
+    extern "C" fn look(delay: u32) {
+        std::thread::sleep(std::time::Duration::from_millis(delay.into()));
+        SEEN.lock().push(python::frames().join(" < "));
+    }
+    let ask =
+        "import sysconfig as s; print(s.get_config_var('LIBDIR'), s.get_config_var('INSTSONAME'), sep='/')";
+    let found = Command::new("python3").args(["-c", ask]).output().unwrap().stdout;
+    let path = String::from_utf8(found).unwrap().trim().to_owned();
+    if !path.contains(".so") || !std::fs::exists(&path).unwrap() {
+        return eprintln!("skipped: this Python has no shared library");
+    }
+    if !is_alone("python_frames_are_read_with_or_without_the_interpreter_and_never_awaited_for_long") {
+        return;
+    }
+    assert_eq!(python::frames(), [""; 0]);
+    let script = format!(
+        "import ctypes as c, threading, time
+def launch(kind, delay=0):
+    kind(None, c.c_uint)({})(delay)
+launch(c.CFUNCTYPE)
+launch(c.PYFUNCTYPE)
+hog = threading.Timer(0.2, c.PyDLL(None).sleep, [3])
+hog.start()
+launch(c.CFUNCTYPE, 1000)
+hog.join()
+launch(c.CFUNCTYPE)",
+        look as *const () as usize
+    );
+    // SAFETY: these are the signatures of `Python.h`.
+    unsafe {
+        let library = Library::open(Some(path), RTLD_NOW | RTLD_GLOBAL).unwrap();
+        library.get::<unsafe extern "C" fn()>(b"Py_Initialize").unwrap()();
+        let run = library.get::<unsafe extern "C" fn(*const c_char) -> c_int>(b"PyRun_SimpleString").unwrap();
+        assert_eq!(run(CString::new(script).unwrap().as_ptr()), 0);
+        std::mem::forget(library);
+    }
+    let from = |line| format!("launch (<string>:3) < <module> (<string>:{line})");
+    assert_eq!(*SEEN.lock(), [from(4), from(5), python::BUSY.into(), from(10)]);
+}
