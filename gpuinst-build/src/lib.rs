@@ -36,27 +36,48 @@ pub use toolkit::Toolkit;
 /// Compiles the probes in `source`, a path from the crate's root. A crate has one such file, which may
 /// include others. On an error this prints it and ends the build script.
 pub fn probes(source: impl AsRef<Path>) {
-    if let Err(error) = build_script(source.as_ref()) {
-        eprintln!("cannot build the probes in {}: {error:#}", source.as_ref().display());
-        std::process::exit(1);
-    }
+    let source = source.as_ref();
+    build_script("the probes in", source, |toolkit, out| {
+        println!("cargo::rerun-if-env-changed={}", nvbit::VARIABLE);
+        compile(toolkit, source, out).map(|built| (built.inputs, built.warnings))
+    });
 }
 
-fn build_script(source: &Path) -> Result<()> {
-    let out = env::var_os("OUT_DIR").context("OUT_DIR is not set: call this from a build script")?;
-    // Not PATH, which differs between a shell and an editor that share a target folder.
-    for variable in toolkit::VARIABLES.into_iter().chain([nvbit::VARIABLE]) {
-        println!("cargo::rerun-if-env-changed={variable}");
+/// Compiles the kernels in `source`, a path from the crate's root, for a test with `gpuinst_core::testing`.
+/// They are for sm_90 and have source lines. On an error this prints it and ends the build script.
+///
+/// Of `sample.cu` it makes `include_bytes!(concat!(env!("OUT_DIR"), "/sample.cubin"))`.
+pub fn cubin(source: impl AsRef<Path>) {
+    let source = source.as_ref();
+    build_script("the kernels in", source, |toolkit, out| Source::new(toolkit, source, out)?.kernels());
+}
+
+/// `work` gives the files that it has read, and the compiler's warnings.
+fn build_script(
+    what: &str,
+    source: &Path,
+    work: impl FnOnce(&Toolkit, &Path) -> Result<(Vec<PathBuf>, String)>,
+) {
+    let build = || {
+        let out = env::var_os("OUT_DIR").context("OUT_DIR is not set: call this from a build script")?;
+        // Not PATH, which differs between a shell and an editor that share a target folder.
+        for variable in toolkit::VARIABLES {
+            println!("cargo::rerun-if-env-changed={variable}");
+        }
+        let toolkit = Toolkit::find()?;
+        let (inputs, warnings) = work(&toolkit, out.as_ref())?;
+        for input in inputs.iter().chain(&["nvcc", "ptxas"].map(|name| toolkit.bin(name))) {
+            println!("cargo::rerun-if-changed={}", input.display());
+        }
+        for line in warnings.lines().filter(|line| !line.trim().is_empty()) {
+            println!("cargo::warning={line}");
+        }
+        anyhow::Ok(())
+    };
+    if let Err(error) = build() {
+        eprintln!("cannot build {what} {}: {error:#}", source.display());
+        std::process::exit(1);
     }
-    let toolkit = Toolkit::find()?;
-    let built = compile(&toolkit, source, out.as_ref())?;
-    for input in built.inputs.iter().chain(&["nvcc", "ptxas"].map(|name| toolkit.bin(name))) {
-        println!("cargo::rerun-if-changed={}", input.display());
-    }
-    for line in built.warnings.lines().filter(|line| !line.trim().is_empty()) {
-        println!("cargo::warning={line}");
-    }
-    Ok(())
 }
 
 /// What [`compile`] has made.

@@ -43,24 +43,34 @@ impl<'a> Source<'a> {
 
     fn nvcc(&self) -> Command {
         let mut nvcc = Command::new(self.toolkit.bin("nvcc"));
-        nvcc.args(["-std=c++17", "-rdc=true", "-I"]).arg(self.out.join("include"));
+        nvcc.args(["-std=c++17", "-I"]).arg(self.out.join("include"));
         nvcc
     }
 
     /// Compiles the file as it is, with debug information.
     pub fn describe(&self) -> Result<Description> {
-        let (cubin, rule) = (self.out.join("described.cubin"), self.out.join("described.d"));
-        let mut nvcc = self.nvcc();
-        nvcc.args(["-G", "-cubin", "-arch=sm_90", "-DGPUINST_DESCRIBING"]);
-        // Otherwise a record whose fields no probe touches is described as empty.
-        nvcc.args(["-Xcudafe", "--no_remove_unneeded_entities"]);
-        nvcc.args(["-MMD", "-MT", "probes", "-MF"]).arg(&rule).arg(&self.path).arg("-o").arg(&cubin);
+        let cubin = self.out.join("described.cubin");
+        // Without the last, a record whose fields no probe touches is described as empty.
+        let flags = ["-rdc=true", "-G", "-DGPUINST_DESCRIBING", "-Xcudafe", "--no_remove_unneeded_entities"];
+        let (inputs, warnings) = self.cubin(&flags, &cubin)?;
+        Ok(Description { cubin: fs::read(cubin)?, inputs, warnings })
+    }
+
+    /// Compiles a file of kernels into a cubin of the same name. Gives the inputs and the warnings.
+    pub fn kernels(&self) -> Result<(Vec<PathBuf>, String)> {
+        let cubin = self.out.join(self.path.file_name().unwrap_or_default()).with_extension("cubin");
+        self.cubin(&["-O3", "-lineinfo"], &cubin)
+    }
+
+    fn cubin(&self, flags: &[&str], cubin: &Path) -> Result<(Vec<PathBuf>, String)> {
+        let (mut nvcc, rule) = (self.nvcc(), cubin.with_extension("d"));
+        nvcc.args(["-cubin", "-arch=sm_90"]).args(flags);
+        nvcc.args(["-MMD", "-MT", "probes", "-MF"]).arg(&rule).arg(&self.path).arg("-o").arg(cubin);
         let (_, warnings) = run(&mut nvcc)?;
         // Our headers are written anew by each build, and so would always look changed.
         let is_own =
             |input: &PathBuf| !input.starts_with(&self.out) && !input.starts_with(self.toolkit.root());
-        let inputs = prerequisites(&fs::read_to_string(rule)?).into_iter().filter(is_own).collect();
-        Ok(Description { cubin: fs::read(cubin)?, inputs, warnings })
+        Ok((prerequisites(&fs::read_to_string(rule)?).into_iter().filter(is_own).collect(), warnings))
     }
 
     /// Compiles the file followed by `wrappers` into `<name>.ptx`, and gives that path.
@@ -70,7 +80,7 @@ impl<'a> Source<'a> {
         // A jump table would need a constant bank, and the kernel's banks are the program's.
         run(self
             .nvcc()
-            .args(["-O3", "-ptx", "--jump-table-density=101"])
+            .args(["-rdc=true", "-O3", "-ptx", "--jump-table-density=101"])
             .args(flags)
             .arg(unit)
             .arg("-o")

@@ -47,6 +47,7 @@ pub mod replay;
 mod runtime;
 mod settings;
 mod signals;
+pub mod testing;
 
 pub use api::allocation::{Allocation, AllocationEvent, AllocationKind, Change, Tracking};
 pub use api::arg;

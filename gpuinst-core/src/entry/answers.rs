@@ -2,19 +2,17 @@
 
 use anyhow::{Context, Result};
 use gpuinst_nvbit_sys::BUILT;
-use gpuinst_sass::{Changes, Cubin, Tally};
+use gpuinst_sass::Tally;
 
 use super::{Definition, Query, join};
 use crate::Init;
-use crate::api::function::Code;
-use crate::api::plan;
 use crate::engine::choice::{self, Chosen};
-use crate::engine::image::Image;
-use crate::engine::{native, nvbit};
+use crate::engine::nvbit;
 use crate::launcher::{Description, OptionDescription, Request, Rewrite};
 use crate::party::{self, Guest};
 use crate::runtime::{self, Host};
 use crate::settings::Settings;
+use crate::testing::Planned;
 
 /// Answers one query. Only joining needs a program and a GPU.
 pub fn answer(tool: Definition, query: Query) {
@@ -55,20 +53,7 @@ fn reply(tool: Definition, request: &[u8]) -> Result<serde_json::Value> {
             Request::Rewrite { variables, cubin, kernel } => {
                 let settings = Settings::parse(&variables)?;
                 let host = Host::start(tool.name, tool.make, &settings)?;
-                let code = Code::decode(Image::new(&cubin).into(), &kernel)?;
-                let plan = host.call("instrument_function", |tool| plan::make(tool, &code, &settings, None));
-                let (plan, _) = plan.context("the tool is off")?.map_err(anyhow::Error::msg)?;
-                let probes = plan.probes.iter().map(|&probe| native::probes::unloaded(probe));
-                let probes: Vec<_> = probes.collect::<Result<_, _>>()?;
-                let probes = &Vec::from_iter(&probes);
-                // No module is loaded, so its variables have no addresses.
-                let new = gpuinst_sass::rewrite(
-                    &Cubin::parse(&cubin)?,
-                    &code.kernel,
-                    Changes { probing: &plan.probing, probes, ..Changes::from(&plan.counters) },
-                    settings.strategy,
-                    &mut |_| Some(0),
-                )?;
+                let (_, new) = Planned::rehearse(&host, &settings, &cubin, &kernel)?;
                 let Tally { held, direct, calls, spilling_calls, .. } = new.tally;
                 let (cubin, offsets) = (new.cubin, new.offsets);
                 serde_json::to_value(Rewrite { cubin, offsets, held, direct, calls, spilling_calls })?
