@@ -1,10 +1,12 @@
 //! `gpuinst doctor`: checks what gpuinst depends on, and says how to mend what is missing.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use anstream::{AutoStream, ColorChoice};
 use anyhow::Result;
+use clap::builder::styling::{AnsiColor, Style};
 use gpuinst_core::launcher;
 
 #[derive(PartialEq)]
@@ -40,13 +42,16 @@ pub fn examine(out: &mut impl Write) -> Result<ExitCode> {
         Ok(version) => ("NVBit", Verdict::Fine, format!("{version} is built in")),
         Err(error) => ("NVBit", Verdict::Optional, format!("{error:#}")),
     });
+    // That is on a terminal, unless NO_COLOR or CLICOLOR_FORCE say otherwise.
+    let has_colour = AutoStream::choice(&io::stdout()) != ColorChoice::Never;
     for (what, verdict, text) in &findings {
-        let verdict = match verdict {
-            Verdict::Fine => "ok",
-            Verdict::Optional => "optional",
-            Verdict::Problem => "PROBLEM",
+        let (verdict, colour) = match verdict {
+            Verdict::Fine => ("ok", AnsiColor::Green),
+            Verdict::Optional => ("optional", AnsiColor::Yellow),
+            Verdict::Problem => ("PROBLEM", AnsiColor::Red),
         };
-        writeln!(out, "{what:9} {verdict:9} {text}")?;
+        let style = if has_colour { colour.on_default() } else { Style::new() };
+        writeln!(out, "{what:9} {style}{verdict:9}{style:#} {text}")?;
     }
     Ok(if findings.iter().any(|finding| finding.1 == Verdict::Problem) {
         ExitCode::FAILURE

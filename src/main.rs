@@ -1,9 +1,11 @@
 //! The `gpuinst` command.
 
 mod attach;
+mod completions;
 mod doctor;
 mod export;
 mod inspect;
+mod new;
 #[allow(unsafe_code)]
 mod os;
 mod replay;
@@ -15,7 +17,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::error::ErrorKind;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use gpuinst_results::print::printable;
 
 /// The exit status for bad input, as for a bad command line.
@@ -52,6 +54,10 @@ enum Command {
     Inspect(inspect::Arguments),
     /// Check the driver, the GPU and the NVIDIA software that gpuinst uses
     Doctor,
+    /// Make a crate for a tool of your own
+    New(new::Arguments),
+    /// Print the script that completes gpuinst's commands in a shell
+    Completions(completions::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -76,6 +82,10 @@ fn main() -> ExitCode {
         Command::Export(arguments) => export::export(out, &arguments).map(|()| ExitCode::SUCCESS),
         Command::Inspect(arguments) => inspect::inspect(out, &arguments).map(|()| ExitCode::SUCCESS),
         Command::Doctor => doctor::examine(out),
+        Command::New(arguments) => new::create(out, &arguments).map(|()| ExitCode::SUCCESS),
+        Command::Completions(arguments) => {
+            completions::print(out, &arguments, Cli::command()).map(|()| ExitCode::SUCCESS)
+        }
     };
     let flushed = out.flush();
     match outcome.and_then(|code| Ok(flushed.map(|()| code)?)) {

@@ -1,5 +1,6 @@
 //! What the command needs of the operating system beyond the standard library.
 
+use std::ffi::CString;
 use std::fs::File;
 use std::io::{self, Read};
 use std::mem::MaybeUninit;
@@ -18,6 +19,17 @@ pub fn contents(path: &Path) -> io::Result<Box<dyn Deref<Target = [u8]>>> {
     let mut bytes = Vec::new();
     file.take(1 << 31).read_to_end(&mut bytes)?;
     Ok(Box::new(bytes))
+}
+
+/// Whether a library in `folder` could be loaded, as far as its file system is concerned.
+pub fn allows_code(folder: &Path) -> bool {
+    let Ok(folder) = CString::new(folder.as_os_str().as_encoded_bytes()) else { return false };
+    let mut system = MaybeUninit::<libc::statvfs>::zeroed();
+    // SAFETY: this takes a C string, and only reads into a zeroed struct, which is valid either way.
+    unsafe {
+        libc::statvfs(folder.as_ptr(), system.as_mut_ptr());
+        system.assume_init().f_flag & libc::ST_NOEXEC == 0
+    }
 }
 
 /// Whether we were started with `signal` ignored, as under `nohup`. The program inherits that.

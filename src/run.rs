@@ -162,6 +162,7 @@ pub fn start(tools: &str, options: &Options, words: &[OsString]) -> Result<ExitC
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]).envs(variables);
     command.env("CUDA_INJECTION64_PATH", library).env(STATUS_VARIABLE, statuses.path());
+    command.envs(std::env::current_exe().map(|ours| (launcher::COMMAND_VARIABLE, ours)));
     os::die_with_us(&mut command);
     let wanted = PASSED_ON.into_iter().filter(|&signal| !os::is_ignored(signal)).chain([SIGCHLD]);
     let mut signals = SignalsInfo::<WithRawSiginfo>::new(wanted)?;

@@ -92,7 +92,8 @@ fn tidy(text: &str) -> String {
     text.trim_end().trim_end_matches(';').split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-fn cache_folder() -> Option<PathBuf> {
+/// Where gpuinst keeps what it can make again, if the environment names a place.
+pub fn cache_folder() -> Option<PathBuf> {
     let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let shared = || variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
     variable("GPUINST_CACHE").or_else(|| Some(shared()?.join("gpuinst")))

@@ -8,5 +8,6 @@ mod places;
 mod replay;
 mod report;
 mod run;
+mod setup;
 mod support;
 mod traces;

@@ -6,6 +6,11 @@ use std::{env, fs};
 /// CUPTI's names, the newest first.
 pub const CUPTI_NAMES: [&str; 2] = ["libcupti.so.13", "libcupti.so.12"];
 
+/// Names the `gpuinst` command that has started this program.
+pub const COMMAND_VARIABLE: &str = "GPUINST_RUN_COMMAND";
+/// A link of this name beside a tool's library leads to the command that has unpacked it.
+pub const COMMAND_LINK: &str = "unpacked-by";
+
 /// The folders of `PATH`.
 pub fn search_path() -> Vec<PathBuf> {
     env::var_os("PATH").iter().flat_map(env::split_paths).collect()
@@ -33,13 +38,8 @@ pub fn toolkits() -> Vec<PathBuf> {
 
     let user = env::var_os("HOME").map(|home| Path::new(&home).join(".local"));
     let pythons = ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(env::var_os).map(PathBuf::from);
-    for prefix in pythons.chain(with("python3")).chain(user) {
-        let versions = fs::read_dir(prefix.join("lib")).into_iter().flatten().flatten();
-        for version in versions.filter(|entry| entry.file_name().to_string_lossy().starts_with("python3")) {
-            roots.extend(
-                ["cu13", "cuda_cupti"].map(|wheel| version.path().join("site-packages/nvidia").join(wheel)),
-            );
-        }
+    for prefix in own_prefixes().chain(pythons).chain(with("python3")).chain(user) {
+        roots.extend(wheels(&prefix));
         roots.push(prefix);
     }
     // `cargo xtask` installs the wheels beside the folder that it builds us into.
@@ -47,6 +47,28 @@ pub fn toolkits() -> Vec<PathBuf> {
     roots.extend(ours.filter_map(|file| Some(file.parent()?.join("../wheels/cuda/nvidia/cu13"))));
     roots.dedup();
     roots
+}
+
+/// The folders whose `bin` may hold our command. pip has installed its dependencies there too, and that
+/// environment need be neither active nor the program's.
+fn own_prefixes() -> impl Iterator<Item = PathBuf> {
+    let library = env::var_os("CUDA_INJECTION64_PATH").map(PathBuf::from);
+    let linked = library.and_then(|library| fs::read_link(library.with_file_name(COMMAND_LINK)).ok());
+    let commands = env::var_os(COMMAND_VARIABLE).map(PathBuf::from).into_iter().chain(linked);
+    commands.chain(env::current_exe()).filter_map(|command| Some(command.parent()?.parent()?.to_owned()))
+}
+
+/// Where NVIDIA's wheels are, if pip has installed them with `prefix` as its prefix or its `--target`.
+fn wheels(prefix: &Path) -> Vec<PathBuf> {
+    let versions =
+        ["lib", "lib64"].into_iter().flat_map(|lib| fs::read_dir(prefix.join(lib))).flatten().flatten();
+    let versions = versions.filter(|entry| entry.file_name().to_string_lossy().starts_with("python3"));
+    let packages =
+        versions.flat_map(|version| ["site-packages", "dist-packages"].map(|it| version.path().join(it)));
+    let packages = packages.chain([prefix.into()]);
+    packages
+        .flat_map(|folder| ["cu13", "cuda_cupti"].map(|wheel| folder.join("nvidia").join(wheel)))
+        .collect()
 }
 
 /// A program of the toolkit: on `PATH`, or else the first that is installed.

@@ -1,5 +1,7 @@
 //! Finds tools by name or path, and lists them.
 
+mod unpacked;
+
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -9,7 +11,7 @@ use gpuinst_core::launcher::{SET_PREFIX, Variables};
 
 use crate::os;
 
-const STOCK: &[&str] = &[
+pub const STOCK: &[&str] = &[
     "opcode_hist",
     "instr_count",
     "bb_count",
@@ -32,6 +34,9 @@ const STOCK: &[&str] = &[
 pub struct Arguments {
     /// Describe only this tool: a stock name, or the path of a library
     tool: Option<String>,
+    /// Print only the path of its library, for CUDA_INJECTION64_PATH
+    #[arg(long, requires = "tool")]
+    path: bool,
 }
 
 /// How a tool is set up. `run` and `inspect` share these.
@@ -75,7 +80,7 @@ pub fn find_all(tools: &str) -> Result<Vec<PathBuf>> {
     }
 }
 
-/// The absolute path of a tool's library. The stock tools lie beside this program.
+/// The absolute path of a tool's library. The stock tools are within this program, or else beside it.
 pub fn find(tool: &str) -> Result<PathBuf> {
     let library = locate(tool)?;
     // The dynamic linker maps a library that is cut short, and then dies of SIGBUS.
@@ -86,10 +91,21 @@ pub fn find(tool: &str) -> Result<PathBuf> {
     }
 }
 
+fn carried(tool: &str) -> Option<&'static gpuinst_bundle::Tool> {
+    gpuinst_bundle::TOOLS.iter().find(|carried| carried.name == tool)
+}
+
 fn locate(tool: &str) -> Result<PathBuf> {
+    if let Some(carried) = carried(tool) {
+        return unpacked::library(carried);
+    }
     if STOCK.contains(&tool) {
         let library = std::env::current_exe()?.with_file_name(format!("lib{tool}.so"));
-        ensure!(library.is_file(), "{} is missing; `cargo build --release` builds it", library.display());
+        ensure!(
+            library.is_file(),
+            "{} is missing; `cargo build --release` builds it, and `cargo install` without `--debug` makes a gpuinst that holds it",
+            library.display()
+        );
         return Ok(library);
     }
     if !tool.contains(['/', '.']) && !Path::new(tool).is_file() {
@@ -99,8 +115,18 @@ fn locate(tool: &str) -> Result<PathBuf> {
 }
 
 pub fn list(out: &mut impl Write, arguments: &Arguments) -> Result<()> {
+    if let Arguments { tool: Some(tool), path: true } = arguments {
+        let library = find(tool)?;
+        ToolLibrary::open(&library)?;
+        return Ok(out.write_all(&[library.as_os_str().as_encoded_bytes(), b"\n"].concat())?);
+    }
     for tool in arguments.tool.as_deref().map_or(STOCK.to_vec(), |tool| vec![tool]) {
-        let description = ToolLibrary::open(&find(tool)?)?.describe()?;
+        // A mere listing leaves nothing in the cache.
+        let library = match carried(tool) {
+            Some(carried) => ToolLibrary::open(unpacked::briefly(carried)?.path())?,
+            None => ToolLibrary::open(&find(tool)?)?,
+        };
+        let description = library.describe()?;
         writeln!(out, "{:12} {}", description.name, description.summary)?;
         for option in description.options {
             writeln!(
