@@ -20,7 +20,7 @@ class Check:
 class Case:
     name: str
     checks: Callable[[], Iterable[Check]]
-    # The programs and Python modules without which it is skipped.
+    # The programs, Python modules and files without which it is skipped.
     needs: tuple[str, ...] = ()
     # "native", "nvbit" or "both".
     engine: str = "native"

@@ -1,6 +1,7 @@
 """The GPU suite. Prints what each case expected and saw, and fails if any differ."""
 
 import argparse
+import glob
 import importlib.util
 import re
 import shutil
@@ -17,6 +18,7 @@ import cases_clobber
 import cases_code_objects
 import cases_counts
 import cases_engines
+import cases_install
 import cases_interface
 import cases_memcheck
 import cases_memory
@@ -57,6 +59,7 @@ MODULES = (
     cases_attach,
     cases_callers,
     cases_interface,
+    cases_install,
 )
 # How often a warp spins, and in how many parts it reaches a BSYNC, depends on what else the GPU is doing.
 # So do its times. The hardware samples and counts for one process at a time. On a shared GPU results
@@ -98,6 +101,8 @@ def attempt(case: Case) -> list[Check]:
 
 
 def is_installed(name: str) -> bool:
+    if "/" in name:
+        return bool(glob.glob(name))
     return bool(
         shutil.which(name)
         if name in ("ncu", "compute-sanitizer", "setarch")

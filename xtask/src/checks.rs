@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use xtask::toolkit::{Toolkit, install_wheels};
 use xtask::{corpus, output};
 
-use crate::{cargo, pack, show};
+use crate::{cargo, installs, pack, show};
 
 const LINTERS: [&str; 5] = [
     "ruff==0.14.0",
@@ -40,5 +40,8 @@ pub fn run() -> Result<()> {
 
     let suite = pack::default_folder();
     pack::run(&suite)?;
-    show(Command::new("python3").arg(suite.join("suite.py")).env("CUDA_HOME", toolkit.root()))
+    installs::run(false)?;
+    let mut python = Command::new("python3");
+    python.env("CUDA_HOME", toolkit.root()).env("GPUINST_INSTALLS", installs::folder());
+    show(python.arg(suite.join("suite.py")))
 }

@@ -1,8 +1,10 @@
-//! `cargo xtask setup`, `demo`, `test`, `pack` and `fuzz`. Each sets up what it needs, without root.
+//! The tasks of `cargo xtask`. Each sets up what it needs, without root.
 
 mod checks;
 mod demo;
+mod dist;
 mod fuzz;
+mod installs;
 mod pack;
 
 use std::path::PathBuf;
@@ -17,6 +19,8 @@ usage: cargo xtask setup        fetch a CUDA toolkit if none is installed, for p
        cargo xtask demo         run opcode_hist on a sample program
        cargo xtask test         run the linters and every test that this machine can
        cargo xtask pack [DIR]   build the GPU suite and the benchmark into a folder that needs no cargo
+       cargo xtask dist [DIR]   build the release archive and the wheel
+       cargo xtask installs [--release]   install gpuinst in each way, and try it
        cargo xtask fuzz TARGET SECONDS   feed one parser with hostile input, guided by coverage";
 
 fn main() -> ExitCode {
@@ -39,6 +43,10 @@ fn dispatch(arguments: &[&str]) -> Result<()> {
         ["test"] => checks::run(),
         ["pack"] => pack::run(&pack::default_folder()),
         ["pack", folder] if !folder.starts_with('-') => pack::run(&std::path::absolute(folder)?),
+        ["dist"] => dist::run(&workspace_root().join("target/dist")).map(drop),
+        ["dist", folder] if !folder.starts_with('-') => dist::run(&std::path::absolute(folder)?).map(drop),
+        ["installs"] => installs::run(false),
+        ["installs", "--release"] => installs::run(true),
         ["fuzz", target, seconds] => fuzz::run(target, seconds),
         ["help" | "--help" | "-h"] => {
             println!("{USAGE}");
@@ -64,10 +72,18 @@ fn cargo(arguments: &[&str]) -> Command {
     cargo
 }
 
-/// Builds the command and every tool, and gives the folder that holds them.
+/// What builds the command and every tool.
+fn release_build() -> Command {
+    cargo(&["build", "--release", "--workspace", "--exclude=xtask", "--exclude=gpuinst-fuzz"])
+}
+
+/// Runs that, and gives the folder that holds them.
 fn build_release() -> Result<PathBuf> {
-    show(&mut cargo(&["build", "--release", "--workspace", "--exclude=xtask", "--exclude=gpuinst-fuzz"]))?;
-    // We were built into `debug`, wherever the target folder is.
-    let xtask = std::env::current_exe()?;
-    Ok(xtask.parent().context("xtask lies in no folder")?.with_file_name("release"))
+    show(&mut release_build())?;
+    Ok(target_folder()?.join("release"))
+}
+
+/// We were built into its `debug`, wherever it is.
+fn target_folder() -> Result<PathBuf> {
+    Ok(std::env::current_exe()?.ancestors().nth(2).context("xtask lies in no target folder")?.into())
 }
