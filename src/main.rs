@@ -2,6 +2,7 @@
 
 mod attach;
 mod completions;
+mod diff;
 mod doctor;
 mod export;
 mod inspect;
@@ -48,6 +49,8 @@ enum Command {
     Tools(tools::Arguments),
     /// Show results that were stored with --out
     Report(report::Arguments),
+    /// Compare the instruction counts of two runs
+    Diff(diff::Arguments),
     /// Convert a stored trace to Parquet, CSV, JSON Lines or NVBit's lines
     Export(export::Arguments),
     /// List the kernels in a file, or show one's code
@@ -79,6 +82,7 @@ fn main() -> ExitCode {
         Command::Detach(target) => attach::detach(out, &target).map(|()| ExitCode::SUCCESS),
         Command::Tools(arguments) => tools::list(out, &arguments).map(|()| ExitCode::SUCCESS),
         Command::Report(arguments) => report::report(out, &arguments).map(|()| ExitCode::SUCCESS),
+        Command::Diff(arguments) => diff::diff(&arguments),
         Command::Export(arguments) => export::export(out, &arguments).map(|()| ExitCode::SUCCESS),
         Command::Inspect(arguments) => inspect::inspect(out, &arguments).map(|()| ExitCode::SUCCESS),
         Command::Doctor => doctor::examine(out),

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 use gpuinst_results::Error;
 use gpuinst_results::dump::Dump;
-use gpuinst_results::report::{self, By, Format};
+use gpuinst_results::report::{self, By, Format, Selection};
 use gpuinst_results::trace::accelsim::Exporter;
 use gpuinst_results::trace::{self, Item, Run, Values};
 use tempfile::TempDir;
@@ -42,8 +42,8 @@ pub fn results_seeds() -> Vec<Vec<u8>> {
 pub fn results(input: &[u8]) -> Option<()> {
     let (_folder, path) = store(input);
     let processes = gpuinst_results::open(&path).ok()?;
-    for by in [By::Kernel, By::Launch] {
-        let write = |format| report::write(&mut io::sink(), &processes, &format, by).ok();
+    for by in [By::Kernel, By::Launch, By::Range] {
+        let write = |format| report::write(&mut io::sink(), &Selection::new(&processes), &format, by).ok();
         write(Format::Text).and(write(Format::Json))?;
         // There may be no such table.
         black_box([None, Some("opcode".into())].map(|table| write(Format::Csv(table))));

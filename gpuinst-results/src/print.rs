@@ -37,9 +37,14 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 
 /// `1,024 warp instructions`.
 pub fn instructions(count: u64, header: &Header) -> String {
+    format!("{} {}", Grouped(count), counted(header))
+}
+
+/// `warp instructions`.
+pub(crate) fn counted(header: &Header) -> String {
     let unit = if header.unit == Unit::Warps { "warp" } else { "thread" };
     let guards = if header.exclude_predicated_off { " with a true guard" } else { "" };
-    format!("{} {unit} instructions{guards}", Grouped(count))
+    format!("{unit} instructions{guards}")
 }
 
 /// `4x2x1`.

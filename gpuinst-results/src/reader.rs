@@ -32,6 +32,10 @@ impl Process {
         process_name(&self.file)
     }
 
+    pub(crate) fn file(&self) -> &Path {
+        &self.file
+    }
+
     /// Whether [`read`](Self::read) can be called more than once, which it cannot for a pipe.
     pub(crate) fn is_file(&self) -> bool {
         self.file.is_file()

@@ -2,16 +2,17 @@
 
 use std::io::{self, Write};
 
-use super::totals::ProcessTotals;
-use super::{By, each_launch};
+use super::totals::{KernelTotals, ProcessTotals};
+use super::{By, Selection, ranges};
 use crate::print::shape;
-use crate::{Cell, Error, Table, TableKind};
+use crate::{Cell, Error, Launch, Table, TableKind};
 
 /// Stands for the total of each launch's counts, unless the tool has a table of this name.
 const TOTALS: &str = "instructions";
 
 pub fn write(
     out: &mut impl Write,
+    selection: &Selection,
     totals: &[ProcessTotals],
     wanted: Option<&str>,
     by: By,
@@ -23,11 +24,12 @@ pub fn write(
     let mut csv = ::csv::Writer::from_writer(out);
     let lead: &[&str] = match by {
         By::Kernel | By::Rank => &["process", "kernel", "launches"],
-        By::Launch => &["process", "kernel", "launch", "grid", "block"],
+        By::Launch => &["process", "kernel", "launch", "grid", "block", "range"],
+        By::Range => &["process", "range", "kernel", "launches"],
     };
     let columns: Vec<&str> =
         chosen.map_or(vec![TOTALS], |table| table.shown_columns().map(|c| &**c).collect());
-    csv.write_record(lead.iter().chain(&columns)).map_err(output_error)?;
+    csv.write_record(lead.iter().chain(&columns).map(|name| without_formula(name))).map_err(output_error)?;
 
     let mut rows = |lead: &[Cell], instructions: Option<u64>, tables: &[Table]| {
         let total = [vec![instructions.map_or(Cell::from(""), Cell::from)]];
@@ -39,23 +41,24 @@ pub fn write(
         })
     };
     for process in totals {
-        let owner = |kernel: &str| vec![process.name.clone().into(), kernel.to_owned().into()];
-        match by {
-            By::Kernel | By::Rank => process.kernels.iter().try_for_each(|kernel| {
-                rows(
-                    &[owner(&kernel.name), vec![kernel.launches.into()]].concat(),
-                    kernel.instructions,
-                    &kernel.tables,
-                )
-            })?,
-            By::Launch => each_launch(process, |launch| {
-                let record = &launch.record;
-                let which = vec![record.number.into(), shape(record.grid).into(), shape(record.block).into()];
-                rows(&[owner(&launch.kernel.name), which].concat(), record.instructions, launch.tables)
-            })?,
+        let text = |text: &str| Cell::from(text.to_owned());
+        if by == By::Launch {
+            selection.each_launch(process, |Launch { record, kernel, caller, tables }| {
+                let (grid, block) = (shape(record.grid).into(), shape(record.block).into());
+                let range = ranges::path(&caller.ranges).into();
+                let lead =
+                    [text(&process.name), text(&kernel.name), record.number.into(), grid, block, range];
+                rows(&lead, record.instructions, tables)
+            })?;
+        }
+        for KernelTotals { name, ranges, sums, .. } in process.kernels.iter().filter(|_| by != By::Launch) {
+            let mut lead = vec![text(&process.name)];
+            lead.extend((by == By::Range).then(|| ranges::path(ranges).into()));
+            lead.extend([text(name), sums.launches.into()]);
+            rows(&lead, sums.instructions, &sums.tables)?;
         }
         if chosen.is_some() {
-            let mut nobody = owner("");
+            let mut nobody = vec![text(&process.name)];
             nobody.resize(lead.len(), "".into());
             rows(&nobody, None, &process.summary)?;
         }
@@ -71,9 +74,8 @@ fn same_shape(a: &Table, b: &Table) -> bool {
 fn choose<'a>(totals: &'a [ProcessTotals], wanted: Option<&str>) -> Result<Option<&'a Table>, Error> {
     let (mut shapes, mut some_have_only_totals) = (Vec::<&Table>::new(), false);
     for process in totals {
-        let of_launches =
-            || process.kernels.iter().flat_map(|kernel| kernel.tables.iter().chain(&kernel.singles));
-        let counts = process.kernels.iter().any(|kernel| kernel.instructions.is_some());
+        let of_launches = || process.kernels.iter().flat_map(|kernel| kernel.sums.all_tables());
+        let counts = process.kernels.iter().any(|kernel| kernel.sums.instructions.is_some());
         some_have_only_totals |= counts && of_launches().next().is_none();
         for table in of_launches().chain(&process.summary) {
             if !shapes.iter().any(|known| same_shape(known, table)) {

@@ -33,13 +33,12 @@ pub fn merge(processes: Vec<ProcessTotals>) -> Result<Vec<ProcessTotals>, Error>
             merged.extend(job);
             continue;
         }
-        let members: Vec<String> = job.iter().map(|process| process.name.clone()).collect();
         let again =
             if job.len() > ranks.len() { format!(" ({} processes)", job.len()) } else { String::new() };
         merged.push(ProcessTotals {
-            source: job[0].source,
+            sources: job.iter().flat_map(|process| process.sources.clone()).collect(),
             name: format!("ranks {}{again}", ranges(ranks)),
-            members,
+            left_out: job.iter().map(|process| process.left_out).sum(),
             header: job[0].header.clone(),
             summary: sum(job.iter().flat_map(|process| &process.summary))?,
             account: job
@@ -66,24 +65,24 @@ fn ranges(ranks: BTreeSet<u32>) -> String {
 /// Kernels are paired by name. Where a process has several of one name, they are paired in the order of their ids.
 fn kernels(job: Vec<ProcessTotals>) -> Result<Vec<KernelTotals>, Error> {
     let (mut all, mut places) = (Vec::<KernelTotals>::new(), FxHashMap::default());
+    let mut ids = FxHashMap::default();
     for mut process in job {
         process.kernels.sort_by_key(|kernel| kernel.kernel);
-        let mut namesakes = FxHashMap::<String, usize>::default();
         for mut kernel in process.kernels {
-            let count = *namesakes.entry(kernel.mangled.clone()).and_modify(|count| *count += 1).or_default();
-            let place = *places.entry((kernel.mangled.clone(), count)).or_insert(all.len());
-            kernel.kernel = place as u32;
+            let next = ids.len() as u32;
+            kernel.kernel = *ids.entry(kernel.identity()).or_insert(next);
+            let place = *places.entry((kernel.kernel, kernel.ranges.clone())).or_insert(all.len());
             match all.get_mut(place) {
-                Some(known) => known.absorb(&kernel)?,
+                Some(known) => known.sums.absorb(&kernel.sums)?,
                 None => all.push(kernel),
             }
         }
     }
-    all.sort_by_key(|kernel| std::cmp::Reverse(kernel.instructions));
+    all.sort_by_key(|kernel| std::cmp::Reverse(kernel.sums.instructions));
     Ok(all)
 }
 
-fn account(accounts: Vec<&Account>) -> Result<Account, Error> {
+pub fn account(accounts: Vec<&Account>) -> Result<Account, Error> {
     let reasons = |of: fn(&Account) -> &[Reason]| -> Result<Vec<Reason>, Error> {
         let mut sums = BTreeMap::new();
         for Reason { reason, kernel, launches } in accounts.iter().flat_map(|account| of(account)) {

@@ -5,18 +5,19 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use crate::{Account, Cell, Error, Header, Process, Table, TableKind};
+use crate::{Account, Cell, Error, Header, Launch, Process, Table, TableKind};
 
 pub struct ProcessTotals<'a> {
-    pub source: &'a Process,
+    /// One, or the ranks that are summed here.
+    pub sources: Vec<&'a Process>,
     pub name: String,
-    /// The names of the processes that are summed here, if they are several.
-    pub members: Vec<String>,
     pub header: Header,
     /// The busiest first.
     pub kernels: Vec<KernelTotals>,
     pub summary: Vec<Table>,
     pub account: Option<Account>,
+    /// The launches that were not chosen.
+    pub left_out: u64,
 }
 
 #[derive(Default, Serialize)]
@@ -24,6 +25,18 @@ pub struct KernelTotals {
     pub kernel: u32,
     pub name: String,
     pub mangled: String,
+    /// How many of the process's kernels with a lower id have the same mangled name.
+    #[serde(skip)]
+    pub namesake: usize,
+    /// The ranges of these launches, if the kernel has an entry for each.
+    #[serde(skip)]
+    pub ranges: Vec<String>,
+    #[serde(flatten)]
+    pub sums: Sums,
+}
+
+#[derive(Default, Serialize)]
+pub struct Sums {
     pub launches: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub instructions: Option<u64>,
@@ -37,39 +50,64 @@ pub struct KernelTotals {
 }
 
 impl<'a> ProcessTotals<'a> {
-    pub fn read(source: &'a Process) -> Result<Self, Error> {
-        let mut reader = source.read()?;
-        let mut kernels = BTreeMap::<u32, KernelTotals>::new();
+    /// `choose` gives the ranges under which a launch is summed, or `None` to leave it out.
+    pub fn read(
+        source: &'a Process,
+        mut choose: impl FnMut(&Launch) -> Option<Vec<String>>,
+    ) -> Result<Self, Error> {
+        let (mut reader, mut left_out) = (source.read()?, 0);
+        let mut entries = BTreeMap::<(u32, Vec<String>), KernelTotals>::new();
         while let Some(launch) = reader.next_launch()? {
-            let totals = kernels.entry(launch.kernel.id).or_insert_with(|| KernelTotals {
+            let Some(ranges) = choose(&launch) else {
+                left_out += 1;
+                continue;
+            };
+            let totals = entries.entry((launch.kernel.id, ranges)).or_insert_with_key(|key| KernelTotals {
                 kernel: launch.kernel.id,
                 name: launch.kernel.name.clone(),
                 mangled: launch.kernel.mangled.clone(),
+                ranges: key.1.clone(),
                 ..KernelTotals::default()
             });
-            totals.add(1, launch.record.instructions, launch.tables)?;
+            totals.sums.add(1, launch.record.instructions, launch.tables)?;
         }
-        let mut kernels: Vec<KernelTotals> = kernels.into_values().collect();
-        kernels.sort_by_key(|kernel| std::cmp::Reverse(kernel.instructions));
+        let mut kernels = Vec::from_iter(entries.into_values());
+        let mut namesakes = FxHashMap::<String, usize>::default();
+        for entries in kernels.chunk_by_mut(|a, b| a.kernel == b.kernel) {
+            let count = *namesakes.entry(entries[0].mangled.clone()).and_modify(|it| *it += 1).or_default();
+            entries.iter_mut().for_each(|entry| entry.namesake = count);
+        }
+        kernels.sort_by_key(|kernel| std::cmp::Reverse(kernel.sums.instructions));
         // A tool may report one table in many pieces.
         let (header, summary, account) =
             (reader.header().clone(), sum(reader.summary())?, reader.account().cloned());
-        Ok(Self { source, name: source.name(), members: Vec::new(), header, kernels, summary, account })
+        Ok(Self { sources: vec![source], name: source.name(), header, kernels, summary, account, left_out })
+    }
+}
+
+impl KernelTotals {
+    /// What pairs it with the same kernel in another process.
+    pub fn identity(&self) -> (String, usize) {
+        (self.mangled.clone(), self.namesake)
     }
 }
 
 /// One table for each kind among `tables` that can be summed.
 pub fn sum<'a>(tables: impl IntoIterator<Item = &'a Table>) -> Result<Vec<Table>, Error> {
-    let mut totals = KernelTotals::default();
+    let mut totals = Sums::default();
     totals.add(0, None, tables).map(|()| totals.tables)
 }
 
-impl KernelTotals {
-    pub fn absorb(&mut self, other: &Self) -> Result<(), Error> {
-        self.add(other.launches, other.instructions, other.tables.iter().chain(&other.singles))
+impl Sums {
+    pub fn all_tables(&self) -> impl Iterator<Item = &Table> {
+        self.tables.iter().chain(&self.singles)
     }
 
-    fn add<'a>(
+    pub fn absorb(&mut self, other: &Self) -> Result<(), Error> {
+        self.add(other.launches, other.instructions, other.all_tables())
+    }
+
+    pub fn add<'a>(
         &mut self,
         launches: u64,
         instructions: Option<u64>,

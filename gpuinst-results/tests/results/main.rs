@@ -1,7 +1,9 @@
 //! The stored formats of results and dumps, the reports and the printed lines.
 
+mod diffs;
 mod dumps;
 mod printing;
+mod ranges;
 mod ranks;
 mod reports;
 mod sample;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use gpuinst_results::Error;
-use gpuinst_results::report::{self, By, Format};
+use gpuinst_results::report::{self, By, Format, Selection};
 use serde_json::{Value, json};
 
 use crate::sample::{self, VERSION_1, stored};
@@ -11,7 +11,7 @@ use crate::sample::{self, VERSION_1, stored};
 /// The report, and the processes that stop short.
 pub fn of_folder(folder: &Path, format: Format, by: By) -> Result<(String, Vec<String>), Error> {
     let mut out = Vec::new();
-    let cut_short = report::write(&mut out, &gpuinst_results::open(folder)?, &format, by)?;
+    let cut_short = report::write(&mut out, &Selection::new(&gpuinst_results::open(folder)?), &format, by)?;
     Ok((String::from_utf8(out).unwrap(), cut_short))
 }
 
@@ -105,17 +105,17 @@ node-41,fill(int*),1,EXIT,2
     assert_eq!(of(&without(&["summary"]), Format::Csv(None), By::Kernel).unwrap(), by_kernel);
     assert_eq!(
         of(VERSION_1, csv("memory"), By::Launch).unwrap(),
-        "process,kernel,launch,grid,block,call,device,bytes\nnode-41,,,,,cuMemAlloc,0,4096\n"
+        "process,kernel,launch,grid,block,range,call,device,bytes\nnode-41,,,,,,cuMemAlloc,0,4096\n"
     );
 }
 
 #[test]
 fn csv_gives_the_totals_of_a_tool_without_tables() {
-    let expected = r#"process,kernel,launch,grid,block,instructions
-node-41,fill(int*),0,2x1x1,32x1x1,8
-node-41,"scale(float*, int)",1,4x3x2,64x2x1,4000000000
-node-41,"scale(float*, int)",3,4x3x2,64x2x1,4000000000
-node-41,"scale(float*, int)",4,1x1x1,64x2x1,2000000000
+    let expected = r#"process,kernel,launch,grid,block,range,instructions
+node-41,fill(int*),0,2x1x1,32x1x1,,8
+node-41,"scale(float*, int)",1,4x3x2,64x2x1,,4000000000
+node-41,"scale(float*, int)",3,4x3x2,64x2x1,,4000000000
+node-41,"scale(float*, int)",4,1x1x1,64x2x1,,2000000000
 "#;
     assert_eq!(of(&without(&["tables", "summary"]), Format::Csv(None), By::Launch).unwrap(), expected);
 }

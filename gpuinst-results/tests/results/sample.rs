@@ -3,7 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-use gpuinst_results::{Account, Cell, Header, Kernel, Launch, LaunchRecord, Reason, Table, Unit};
+use gpuinst_results::{Account, Caller, Cell, Header, Kernel, Launch, LaunchRecord};
+use gpuinst_results::{Reason, Table, Unit, Writer};
 use tempfile::TempDir;
 
 /// Every later version must read this file, so it never changes.
@@ -13,7 +14,7 @@ pub const VERSION_1: &str = include_str!("version1.jsonl");
 pub type Owned = (LaunchRecord, Kernel, Vec<Table>);
 
 pub fn borrowed((record, kernel, tables): &Owned) -> Launch<'_> {
-    Launch { record: *record, kernel, caller: gpuinst_results::Caller::UNKNOWN, tables }
+    Launch { record: *record, kernel, caller: Caller::UNKNOWN, tables }
 }
 
 pub fn header() -> Header {
@@ -109,4 +110,30 @@ pub fn stored(text: &str) -> TempDir {
     let folder = tempfile::tempdir().unwrap();
     put(folder.path(), "node-41", text);
     folder
+}
+
+/// A launch of the kernel with this name, in the ranges `outer > inner`, with these opcodes.
+pub type Counted<'a> = (&'a str, &'a str, &'a [(&'static str, u64)]);
+
+/// Adds a process that made `launches` to `folder`. Without an account, it stops short.
+pub fn store(folder: &Path, header: &Header, launches: &[Counted], account: Option<Account>) {
+    let mut writer = Writer::create(folder, header).unwrap();
+    for (number, &(name, ranges, counts)) in (0..).zip(launches) {
+        let id = launches.iter().position(|launch| launch.0 == name).unwrap() as u32;
+        let instructions = Some(counts.iter().map(|row| row.1).sum());
+        let ranges = ranges.split_terminator(" > ").map(String::from).collect();
+        writer.launch(&Launch {
+            record: LaunchRecord { number, kernel: id, instructions, ..Default::default() },
+            kernel: &Kernel { id, name: name.into(), mangled: format!("_Z{name}") },
+            caller: &Caller { ranges, ..Default::default() },
+            tables: &opcodes(counts),
+        });
+    }
+    account.inspect(|account| writer.account(account));
+    writer.flush().unwrap();
+}
+
+/// The account of a process all of whose `launches` have a result.
+pub fn all_of(launches: &[Counted]) -> Account {
+    Account { seen: launches.len() as u64, instrumented: launches.len() as u64, ..Default::default() }
 }

@@ -1,0 +1,158 @@
+//! One side of a comparison, and whether it covers the same work as the other.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::print::{counted, plural};
+use crate::report::totals::{ProcessTotals, Sums, add};
+use crate::report::{By, Selection, opcodes, ranks};
+use crate::{Account, Error, Header, Reason};
+
+/// The one reason to skip launches that takes none from the kernels that are compared.
+const OTHER_KERNELS: &str = "not selected by name";
+
+/// All that is stored of a run, by any tool.
+pub struct Side<'a> {
+    name: &'static str,
+    processes: Vec<ProcessTotals<'a>>,
+    cut_short: Vec<String>,
+}
+
+/// What one tool counted, summed over the processes.
+pub struct Run {
+    name: &'static str,
+    pub header: Header,
+    /// By mangled name.
+    pub kernels: BTreeMap<String, Counted>,
+    processes: u64,
+    cut_short: Vec<String>,
+    account: Account,
+}
+
+#[derive(Default)]
+pub struct Counted {
+    pub name: String,
+    pub launches: u64,
+    pub instructions: u64,
+    pub opcodes: BTreeMap<String, u64>,
+}
+
+impl<'a> Side<'a> {
+    pub fn read(name: &'static str, selection: &Selection<'a>) -> Result<Self, Error> {
+        match selection.totals(By::Rank, |_, _| ()) {
+            Ok((processes, cut_short)) => Ok(Self { name, processes, cut_short }),
+            Err(Error::Report(problem)) => Err(Error::Report(format!("in {name}, {problem}"))),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The tools with a kernel whose sums satisfy `test`.
+    fn tools(&self, test: impl Fn(&Sums) -> bool) -> BTreeSet<&str> {
+        let all = self.processes.iter().filter(|it| it.kernels.iter().any(|kernel| test(&kernel.sums)));
+        all.map(|process| &*process.header.tool).collect()
+    }
+
+    fn counting_tools(&self) -> Result<BTreeSet<&str>, Error> {
+        let (counting, all) = (self.tools(|sums| sums.instructions.is_some()), self.tools(|_| true));
+        match (counting.is_empty(), all.is_empty()) {
+            (false, _) => Ok(counting),
+            (true, true) => Err(Error::Report(format!("{} holds no launch", self.name))),
+            (true, false) => Err(Error::Report(format!(
+                "{} holds no instruction counts, only results of {}; opcode_hist stores them",
+                self.name,
+                list(all)
+            ))),
+        }
+    }
+}
+
+fn list(names: BTreeSet<&str>) -> String {
+    Vec::from_iter(names).join(", ")
+}
+
+impl Run {
+    /// Chooses the tool, and one that gives opcodes if it can.
+    pub fn pair(before: Side, after: Side) -> Result<[Self; 2], Error> {
+        let (ours, theirs) = (before.counting_tools()?, after.counting_tools()?);
+        let detailed =
+            [&before, &after].map(|side| side.tools(|sums| opcodes::counts(&sums.tables).is_some()));
+        let best = ours.intersection(&theirs).max_by_key(|&tool| detailed.iter().all(|it| it.contains(tool)));
+        let Some(&tool) = best else {
+            let (ours, theirs) = (list(ours), list(theirs));
+            return Err(Error::Report(format!("A was counted by {ours} and B by {theirs}; use one tool")));
+        };
+        let headers = [&before, &after].into_iter().flat_map(|side| &side.processes).map(|it| &it.header);
+        let ways = BTreeSet::from_iter(headers.filter(|header| header.tool == tool).map(counted));
+        if ways.len() > 1 {
+            let ways = Vec::from_iter(ways).join(" and ");
+            return Err(Error::Report(format!("the runs count different things: {ways}")));
+        }
+        Ok([Self::of(&before, tool)?, Self::of(&after, tool)?])
+    }
+
+    fn of(side: &Side, tool: &str) -> Result<Self, Error> {
+        let processes = Vec::from_iter(side.processes.iter().filter(|it| it.header.tool == tool));
+        let mut run = Self {
+            name: side.name,
+            header: processes[0].header.clone(),
+            kernels: BTreeMap::new(),
+            processes: processes.len() as u64,
+            cut_short: side.cut_short.clone(),
+            account: ranks::account(processes.iter().filter_map(|it| it.account.as_ref()).collect())?,
+        };
+        let mut total = 0;
+        for kernel in processes.iter().flat_map(|process| &process.kernels) {
+            let (launches, instructions) = (kernel.sums.launches, kernel.sums.instructions.unwrap_or(0));
+            total = add(total, instructions)?;
+            let sums = run.kernels.entry(kernel.mangled.clone()).or_default();
+            sums.name.clone_from(&kernel.name);
+            sums.launches += launches;
+            sums.instructions += instructions;
+            for (opcode, count) in opcodes::counts(&kernel.sums.tables).into_iter().flatten() {
+                let sum = sums.opcodes.entry(opcode.into()).or_default();
+                *sum = add(*sum, count)?;
+            }
+        }
+        Ok(run)
+    }
+
+    /// What makes a comparison with `later` unsound, and what its reader should only know.
+    pub fn caveats(&self, later: &Self) -> (Vec<String>, Vec<String>) {
+        let (mut doubts, mut notes) = (Vec::new(), Vec::new());
+        if self.processes != later.processes {
+            let processes = plural(self.processes, "process", "processes");
+            doubts
+                .push(format!("A has {processes} and B has {}; give each run a new folder", later.processes));
+        }
+        for (run, other) in [(self, later), (later, self)] {
+            let say = |what: &str, Reason { reason, kernel, launches }: &Reason| {
+                let kernel = kernel.as_ref().map(|kernel| format!(" [{kernel}]")).unwrap_or_default();
+                format!(
+                    "{} has {} {what}: {reason}{kernel}",
+                    run.name,
+                    plural(*launches, "launch", "launches")
+                )
+            };
+            doubts.extend(
+                run.cut_short.iter().map(|it| format!("in {}, the results of {it} stop short", run.name)),
+            );
+            doubts.extend(run.account.lost.iter().map(|reason| say("without a result", reason)));
+            for reason in &run.account.skipped {
+                let is_harmless = reason.reason == OTHER_KERNELS || other.account.skipped.contains(reason);
+                if is_harmless { &mut notes } else { &mut doubts }.push(say("skipped", reason));
+            }
+            notes.extend(run.account.partial.iter().map(|reason| say("counted in part", reason)));
+        }
+        let (ours, theirs) = (&self.header, &later.header);
+        if ours.engine != theirs.engine {
+            notes.push(format!("A ran on the engine {} and B on {}", ours.engine, theirs.engine));
+        }
+        if ours.command != theirs.command {
+            notes.push(format!(
+                "A ran `{}` and B ran `{}`",
+                ours.command.join(" "),
+                theirs.command.join(" ")
+            ));
+        }
+        (doubts, notes)
+    }
+}
