@@ -27,6 +27,7 @@ import cases_passes
 import cases_pc_sample
 import cases_probes
 import cases_replay
+import cases_reports
 import cases_scenarios
 import cases_shapes
 import cases_software
@@ -56,6 +57,7 @@ MODULES = (
     cases_passes,
     cases_verify,
     cases_replay,
+    cases_reports,
     cases_attach,
     cases_callers,
     cases_interface,
@@ -64,7 +66,15 @@ MODULES = (
 # How often a warp spins, and in how many parts it reaches a BSYNC, depends on what else the GPU is doing.
 # So do its times. The hardware samples and counts for one process at a time. On a shared GPU results
 # queue up at any moment, which takes memory.
-ALONE = ("totals/", "instructions/", "pc_sample/", "thread_time/", "mem_profile/kernels", "shapes/million")
+ALONE = (
+    "diff/same/kernels",
+    "totals/",
+    "instructions/",
+    "pc_sample/",
+    "thread_time/",
+    "mem_profile/kernels",
+    "shapes/million",
+)
 # What NVBit itself gets wrong, as docs/nvbit.md describes. These cases run, and may fail.
 LIMITS = (
     "nvbit/graphs/node_disabled",

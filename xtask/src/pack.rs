@@ -40,6 +40,7 @@ const PROGRAMS: &[Program] = &[
     Program("loads", "gpu-suite/programs/loads.cu", &["-lineinfo", "-rdc=true"]),
     Program("loaded.cubin", "gpu-suite/programs/loaded.cu", &["-cubin", "-lineinfo"]),
     Program("loaded.fatbin", "gpu-suite/programs/loaded.cu", &["-fatbin", "-Xfatbin=-compress-all"]),
+    Program("planted", "gpu-suite/programs/planted.cu", &[]),
     Program("stalls", "gpu-suite/programs/stalls.cu", &["-lineinfo"]),
     Program("corpus", "gpu-suite/programs/corpus.cu", &[]),
     Program("hard", "gpu-suite/programs/hard.cu", &[]),
