@@ -9,7 +9,17 @@ from pathlib import Path
 
 from harness import HERE, Failed, Run, Variables, print_table, run, without_tool, workload
 
-SCENARIOS = ("unrolled", "nested", "launches", "graphs", "processes", "control", "control_linked", "calls")
+SCENARIOS = (
+    "unrolled",
+    "nested",
+    "launches",
+    "graphs",
+    "processes",
+    "control",
+    "control_linked",
+    "calls",
+    "calls_linked",
+)
 TIMEOUT = 45
 
 Trial = tuple[Path, Sequence[str], Variables]

@@ -37,9 +37,7 @@ def operators() -> Iterator[Check]:
 def native_stack(engine: str) -> Iterator[Check]:
     results = measure([str(HERE / "launches"), "plain"], f"--engine={engine}", "--stack")
     stack = "\n".join(results.launches[0]["stack"])
-    yield holds(
-        "from the scenario to main", r"(?s)plain\(\) \(launches\+0x.*\nmain \(", stack
-    )
+    yield holds("from the scenario to main", r"(?s)plain\(\) \(launches\+0x.*\nmain \(", stack)
     yield equal(
         "frames of ours or the driver's", [], re.findall(r"libcuda\.so|libcupti|libopcode_hist", stack)
     )

@@ -8,8 +8,9 @@ from checks import Case, Check, equal, unchanged
 from harness import HERE, PROBE_TESTS, Run, Variables, histogram, measure, run, without_tool
 
 NATIVE_ONLY = (
-    # It expects a reason for skipping that only the native engine has.
+    # They expect a reason for skipping that only the native engine has.
     "constants_set_by_the_graph",
+    "address_only_in_code",
     # The nvbit engine puts a copy ahead of each launch.
     "programmatic_overlap",
     # Under NVBit these are slow.
@@ -43,7 +44,7 @@ def scenario(program: str, name: str, variables: Variables, engine: str, by_prob
     yield equal("plain run", "", plain.stderr if expected else "no launch")
     yield unchanged(plain, instrumented)
     yield equal("markers in each launch", expected, seen)
-    for kind in ("skipped", "lost"):
+    for kind in ("skipped", "lost", *(["partial"] if said("partial") or "whole" in lines else [])):
         reasons = [reason["reason"] for reason in results.account.get(kind, [])]
         matching = [next((words for words in said(kind) if words in reason), reason) for reason in reasons]
         if said(kind) or reasons:
@@ -55,20 +56,26 @@ def cases() -> Iterator[Case]:
         checks = functools.partial(scenario, program, which, variables, engine, name.endswith("/probed"))
         return Case(name, checks, engine=engine)
 
-    for program in ("unrolled", "nested", "launches", "graphs", "processes"):
+    for program in (
+        "unrolled",
+        "nested",
+        "calls",
+        "calls_linked",
+        "calls_debug",
+        "launches",
+        "graphs",
+        "processes",
+    ):
         for name in run([str(HERE / program)]).stdout.split():
             for way in ("",) if name.startswith("beyond_32_bits") else ("", "/probed"):
                 yield case(f"{program}/{name}{way}", program, name)
-                if name not in NATIVE_ONLY and program != "nested":
+                if name not in NATIVE_ONLY and program not in ("nested", "calls_debug"):
                     yield case(f"nvbit/{program}/{name}{way}", program, name, "nvbit")
     for name in ("module_variables", "modules_reloaded", "libraries_reloaded"):
         yield case(f"eager/{name}", "launches", name, CUDA_MODULE_LOADING="EAGER")
     yield case("from_ptx/plain", "launches", "plain", CUDA_FORCE_PTX_JIT="1")
     yield case("direct/beyond_32_bits", "processes", "beyond_32_bits_in_a_launch", GPUINST_STRATEGY="direct")
-    yield from (
-        case("calls", "calls", "stored_pointers"),
-        case("nvbit/calls", "calls", "stored_pointers", "nvbit"),
-    )
+    yield case("spill/calls", "calls_linked", "stored_pointers", GPUINST_STRATEGY="spill")
     for program in ("control", "control_linked", "control_debug"):
         yield case(f"nvbit/{program}", program, "control_flow", "nvbit")
         for strategy in STRATEGIES:

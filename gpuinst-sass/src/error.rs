@@ -48,7 +48,7 @@ pub enum Refusal {
     Attribute(u8),
     #[error("unsupported relocation of type {kind} against {symbol}")]
     Relocation { kind: u32, symbol: String },
-    #[error("it takes the address of the device function {0}")]
+    #[error("it takes the address of the device function {0}, which no table of its module holds")]
     FunctionAddress(String),
     #[error("it launches kernels from the device")]
     DeviceLaunch,

@@ -45,6 +45,7 @@ pub use container::fatbin::{Image, ImageKind, images};
 pub use container::lines::{SourceLine, SourceLines};
 pub use container::loadable::CodeFormat;
 pub use container::map::CodeMap;
+pub use container::stored_functions::StoredFunction;
 pub use container::variables::{Constant, Variable};
 pub use demangle::demangle;
 pub use error::{Error, Refusal};

@@ -21,6 +21,8 @@ const PROGRAMS: &[Program] = &[
     Program("million", "gpu-suite/programs/million.cu", &[]),
     Program("nested", "gpu-suite/programs/nested.cu", &["-rdc=true"]),
     Program("calls", "gpu-suite/programs/calls.cu", &[]),
+    Program("calls_linked", "gpu-suite/programs/calls_linked.cu", &["-rdc=true", FAR_CALLS]),
+    Program("calls_debug", "gpu-suite/programs/calls_linked.cu", &["-rdc=true", "-G", FAR_CALLS]),
     Program("unrolled", "gpu-suite/programs/unrolled.cu", &[]),
     Program("control", "gpu-suite/programs/control.cu", &["-jtd", "50"]),
     Program("control_linked", "gpu-suite/programs/control.cu", &["-rdc=true"]),
@@ -46,8 +48,11 @@ const PROGRAMS: &[Program] = &[
     Program("hard", "gpu-suite/programs/hard.cu", &[]),
     Program("hard_places.cubin", "gpu-suite/programs/hard_places.cu", &["-cubin", "-arch=sm_90a"]),
 ];
-/// What programs include.
-const HEADERS: [&str; 4] = [
+const FAR_CALLS: &str = "gpu-suite/programs/calls_far.cu";
+/// What programs include, or are linked with.
+const HEADERS: [&str; 6] = [
+    FAR_CALLS,
+    "gpu-suite/programs/calls_far.cuh",
     "gpu-suite/programs/scenario.cuh",
     "gpu-suite/programs/trials.cuh",
     "gpu-suite/programs/hard.cuh",

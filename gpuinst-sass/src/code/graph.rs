@@ -66,7 +66,7 @@ impl Graph {
         for (block, last) in lasts.iter().enumerate() {
             let jumps: Vec<usize> =
                 targets.get(&last.id()).into_iter().flatten().map(|&id| graph.block_of(id)).collect();
-            let outside = last.flow == Flow::CallAbsolute && jumps.is_empty();
+            let outside = last.flow == Flow::CallAbsolute && (jumps.is_empty() || last.calls_a_pointer());
             let goes_on = matches!(last.flow, Flow::Next | Flow::Regroup) || last.is_conditional();
             let next = |goes_on: bool| (goes_on && block + 1 < count).then_some(block + 1);
             // ptxas also uses CALL as a plain long jump.

@@ -1,6 +1,9 @@
 //! A kernel with all the code that it can reach.
 
+use rustc_hash::FxHashSet;
+
 use super::graph::Graph;
+use super::pointers::{Followed, Reach};
 pub(crate) use super::sections::CodeSection;
 use super::sections::{Code, routines_in};
 use super::targets;
@@ -33,25 +36,39 @@ pub struct Kernel {
     routines: Vec<Routine>,
     outside: Outside,
     constants: Vec<Constant>,
+    pub(crate) pointers: Followed,
     pub(crate) graph: Graph,
     pub(crate) sections: Vec<CodeSection>,
     pub(crate) symbol: usize,
 }
 
 impl Kernel {
-    /// Decodes the kernel whose mangled name is `name`.
+    /// Decodes the kernel whose mangled name is `name`. Calls through pointers are followed into the
+    /// [stored functions](Cubin::stored_functions).
     pub fn decode(cubin: &Cubin, name: &str) -> Result<Self, Refusal> {
+        let stored = FxHashSet::from_iter(cubin.stored_functions().into_iter().map(|it| it.function));
+        Self::decode_knowing(cubin, name, &|function| stored.contains(function))
+    }
+
+    /// The same, where `is_located` says of a function's mangled name whether its address is known.
+    pub fn decode_knowing(
+        cubin: &Cubin,
+        name: &str,
+        is_located: &dyn Fn(&str) -> bool,
+    ) -> Result<Self, Refusal> {
         if cubin.architecture() != sm90::ARCHITECTURE {
             return Err(Refusal::Architecture(cubin.architecture()));
         }
         let symbol = find_symbol(&cubin.elf, name)?;
-        let originals = extract::reachable_code(&cubin.elf, symbol);
+        let reach = Reach::new(&cubin.elf, is_located);
+        let reached = extract::reachable_code(&cubin.elf, symbol, |section| reach.callees(section));
+        let originals = Vec::from_iter(reached.iter().map(|&it| cubin.elf.symbols[it].section));
         let module = Cubin { elf: extract::extract(&cubin.elf, &originals)? };
         let mut code = Code::default();
-        for (original, index) in originals.into_iter().zip(extract::reachable_code(&module.elf, symbol)) {
-            code.decode(&module.elf, original, index)?;
+        for (original, symbol) in originals.into_iter().zip(reached) {
+            code.decode(&module.elf, original, module.elf.symbols[symbol].section)?;
         }
-        Self::new(cubin, &module, symbol, code)
+        Self::new(cubin, &module, symbol, code, reach)
     }
 
     /// The kernel whose mangled name is `name`, from nvdisasm's text for sm_75 or later. It cannot be
@@ -67,43 +84,50 @@ impl Kernel {
         let mut code = Code::default();
         let lines = text_of(name).ok_or_else(|| Error::damaged("listing", format!("it lacks {name}")))?;
         code.parse(elf, elf.symbols[symbol].section, lines)?;
-        for index in extract::reachable_code(elf, symbol).into_iter().skip(1) {
+        let reach = Reach::new(elf, |_| true);
+        for reached in
+            extract::reachable_code(elf, symbol, |section| reach.callees(section)).into_iter().skip(1)
+        {
+            let index = elf.symbols[reached].section;
             let function = elf.symbols.iter().find(|s| s.is_function() && s.section == index && s.value == 0);
             if let Some(lines) = function.and_then(|function| text_of(&function.name)) {
                 code.parse(elf, index, lines)?;
             }
         }
-        Self::new(cubin, cubin, symbol, code)
+        Self::new(cubin, cubin, symbol, code, reach)
     }
 
     /// `module` is `cubin` or a part of it, and holds the sections of `code`.
-    fn new(cubin: &Cubin, module: &Cubin, symbol: usize, code: Code) -> Result<Self, Refusal> {
+    fn new(cubin: &Cubin, module: &Cubin, symbol: usize, code: Code, reach: Reach) -> Result<Self, Refusal> {
         let name = &*cubin.elf.symbols[symbol].name;
         let info = module.kernels()?.into_iter().find(|info| info.name == name);
         let info = info.ok_or_else(|| Refusal::NoSuchKernel(name.into()))?;
         let module = &module.elf;
         let mut routines: Vec<Routine> =
             code.sections.iter().flat_map(|section| routines_in(module, section, name)).collect();
-        let targets = targets::find(module, &code, &routines)?;
+        let pointers = reach.follow(&cubin.elf, &code);
+        let targets = targets::find(module, &code, &routines, &pointers.calls)?;
         let Code { sections, instructions } = code;
         let graph = Graph::new(&instructions, &routines, &targets)?;
         for routine in &mut routines {
             routine.blocks = graph.block_of(routine.ids.start)..graph.block_of(routine.ids.end - 1) + 1;
         }
         let leaves = |i: &&Instruction| {
-            matches!(i.flow, Flow::CallAbsolute | Flow::CallIndirect) && !targets.contains_key(&i.id())
+            let is_open = !pointers.is_complete && pointers.calls.contains_key(&i.id());
+            matches!(i.flow, Flow::CallAbsolute | Flow::CallIndirect)
+                && (is_open || !targets.contains_key(&i.id()))
         };
         let outside = match instructions.iter().filter(leaves).map(Instruction::calls_a_pointer).max() {
             Some(by_pointer) => what_is_called(&cubin.elf, &sections, by_pointer)?,
             None => Outside::Nothing,
         };
         let reads_constants = instructions.iter().any(|i| i.constant_bank == Some(variables::USER_BANK));
-        let constants = if reads_constants || outside == Outside::Pointers {
+        let constants = if reads_constants || outside == Outside::Pointers || !pointers.calls.is_empty() {
             variables::constants(module)
         } else {
             Vec::new()
         };
-        Ok(Self { info, instructions, routines, outside, constants, graph, sections, symbol })
+        Ok(Self { info, instructions, routines, outside, constants, pointers, graph, sections, symbol })
     }
 
     /// Whether it was made by [`from_text`](Self::from_text).
@@ -134,6 +158,11 @@ impl Kernel {
     /// What it calls besides its routines. That code is neither seen nor counted.
     pub fn outside(&self) -> Outside {
         self.outside
+    }
+
+    /// What added code must allow for: a pointer that no comparison has foreseen still leads to the original.
+    pub(crate) fn outside_at_worst(&self) -> Outside {
+        if self.pointers.calls.is_empty() { self.outside } else { Outside::Pointers }
     }
 
     /// The module's `__constant__` variables, or none if this kernel cannot read them. A rewritten

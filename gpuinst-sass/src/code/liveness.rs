@@ -34,7 +34,7 @@ impl<'a> Liveness<'a> {
         for &id in removed {
             effects[id].reads = effects[id].reads | effects[id].writes;
         }
-        let arguments = RegisterSet::general_below(match kernel.outside() {
+        let arguments = RegisterSet::general_below(match kernel.outside_at_worst() {
             Outside::Pointers => u8::MAX,
             _ => SYSTEM_CALL_REGISTERS,
         });

@@ -13,5 +13,6 @@ mod limits;
 pub(crate) mod liveness;
 pub(crate) mod memory;
 pub(crate) mod operand;
+mod pointers;
 pub(crate) mod sections;
 pub(crate) mod targets;

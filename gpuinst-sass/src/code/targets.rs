@@ -1,5 +1,7 @@
 //! Where the jumps and calls of a kernel go.
 
+use std::collections::BTreeMap;
+
 use rustc_hash::FxHashMap;
 
 use super::limits;
@@ -13,9 +15,20 @@ use crate::{Error, Refusal, Routine};
 pub(crate) type Targets = FxHashMap<usize, Vec<usize>>;
 
 /// A jump that cannot be followed is refused, unless it came from text: such code is never moved, so it
-/// is enough to assume that the jump may go anywhere in its function.
-pub(crate) fn find(module: &Elf, code: &Code, routines: &[Routine]) -> Result<Targets, Refusal> {
-    let (mut targets, mut edges) = (Targets::default(), 0);
+/// is enough to assume that the jump may go anywhere in its function. `by_pointer` has the symbols of the callees
+/// of calls through pointers.
+pub(crate) fn find(
+    module: &Elf,
+    code: &Code,
+    routines: &[Routine],
+    by_pointer: &BTreeMap<usize, Vec<usize>>,
+) -> Result<Targets, Refusal> {
+    let mut edges = by_pointer.values().map(Vec::len).sum();
+    let entries =
+        FxHashMap::from_iter(code.sections.iter().map(|section| (section.index, section.ids.start)));
+    let entry = |&symbol: &usize| entries.get(&module.symbols[symbol].section).copied();
+    let mut targets =
+        Targets::from_iter(by_pointer.iter().map(|(&id, to)| (id, to.iter().filter_map(entry).collect())));
     for section in &code.sections {
         add_declared(module, code, section, &mut targets)?;
         for instruction in &code.instructions[section.ids.clone()] {

@@ -74,8 +74,12 @@ impl Section<'_> {
         self.data.len() as u64 + self.reserved
     }
 
+    pub fn has_addends(&self) -> bool {
+        self.kind == RELA
+    }
+
     pub fn relocations(&self) -> impl Iterator<Item = Relocation> {
-        let size = if self.kind == RELA { 24 } else { 16 };
+        let size = if self.has_addends() { 24 } else { 16 };
         self.data.chunks_exact(size).map(|entry| {
             let field = |at| bytes_at(entry, at).map(u64::from_le_bytes);
             let info = field(8).unwrap_or_default();

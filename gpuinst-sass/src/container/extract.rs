@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 
 use super::attributes::{self, EXTERNS, FUNCTION_SECTION, MODULE_SECTION, PER_FUNCTION};
 use super::elf::{Elf, Relocation, STRTAB, SYMTAB_SHNDX, Section, Symbol};
-use super::{cells, from_cells};
+use super::{call_graph, cells};
 use crate::Refusal;
 
 const DEBUG_DATA: [&str; 3] = [".debug", ".nv_debug", ".nv.dbg"];
@@ -24,20 +24,21 @@ fn is_stale(section: &Section) -> bool {
     is_second_encoding(section) || DEBUG_DATA.iter().any(|prefix| section.name.starts_with(prefix))
 }
 
-/// The sections of code that `kernel` reaches through relocations, its own first.
-pub fn reachable_code(elf: &Elf, kernel: usize) -> Vec<usize> {
-    let mut code = vec![elf.symbols[kernel].section];
+/// A symbol in each section of code that `kernel` reaches, itself first: through relocations, and through the
+/// symbols that `by_pointer` gives for a section.
+pub fn reachable_code(elf: &Elf, kernel: usize, by_pointer: impl Fn(usize) -> Vec<usize>) -> Vec<usize> {
+    let (mut found, mut seen) = (vec![kernel], FxHashSet::from_iter([elf.symbols[kernel].section]));
     let mut next = 0;
-    while let Some(&section) = code.get(next) {
-        for relocation in elf.relocations_of(section) {
-            let target = elf.symbols[relocation.symbol].section;
-            if elf.sections[target].is_code() && !code.contains(&target) {
-                code.push(target);
+    while let Some(section) = found.get(next).map(|&symbol| elf.symbols[symbol].section) {
+        for symbol in elf.relocations_of(section).map(|it| it.symbol).chain(by_pointer(section)) {
+            let target = elf.symbols[symbol].section;
+            if elf.sections[target].is_code() && seen.insert(target) {
+                found.push(symbol);
             }
         }
         next += 1;
     }
-    code
+    found
 }
 
 /// The undefined functions that `code` calls: the driver's `vprintf`, `malloc` and the like.
@@ -117,7 +118,7 @@ pub fn select(elf: &Elf, wanted: impl Fn(usize, &Section) -> bool) -> Result<Elf
 fn forget_removed_symbols(copy: &mut Elf, original: &Elf) -> Result<(), Refusal> {
     let removed = Symbol::removed();
     let gone = |index: u32| copy.symbols.get(index as usize) == Some(&removed);
-    let holds_variables: Vec<bool> = copy.sections.iter().map(super::variables::is_global).collect();
+    let holds_variables: Vec<bool> = copy.sections.iter().map(super::variables::holds_variables).collect();
     for section in &mut copy.sections {
         if section.name == MODULE_SECTION {
             attributes::edit(section, |records| {
@@ -125,21 +126,11 @@ fn forget_removed_symbols(copy: &mut Elf, original: &Elf) -> Result<(), Refusal>
                     .retain(|r| !(PER_FUNCTION.contains(&r.id) && cells(&r.value).next().is_some_and(gone)));
                 Ok(())
             })?;
-        } else if section.name == ".nv.callgraph" || section.name == PROTOTYPES {
-            // Pairs, in lists that each start with (0, -n). Lists 1 and 4 pair two functions.
-            let mut two_functions = false;
-            let cells: Vec<u32> = cells(&section.data).collect();
-            let pairs = cells.as_chunks().0.iter().filter(|&&[first, second]| {
-                if first == 0 {
-                    two_functions = matches!(second as i32, -1 | -4);
-                }
-                !(gone(first) || two_functions && gone(second))
-            });
-            section.data = from_cells(pairs.flatten().copied()).into();
+        } else if section.name == call_graph::SECTION || section.name == PROTOTYPES {
+            call_graph::forget(section, gone);
         } else if section.is_relocations() {
             let (kept, lost): (Vec<Relocation>, _) =
                 section.relocations().partition(|r| !gone(r.symbol as u32));
-            // The original's variables are used in place of ours, so their contents do not matter.
             let matters = !holds_variables[section.info as usize];
             let mut lost = lost.iter().map(|relocation| &original.symbols[relocation.symbol]);
             if let Some(function) = lost.find(|symbol| matters && symbol.section != 0 && !symbol.is_kernel())

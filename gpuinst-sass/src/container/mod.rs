@@ -1,6 +1,7 @@
 //! The files that hold GPU code, from the host library down to a cubin's attribute records.
 
 pub(crate) mod attributes;
+pub(crate) mod call_graph;
 pub(crate) mod cubin;
 pub(crate) mod elf;
 pub(crate) mod extract;
@@ -9,6 +10,7 @@ pub(crate) mod lines;
 pub(crate) mod loadable;
 pub(crate) mod map;
 mod ptx;
+pub(crate) mod stored_functions;
 mod transplant;
 pub(crate) mod variables;
 

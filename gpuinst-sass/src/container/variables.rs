@@ -9,7 +9,7 @@ pub const USER_BANK: u8 = 3;
 const USER_BANK_SECTION: &str = ".nv.constant3";
 
 /// A whole address in data, as it is or converted to a generic one.
-const ADDRESS_64: [u32; 2] = [2, 4];
+pub const ADDRESS_64: [u32; 2] = [2, 4];
 /// The halves of an address, as the immediate of an instruction.
 pub const LOW_32_AT_32: u32 = 56;
 pub const HIGH_32_AT_32: u32 = 57;
@@ -53,6 +53,11 @@ impl Cubin<'_> {
 
 pub fn is_global(section: &Section) -> bool {
     matches!(&*section.name, ".nv.global" | ".nv.global.init")
+}
+
+/// The original's variables are used in place of a rewritten module's, or copied over them.
+pub fn holds_variables(section: &Section) -> bool {
+    is_global(section) || section.name == USER_BANK_SECTION
 }
 
 /// The `__constant__` variables, in the order of the bank.

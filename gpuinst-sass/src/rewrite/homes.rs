@@ -68,7 +68,7 @@ impl Homes {
         strategy: Strategy,
         probes: ProbeWishes,
     ) -> Result<Self, Refusal> {
-        let limit = if kernel.outside() <= Outside::Assert {
+        let limit = if kernel.outside_at_worst() <= Outside::Assert {
             UNIFORM_REGISTERS
         } else {
             UNALLOCATED_UNIFORM_REGISTERS

@@ -8,6 +8,7 @@ mod homes;
 mod layout;
 mod module;
 pub(crate) mod parameter;
+mod pointers;
 pub(crate) mod probes;
 mod scratch;
 mod sequences;
@@ -115,7 +116,7 @@ impl<'a> From<&'a Counters> for Changes<'a> {
 /// Rewrites `kernel`, which was decoded from `cubin`.
 ///
 /// `address_of` gives the address of a variable of the original module by its mangled name, so that
-/// both kernels use the same one.
+/// both kernels use the same one, and that of each function which the kernel was decoded knowing.
 pub fn rewrite<'a>(
     cubin: &Cubin,
     kernel: &Kernel,
@@ -126,7 +127,9 @@ pub fn rewrite<'a>(
     let changes = changes.into();
     let probing = changes.probing;
     let mut elf = kernel.module(cubin)?;
+    pointers::take_originals(&mut elf, kernel, address_of)?;
     module::check(&elf, kernel)?;
+    let candidates = pointers::candidates(&elf, kernel, address_of)?;
     let bank = BankAddress::find(&elf, kernel, address_of)?;
     let added_words = probing.launch_words + usize::from(bank.is_some());
     let (parameter, parameter_at) = parameter::append(&mut elf, kernel.sections[0].index, added_words)?;
@@ -137,7 +140,9 @@ pub fn rewrite<'a>(
 
     let calls = Calls::new(kernel, probing)?;
     let liveness = Liveness::edited(kernel, calls.touched(), &probing.removed);
-    let attempt = |tracking| plan(kernel, &liveness, (changes, &calls), (strategy, tracking), parameter_at);
+    let attempt = |tracking| {
+        plan(kernel, &liveness, (changes, &calls, &candidates), (strategy, tracking), parameter_at)
+    };
     let Planned { mut words, edits, homes, tally, registers, stack } =
         if strategy == Strategy::Spill || !probing.removed.is_empty() {
             attempt(Tracking::Everything)
@@ -148,6 +153,7 @@ pub fn rewrite<'a>(
     let after_words = parameter_at + (Destination::SIZE + 8 * probing.launch_words) as u32;
     bank.iter().for_each(|bank| bank.move_to(after_words, &mut words));
     let offsets = module::install(&mut elf, kernel, &words, &edits)?;
+    pointers::link(&mut elf, kernel, &offsets);
     let stack = module::set_resources(&mut elf, kernel, registers, [stack, changes.stack_limit])?;
     let at_end = probing.warp_end.iter().flat_map(|end| &end.calls);
     let tests = probing.shortcuts.iter().flat_map(|shortcut| &shortcut.tests);
@@ -184,7 +190,7 @@ struct Planned {
 fn plan(
     kernel: &Kernel,
     liveness: &Liveness,
-    (Changes { counters, probing, probes, .. }, calls): (Changes, &Calls),
+    (Changes { counters, probing, probes, .. }, calls, candidates): (Changes, &Calls, &[Vec<u64>]),
     (strategy, tracking): (Strategy, Tracking),
     parameter_at: u32,
 ) -> Result<Planned, Refusal> {
@@ -231,7 +237,9 @@ fn plan(
     }
 
     let registers = room.register_count();
+    let redirections = pointers::redirect(&room, &words, candidates)?;
     calls.leave_collectives(&mut words, &mut edits)?;
+    redirections.into_iter().for_each(|(id, code)| edits.before.entry(id).or_default().extend(code));
     let stack =
         inserted.stack.max(if tally.spilled > 0 { sequences::SPILL_BYTES } else { 0 }).next_multiple_of(16);
     Ok(Planned { words, edits, homes, tally, registers, stack })

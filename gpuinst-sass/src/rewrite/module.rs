@@ -31,7 +31,8 @@ pub fn check(elf: &Elf, kernel: &Kernel) -> Result<(), Refusal> {
             if instruction.is_some_and(|i| flow::target(i.word, i.offset()).is_some()) {
                 return Err(unsupported());
             }
-            let in_variable = crate::container::variables::is_global(&elf.sections[section.info as usize]);
+            let in_variable =
+                crate::container::variables::holds_variables(&elf.sections[section.info as usize]);
             if elf.sections[symbol.section].is_code() && !in_variable {
                 let is_call = instruction.is_some_and(|i| i.flow == Flow::CallAbsolute);
                 let is_within = relocation.addend.is_some_and(|addend| addend != 0);
@@ -118,7 +119,7 @@ pub fn set_resources(
     // In the kernel's own section, only a function that can be entered again has a frame of its own.
     let callees = &kernel.instructions()[kernel.routines()[0].ids.end..kernel.sections[0].ids.end];
     let has_frames = || callees.iter().any(|i| i.writes().contains(Register::General(STACK_POINTER)));
-    let is_open = stack > 0 && (kernel.outside() > Outside::Assert || has_frames());
+    let is_open = stack > 0 && (kernel.outside_at_worst() > Outside::Assert || has_frames());
     let mut asked = 0;
     let code = &mut elf.sections[kernel.sections[0].index];
     if code.info >> 24 != 0 {

@@ -141,7 +141,7 @@ impl<'a> Room<'a> {
             has_stack_pointer: resources::loads_stack_pointer(words[0]),
             used,
             ones: first_pair(unused)
-                .filter(|_| strategy == Strategy::Fastest && kernel.outside() <= Outside::Assert),
+                .filter(|_| strategy == Strategy::Fastest && kernel.outside_at_worst() <= Outside::Assert),
             register_count,
             is_count_fixed: fixed,
         }
@@ -169,7 +169,7 @@ impl<'a> Room<'a> {
     }
 
     pub fn uniform_predicates_in_use(&self) -> RegisterSet {
-        let is_unseen = self.kernel.outside() > Outside::Assert;
+        let is_unseen = self.kernel.outside_at_worst() > Outside::Assert;
         RegisterSet::UNIFORM_PREDICATES & if is_unseen { RegisterSet::ALL } else { self.as_live(self.used) }
     }
 
@@ -218,8 +218,6 @@ impl<'a> Room<'a> {
                 .find_map(|(taken, spill)| Some(Borrowed { register: find(usable - taken)?, spill }))
         };
 
-        let last_predicate =
-            |set: RegisterSet| (0..PREDICATES).rfind(|&p| set.contains(Register::Predicate(p)));
         let predicate = pick(usable, &last_predicate)?;
         let mut touched = set([Register::Predicate(predicate.register)]);
         let mut pair = None;
@@ -245,6 +243,14 @@ impl<'a> Room<'a> {
             + 100 * u32::from(site.spills())
             + 150 * u32::from(waits_for_others);
         Some(site)
+    }
+
+    /// A predicate that is dead before the instruction `id`, and the scoreboards to wait for before it is written.
+    pub fn dead_predicate(&self, id: usize) -> Option<(u8, u8)> {
+        let block = self.kernel.graph.block_of(id);
+        let (live, in_flight) = self.states(block).nth(id - self.kernel.blocks()[block].ids.start)?;
+        let predicate = last_predicate(self.usable(&in_flight) - in_flight.settling() - live)?;
+        Some((predicate, in_flight.waits_for(set([Register::Predicate(predicate)]))))
     }
 
     /// What may be overwritten once every scoreboard is released and matrix operations have settled.
@@ -302,6 +308,10 @@ fn general_below(limit: u32) -> RegisterSet {
 fn generals(set: RegisterSet) -> impl Iterator<Item = u8> {
     set.iter()
         .map_while(|register| if let Register::General(number) = register { Some(number) } else { None })
+}
+
+fn last_predicate(set: RegisterSet) -> Option<u8> {
+    (0..PREDICATES).rfind(|&p| set.contains(Register::Predicate(p)))
 }
 
 fn first_pair(set: RegisterSet) -> Option<u8> {

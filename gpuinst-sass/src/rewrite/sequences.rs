@@ -54,7 +54,7 @@ pub fn locate(homes: &Homes, parameter_at: u32, scoreboard: u8) -> Result<[Word;
 }
 
 /// Lets the instructions before finish writing predicates, then waits for `scoreboards`.
-fn settle(scoreboards: u8) -> Vec<Word> {
+pub fn settle(scoreboards: u8) -> Vec<Word> {
     let wait = (scoreboards != 0).then(|| emit::nop().wait(scoreboards).stall(2));
     [emit::nop().stall(PREDICATE_LATENCY)].into_iter().chain(wait).collect()
 }

@@ -216,6 +216,11 @@ pub fn at_least(p: u8, r: u8, value: u32) -> Word {
     word(0x80c, 0, r, value, 0x3f0_6070 | u64::from(p) << 17)
 }
 
+/// `p = r == value`, in the threads in which the guard of `guarded` holds, and false in the others.
+pub fn equal_under(p: u8, r: u8, value: u32, guarded: Word) -> Word {
+    word(0x80c, 0, r, value, 0x70_2070 | u64::from(p) << 17).put(87, 4, guarded.get(12, 4))
+}
+
 /// `p = p_in is false in any active thread`
 pub fn any_false(p: u8, p_in: u8) -> Word {
     word(0x806, RZ, 0, 0_u8, 0x400_0100 | u64::from(p) << 17 | u64::from(p_in) << 23)

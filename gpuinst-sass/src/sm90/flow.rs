@@ -82,6 +82,17 @@ pub fn calls_a_pointer(word: Word) -> bool {
     word.form() != CALL_ABSOLUTE[0] || word.get(91, 1) == 1
 }
 
+/// The first of the two general registers that hold the whole address, if a call has that form.
+pub fn called_pair(word: Word) -> Option<u8> {
+    let is_plain = word.form() == CALL_ABSOLUTE[1] && word.get(91, 1) == 0 && split_distance(word) == 0;
+    is_plain.then(|| word.get(24, 8) as u8).filter(|&first| first < 254)
+}
+
+/// That call with a fixed address, which a relocation is to give.
+pub fn direct(word: Word) -> Word {
+    word.put(0, 12, CALL_ABSOLUTE[0].into()).put(24, 8, 0)
+}
+
 /// The relative form, still to be aimed, of a return or of a call to a fixed address.
 pub fn relative(word: Word) -> Option<Word> {
     match word.form() {

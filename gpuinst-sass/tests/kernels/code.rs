@@ -140,7 +140,7 @@ fn callees_and_constants_are_those_of_the_source() {
     assert_eq!(names("saxpy"), ["saxpy"]);
     assert_eq!(names("callee"), ["callee", "_Z3gcdii"]);
     assert_eq!(names("recursion"), ["recursion", "_Z9fibonaccii"]);
-    assert_eq!(linked.kernel("function_pointer").outside(), Outside::Pointers);
+    assert_eq!(linked.kernel("function_pointer").outside(), Outside::Nothing);
 
     let whole = Module::named("control");
     assert_eq!(whole.kernel("function_pointer").outside(), Outside::Nothing);

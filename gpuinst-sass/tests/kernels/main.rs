@@ -5,6 +5,7 @@ mod code;
 mod containers;
 mod judge;
 mod loadable;
+mod pointers;
 mod probing;
 mod refusals;
 mod rewriting;

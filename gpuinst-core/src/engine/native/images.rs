@@ -9,6 +9,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use parking_lot::Mutex;
 
+use super::functions::Addresses;
 use crate::cuda::{Context, Driver, Module, Target};
 use crate::engine::image::Image;
 
@@ -51,6 +52,8 @@ struct Entry {
     id: u32,
     module: Option<Module>,
     image: Arc<Image>,
+    /// Known if they were read as the module was loaded.
+    functions: Option<Arc<Addresses>>,
 }
 
 #[derive(Default)]
@@ -76,7 +79,7 @@ impl Images {
         let mut entries = self.0.lock();
         let twin = entries.iter().find(|entry| entry.image.digest == image.digest);
         let image = twin.map_or_else(|| Arc::new(image), |twin| twin.image.clone());
-        entries.push(Entry { context, id, module: None, image: image.clone() });
+        entries.push(Entry { context, id, module: None, image: image.clone(), functions: None });
         LOADED.set(if let Loaded::Nothing = LOADED.get() { Loaded::One(id) } else { Loaded::Several });
         (OWNER.get() == Owner::Program).then_some(image)
     }
@@ -92,13 +95,30 @@ impl Images {
         self.0.lock().retain(|entry| entry.context != context);
     }
 
-    /// Ties the cubin that this thread has just loaded, if there is exactly one, to `module`.
-    pub fn bind_last(&self, context: Context, module: &dyn Fn() -> Option<Module>) {
+    /// Ties the cubin that this thread has just loaded, if there is exactly one, to `module`. Nothing has
+    /// run in that yet, so `read` finds its variables as they were loaded.
+    pub fn bind_last(
+        &self,
+        context: Context,
+        module: &dyn Fn() -> Option<Module>,
+        read: impl FnOnce(Module, &Image) -> Addresses,
+    ) {
         let Loaded::One(id) = LOADED.replace(Loaded::Nothing) else { return };
         let Some(module) = module() else { return };
-        for entry in self.0.lock().iter_mut().filter(|entry| (entry.context, entry.id) == (context, id)) {
-            entry.module = Some(module);
-        }
+        let change = |change: &dyn Fn(&mut Entry)| {
+            let mut entries = self.0.lock();
+            let entry = entries.iter_mut().find(|entry| (entry.context, entry.id) == (context, id))?;
+            change(entry);
+            Some(entry.image.clone())
+        };
+        let Some(image) = change(&|entry| entry.module = Some(module)) else { return };
+        let functions = Arc::new(read(module, &image));
+        change(&|entry| entry.functions = Some(functions.clone()));
+    }
+
+    pub fn functions(&self, target: &Target) -> Option<Arc<Addresses>> {
+        let is_it = |entry: &&Entry| (entry.context, entry.module) == (target.context, Some(target.module));
+        self.0.lock().iter().find(is_it)?.functions.clone()
     }
 
     pub fn find(&self, driver: &dyn Driver, target: &Target) -> Result<Arc<Image>> {

@@ -4,6 +4,7 @@
 #[allow(unsafe_code)]
 pub mod cupti;
 pub mod find;
+mod functions;
 mod images;
 #[allow(unsafe_code)]
 mod pc_sampling;
@@ -13,12 +14,13 @@ mod sibling;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow, ensure};
-use gpuinst_sass::{Strategy, sm90};
+use gpuinst_sass::{Cubin, Kernel, Strategy, sm90};
 
+use self::functions::Addresses;
 pub use self::images::Images;
 use self::images::Owner;
 use self::pc_sampling::PcSampling;
-use self::sibling::{Setting, Shared, Sibling};
+use self::sibling::{Original, Setting, Shared, Sibling};
 use super::image::Image;
 use super::sampler::Sampler;
 use super::{Engine, Instrumentation, Instrumented, choice};
@@ -29,13 +31,21 @@ pub struct Native {
     pub images: Images,
     pub sampler: Box<dyn Sampler>,
     shared: Arc<Shared>,
+    functions: functions::Reader,
     strategy: Strategy,
 }
 
 impl Native {
     pub fn new(driver: &'static dyn Driver, strategy: Strategy) -> Self {
         let sampler = Box::new(PcSampling::default());
-        Self { images: Images::default(), sampler, shared: Arc::new(Shared::new(driver)), strategy }
+        let (images, functions) = Default::default();
+        Self { images, sampler, shared: Arc::new(Shared::new(driver)), functions, strategy }
+    }
+
+    fn functions_of(&self, target: &Target, cubin: &Cubin) -> Arc<Addresses> {
+        let read_now =
+            || self.functions.read(self.shared.driver, (target.context, target.module), cubin, false);
+        self.images.functions(target).unwrap_or_else(|| read_now().into())
     }
 }
 
@@ -61,12 +71,16 @@ impl Engine for Native {
     fn load_own(&self, context: Context, ptx: &str) -> Result<Module> {
         let module =
             Owner::Runtime.loads(|| self.shared.driver.load_module(format!("{ptx}\0").as_bytes()))?;
-        self.images.bind_last(context, &|| Some(module));
+        self.images.bind_last(context, &|| Some(module), |_, _| Addresses::default());
         Ok(module)
     }
 
     fn decode(&self, target: &Target) -> Result<Code> {
-        Ok(Code::decode(self.cubin(target)?, &target.name)?)
+        let image = self.cubin(target)?;
+        let cubin = Cubin::parse(image.bytes())?;
+        let functions = self.functions_of(target, &cubin);
+        let kernel = Kernel::decode_knowing(&cubin, &target.name, &|name| functions.contains_key(name))?;
+        Ok(Code::new(image.clone(), kernel))
     }
 
     fn cubin(&self, target: &Target) -> Result<Arc<Image>> {
@@ -83,11 +97,21 @@ impl Engine for Native {
         code: &Code,
         plan: &Instrumentation,
     ) -> Result<Box<dyn Instrumented>> {
-        Ok(Box::new(Sibling::load(self.shared.clone(), target, code, plan, self.strategy)?))
+        let cubin = Cubin::parse(code.image.bytes())?;
+        let original = Original {
+            target,
+            cubin: &cubin,
+            kernel: &code.kernel,
+            functions: &self.functions_of(target, &cubin),
+        };
+        Ok(Box::new(Sibling::load(self.shared.clone(), original, plan, self.strategy)?))
     }
 
     fn loaded_by_last_call(&self, context: Context, module: &dyn Fn() -> Option<Module>) {
-        self.images.bind_last(context, module);
+        self.images.bind_last(context, module, |module, image| {
+            let read = |cubin| self.functions.read(self.shared.driver, (context, module), &cubin, true);
+            Cubin::parse(image.bytes()).map(read).unwrap_or_default()
+        });
     }
 
     fn attribute_set(&self, handle: Function, device: Option<i32>, attribute: u32, value: i32) {
@@ -104,6 +128,7 @@ impl Engine for Native {
 
     fn context_ends(&self, context: Context) {
         self.sampler.close(context);
+        self.functions.context_ends(context);
         self.shared.context_ends(context);
     }
 }

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context as _, Result, ensure};
-use gpuinst_sass::{Changes, Cubin, Destination, Parameter, ProbeCode, Strategy};
+use gpuinst_sass::{Changes, Cubin, Destination, Kernel, Parameter, ProbeCode, Strategy};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+use super::functions::Addresses;
 use super::images::Owner;
 use super::probes::Probes;
-use crate::api::function::Code;
 use crate::cuda::{Context, Current, Driver, Function, Module, Stream, Substitute, Target, twin};
 use crate::engine::{Instrumentation, Instrumented, Start};
 
@@ -95,6 +95,14 @@ impl Shared {
     }
 }
 
+/// The program's kernel, with what is known of its module.
+pub struct Original<'a> {
+    pub target: &'a Target,
+    pub cubin: &'a Cubin<'a>,
+    pub kernel: &'a Kernel,
+    pub functions: &'a Addresses,
+}
+
 pub struct Sibling {
     shared: Arc<Shared>,
     id: u64,
@@ -114,21 +122,20 @@ pub struct Sibling {
 impl Sibling {
     pub fn load(
         shared: Arc<Shared>,
-        target: &Target,
-        code: &Code,
+        Original { target, cubin, kernel, functions }: Original,
         plan: &Instrumentation,
         strategy: Strategy,
     ) -> Result<Self> {
         let driver = shared.driver;
-        let mut address_of = |name: &str| driver.variable(target.module, name).ok();
-        let cubin = Cubin::parse(code.image.bytes())?;
+        let mut address_of =
+            |name: &str| functions.get(name).copied().or_else(|| driver.variable(target.module, name).ok());
         let probes = plan.probes.iter().map(|&probe| shared.probes.code(driver, target.context, probe));
         let probes: Vec<_> = probes.collect::<Result<_>>()?;
         let probes: Vec<&ProbeCode> = probes.iter().map(Arc::as_ref).collect();
         let stack_limit = shared.stack_limit(target.context)?;
         let changes =
             Changes { counters: &plan.counters, probing: &plan.probing, probes: &probes, stack_limit };
-        let rewritten = gpuinst_sass::rewrite(&cubin, &code.kernel, changes, strategy, &mut address_of)?;
+        let rewritten = gpuinst_sass::rewrite(cubin, kernel, changes, strategy, &mut address_of)?;
         shared.note_stack(target.context, rewritten.stack);
         let module = Owner::Engine
             .loads(|| driver.load_module(&rewritten.cubin))

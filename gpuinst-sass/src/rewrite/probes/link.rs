@@ -33,7 +33,9 @@ pub struct Linked {
 pub fn link(elf: &Elf, name: &str, variables: &ProbeVariables) -> Result<Linked, Refusal> {
     let wanted = format!("{PREFIX}{name}");
     let root = elf.symbols.iter().position(|symbol| symbol.is_function() && symbol.name == wanted);
-    let sections = reachable_code(elf, root.ok_or_else(|| Error::cubin("it lacks the probe"))?);
+    let reached =
+        reachable_code(elf, root.ok_or_else(|| Error::cubin("it lacks the probe"))?, |_| Vec::new());
+    let sections = Vec::from_iter(reached.into_iter().map(|symbol| elf.symbols[symbol].section));
     let mut code: Vec<Vec<Word>> =
         sections.iter().map(|&index| without_padding(&elf.sections[index].data)).collect();
     let starts: Vec<usize> = (0..code.len()).map(|n| code[..n].iter().map(Vec::len).sum()).collect();

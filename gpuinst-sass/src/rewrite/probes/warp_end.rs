@@ -21,7 +21,7 @@ impl Kernel {
         let is_unusual =
             |at: &Instruction| at.control() == Control::Exit && at.opcode().modifiers().next().is_some();
         if self.is_from_text()
-            || self.outside() > Outside::Assert
+            || self.outside_at_worst() > Outside::Assert
             || self.instructions().iter().any(is_unusual)
         {
             return None;

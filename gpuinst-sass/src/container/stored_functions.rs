@@ -1,0 +1,70 @@
+//! The variables that start out with the address of a device function. No driver call gives such an address, so
+//! reading them is the only way to learn it.
+
+use rustc_hash::FxHashMap;
+
+use super::elf::Symbol;
+use super::variables::{ADDRESS_64, holds_variables};
+use crate::Cubin;
+
+const MANAGED: u8 = 4;
+
+/// A place in which the driver puts a separately compiled function's address as it loads the module.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct StoredFunction {
+    /// The function's mangled name, which no other symbol has.
+    pub function: String,
+    /// The same for the variable.
+    pub variable: String,
+    /// The place within the variable.
+    pub offset: u64,
+    /// Whether the variable is a table of virtual functions, which no program changes.
+    pub is_fixed: bool,
+}
+
+impl Cubin<'_> {
+    /// Every such place, but for those in managed memory.
+    pub fn stored_functions(&self) -> Vec<StoredFunction> {
+        let (sections, symbols) = (&self.elf.sections, &self.elf.symbols);
+        let is_callable =
+            |it: &Symbol| it.is_function() && !it.is_kernel() && it.section != 0 && it.value == 0;
+        let mut places = Vec::new();
+        for section in sections.iter().filter(|section| section.is_relocations()) {
+            let Some(home) = section.owner().filter(|&home| holds_variables(&sections[home])) else {
+                continue;
+            };
+            let addresses =
+                section.relocations().filter(|it| ADDRESS_64.contains(&it.kind) && it.addend == Some(0));
+            places.extend(
+                addresses
+                    .filter(|it| is_callable(&symbols[it.symbol]))
+                    .map(|it| (home, it.offset, it.symbol)),
+            );
+        }
+        if places.is_empty() {
+            return Vec::new();
+        }
+        let mut uses = FxHashMap::<&str, u32>::default();
+        symbols.iter().for_each(|symbol| *uses.entry(&symbol.name).or_default() += 1);
+        let mut variables = Vec::from_iter(symbols.iter().filter(|it| !it.is_section() && it.size != 0));
+        variables.sort_by_key(|it| (it.section, it.value));
+        let stored = |(home, at, function): (usize, u64, usize)| {
+            let variable =
+                *variables[..variables.partition_point(|it| (it.section, it.value) <= (home, at))].last()?;
+            let offset = at
+                .checked_sub(variable.value)
+                .filter(|&it| variable.section == home && it < variable.size)?;
+            let names = [&*symbols[function].name, &*variable.name];
+            (variable.other & MANAGED == 0 && names.iter().all(|name| uses[name] == 1)).then(|| {
+                StoredFunction {
+                    function: names[0].into(),
+                    variable: names[1].into(),
+                    offset,
+                    is_fixed: names[1].starts_with("_ZTV"),
+                }
+            })
+        };
+        places.into_iter().filter_map(stored).collect()
+    }
+}
