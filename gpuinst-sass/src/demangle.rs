@@ -1,6 +1,9 @@
 //! C++ names as people read them.
 
-use std::fmt;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::mpsc;
+use std::time::Duration;
+use std::{fmt, thread};
 
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 
@@ -10,6 +13,12 @@ const DEPTH: u32 = 512;
 /// Each few characters of a mangled name can double the length of what it stands for.
 const LONGEST: usize = 1 << 20;
 
+/// A name of this length has too few levels to take long.
+const SHORT: usize = 24;
+const PATIENCE: Duration = Duration::from_secs(2);
+/// Each keeps a core busy. After so many, long names stay mangled.
+const MOST_LEFT_BEHIND: u32 = 2;
+
 struct Bounded(String);
 
 impl fmt::Write for Bounded {
@@ -18,16 +27,33 @@ impl fmt::Write for Bounded {
     }
 }
 
-/// The demangled form of `name`, or `name` itself if it is not a mangled C++ name or stands for over 1 MiB.
+fn parse(name: &str) -> Option<String> {
+    let symbol = Symbol::new_with_options(name, &ParseOptions::default().recursion_limit(DEPTH)).ok()?;
+    let mut text = Bounded(String::new());
+    symbol.structured_demangle(&mut text, &DemangleOptions::new().recursion_limit(DEPTH)).ok()?;
+    Some(text.0)
+}
+
+/// The parser can take several times as long for each level of a name that it does not understand, and cannot be
+/// stopped. So it gets a thread of its own, which is left behind if need be.
+fn parse_in_time(name: &str) -> Option<String> {
+    static LEFT_BEHIND: AtomicU32 = AtomicU32::new(0);
+    (LEFT_BEHIND.load(Ordering::Relaxed) < MOST_LEFT_BEHIND).then_some(())?;
+    let ((sender, receiver), name) = (mpsc::channel(), name.to_owned());
+    thread::Builder::new().stack_size(8 << 20).spawn(move || sender.send(parse(&name))).ok()?;
+    receiver.recv_timeout(PATIENCE).inspect_err(|_| _ = LEFT_BEHIND.fetch_add(1, Ordering::Relaxed)).ok()?
+}
+
+/// The demangled form of `name`, or `name` itself if it is not a mangled C++ name, stands for over 1 MiB, or takes
+/// seconds to parse.
 pub fn demangle(name: &str) -> String {
-    let demangled = || {
-        let symbol = Symbol::new_with_options(name, &ParseOptions::default().recursion_limit(DEPTH)).ok()?;
-        let mut text = Bounded(String::new());
-        symbol.structured_demangle(&mut text, &DemangleOptions::new().recursion_limit(DEPTH)).ok()?;
-        Some(text.0)
-    };
     // A plain name such as `f` is also the mangled form of a type.
-    name.starts_with("_Z").then(demangled).flatten().unwrap_or_else(|| name.into())
+    let demangled = match name.starts_with("_Z") {
+        true if name.len() <= SHORT => parse(name),
+        true => parse_in_time(name),
+        false => None,
+    };
+    demangled.unwrap_or_else(|| name.into())
 }
 
 #[cfg(test)]
@@ -39,6 +65,12 @@ mod tests {
         assert_eq!(demangle("_Z5saxpyPKfS0_Pfi"), "saxpy(float const*, float const*, float*, int)");
         assert_eq!(demangle("f"), "f");
         assert_eq!(demangle("_Zbroken"), "_Zbroken");
+    }
+
+    #[test]
+    fn a_name_that_would_take_years_stays_mangled() {
+        let endless = format!("_Z1fI{}", "L1AIi".repeat(50));
+        assert_eq!(demangle(&endless), endless);
     }
 
     #[test]
