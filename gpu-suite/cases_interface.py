@@ -2,11 +2,12 @@
 
 import functools
 import json
+import math
 import re
 import sys
 from collections.abc import Iterator
 
-from checks import Case, Check, equal, unchanged
+from checks import Case, Check, equal, on_both, unchanged
 from harness import GPUINST, HERE, HOOK_LOG, histogram, measure, run, workload
 
 # Seven launches of `work`. The first six have n^4 blocks of two warps that mark n times.
@@ -42,6 +43,25 @@ def hooks() -> Iterator[Check]:
         "driver calls", ['("cuMemAlloc_v2", None)', '("cuMemAlloc_v2", Some(0))'], details("at_driver_call")
     )
     yield equal("context buffer", [[0, 7], [1, 8], [2, 0]], results.summary[0]["rows"])
+
+
+def arguments(engine: str) -> Iterator[Check]:
+    """`work` takes a pointer and the number of its markers, in a list, in a buffer or in a graph's node."""
+    for program, scenario in (
+        ("launches", "plain"),
+        ("launches", "packed_arguments"),
+        ("graphs", "nodes_updated"),
+    ):
+        results = measure([str(HERE / program), scenario], f"--engine={engine}", tool=HOOK_LOG)
+        read = [json.loads(detail) for hook, detail in logged(results.run.stderr) if hook == "arguments"]
+        expected = [int(count) for _, count in results.run.said("expect")]
+        yield equal(f"{scenario}: sizes", [[8, 4]] * len(expected), [list(map(len, it)) for it in read])
+        for launch in results.launches:
+            warps = math.prod(launch["grid"]) * math.ceil(math.prod(launch["block"]) / 32)
+            times = int.from_bytes(bytes(read[launch["number"]][1]), "little")
+            yield equal(
+                f"{scenario}: the markers that its value implies", expected[launch["number"]], warps * times
+            )
 
 
 def failing_hook(option: str) -> Iterator[Check]:
@@ -172,6 +192,7 @@ def beside_the_profiler() -> Iterator[Check]:
 def cases() -> Iterator[Case]:
     for checks in (hooks, selection, formats, blocks, mishaps):
         yield Case(f"interface/{checks.__name__}", checks)
+    yield from on_both("interface/arguments", arguments)
     for option in ("fail_in", "panic_in"):
         yield Case(f"interface/{option}", functools.partial(failing_hook, option))
     yield Case("interface/beside_the_profiler", beside_the_profiler, ("torch",))

@@ -80,6 +80,7 @@ impl Tool for HookLog {
         if launch.number() % 2 == 1 {
             launch.skip();
         }
+        self.log("arguments", launch.arguments()?)?;
         self.log("at_launch", launch.number())
     }
 

@@ -1,9 +1,11 @@
 //! A launch, before it starts and after it has finished.
 
+use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Deref;
 use std::sync::Arc;
 
+use anyhow::{Context, Result};
 use bytemuck::Pod;
 use gpuinst_results::Caller;
 
@@ -11,7 +13,7 @@ use super::arg::Scalar;
 use super::needs::Choices;
 use super::plan::block_counting;
 use super::samples::Sampled;
-use crate::cuda::Shape;
+use crate::cuda::{self, Shape};
 use crate::engine::Instrumented;
 use crate::runtime::channel::tickets::Ticket;
 use crate::runtime::kernel::{Kernel, Prepared};
@@ -109,13 +111,26 @@ impl Launch {
 }
 
 /// A launch that is about to start. It is instrumented unless the tool says otherwise.
-#[derive(Debug)]
 pub struct Starting<'a> {
     pub(crate) launch: &'a mut Launch,
+    pub(crate) arguments: ReadArguments<'a>,
     pub(crate) skipped: bool,
 }
 
+pub(crate) type ReadArguments<'a> = &'a dyn Fn() -> cuda::Result<Vec<Vec<u8>>>;
+
+impl fmt::Debug for Starting<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Starting").field("launch", &self.launch).finish_non_exhaustive()
+    }
+}
+
 impl Starting<'_> {
+    /// The bytes of each of the kernel's arguments, in order.
+    pub fn arguments(&self) -> Result<Vec<Vec<u8>>> {
+        (self.arguments)().context("the launch's arguments could not be read")
+    }
+
     /// Has this launch run the original kernel. It gets no result.
     pub fn skip(&mut self) {
         self.skipped = true;

@@ -1,12 +1,12 @@
 //! The native frames of this thread's stack.
 
+use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_void};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use gpuinst_sass::demangle;
 use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
 
 use crate::runtime::kernel::era;
 
@@ -77,28 +77,26 @@ impl Place {
     }
 }
 
+/// By address, each with the era in which it was looked up: a library that launches kernels unloads them as it goes.
+static KNOWN: Mutex<BTreeMap<usize, (u64, Arc<Place>)>> = Mutex::new(BTreeMap::new());
+
+/// The lock is not held while we ask the dynamic linker, whose own lock a launching thread may hold.
+fn place(address: usize) -> Arc<Place> {
+    let (era, known) = (era(), KNOWN.lock().get(&address).cloned());
+    known.filter(|known| known.0 == era).map(|known| known.1).unwrap_or_else(|| {
+        let new = Arc::new(Place::of(address));
+        KNOWN.lock().insert(address, (era, new.clone()));
+        new
+    })
+}
+
 /// From the call into the driver outwards. With `until_python` they end where Python's own frames take over.
 pub fn frames(until_python: bool) -> Vec<String> {
-    /// A library that launches kernels unloads them as it goes, and so starts a new era.
-    static KNOWN: Mutex<Option<(u64, FxHashMap<usize, Arc<Place>>)>> = Mutex::new(None);
-    let (mut addresses, era) = (Vec::new(), era());
+    let mut addresses = Vec::new();
     backtrace::trace(|frame| {
         addresses.push(frame.ip() as usize);
         addresses.len() < DEEPEST
     });
-    let with_known = |work: &dyn Fn(&mut FxHashMap<usize, Arc<Place>>) -> Option<Arc<Place>>| {
-        let known = &mut *KNOWN.lock();
-        known.take_if(|known| known.0 != era);
-        work(&mut known.get_or_insert_with(|| (era, FxHashMap::default())).1)
-    };
-    // The lock is not held while we ask the dynamic linker, whose own lock a launching thread may hold.
-    let place = |address: usize| {
-        with_known(&|known| known.get(&address).cloned()).unwrap_or_else(|| {
-            let new = Arc::new(Place::of(address));
-            with_known(&|known| known.insert(address, new.clone()));
-            new
-        })
-    };
     let places = Vec::from_iter(addresses.into_iter().filter(|&address| address != 0).map(place));
     let outside = places.rsplit(|place| place.kind == Kind::Driver).next().unwrap_or_default();
     let shown = outside.iter().take_while(|place| !(until_python && place.kind == Kind::Interpreter));

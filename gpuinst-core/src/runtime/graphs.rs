@@ -175,7 +175,7 @@ impl Runtime {
         let exec = exec.lock();
         let event = exec.last.map(|(_, event)| event);
         match &exec.mailboxes {
-            Some(own) => exec.context.spare_mailboxes.lock().push((own.address, own.capacity, event)),
+            Some(own) => exec.context.spare_mailboxes.lock().push(own.spare(event)),
             None => event.into_iter().for_each(|event| exec.context.streams.give_back(event)),
         }
     }
@@ -263,7 +263,7 @@ impl Runtime {
         }
         let mut launch = self.filter(context, (slot.launch.handle, slot.launch.shape), site, true)?;
         self.forgo_passes(&launch, 0, NO_NODE_ALONE);
-        let is_wanted = self.offer(&mut launch);
+        let is_wanted = self.offer(&mut launch, &|| Ok(slot.launch.arguments.clone()));
         if launch.dump.is_some() {
             self.skip(&launch, &format!("it cannot be stored: {NO_NODE_ALONE}"));
             return None;
@@ -336,7 +336,7 @@ impl Runtime {
         let home = home.filter(|home| home.cells() <= cells_left);
         let home = home.ok_or("the memory for the counters of graphs is used up")?;
         let Start::Substitute(substitute) = launch.start(&home)? else {
-            unreachable!("the engine substitutes")
+            return Err("its graph node has no kernel to be pointed at".into());
         };
         let mut changed = KernelNode { handle: substitute.function, ..slot.launch.clone() };
         if changed.arguments.len() != substitute.parameter.ordinal {

@@ -11,7 +11,7 @@ use super::context::ContextState;
 use super::graphs::{DEVICE_LAUNCH, Exec, FROM_DEVICE};
 use super::kernel::Kernel;
 use super::launches::{Launches, Pending};
-use super::mailboxes::Mailboxes;
+use super::mailboxes::{Mailboxes, Spare};
 use super::outline::Outline;
 use super::pool::{Loan, SLOT_BYTES};
 use crate::Launch;
@@ -40,13 +40,17 @@ impl Runtime {
         }
         let is_over =
             |event: Option<_>| event.is_none_or(|event| self.driver.has_happened(event) == Ok(true));
-        let spare =
-            context.spare_mailboxes.lock().extract_if(.., |it| it.1 >= nodes.len() && is_over(it.2)).next();
-        let (address, capacity, event) = spare.or_else(|| {
+        let spare = context
+            .spare_mailboxes
+            .lock()
+            .extract_if(.., |it| it.capacity >= nodes.len() && is_over(it.last_use))
+            .next();
+        let Spare { address, capacity, last_use } = spare.or_else(|| {
             let (capacity, stream) = (nodes.len().next_power_of_two(), context.equipment().ok()?.stream);
-            Some((self.driver.alloc_zeroed(capacity * SLOT_BYTES, stream).ok()?, capacity, None))
+            let address = self.driver.alloc_zeroed(capacity * SLOT_BYTES, stream).ok()?;
+            Some(Spare { address, capacity, last_use: None })
         })?;
-        event.into_iter().for_each(|event| context.streams.give_back(event));
+        last_use.into_iter().for_each(|event| context.streams.give_back(event));
         Some(Mailboxes::new(address, capacity, nodes).into())
     }
 
@@ -168,7 +172,7 @@ impl Runtime {
         let loan = self.borrow(context, equipment, launch.size()?)?;
         self.issue_ticket((context, equipment), launch, stream)?;
         let Start::InPlace(briefing) = launch.start(&loan)? else {
-            unreachable!("the engine works in place")
+            return Err("its kernel cannot be instrumented in place".into());
         };
         self.brief(&briefing, &loan, stream).map(|()| (briefing, loan))
     }

@@ -11,6 +11,7 @@ use super::kernel::era;
 use super::ledger::Choice;
 use super::pool::{Loan, SLOT_BYTES, Size, Term};
 use super::switch::Awake;
+use crate::api::launch::ReadArguments;
 use crate::caller::{CallSite, ranges};
 use crate::cuda::{Context, Current, Function, Shape, Stream};
 use crate::engine::Start;
@@ -138,7 +139,7 @@ impl Runtime {
         if let Ok(awake) = self.switch.watch() {
             (underway.awake, underway.inside) = (awake, self.enter_gate());
             if let Some((context, mut launch)) = self.filter_call(context, handle, shape) {
-                let is_wanted = self.offer(&mut launch);
+                let is_wanted = self.offer(&mut launch, &|| describe().map(|it| it.arguments));
                 let (alone, stored) = self.set_apart(&context, (&launch, is_wanted), stream, describe);
                 let is_wanted = is_wanted && stored.map_err(|reason| self.skip(&launch, &reason)).is_ok();
                 (underway.alone, underway.armed) =
@@ -287,8 +288,8 @@ impl Runtime {
     }
 
     /// Whether the tool wants a launch instrumented.
-    pub(super) fn offer(&self, launch: &mut Launch) -> bool {
-        let mut starting = Starting { launch, skipped: false };
+    pub(super) fn offer(&self, launch: &mut Launch, arguments: ReadArguments) -> bool {
+        let mut starting = Starting { launch, arguments, skipped: false };
         let choice = match self.hook("at_launch", |tool| tool.at_launch(&mut starting)) {
             None => Choice::ToolOff,
             Some(()) if starting.skipped => Choice::Tool,

@@ -26,14 +26,23 @@ struct Claims {
     taken: FxHashMap<u64, usize>,
 }
 
-/// The mailboxes of a graph that is gone. They are free once its last replay has passed the event.
-pub type Spare = (u64, usize, Option<Event>);
+/// The mailboxes of a graph that is gone.
+pub struct Spare {
+    pub address: u64,
+    pub capacity: usize,
+    /// They are free once this has happened.
+    pub last_use: Option<Event>,
+}
 
 impl Mailboxes {
     /// `nodes` are in the order in which the engine will ask for those that are alike.
     pub(super) fn new(address: u64, capacity: usize, nodes: Vec<(Function, Shape)>) -> Self {
         let claims = Claims { open: nodes.into_iter().map(Some).collect(), ..Claims::default() };
         Self { address, capacity, claims: claims.into() }
+    }
+
+    pub(super) fn spare(&self, last_use: Option<Event>) -> Spare {
+        Spare { address: self.address, capacity: self.capacity, last_use }
     }
 
     /// The graph has been updated, perhaps before the engine has seen its nodes.
