@@ -21,6 +21,8 @@ SCENARIOS = (
     "calls_linked",
 )
 TIMEOUT = 45
+# Times and addresses.
+VARYING = re.compile(r"_ms=\S+|\b\d{8,}\b")
 
 Trial = tuple[Path, Sequence[str], Variables]
 
@@ -50,8 +52,9 @@ def outcome(trial: Trial) -> tuple[str, str, str]:
     if peer.status != plain.status:
         cause = (peer.stderr.strip() or peer.stdout.strip() or "no message").splitlines()[-1][-160:]
         return name, library.stem, f"status {peer.status}, not {plain.status}: {cause}"
-    if missing := Counter(plain.stdout.splitlines()) - Counter(peer.stdout.splitlines()):
-        return name, library.stem, f"lines of output changed: {missing.total()}"
+    before, after = (Counter(VARYING.sub("", it.stdout).splitlines()) for it in (plain, peer))
+    if missing := before - after:
+        return name, library.stem, f"output changed, and lacks: {next(iter(missing))[:80]}"
     if records := re.findall(r"grid_launch_id \d+ - CTA \S+ - warp \d+ - (\w+)", peer.stdout):
         return name, library.stem, f"unchanged, {dict(Counter(records))}"
     return name, library.stem, f"unchanged, {markers(plain, peer.stdout)}"

@@ -5,9 +5,10 @@ import json
 import math
 import re
 import sys
+import tempfile
 from collections.abc import Iterator
 
-from checks import Case, Check, equal, on_both, unchanged
+from checks import Case, Check, equal, holds, on_both, unchanged
 from harness import GPUINST, HERE, HOOK_LOG, histogram, measure, run, workload
 
 # Seven launches of `work`. The first six have n^4 blocks of two warps that mark n times.
@@ -189,6 +190,18 @@ def beside_the_profiler() -> Iterator[Check]:
     )
 
 
+def beside_nsys() -> Iterator[Check]:
+    with tempfile.TemporaryDirectory() as folder:
+        nsys, ours = (
+            ["nsys", "profile", "-t", "cuda", "-o", f"{folder}/%p"],
+            [GPUINST, "run", "opcode_hist", "--"],
+        )
+        inside, outside = run([*ours, *nsys, *PLAIN]), run([*nsys, *ours, *PLAIN])
+    yield equal("the program's result", run(PLAIN).said("result"), inside.said("result"))
+    yield holds("with nsys inside", "gave way to nsys", inside.stderr)
+    yield holds("with nsys outside", "the driver loads one tool", outside.stdout + outside.stderr)
+
+
 def cases() -> Iterator[Case]:
     for checks in (hooks, selection, formats, blocks, mishaps):
         yield Case(f"interface/{checks.__name__}", checks)
@@ -196,3 +209,4 @@ def cases() -> Iterator[Case]:
     for option in ("fail_in", "panic_in"):
         yield Case(f"interface/{option}", functools.partial(failing_hook, option))
     yield Case("interface/beside_the_profiler", beside_the_profiler, ("torch",))
+    yield Case("interface/beside_nsys", beside_nsys, ("nsys",))

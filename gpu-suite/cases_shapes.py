@@ -27,6 +27,10 @@ from harness import (
 )
 
 PLAIN = [str(HERE / "launches"), "plain"]
+TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--no-python"]
+# Its default store listens on a fixed port, which another run may have.
+TORCHRUN += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+MPIRUN = ["mpirun", *(["--allow-run-as-root"] if os.geteuid() == 0 else []), "--oversubscribe", "-n", "2"]
 
 
 def counted(command: Sequence[str], engine: str = "native", by: str = "launch") -> tuple[Run, list[Json]]:
@@ -51,11 +55,8 @@ def workers() -> Iterator[Check]:
     yield equal("launches that fill, in each process", [[True], [True]], seen)
 
 
-def ranks() -> Iterator[Check]:
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--no-python"]
-    # Its default store listens on a fixed port, which another run may have.
-    store = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    finished, processes = counted([*launcher, *store, *PLAIN], by="kernel")
+def ranks(launcher: Sequence[str]) -> Iterator[Check]:
+    finished, processes = counted([*launcher, *PLAIN], by="kernel")
     folders = [member.split("-")[0] for process in processes for member in process.get("members", [])]
     yield equal("status and folders", (0, ["rank0", "rank1"]), (finished.status, folders))
     expected = 2 * sum(int(count) for _, count in without_tool(PLAIN).said("expect"))
@@ -123,7 +124,8 @@ def cases() -> Iterator[Case]:
     yield Case("shapes/workers", workers, ("torch",))
     for name in ("transformer", "resnet", "graph"):
         yield Case(f"shapes/launch_list/{name}", functools.partial(launch_list, name), ("torch",))
-    yield Case("shapes/ranks", ranks, ("torch",))
+    yield Case("shapes/ranks/torchrun", functools.partial(ranks, TORCHRUN), ("torch",))
+    yield Case("shapes/ranks/mpirun", functools.partial(ranks, MPIRUN), ("mpirun",))
     yield Case("shapes/million", million)
     for seed in range(4):
         yield Case(f"shapes/killed/{seed}", functools.partial(killed, seed))

@@ -115,7 +115,7 @@ def is_installed(name: str) -> bool:
         return bool(glob.glob(name))
     return bool(
         shutil.which(name)
-        if name in ("ncu", "compute-sanitizer", "setarch")
+        if name in ("ncu", "compute-sanitizer", "setarch", "mpirun", "nsys")
         else importlib.util.find_spec(name)
     )
 
