@@ -15,6 +15,7 @@ mod assemble;
 mod dwarf;
 mod model;
 mod native;
+#[doc(hidden)]
 pub mod nvbit;
 mod ptx;
 mod rules;
@@ -29,8 +30,10 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 
+#[doc(hidden)]
 pub use assemble::assemble;
 use source::Source;
+#[doc(hidden)]
 pub use toolkit::Toolkit;
 
 /// Compiles the probes in `source`, a path from the crate's root. A crate has one such file, which may
@@ -81,6 +84,7 @@ fn build_script(
 }
 
 /// What [`compile`] has made.
+#[doc(hidden)]
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Built {
@@ -95,6 +99,7 @@ pub struct Built {
 }
 
 /// The work of [`probes`], outside a build script. Everything is written into the folder `out`.
+#[doc(hidden)]
 pub fn compile(toolkit: &Toolkit, source: &Path, out: &Path) -> Result<Built> {
     let source = Source::new(toolkit, source, out)?;
     let description = source.describe()?;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use xtask::toolkit::{Toolkit, install_wheels};
 use xtask::{corpus, output};
 
-use crate::{cargo, installs, pack, show};
+use crate::{api, cargo, installs, pack, show};
 
 const LINTERS: [&str; 5] = [
     "ruff==0.14.0",
@@ -27,7 +27,7 @@ pub fn run() -> Result<()> {
     }
     show(&mut cargo(&["fmt", "--all", "--check"]))?;
     show(&mut cargo(&["clippy", "--workspace", "--all-targets", "--", "-D", "warnings"]))?;
-    show(cargo(&["doc", "--workspace", "--no-deps", "--lib"]).env("RUSTDOCFLAGS", "-D warnings"))?;
+    api::check()?;
 
     let linters = install_wheels("linters", &LINTERS)?;
     for arguments in [&["check"][..], &["format", "--check"]] {

@@ -1,5 +1,6 @@
 //! The tasks of `cargo xtask`. Each sets up what it needs, without root.
 
+mod api;
 mod checks;
 mod demo;
 mod dist;
@@ -19,6 +20,7 @@ usage: cargo xtask setup        fetch a CUDA toolkit if none is installed, for p
        cargo xtask demo         run opcode_hist on a sample program
        cargo xtask test         run the linters and every test that this machine can
        cargo xtask pack [DIR]   build the GPU suite and the benchmark into a folder that needs no cargo
+       cargo xtask api          write the listing of the public API anew
        cargo xtask dist [DIR]   build the release archive and the wheel
        cargo xtask installs [--release]   install gpuinst in each way, and try it
        cargo xtask fuzz TARGET SECONDS   feed one parser with hostile input, guided by coverage";
@@ -43,6 +45,7 @@ fn dispatch(arguments: &[&str]) -> Result<()> {
         ["test"] => checks::run(),
         ["pack"] => pack::run(&pack::default_folder()),
         ["pack", folder] if !folder.starts_with('-') => pack::run(&std::path::absolute(folder)?),
+        ["api"] => api::refresh(),
         ["dist"] => dist::run(&workspace_root().join("target/dist")).map(drop),
         ["dist", folder] if !folder.starts_with('-') => dist::run(&std::path::absolute(folder)?).map(drop),
         ["installs"] => installs::run(false),
