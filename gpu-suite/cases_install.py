@@ -62,7 +62,7 @@ def stored(gpuinst: Path, command: Sequence[str], variables: Variables) -> Resul
     """Runs `command` in an empty folder, and has `gpuinst` read what was stored."""
     with tempfile.TemporaryDirectory() as folder:
         finished = run(["env", "-C", folder, *command], {**variables, "GPUINST_OUT": "results"})
-        if not os.listdir(folder):
+        if not any(Path(folder).glob("results/*")):
             raise Failed(f"nothing was stored: {finished.stderr[-800:]}")
         printed = succeed(gpuinst, "report", Path(folder, "results"), "--format=json", "--by=launch")
     (process,) = json.loads(printed)["processes"]

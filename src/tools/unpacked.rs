@@ -5,7 +5,7 @@
 use std::fs::{self, DirBuilder, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{ErrorKind, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, symlink};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -41,7 +41,9 @@ fn read(path: &Path) -> Option<Vec<u8>> {
 
 fn write(tool: &Tool, folder: &Path) -> Result<NamedTempFile> {
     let bytes = tool.library().with_context(|| format!("this gpuinst holds a damaged {}", tool.name))?;
-    let mut file = NamedTempFile::new_in(folder)?;
+    // The folder is private. A copy, such as one into a container, is meant for other users too.
+    let mut file =
+        tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o644)).tempfile_in(folder)?;
     file.write_all(&bytes)?;
     Ok(file)
 }
@@ -93,8 +95,6 @@ fn private_folder(parent: &Path, name: &str) -> Result<PathBuf> {
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::fs::PermissionsExt;
-
     use super::*;
 
     #[test]
