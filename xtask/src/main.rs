@@ -20,7 +20,7 @@ usage: cargo xtask setup        fetch a CUDA toolkit if none is installed, for p
        cargo xtask demo         run opcode_hist on a sample program
        cargo xtask test         run the linters and every test that this machine can
        cargo xtask pack [DIR]   build the GPU suite and the benchmark into a folder that needs no cargo
-       cargo xtask api          write the listing of the public API anew
+       cargo xtask api [--check]   write the listing of the public API anew, or compare it
        cargo xtask dist [DIR]   build the release archive and the wheel
        cargo xtask installs [--release]   install gpuinst in each way, and try it
        cargo xtask fuzz TARGET SECONDS   feed one parser with hostile input, guided by coverage";
@@ -46,6 +46,7 @@ fn dispatch(arguments: &[&str]) -> Result<()> {
         ["pack"] => pack::run(&pack::default_folder()),
         ["pack", folder] if !folder.starts_with('-') => pack::run(&std::path::absolute(folder)?),
         ["api"] => api::refresh(),
+        ["api", "--check"] => api::check(),
         ["dist"] => dist::run(&workspace_root().join("target/dist")).map(drop),
         ["dist", folder] if !folder.starts_with('-') => dist::run(&std::path::absolute(folder)?).map(drop),
         ["installs"] => installs::run(false),
