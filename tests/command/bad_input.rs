@@ -184,18 +184,36 @@ fn bad_input_to_inspect() {
 }
 
 #[test]
-fn bad_input_to_report() {
+fn bad_input_to_report_and_diff() {
     let desk = Desk::new();
     desk.write("notes/text", "not results\n");
     desk.write("newer", "{\"format\":\"gpuinst-results\",\"version\":99}\n");
     desk.write("unwritten", "");
+    desk.write("good/results.jsonl", crate::report::RESULTS);
+    fs::create_dir(desk.path("empty")).unwrap();
+    let folders = "
+        missing => cannot read missing: No such file
+        empty => empty holds no gpuinst results
+        notes => notes holds no gpuinst results
+        notes/text => is not a file of gpuinst results
+        newer => format version 99, which needs a newer gpuinst
+        unwritten => ends before its header";
+    for command in ["report", "report --html", "diff good"] {
+        check(&desk, &folders.replace('\n', &format!("\n{command}")), "");
+    }
+    assert!(!desk.path("report.html").exists());
     let table = "
-        report missing => cannot read missing: No such file
-        report notes => notes holds no gpuinst results
-        report notes/text => is not a file of gpuinst results
-        report newer => format version 99, which needs a newer gpuinst
-        report unwritten => ends before its header
         report notes --format xml => possible values: text, json, csv
-        report notes --table opcode => --table goes with --format csv";
+        report notes --table opcode => --table goes with --format csv
+        report good --depth 1 => --depth goes with --by range
+        report good --range a( => it is not a regular expression
+        report good --range linear => no launch is in an NVTX range
+        report good --html --by launch => '--html' cannot be used with '--by
+        report good --to page.html => --html
+        report good --html --source nowhere => --source names nowhere, which is no folder
+        report good --html --to nowhere/page.html => cannot write to nowhere/page.html
+        diff good good --range linear => in A, no launch is in an NVTX range
+        diff good good --fail-above -1 => give a percentage from 0
+        diff good good --fail-above NaN => give a percentage from 0";
     check(&desk, table, "");
 }

@@ -1,7 +1,9 @@
 //! The `gpuinst` command as a user runs it. Nothing here needs a GPU, or minds one.
 
 mod bad_input;
+mod diff;
 mod export;
+mod html;
 mod inspect;
 mod overview;
 mod places;

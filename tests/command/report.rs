@@ -4,7 +4,7 @@ use std::process::Command;
 
 use crate::support::{Desk, GPUINST, Outcome};
 
-const RESULTS: &str = include_str!("../../gpuinst-results/tests/results/version1.jsonl");
+pub const RESULTS: &str = include_str!("../../gpuinst-results/tests/results/version1.jsonl");
 
 fn desk(results: &str) -> Desk {
     let desk = Desk::new();

@@ -3,7 +3,7 @@
 use crate::{Cell, Table};
 
 /// The names of the kinds of work, each with its families. A uniform instruction counts as its twin
-/// without the `U`. The last kind takes all the others: moves, special registers and votes.
+/// without the `U`. The last kind takes all the others: moves, constants, special registers, shuffles and votes.
 pub const UNITS: [(&str, &str); 9] = [
     ("tensor", "BGMMA BMMA DMMA HGMMA HMMA IGMMA IMMA OMMA QGMMA QMMA UTCHMMA UTCIMMA UTCOMMA UTCQMMA"),
     ("FP64", "DADD DFMA DMNMX DMUL DSETP"),
@@ -17,7 +17,7 @@ pub const UNITS: [(&str, &str); 9] = [
     ),
     (
         "memory",
-        "ATOM ATOMG ATOMS CCTL CCTLL CCTLT LD LDC LDCU LDG LDGMC LDGSTS LDL LDS LDSM LDTM QSPC RED REDAS REDG \
+        "ATOM ATOMG ATOMS CCTL CCTLL CCTLT LD LDG LDGMC LDGSTS LDL LDS LDSM LDTM QSPC RED REDAS REDG \
          ST STAS STG STL STS STSM STTM SUATOM SULD SUQUERY SURED SUST TEX TLD TLD4 TMML TXD TXQ UBLKCP UBLKPF \
          UBLKRED UTMACCTL UTMACMDFLUSH UTMALDG UTMAPF UTMAREDG UTMASTG",
     ),
@@ -43,7 +43,7 @@ pub fn unit(opcode: &str) -> usize {
 }
 
 /// The opcode in the text of an instruction.
-pub fn of_text(sass: &str) -> &str {
+fn of_text(sass: &str) -> &str {
     sass.split(' ').find(|word| !word.starts_with('@')).unwrap_or(sass)
 }
 
@@ -53,8 +53,9 @@ pub fn counts(tables: &[Table]) -> Option<impl Iterator<Item = (&str, u64)>> {
         let is_counts = matches!(&*table.name, "opcode" | "sass") && table.values == ["count"];
         Some((table, table.keys.iter().position(|key| *key == table.name).filter(|_| is_counts)?))
     })?;
+    let is_listing = table.name == "sass";
     Some(table.rows.iter().filter_map(move |row| match &row[column] {
-        Cell::Text(text) => Some((of_text(text), row.last()?.number()?)),
+        Cell::Text(text) => Some((if is_listing { of_text(text) } else { text }, row.last()?.number()?)),
         Cell::Number(_) => None,
     }))
 }

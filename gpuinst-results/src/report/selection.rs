@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::totals::ProcessTotals;
-use super::{By, ranges, ranks};
+use super::{By, ranks};
 use crate::{Caller, Error, Launch, Process};
 
 type Matcher<'a> = Box<dyn Fn(&str) -> bool + 'a>;
@@ -35,10 +35,7 @@ impl<'a> Selection<'a> {
     }
 
     pub(super) fn includes(&self, caller: &Caller) -> bool {
-        self.matches.as_ref().is_none_or(|matches| {
-            let all = &caller.ranges;
-            all.iter().any(|range| matches(range)) || all.len() > 1 && matches(&ranges::path(all))
-        })
+        self.matches.as_ref().is_none_or(|matches| caller.is_within(matches))
     }
 
     /// The ranges by which the launches of `caller` are grouped.

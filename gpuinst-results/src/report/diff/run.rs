@@ -7,8 +7,8 @@ use crate::report::totals::{ProcessTotals, Sums, add};
 use crate::report::{By, Selection, opcodes, ranks};
 use crate::{Account, Error, Header, Reason};
 
-/// The one reason to skip launches that takes none from the kernels that are compared.
-const OTHER_KERNELS: &str = "not selected by name";
+/// With these, the user has chosen which work is compared. How much else there is does not matter.
+const OTHER_WORK: [&str; 2] = ["not selected by name", "not selected by NVTX range"];
 
 /// All that is stored of a run, by any tool.
 pub struct Side<'a> {
@@ -137,7 +137,8 @@ impl Run {
             );
             doubts.extend(run.account.lost.iter().map(|reason| say("without a result", reason)));
             for reason in &run.account.skipped {
-                let is_harmless = reason.reason == OTHER_KERNELS || other.account.skipped.contains(reason);
+                let is_harmless =
+                    OTHER_WORK.contains(&&*reason.reason) || other.account.skipped.contains(reason);
                 if is_harmless { &mut notes } else { &mut doubts }.push(say("skipped", reason));
             }
             notes.extend(run.account.partial.iter().map(|reason| say("counted in part", reason)));

@@ -1,11 +1,18 @@
 // What the checking tools found, and what became of each run's launches.
 
-const isFindings = (table) => table.name === "findings" && ["severity", "kind", "details"].every((key) => table.keys.includes(key));
+const isFindings = (table) =>
+  table.name === "findings" && ["severity", "kind", "details"].every((key) => table.keys.includes(key));
+
+const isError = (finding) => finding.severity === "error";
 
 /** The errors come first. */
 function findingsOf(program) {
-  const ofRun = (run) => run.summary.filter(isFindings).flatMap(records).map((it) => ({ ...it, tool: run.header.tool }));
-  return program.runs.flatMap(ofRun).sort((a, b) => (b.severity === "error") - (a.severity === "error"));
+  const ofRun = (run) =>
+    run.summary
+      .filter(isFindings)
+      .flatMap(records)
+      .map((it) => ({ ...it, tool: run.header.tool }));
+  return program.runs.flatMap(ofRun).sort((a, b) => isError(b) - isError(a));
 }
 
 function findingsCard(findings) {
@@ -15,7 +22,13 @@ function findingsCard(findings) {
     const badge = h(severity === "error" ? "span.badge.bad" : "span.badge.warn", severity);
     return h(
       "li",
-      h(".title", badge, h("b", kind), kernel && kernelName(String(kernel)), h("span.dim.end", when.join(" · "))),
+      h(
+        ".title",
+        badge,
+        h("b", kind),
+        kernel && kernelName(String(kernel)),
+        h("span.dim.end", when.join(" · ")),
+      ),
       source && h("div", sourceLabel(String(source))),
       h(".dim", details),
     );
@@ -40,9 +53,19 @@ function gapsOf(program) {
 }
 
 function notices(program) {
-  const cut = DATA.cut_short.map((name) => `The results of ${name} stop short: the process was killed, or is still running.`);
+  const cut = DATA.cut_short.map(
+    (name) => `The results of ${name} stop short: the process was killed, or is still running.`,
+  );
   const [lines, list] = [[...cut, ...gapsOf(program)], h("ul")];
-  return lines.length > 0 && h(".notice", { id: "notices" }, list, paged(list, lines, 3, (line) => h("li", line)));
+  return (
+    lines.length > 0 &&
+    h(
+      ".notice",
+      { id: "notices" },
+      list,
+      paged(list, lines, 3, (line) => h("li", line)),
+    )
+  );
 }
 
 function runsCard(program) {
@@ -56,7 +79,9 @@ function runsCard(program) {
     ["Instrumented", count("instrumented"), ".number"],
   ];
   const summaries = program.runs.map(({ summary, header }) =>
-    summary.filter((table) => !isFindings(table)).map((table) => part("", table.name, header.tool, anyTable(table))),
+    summary
+      .filter((table) => !isFindings(table))
+      .map((table) => part("", table.name, header.tool, anyTable(table))),
   );
   return card("runs", "Runs", "", grid(columns, program.runs, 20), summaries);
 }

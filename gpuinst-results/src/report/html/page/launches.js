@@ -13,7 +13,9 @@ function launchesCard(program, shown, view) {
   /** Where a column stands for several launches, it shows the largest. */
   function gather(count) {
     return Array.from({ length: count }, (_, column) => {
-      const [start, end] = [column, column + 1].map((edge) => from + Math.floor((edge * (to - from)) / count));
+      const [start, end] = [column, column + 1].map(
+        (edge) => from + Math.floor((edge * (to - from)) / count),
+      );
       let [largest, isMarked] = [start, false];
       for (let index = start; index < end; index++) {
         if (kindAt(index).work > kindAt(largest).work) largest = index;
@@ -81,17 +83,22 @@ function launchesCard(program, shown, view) {
       tip,
       kernelName(program.kernels[kind.kernel].name),
       h("div", `launch ${exact(numberAt(largest))}${among}: grid ${kind.grid}, block ${kind.block}`),
-      program.measure !== "launches" && h("div", `${exact(kind.work)} ${program.measure}`),
+      h("div", `${exact(kind.work)} ${program.measure}`),
       kind.node.name !== null && h(".dim", rangePath(kind.node)),
     );
     const isLeft = offsetX < canvas.clientWidth / 2;
-    tip.style.inset = isLeft ? `0 auto auto ${offsetX + 16}px` : `0 ${canvas.clientWidth - offsetX + 16}px auto auto`;
+    tip.style.inset = isLeft
+      ? `0 auto auto ${offsetX + 16}px`
+      : `0 ${canvas.clientWidth - offsetX + 16}px auto auto`;
     [tip.hidden, band.hidden] = [false, pressed === null];
-    Object.assign(band.style, { left: `${Math.min(pressed, offsetX)}px`, width: `${Math.abs(pressed - offsetX)}px` });
+    Object.assign(band.style, {
+      left: `${Math.min(pressed, offsetX)}px`,
+      width: `${Math.abs(pressed - offsetX)}px`,
+    });
   };
 
   const whose = program.runs[0].processes > 1 ? "of the first rank " : "";
-  const hint = `${whose}in order, with the chosen kernel's underlined; drag to zoom`;
+  const hint = `${whose}in order; the chosen kernel is underlined; drag to zoom`;
   const made = card("launches", "Launches", hint, h(".chart", canvas, band, tip));
   made.firstChild.append(reset);
   return made;

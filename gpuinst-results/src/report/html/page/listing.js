@@ -6,7 +6,7 @@ const CHUNK = 100;
 function heatRow(count, hottest, label, text, ...more) {
   const style = { "--heat": hottest ? Math.sqrt(count / hottest) : 0 };
   const number = count > 0 ? amount("span.count", count) : h("span.count");
-  return h(".row", { style }, number, h("span.at", label), h("code", text), more);
+  return h(".row", { style, count }, number, h("span.at", label), h("code", text), more);
 }
 
 function pane(rows) {
@@ -16,7 +16,9 @@ function pane(rows) {
     chunks.push(h(".chunk", { style: { "--rows": some.length } }, some));
   }
   const element = h(".pane", chunks);
-  const reveal = (row) => (element.scrollTop = ((rows.indexOf(row) + 0.5) / rows.length) * element.scrollHeight - element.clientHeight / 2);
+  const reveal = (row) =>
+    (element.scrollTop =
+      ((rows.indexOf(row) + 0.5) / rows.length) * element.scrollHeight - element.clientHeight / 2);
   return { element, reveal };
 }
 
@@ -32,9 +34,20 @@ function sourceRows(instructions) {
   const hottest = most([...files.values()], (lines) => most([...lines.values()]));
   for (const [file, counts] of [...files].sort((a, b) => sum([...b[1].values()]) - sum([...a[1].values()]))) {
     const { lines, problem } = DATA.sources[file];
-    rows.set(Symbol(), h(".row.file", { title: file }, file.split("/").pop(), problem && h("span.dim", `: ${problem}`)));
-    const around = (line) => [-4, -3, -2, -1, 1, 2, 3, 4].map((step) => line + step).filter((near) => near in lines);
-    const numbers = [...new Set([...counts.keys()].flatMap((line) => [line, ...around(line)]))].sort((a, b) => a - b);
+    rows.set(
+      Symbol(),
+      h(
+        ".row.file",
+        { title: file },
+        h("span", file.split("/").pop()),
+        problem && h("span.dim", `: ${problem}`),
+      ),
+    );
+    const around = (line) =>
+      [-4, -3, -2, -1, 1, 2, 3, 4].map((step) => line + step).filter((near) => near in lines);
+    const numbers = [...new Set([...counts.keys()].flatMap((line) => [line, ...around(line)]))].sort(
+      (a, b) => a - b,
+    );
     numbers.forEach((line, index) => {
       if (index && line > numbers[index - 1] + 1) rows.set(Symbol(), heatRow(0, 0, "⋮", ""));
       rows.set(`${file}:${line}`, heatRow(counts.get(line) ?? 0, hottest, line, lines[line] ?? ""));
@@ -45,12 +58,15 @@ function sourceRows(instructions) {
 
 /** `accesses` are the rows of `mem_profile`'s table `global`. */
 function listing(table, accesses) {
-  const instructions = records(table).sort((a, b) => String(a.callee).localeCompare(b.callee) || a.offset - b.offset);
+  const instructions = records(table).sort(
+    (a, b) => String(a.callee).localeCompare(b.callee) || a.offset - b.offset,
+  );
   const [hottest, lines] = [most(instructions, (it) => it.count), sourceRows(instructions)];
   const requests = new Map(accesses.map((access) => [access.callee + access.offset, access]));
   const rows = instructions.flatMap((it, index) => {
     const access = requests.get(it.callee + it.offset);
-    const note = access && h("span.note", `${percent(access.used_bytes, access.fetched_bytes)} of fetched bytes used`);
+    const note =
+      access && h("span.note", `${percent(access.used_bytes, access.fetched_bytes)} of fetched bytes used`);
     it.row = heatRow(it.count, hottest, String(it.offset).slice(2), it.sass, note);
     it.row.onclick = () => link(it.source, source);
     const isNewCallee = it.callee && it.callee !== instructions[index - 1]?.callee;
@@ -69,11 +85,13 @@ function listing(table, accesses) {
   }
   for (const [line, row] of lines) row.onclick = () => link(line, sass);
   requestAnimationFrame(() => {
-    const top = hottestOf(instructions);
-    sass.reveal(top?.row);
-    link(top?.source, source);
+    const line = hottestOf([...lines].map(([name, row]) => ({ name, count: row.count ?? 0 })))?.name;
+    sass.reveal(hottestOf(instructions).row);
+    for (const pane of [source, sass]) link(line, pane);
   });
   const element = h(".listing", lines.size > 0 && source.element, sass.element);
-  const hint = lines.size ? "choose a line or an instruction to see the other" : "source lines need nvcc -lineinfo";
+  const hint = lines.size
+    ? "choose a line or an instruction to see the other"
+    : "source lines need nvcc -lineinfo";
   return part("listing", lines.size ? "Source and SASS" : "SASS", hint, element);
 }

@@ -1,25 +1,46 @@
 // Puts the page together, and keeps track of the chosen program, range and kernel.
 
 function showProgram(main, stored) {
-  const kinds = stored.kinds.map(([kernel, range, grid, block, launches, work, units]) => ({ kernel, range, grid, block, launches, work, units }));
-  const program = { ...stored, kinds, hasUnits: kinds.some((kind) => kind.units.length) };
+  const kinds = stored.kinds.map(([kernel, range, grid, block, launches, work, units]) => ({
+    kernel,
+    range,
+    grid,
+    block,
+    launches,
+    work,
+    units,
+  }));
+  const program = {
+    ...stored,
+    kinds,
+    hasWork: stored.measure !== "launches",
+    hasUnits: kinds.some((kind) => kind.units.length),
+  };
   const [root, findings] = [rangeTree(program), findingsOf(program)];
   const [summary, launches, kernels, detail] = [h("div"), h("div"), h("div"), h("div")];
-  const mark = (rows, isChosen) => main.querySelectorAll(rows).forEach((row) => row.classList.toggle("chosen", isChosen(row)));
+  const mark = (rows, isChosen) =>
+    main.querySelectorAll(rows).forEach((row) => row.classList.toggle("chosen", isChosen(row)));
 
   const view = {
     chooseRange(range) {
       view.range = range;
       const chosen = kinds.filter((kind) => (kind.isShown = isWithin(kind.node, range)));
-      const shown = program.order.map((_, index) => index).filter((index) => kinds[program.order[index]].isShown);
+      const shown = program.order
+        .map((_, index) => index)
+        .filter((index) => kinds[program.order[index]].isShown);
       const ranked = rankKernels(program, chosen);
       const onclick = () => view.chooseRange(root);
-      const filter = range !== root && h("p.filter", "Only in ", h("b", rangePath(range)), h("button.more", { onclick }, "Show all"));
-      fill(summary, h("section.card.summary", tiles(program, range, ranked.length, findings), mix(range), filter));
+      const filter =
+        range !== root &&
+        h("p.filter", "Only in ", h("b", rangePath(range)), h("button.more", { onclick }, "Show all"));
+      fill(
+        summary,
+        h("section.card.summary", tiles(program, range, ranked.length, findings), mix(range), filter),
+      );
       mark("#ranges tbody tr", (row) => row.range === range);
       if (!ranked.length) return;
       if (!ranked.some((it) => it.index === view.kernel)) view.kernel = ranked[0].index;
-      fill(launches, shown.length > 0 && launchesCard(program, shown, view));
+      fill(launches, program.hasWork && shown.length > 0 && launchesCard(program, shown, view));
       fill(kernels, kernelsCard(program, ranked, view));
       fill(detail, kernelCard(program, view.kernel));
     },
@@ -34,7 +55,9 @@ function showProgram(main, stored) {
   };
   view.chooseRange(root);
   const ranges = program.ranges.some((names) => names.length) && rangesCard(program, root, view);
-  fill(main, notices(program), summary, findingsCard(findings), launches, ranges, kernels, detail, runsCard(program));
+  const cards = [launches, ranges, kernels, detail];
+  cards[findings.some(isError) ? "unshift" : "push"](findingsCard(findings));
+  fill(main, notices(program), summary, cards, runsCard(program));
 }
 
 function start() {
@@ -43,13 +66,31 @@ function start() {
   function show(program) {
     heading.textContent = heading.title = command(program);
     document.title = `${command(program)} – gpuinst`;
-    fill(tools, program.runs.map((run) => h("span.badge", run.header.tool)));
+    fill(
+      tools,
+      program.runs.map((run) => h("span.badge", run.header.tool)),
+    );
     showProgram(main, program);
   }
-  const options = DATA.programs.map((program) => h("option", `${command(program)} (${program.runs[0].name})`));
-  const choice = h("select", { ariaLabel: "Program", onchange: () => show(DATA.programs[choice.selectedIndex]) }, options);
-  document.body.append(h("header.top", h("span.brand", "gpuinst"), heading, tools, options.length > 1 && choice), main);
-  if (options.length) show(DATA.programs[0]);
+  const errors = DATA.programs.map((program) => findingsOf(program).filter(isError).length);
+  const options = DATA.programs.map((program, index) =>
+    h(
+      "option",
+      errors[index] > 0 && `${plural(errors[index], "error")}: `,
+      `${command(program)} (${program.runs[0].name})`,
+    ),
+  );
+  const choice = h(
+    "select",
+    { ariaLabel: "Program", onchange: () => show(DATA.programs[choice.selectedIndex]) },
+    options,
+  );
+  document.body.append(
+    h("header.top", h("span.brand", "gpuinst"), heading, tools, options.length > 1 && choice),
+    main,
+  );
+  choice.selectedIndex = Math.max(0, errors.findIndex(Boolean));
+  if (options.length) show(DATA.programs[choice.selectedIndex]);
   else fill(main, notices({ runs: [] }));
 }
 

@@ -11,12 +11,12 @@ function addKind(sums, { launches, work, units }) {
 
 function tiles(program, total, kernels, findings) {
   const tile = (value, label, classes = "") => h(".tile" + classes, value, h("span", label));
-  const errors = findings.filter((finding) => finding.severity === "error").length;
+  const errors = findings.filter(isError).length;
   const isChecked = program.runs.some((run) => run.summary.some(isFindings));
   return h(
     ".tiles",
     { id: "totals" },
-    program.measure !== "launches" && tile(amount("b", total.work), program.measure),
+    program.hasWork && tile(amount("b", total.work), program.measure),
     tile(h("b", exact(total.launches)), total.launches === 1 ? "launch" : "launches"),
     tile(h("b", exact(kernels)), kernels === 1 ? "kernel" : "kernels"),
     isChecked && tile(h("b", exact(errors)), errors === 1 ? "error" : "errors", errors ? ".bad" : ""),
@@ -26,7 +26,10 @@ function tiles(program, total, kernels, findings) {
 function mix({ work, units }) {
   const entry = (count, unit) => {
     const swatch = h("i", { style: { background: unitColour(unit) } });
-    return count > 0 && h("li", { title: exact(count) }, swatch, DATA.units[unit], " ", h("b", percent(count, work)));
+    return (
+      count > 0 &&
+      h("li", { title: exact(count) }, swatch, DATA.units[unit], " ", h("b", percent(count, work)))
+    );
   };
   return units.length > 0 && h(".mix", bar(work, work, units), h("ul.legend", units.map(entry)));
 }
@@ -35,10 +38,10 @@ function mix({ work, units }) {
 function workColumns(program, total, longest) {
   return [
     ["Launches", (it) => exact(it.launches), ".number"],
-    ["Work", (it) => (it.isUnmeasured ? "–" : amount("span", it.work)), ".number"],
+    program.hasWork && ["Work", (it) => (it.isUnmeasured ? "–" : amount("span", it.work)), ".number"],
     ["Share", (it) => !it.isUnmeasured && percent(it.work, total), ".number.dim"],
     [program.hasUnits ? "By unit" : "", (it) => bar(it.work, longest, it.units), ".bars"],
-  ];
+  ].filter(Boolean);
 }
 
 /** The sums of each kernel over `kinds`, the busiest first. */
@@ -57,7 +60,13 @@ function rankKernels(program, kinds) {
 function kernelsCard(program, ranked, view) {
   const list = h("div");
   const columns = [["Kernel", (it) => kernelName(it.name), ".wide"]];
-  columns.push(...workColumns(program, sum(ranked, (it) => it.work), ranked[0].work));
+  columns.push(
+    ...workColumns(
+      program,
+      sum(ranked, (it) => it.work),
+      ranked[0].work,
+    ),
+  );
   const row = (it) => ({
     ...pressable(() => view.openKernel(it.index)),
     className: it.index === view.kernel ? "chosen" : "",
@@ -68,7 +77,11 @@ function kernelsCard(program, ranked, view) {
     fill(list, grid(columns, found, 10, row));
   }
   show("");
-  const search = h("input", { type: "search", placeholder: "Find a kernel", oninput: () => show(search.value) });
+  const search = h("input", {
+    type: "search",
+    placeholder: "Find a kernel",
+    oninput: () => show(search.value),
+  });
   const made = card("kernels", "Kernels", `ranked by ${program.measure}`, list);
   if (ranked.length > 12) made.firstChild.append(search);
   return made;
@@ -76,9 +89,16 @@ function kernelsCard(program, ranked, view) {
 
 /** The ranges as a tree, in which each includes those that are nested in it. `null` names no range. */
 function rangeTree(program) {
-  const node = (name, parent) => ({ ...noWork(), name, parent, depth: (parent?.depth ?? -2) + 1, children: new Map() });
+  const node = (name, parent) => ({
+    ...noWork(),
+    name,
+    parent,
+    depth: (parent?.depth ?? -2) + 1,
+    children: new Map(),
+  });
   const root = node();
-  const descend = (parent, name) => parent.children.get(name) ?? parent.children.set(name, node(name, parent)).get(name);
+  const descend = (parent, name) =>
+    parent.children.get(name) ?? parent.children.set(name, node(name, parent)).get(name);
   const leaves = program.ranges.map((names) => (names.length ? names : [null]).reduce(descend, root));
   for (const kind of program.kinds) {
     kind.node = leaves[kind.range];
@@ -89,13 +109,15 @@ function rangeTree(program) {
 
 const rangeName = (node) => node.name ?? "(in no range)";
 const rangePath = (node) => (node.depth > 0 ? `${rangePath(node.parent)} > ` : "") + rangeName(node);
-const isWithin = (node, outer) => node === outer || (node.depth > outer.depth && isWithin(node.parent, outer));
+const isWithin = (node, outer) =>
+  node === outer || (node.depth > outer.depth && isWithin(node.parent, outer));
 
 function rangesCard(program, root, view) {
   const below = (node) => [...node.children.values()].sort((a, b) => b.work - a.work);
   const listed = (node) => below(node).flatMap((child) => [child, ...(child.isOpen ? listed(child) : [])]);
   // A range that holds all the work says nothing until it is opened.
-  for (let node = below(root)[0]; node && node.work > 0.9 * root.work; node = below(node)[0]) node.isOpen = true;
+  for (let node = below(root)[0]; node && node.work > 0.9 * root.work; node = below(node)[0])
+    node.isOpen = true;
 
   const list = h("div");
   function name(node) {
@@ -105,7 +127,11 @@ function rangesCard(program, root, view) {
       show(list.querySelectorAll("tbody tr").length + (node.isOpen ? Math.min(node.children.size, 200) : 0));
     }
     const toggle = node.children.size
-      ? h("button.toggle", { onclick, ariaExpanded: Boolean(node.isOpen), ariaLabel: "Nested ranges" }, node.isOpen ? "▾" : "▸")
+      ? h(
+          "button.toggle",
+          { onclick, ariaExpanded: Boolean(node.isOpen), ariaLabel: "Nested ranges" },
+          node.isOpen ? "▾" : "▸",
+        )
       : h("span.toggle");
     const style = { "padding-left": `${node.depth * 16}px` };
     return h("span.name", { style, title: rangePath(node) }, toggle, rangeName(node));

@@ -10,7 +10,12 @@ function records(table) {
 function place(source) {
   const [, file, line] = /^(.*):(\d+)$/s.exec(source) ?? [];
   if (!Object.hasOwn(DATA.sources, file)) return null;
-  return { file, line: Number(line), label: `${file.split("/").pop()}:${line}`, text: DATA.sources[file].lines[line] };
+  return {
+    file,
+    line: Number(line),
+    label: `${file.split("/").pop()}:${line}`,
+    text: DATA.sources[file].lines[line],
+  };
 }
 
 function sourceLabel(source) {
@@ -23,7 +28,10 @@ function sourceLabel(source) {
 /** A table of `items`. A column is its heading, the cell of an item, and the classes of both. */
 function grid(columns, items, first = 8, properties = () => ({})) {
   const body = h("tbody");
-  const cell = (item) => ([, of, classes = ""]) => h("td" + classes, of(item));
+  const cell =
+    (item) =>
+    ([, of, classes = ""]) =>
+      h("td" + classes, of(item));
   const more = paged(body, items, first, (item) => h("tr", properties(item), columns.map(cell(item))));
   const heads = columns.map(([name, , classes = ""]) => h("th" + classes, name));
   return [h(".scroll", h("table", h("thead", h("tr", heads)), body)), more];
@@ -34,10 +42,15 @@ function anyTable(table) {
   const [rows, first] = [records(table), table.values[0]];
   if (!table.kind) rows.sort((a, b) => b[first] - a[first]);
   const key = (name) => {
-    if (rows.every((row) => typeof row[name] === "number")) return [name, (row) => exact(row[name]), ".number"];
+    if (rows.every((row) => typeof row[name] === "number"))
+      return [name, (row) => exact(row[name]), ".number"];
     return [name, (row) => (name === "source" ? sourceLabel(String(row[name])) : String(row[name]))];
   };
-  const ratio = ({ name, over, under }) => [name, (row) => row[under] > 0 && (row[over] / row[under]).toFixed(2), ".number"];
+  const ratio = ({ name, over, under }) => [
+    name,
+    (row) => row[under] > 0 && (row[over] / row[under]).toFixed(2),
+    ".number",
+  ];
   const columns = [
     ...table.keys.filter((name) => rows.some((row) => row[name] !== "")).map(key),
     ...table.values.map((name) => [name, (row) => exact(row[name]), ".number"]),

@@ -6,7 +6,8 @@ function timeHistogram(table, unit, statistics, number) {
   const counts = new Map(table.rows);
   const [first, last] = [Math.min(...counts.keys()), Math.max(...counts.keys())];
   for (let power = 16; power <= last; power *= 2) {
-    for (const from of [power, 1.5 * power]) if (from > first && from < last && !counts.has(from)) counts.set(from, 0);
+    for (const from of [power, 1.5 * power])
+      if (from > first && from < last && !counts.has(from)) counts.set(from, 0);
   }
   const rows = [...counts].sort((a, b) => a[0] - b[0]);
   const [top, all] = [most(rows, (row) => row[1]), sum(rows, (row) => row[1])];
@@ -14,13 +15,24 @@ function timeHistogram(table, unit, statistics, number) {
     h(
       ".column",
       { title: `${exact(count)} ${unit} from ${exact(from)} cycles` },
-      h(".stick", h("span", count > 0 && rows.length <= 20 && percent(count, all)), h("i", { style: { height: `${(100 * count) / top}px` } })),
+      h(
+        ".stick",
+        h("span", count > 0 && rows.length <= 20 && percent(count, all)),
+        h("i", { style: { height: `${(100 * count) / top}px` } }),
+      ),
       h("span.dim", index % Math.ceil(rows.length / 16) === 0 && brief(from)),
     );
   const figure = ({ statistic, cycles, MHz }) =>
     h("li", `${statistic} `, h("b", MHz ? `${(cycles / MHz).toFixed(2)} µs` : `${exact(cycles)} cycles`));
-  const figures = statistics && h("ul.legend", h("li.dim", `launch ${exact(number)}`), records(statistics).map(figure));
-  return part("times", `Run time of ${unit}`, "by cycles, over all launches", h(".histogram", rows.map(column)), figures);
+  const figures =
+    statistics && h("ul.legend", h("li.dim", `launch ${exact(number)}`), records(statistics).map(figure));
+  return part(
+    "times",
+    `Run time of ${unit}`,
+    "by cycles, over all launches",
+    h(".histogram", rows.map(column)),
+    figures,
+  );
 }
 
 function smTimeline({ nanoseconds, sms }, number) {
