@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 use gpuinst_results::Error;
 use gpuinst_results::dump::Dump;
-use gpuinst_results::report::{self, By, Format, Selection};
+use gpuinst_results::report::{self, By, Diff, Format, Selection};
 use gpuinst_results::trace::accelsim::Exporter;
 use gpuinst_results::trace::{self, Item, Run, Values};
 use tempfile::TempDir;
@@ -42,12 +42,16 @@ pub fn results_seeds() -> Vec<Vec<u8>> {
 pub fn results(input: &[u8]) -> Option<()> {
     let (_folder, path) = store(input);
     let processes = gpuinst_results::open(&path).ok()?;
+    let all = Selection::new(&processes);
     for by in [By::Kernel, By::Launch, By::Range] {
-        let write = |format| report::write(&mut io::sink(), &Selection::new(&processes), &format, by).ok();
+        let write = |format| report::write(&mut io::sink(), &all, &format, by).ok();
         write(Format::Text).and(write(Format::Json))?;
         // There may be no such table.
         black_box([None, Some("opcode".into())].map(|table| write(Format::Csv(table))));
     }
+    // The tool may count nothing.
+    black_box(Diff::between(&all, &all).and_then(|diff| diff.write_text(&mut io::sink())).ok());
+    report::write_html(&mut io::sink(), &all, &[]).ok()?;
     Some(())
 }
 

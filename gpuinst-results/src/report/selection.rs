@@ -1,5 +1,6 @@
 //! Which launches a report covers.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use super::totals::ProcessTotals;
@@ -10,14 +11,16 @@ type Matcher<'a> = Box<dyn Fn(&str) -> bool + 'a>;
 
 /// The launches of some processes that a report or a diff covers.
 pub struct Selection<'a> {
-    pub(super) processes: &'a [Process],
+    processes: Vec<&'a Process>,
     matches: Option<Matcher<'a>>,
     depth: usize,
 }
 
 impl<'a> Selection<'a> {
-    /// Every launch of `processes`.
+    /// Every launch of `processes`. One that is listed twice counts once.
     pub fn new(processes: &'a [Process]) -> Self {
+        let mut known = BTreeSet::new();
+        let processes = processes.iter().filter(|&process| known.insert(process)).collect();
         Self { processes, matches: None, depth: usize::MAX }
     }
 
@@ -50,7 +53,7 @@ impl<'a> Selection<'a> {
         mut visit: impl FnMut(&'a Process, &Launch),
     ) -> Result<(Vec<ProcessTotals<'a>>, Vec<String>), Error> {
         let (mut totals, mut cut_short, mut example) = (Vec::new(), Vec::new(), None);
-        for process in self.processes {
+        for &process in &self.processes {
             let choose = |launch: &Launch| {
                 if !self.includes(launch.caller) {
                     example = example.take().or_else(|| launch.caller.ranges.first().cloned());

@@ -57,6 +57,14 @@ gpuinst:   1 counted in part: it calls the driver [fill(int*)]
 }
 
 #[test]
+fn a_process_that_is_named_twice_counts_once() {
+    let (folder, mut out) = (stored(VERSION_1), Vec::new());
+    let twice = [(); 2].map(|()| gpuinst_results::open(folder.path()).unwrap()).concat();
+    report::write(&mut out, &Selection::new(&twice), &Format::Text, By::Kernel).unwrap();
+    assert_eq!(String::from_utf8(out).unwrap().matches("in process node-41").count(), 1);
+}
+
+#[test]
 fn text_lists_every_launch() {
     let report = of(VERSION_1, Format::Text, By::Launch).unwrap();
     assert_eq!(

@@ -37,8 +37,8 @@ fn chromium() -> Option<PathBuf> {
 pub fn ask(desk: &Desk, page: &str, questions: &str) -> Option<Value> {
     let Some(chromium) = chromium() else {
         // Unlike `eprintln!`, this is not hidden when the test passes.
-        writeln!(io::stderr(), "skipped a browser test: no chromium on PATH, and CHROMIUM is not set")
-            .unwrap();
+        let notice = b"skipped a browser test: no chromium on PATH, and CHROMIUM is not set\n";
+        io::stderr().write_all(notice).unwrap();
         return None;
     };
     let frames = "<body><script>var frames = []; requestAnimationFrame = (it) => frames.push(it)</script>";
