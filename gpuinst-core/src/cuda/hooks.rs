@@ -5,9 +5,10 @@ use std::ffi::c_void;
 use anyhow::{Result, ensure};
 
 use super::Context;
-use super::calls::{Call, Meaning, base_name};
+use super::calls::Call;
 use super::library::LibCuda;
 use super::loads::Loading;
+use super::meaning::{Meaning, base_name};
 use super::memory::LibMemory;
 use super::memory_calls::{MemoryCall, MemoryMeaning};
 use crate::DriverCall;

@@ -4,9 +4,9 @@ use std::ffi::{CStr, OsStr, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use super::calls::base_name;
 use super::library::LibCuda;
 use super::mappings::Mappings;
+use super::meaning::base_name;
 use super::{Context, Driver, Function, Library, Module};
 use crate::runtime::Runtime;
 use crate::runtime::code_objects::{Handle, Load};

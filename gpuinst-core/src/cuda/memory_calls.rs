@@ -5,7 +5,7 @@
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_void};
 
-use super::calls::base_name;
+use super::meaning::base_name;
 use super::memory::MemoryDriver;
 use super::{Context, Library, Module, Stream};
 use crate::AllocationKind::{

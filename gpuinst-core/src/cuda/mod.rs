@@ -11,6 +11,7 @@ pub mod library;
 #[allow(unsafe_code)]
 mod loads;
 mod mappings;
+pub mod meaning;
 #[allow(unsafe_code)]
 pub mod memory;
 #[allow(unsafe_code)]

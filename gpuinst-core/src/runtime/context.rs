@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 
 use super::channel::Pipe;
 use super::kernel::Kernels;
-use super::launches::Pending;
 use super::mailboxes::Spare;
+use super::pending::Pending;
 use super::pool::{POOL_BYTES, Pool, SLOT_BYTES};
 use super::quiet::Stuck;
 use super::streams::Streams;

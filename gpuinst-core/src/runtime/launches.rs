@@ -1,86 +1,22 @@
-//! The one path that every launch takes: number it, select it, instrument it, and wait for it.
+//! The one path that every launch takes: select it, instrument it, and wait for it.
 
-use std::cell::Cell;
 use std::sync::atomic::Ordering;
 
 use super::Runtime;
 use super::alone::gate::Inside;
 use super::alone::{Alone, Describe};
 use super::context::{ContextState, Equipment, Opened, STAGING_CELLS};
-use super::kernel::era;
 use super::ledger::Choice;
+use super::pending::{Launches, Pending};
 use super::pool::{Loan, SLOT_BYTES, Size, Term};
 use super::switch::Awake;
-use crate::api::launch::ReadArguments;
-use crate::caller::{CallSite, ranges};
+use crate::Launch;
 use crate::cuda::{Context, Current, Function, Shape, Stream};
 use crate::engine::Start;
-use crate::{Launch, Starting};
 
 /// The launches that may wait for the worker. Each takes about 200 bytes, and as much again
 /// while it is handed over.
 const MAX_OUTSTANDING: usize = 1 << 14;
-
-thread_local! {
-    /// The last kernel that this thread found unselected, so that its next launch takes no lock.
-    static UNSELECTED: Cell<Option<Unselected>> = const { Cell::new(None) };
-}
-
-#[derive(Clone, Copy)]
-struct Unselected {
-    context: Context,
-    handle: Function,
-    era: u64,
-    function: Function,
-}
-
-/// The `CUfunction` behind `handle`, if this thread knows that it is not selected.
-fn unselected(context: Context, handle: Function) -> Option<Function> {
-    let known = UNSELECTED.get()?;
-    ((known.context, known.handle, known.era) == (context, handle, era())).then_some(known.function)
-}
-
-/// Counters that are on their way.
-pub struct Pending {
-    /// Where they are, until they are collected.
-    pub loan: Loan,
-    pub launches: Launches,
-}
-
-pub enum Launches {
-    One(Launch),
-    /// A graph replay: each launch with the first of its cells and its node's memory, and the memory of
-    /// all the graph's nodes.
-    Replay(
-        Vec<(Launch, usize, Loan)>,
-        #[expect(dead_code, reason = "in use until the replay ends")] Vec<Loan>,
-    ),
-}
-
-impl Launches {
-    /// One for each launch, and one for a replay whose counters are only to be dropped.
-    pub fn weight(&self) -> usize {
-        self.count().max(1)
-    }
-
-    pub fn count(&self) -> usize {
-        match self {
-            Self::One(_) => 1,
-            Self::Replay(launches, _) => launches.len(),
-        }
-    }
-}
-
-impl Pending {
-    /// Each launch, with the first of its cells and the memory that it wrote to.
-    pub fn results(&self) -> impl Iterator<Item = (&Launch, usize, &Loan)> + Clone {
-        let (one, many) = match &self.launches {
-            Launches::One(launch) => (Some((launch, 0, &self.loan)), &[][..]),
-            Launches::Replay(launches, _) => (None, &launches[..]),
-        };
-        one.into_iter().chain(many.iter().map(|(launch, first, home)| (launch, *first, home)))
-    }
-}
 
 impl Launch {
     /// The memory that a ready launch needs, or why it cannot have that.
@@ -152,16 +88,6 @@ impl Runtime {
         (underway.armed.is_some() || underway.inside.is_some()).then_some(underway)
     }
 
-    fn filter_call(&self, context: Context, handle: Function, shape: Shape) -> Option<(Opened, Launch)> {
-        if unselected(context, handle).is_some() {
-            self.ledger.see();
-            self.filter_out(Choice::Kernel);
-            return None;
-        }
-        let context = self.context(context).map_err(|reason| self.pass_over(reason)).ok()?;
-        self.filter(&context, (handle, shape), &CallSite::default(), false).map(|launch| (context, launch))
-    }
-
     fn arm_launch(&self, context: Opened, mut launch: Launch, stream: Stream) -> Option<Armed> {
         let armed = self.ready(&context, &mut launch, stream).and_then(|equipment| {
             let loan = self.borrow(&context, equipment, launch.size()?)?;
@@ -176,16 +102,6 @@ impl Runtime {
         });
         let (start, loan) = armed.map_err(|reason| self.skip(&launch, &reason)).ok()?;
         Some(Armed { start, context, stream, launch, loan })
-    }
-
-    /// What the driver would turn the handle of an unselected launch into. Passing that on saves it a
-    /// look-up, which wins back part of what interception costs.
-    pub fn resolved(&self, context: Context, handle: Function, stream: Stream) -> Option<Function> {
-        unselected(context, handle).filter(|_| {
-            self.engine.in_place().is_none()
-                && !self.captures.any()
-                && self.check_stream(context, stream).is_ok()
-        })
     }
 
     /// `outcome` says why the launch did not happen, if it did not.
@@ -223,81 +139,6 @@ impl Runtime {
     /// A captured launch only adds a node to a graph. It is seen when the graph is replayed.
     pub fn is_captured(&self, stream: Stream) -> bool {
         self.captures.any() && self.driver.is_capturing(stream)
-    }
-
-    /// Numbers a launch, and returns it if the user wants it instrumented.
-    pub(super) fn filter(
-        &self,
-        context: &ContextState,
-        (handle, shape): (Function, Shape),
-        site: &CallSite,
-        is_graph_node: bool,
-    ) -> Option<Launch> {
-        if self.switch.is_asleep() {
-            return None;
-        }
-        let era = era();
-        let kernel = match context.equipment() {
-            Ok(_) => self.kernel(context, handle).map_err(|error| format!("its kernel is unknown: {error}")),
-            Err(reason) => Err(reason.into()),
-        };
-        let kernel = kernel.map_err(|reason| self.pass_over(&reason)).ok()?;
-        let (own_number, settings) = (self.ledger.see(), &self.settings);
-        let turn = self.party().expected();
-        let number = turn.as_ref().map_or(own_number, |turn| turn.number);
-        let choice = if !kernel.is_selected {
-            UNSELECTED.set(Some(Unselected {
-                context: context.handle,
-                handle,
-                era,
-                function: kernel.target.function,
-            }));
-            Choice::Kernel
-        } else if !settings.selects_launch(number) {
-            Choice::Number
-        } else if !settings.selects_range(ranges::open) {
-            Choice::Range
-        } else if !self.switch.is_on() {
-            Choice::Profiler
-        } else if settings.every > 1 && !kernel.count_launch().is_multiple_of(settings.every) {
-            Choice::Every
-        } else if !self.switch.take() {
-            Choice::Profiler
-        } else {
-            let (context_id, choices) = (context.id, Default::default());
-            return Some(Launch {
-                number,
-                kernel,
-                shape,
-                context_id,
-                is_graph_node,
-                caller: turn.map_or_else(|| site.caller(settings.frames), |turn| turn.caller),
-                is_tuned: false,
-                choices,
-                dump: None,
-                ticket: None,
-            });
-        };
-        self.filter_out(choice);
-        None
-    }
-
-    fn filter_out(&self, choice: Choice) {
-        self.ledger.passed_over(choice);
-        self.party().pass_over(choice.reason());
-    }
-
-    /// Whether the tool wants a launch instrumented.
-    pub(super) fn offer(&self, launch: &mut Launch, arguments: ReadArguments) -> bool {
-        let mut starting = Starting { launch, arguments, skipped: false };
-        let choice = match self.hook("at_launch", |tool| tool.at_launch(&mut starting)) {
-            None => Choice::ToolOff,
-            Some(()) if starting.skipped => Choice::Tool,
-            Some(()) => return true,
-        };
-        launch.dump = None;
-        self.ledger.passed_over(choice);
-        false
     }
 
     /// Gets the instrumented kernel ready for a launch on `stream`, or says why it cannot be.

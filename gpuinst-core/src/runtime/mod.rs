@@ -8,6 +8,9 @@ pub mod channel;
 pub mod code_objects;
 mod collector;
 mod context;
+mod delivery;
+mod ending;
+pub mod graph_replays;
 pub mod graphs;
 mod graphs_in_place;
 mod host;
@@ -16,12 +19,15 @@ pub mod kernel;
 pub mod launches;
 mod ledger;
 pub mod mailboxes;
+mod modules;
 mod outline;
+mod pending;
 mod pool;
 pub mod proof;
 mod quiet;
 pub mod reentry;
 mod sampling;
+mod selection;
 pub mod sink;
 mod streams;
 pub mod switch;
@@ -31,11 +37,9 @@ mod tracing;
 mod tuning;
 mod worker;
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use anyhow::Result;
-use gpuinst_results::Account;
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
 
@@ -52,9 +56,8 @@ use self::tracing::TraceFile;
 use self::worker::Worker;
 use crate::cuda::{self, Driver, Library};
 use crate::engine::Engine;
-use crate::engine::image::Image;
 use crate::settings::Settings;
-use crate::{DriverCall, Findings, Module, Output, attach};
+use crate::{DriverCall, Output, attach};
 
 /// Code that is going away.
 #[derive(Clone, Copy, Debug)]
@@ -83,11 +86,9 @@ pub struct Runtime {
     contexts: RwLock<FxHashMap<cuda::Context, Opened>>,
     /// How often each device's primary context is retained, and its handle.
     primaries: Mutex<FxHashMap<i32, (u32, cuda::Context)>>,
-    /// The program's modules by context and the engine's number, and whether the tool knows of each.
-    modules: Mutex<Vec<(cuda::Context, u32, Module, bool)>>,
+    modules: modules::Modules,
     graphs: graphs::Graphs,
     next_context_id: AtomicU64,
-    next_module_id: AtomicU64,
     pub switch: Switch,
     is_exiting: AtomicBool,
     /// The process is likely to end without running its exit handlers.
@@ -126,10 +127,9 @@ impl Runtime {
             solitude: Solitude::default(),
             contexts: RwLock::default(),
             primaries: Mutex::default(),
-            modules: Mutex::default(),
+            modules: modules::Modules::default(),
             graphs: graphs::Graphs::default(),
             next_context_id: AtomicU64::new(0),
-            next_module_id: AtomicU64::new(0),
             is_exiting: AtomicBool::new(false),
             may_vanish: AtomicBool::new(false),
             on_context,
@@ -207,41 +207,6 @@ impl Runtime {
         });
     }
 
-    pub fn module_loaded(&self, context: cuda::Context, number: u32, image: Arc<Image>) {
-        let module = Module { id: self.next_module_id.fetch_add(1, Ordering::Relaxed), image };
-        self.modules.lock().push((context, number, module, false));
-        if self.open_context(context).is_some_and(|state| state.is_announced()) {
-            self.announce_modules(context);
-        }
-    }
-
-    /// Modules may be loaded while their context is being created: the tool hears of them after it.
-    fn announce_modules(&self, context: cuda::Context) {
-        let mut modules = self.modules.lock();
-        let news = modules.iter_mut().filter(|entry| entry.0 == context && !entry.3).map(
-            |(_, _, module, is_known)| {
-                *is_known = true;
-                module.clone()
-            },
-        );
-        let news: Vec<Module> = news.collect();
-        drop(modules);
-        for module in news {
-            self.hook("at_module_load", |tool| tool.at_module_load(&module));
-        }
-    }
-
-    pub fn module_unloaded(&self, context: cuda::Context, number: u32) {
-        self.retire_modules(|entry_context, entry_number| (entry_context, entry_number) == (context, number));
-    }
-
-    fn retire_modules(&self, is_gone: impl Fn(cuda::Context, u32) -> bool) {
-        let gone: Vec<_> = self.modules.lock().extract_if(.., |entry| is_gone(entry.0, entry.1)).collect();
-        for (_, _, module, _) in gone.iter().filter(|entry| entry.3) {
-            self.hook("at_module_unload", |tool| tool.at_module_unload(module));
-        }
-    }
-
     /// The driver reuses handles, so nothing that may stand for unloaded code is kept.
     pub fn forget(&self, unloaded: Unloaded) {
         if let Unloaded::Module(_) | Unloaded::Library(_) = unloaded {
@@ -254,54 +219,5 @@ impl Runtime {
         {
             self.module_unloaded(context, number);
         }
-    }
-
-    /// For a forked worker, which ends with `_exit` and leaves no time to collect its last results.
-    pub fn expect_sudden_end(&self) {
-        self.may_vanish.store(true, Ordering::Relaxed);
-    }
-
-    pub fn watches_synchronizing(&self) -> bool {
-        self.has_channels() || self.may_vanish.load(Ordering::Relaxed)
-    }
-
-    /// The program has waited for the GPU, and may end in any way now. What it has seen done is stored first.
-    pub fn after_synchronizing(&self) {
-        self.await_written_records();
-        if self.may_vanish.load(Ordering::Relaxed) {
-            let contexts = self.open_contexts();
-            self.worker.await_round(|| contexts.iter().all(|it| it.outstanding.load(Ordering::Acquire) == 0));
-            self.sink.snapshot(|| self.ledger.account());
-        }
-    }
-
-    /// Nothing more will happen: the process is ending, or the engine could not start.
-    pub fn stop(&self) {
-        self.is_exiting.store(true, Ordering::Relaxed);
-        self.host.switch_off();
-        self.worker.stop();
-    }
-
-    /// Collects the last results while the driver still works. Later launches run unchanged.
-    pub fn wind_down(&self) {
-        self.is_exiting.store(true, Ordering::Relaxed);
-        self.open_contexts().iter().for_each(|context| self.close_context(context.handle));
-    }
-
-    /// The last thing that happens in a process.
-    pub fn finish(&self) -> Account {
-        self.wind_down();
-        self.retire_code(crate::UnloadCause::Exit, |_| true);
-        if self.party().exists() {
-            self.sink.notice(&format!("{}:", self.host.name));
-        }
-        self.summary_hook("at_term", |tool, out| tool.at_term(out));
-        self.stop();
-        self.host.requests.findings.iter().for_each(Findings::close);
-        self.finish_trace();
-        self.close_verdicts();
-        let account = self.ledger.account();
-        self.sink.finish(&account);
-        account
     }
 }

@@ -10,8 +10,8 @@ use rustc_hash::FxHashMap;
 
 use super::Runtime;
 use super::context::ContextState;
-use super::launches::{Launches, Pending};
 use super::outline::Outline;
+use super::pending::{Launches, Pending};
 use super::pool::Size;
 use super::worker::{PATIENCE, QUICK_POLL};
 use crate::api::function::Code;

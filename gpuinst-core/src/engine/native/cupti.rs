@@ -11,8 +11,9 @@ use once_cell::sync::OnceCell;
 use super::find::{CUPTI_NAMES, cupti_candidates};
 use super::{Images, Native};
 use crate::cuda::Context;
-use crate::cuda::calls::{Call, Kind};
+use crate::cuda::calls::Call;
 use crate::cuda::hooks::Hooks;
+use crate::cuda::meaning::Kind;
 use crate::party::member::{self, Deliver, Occasion};
 use crate::runtime::{Runtime, Unloaded, proof, reentry};
 
