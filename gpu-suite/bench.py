@@ -38,7 +38,7 @@ PEER_ITERATIONS = 4
 
 def ours(folder: str, cache: str, **more: str) -> Variables:
     stored = {"GPUINST_FORMAT": "none", "GPUINST_OUT": folder, "GPUINST_CACHE": cache}
-    return {"CUDA_INJECTION64_PATH": OURS, **stored, **more}
+    return {"CUDA_INJECTION64_PATH": OURS, "NVTX_INJECTION64_PATH": OURS, **stored, **more}
 
 
 def instrumented(name: str, cache: str, **more: str) -> Run:

@@ -45,7 +45,7 @@ void table_changed_by_the_host() {
 }
 
 void stored_pointers() {
-  puts("count threads"), puts("whole");
+  puts("count threads"), puts("partial such as printf or malloc");
   int *out = zeros(THREADS);
   store<<<1, THREADS>>>(out), expect("store", 0), show(out, THREADS);
   use<<<1, THREADS>>>(out), expect("use", 25 * (3 + 4) + THREADS / 3 * (1 + 1 + 2)), show(out, THREADS);

@@ -9,6 +9,8 @@ GPUINST_PROBE void count_warp(uint64_t* counter) {
   if (gpuinst::is_leader()) gpuinst::add(counter, 1);
 }
 
+GPUINST_PROBE void count_thread(uint64_t* counter) { gpuinst::add(counter, 1); }
+
 GPUINST_PROBE uint32_t add_word(uint32_t a, uint32_t b) { return a + b; }
 GPUINST_PROBE uint64_t add_wide(uint64_t a, uint64_t b) { return a + b; }
 GPUINST_PROBE double add_double(double a, double b) { return a + b; }

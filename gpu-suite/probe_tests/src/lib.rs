@@ -72,7 +72,7 @@ impl Tool for ProbeTests {
             "addresses" => Box::<addresses::Addresses>::default(),
             "changes" => Box::new(changes::Changes),
             "describe" => Box::new(describe::Describe),
-            "markers" => Box::<markers::Markers>::default(),
+            "markers" => Box::new(markers::Markers(block_counter::BlockCounter::new(init.counting().unit))),
             "mistake" => Box::new(mistake::Mistake(init.option("wrong")?)),
             "names" => Box::<names::Names>::default(),
             "numbered" => Box::new(numbered::Numbered::new(init)?),

@@ -6,8 +6,7 @@ use crate::block_counter::BlockCounter;
 
 const MARKER: &str = "PMTRIG";
 
-#[derive(Default)]
-pub struct Markers(BlockCounter);
+pub struct Markers(pub BlockCounter);
 
 impl Tool for Markers {
     fn instrument_function(&self, function: &Function, plan: &mut Plan) -> Result<()> {

@@ -353,6 +353,7 @@ impl Call {
         match self.meaning.kind {
             Kind::GivesModule => Some(Module(self.given())),
             Kind::GivesLibrary => driver.module_of_library(Library(self.given())).ok(),
+            Kind::FindsVariable => driver.module_of_library(Library(self.word(2))).ok(),
             Kind::TakesKernel(index) => of_kernel(index),
             Kind::KernelAttribute => of_kernel(1),
             Kind::FunctionAttribute | Kind::CacheConfig => of_kernel(0),

@@ -61,6 +61,8 @@ pub enum Kind {
     GivesLibrary,
     /// Takes a kernel as the argument with this index, and may load its module.
     TakesKernel(usize),
+    /// Takes a library as its third argument, and may load its module.
+    FindsVariable,
     ModuleUnload,
     LibraryUnload,
     FunctionAttribute,
@@ -147,6 +149,7 @@ impl Meaning {
             | "cuModuleLoadFatBinary"
             | "cuLibraryGetModule" => Kind::GivesModule,
             "cuLibraryLoadData" | "cuLibraryLoadFromFile" => Kind::GivesLibrary,
+            "cuLibraryGetGlobal" | "cuLibraryGetManaged" => Kind::FindsVariable,
             "cuKernelGetFunction" => Kind::TakesKernel(1),
             "cuKernelGetAttribute" | "cuFuncGetAttribute" => Kind::TakesKernel(2),
             "cuModuleUnload" => Kind::ModuleUnload,

@@ -127,7 +127,6 @@ pub fn rewrite<'a>(
     let changes = changes.into();
     let probing = changes.probing;
     let mut elf = kernel.module(cubin)?;
-    pointers::take_originals(&mut elf, kernel, address_of)?;
     module::check(&elf, kernel)?;
     let candidates = pointers::candidates(&elf, kernel, address_of)?;
     let bank = BankAddress::find(&elf, kernel, address_of)?;
@@ -153,6 +152,7 @@ pub fn rewrite<'a>(
     let after_words = parameter_at + (Destination::SIZE + 8 * probing.launch_words) as u32;
     bank.iter().for_each(|bank| bank.move_to(after_words, &mut words));
     let offsets = module::install(&mut elf, kernel, &words, &edits)?;
+    pointers::take_originals(&mut elf, kernel, address_of)?;
     pointers::link(&mut elf, kernel, &offsets);
     let stack = module::set_resources(&mut elf, kernel, registers, [stack, changes.stack_limit])?;
     let at_end = probing.warp_end.iter().flat_map(|end| &end.calls);

@@ -1,6 +1,7 @@
 //! Puts rewritten code into the kernel's module, and brings what describes that code up to date.
 
 use super::layout::{self, Edits, Layout};
+use super::pointers::takes_known_address;
 use crate::code::kernel::CodeSection;
 use crate::container::attributes::{self, BRANCH_TARGETS, EXIT_OFFSETS, FUNCTION_SECTION, MODULE_SECTION};
 use crate::container::attributes::{Attribute, FRAME_SIZE, MAX_STACK_SIZE, MIN_STACK_SIZE, REGISTER_COUNT};
@@ -36,7 +37,8 @@ pub fn check(elf: &Elf, kernel: &Kernel) -> Result<(), Refusal> {
             if elf.sections[symbol.section].is_code() && !in_variable {
                 let is_call = instruction.is_some_and(|i| i.flow == Flow::CallAbsolute);
                 let is_within = relocation.addend.is_some_and(|addend| addend != 0);
-                if symbol.value != 0 || !(is_call || is_within) {
+                let is_replaced = instruction.is_some() && takes_known_address(kernel, &relocation);
+                if symbol.value != 0 || !(is_call || is_within || is_replaced) {
                     return Err(Refusal::FunctionAddress(symbol.name.to_string()));
                 }
             }

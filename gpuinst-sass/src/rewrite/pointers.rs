@@ -24,15 +24,18 @@ fn address(elf: &Elf, symbol: usize, address_of: &mut AddressOf) -> Result<u64, 
     address_of(name).ok_or_else(|| Refusal::FunctionAddress(name.into()))
 }
 
-/// Has the code make the original's address where it takes that of a function, if that is known.
+/// Whether a relocation in code makes half of the address of a function whose original's is known.
+pub fn takes_known_address(kernel: &Kernel, relocation: &Relocation) -> bool {
+    let is_half = [variables::LOW_32_AT_32, variables::HIGH_32_AT_32].contains(&relocation.kind);
+    is_half && relocation.addend == Some(0) && kernel.pointers.located.contains(&relocation.symbol)
+}
+
+/// Writes the originals' addresses in place of those relocations, in code that has been installed.
 pub fn take_originals(elf: &mut Elf, kernel: &Kernel, address_of: &mut AddressOf) -> Result<(), Refusal> {
-    let is_taken = |it: &Relocation| {
-        let is_half = [variables::LOW_32_AT_32, variables::HIGH_32_AT_32].contains(&it.kind);
-        is_half && it.addend == Some(0) && kernel.pointers.located.contains(&it.symbol)
-    };
     for section in &kernel.sections {
         for index in Vec::from_iter(elf.relocation_sections(section.index)) {
-            let (taken, others): (Vec<_>, Vec<_>) = elf.sections[index].relocations().partition(is_taken);
+            let (taken, others): (Vec<_>, Vec<_>) =
+                elf.sections[index].relocations().partition(|it| takes_known_address(kernel, it));
             elf.sections[index].set_relocations(&others);
             for relocation in taken {
                 let address = address(elf, relocation.symbol, address_of)?;

@@ -32,7 +32,11 @@ static CUBINS: Lazy<[Vec<u8>; 2]> = Lazy::new(|| {
 /// The instructions of the rewritten kernel `name`.
 fn listing(bytes: &[u8], name: &str) -> Result<Vec<String>, Refusal> {
     let cubin = Cubin::parse(bytes)?;
-    let address_of = &mut |name: &str| Some(0x7f00_0000_0000 + if name == "twice" { 0x200 } else { 0x400 });
+    let address_of = &mut |name: &str| match name {
+        "twice" => Some(0x7f00_0000_0200),
+        "square" => Some(0x7f00_0000_0400),
+        _ => Some(0x1111_2222_3330),
+    };
     let new =
         rewrite(&cubin, &Kernel::decode(&cubin, name)?, &Counters::default(), Strategy::Fastest, address_of)?;
     let text = tool("nvdisasm", &["-c"], stored(&new.cubin).path());
@@ -103,7 +107,10 @@ fn a_pointer_is_compared_with_each_original_before_it_is_called() {
 fn only_the_originals_address_is_ever_taken() {
     for bytes in CUBINS.iter() {
         let code = listing(bytes, "takes_stored").unwrap().join("\n");
-        assert!(code.contains(", 0x7f00\n") && !code.contains("(square)"), "{code}");
+        assert!(
+            code.contains(", 0x400\n") && code.contains(", 0x7f00\n") && !code.contains("(square)"),
+            "{code}"
+        );
         assert_eq!(listing(bytes, "takes_unstored"), Err(Refusal::FunctionAddress("halve".into())));
     }
 }
