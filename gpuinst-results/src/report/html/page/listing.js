@@ -1,7 +1,8 @@
 // A kernel's source beside its SASS, with the counts as heat.
 
-/** Rows are laid out in chunks of this many, and only once they are in sight. */
+/** A long pane is laid out in chunks of this many rows, each only once it is in sight. */
 const CHUNK = 100;
+const LONG = 1000;
 
 function heatRow(count, hottest, label, text, ...more) {
   const style = { "--heat": hottest ? Math.sqrt(count / hottest) : 0 };
@@ -15,7 +16,7 @@ function pane(rows) {
     const some = rows.slice(start, start + CHUNK);
     chunks.push(h(".chunk", { style: { "--rows": some.length } }, some));
   }
-  const element = h(".pane", chunks);
+  const element = h(rows.length > LONG ? ".pane.long" : ".pane", chunks);
   const reveal = (row) =>
     (element.scrollTop =
       ((rows.indexOf(row) + 0.5) / rows.length) * element.scrollHeight - element.clientHeight / 2);
