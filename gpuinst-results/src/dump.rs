@@ -98,9 +98,11 @@ fn pieces(regions: &[Region]) -> impl Iterator<Item = Piece<'_>> {
 }
 
 /// Fills a buffer with a piece of the GPU's memory, or says why it cannot.
+#[doc(hidden)]
 pub type Fetch<'a> = &'a mut dyn FnMut(Piece, &mut [u8]) -> Result<(), String>;
 
 /// Where a process's folder has the launch with this number.
+#[doc(hidden)]
 pub fn path(folder: &Path, launch: u64) -> PathBuf {
     folder.join(format!("launch-{launch}.{EXTENSION}"))
 }
@@ -121,6 +123,7 @@ pub fn find(path: &Path) -> Result<Vec<PathBuf>, Error> {
 
 /// A dump that has its input, and waits for its output.
 #[derive(Debug)]
+#[doc(hidden)]
 pub struct Writer {
     path: PathBuf,
     file: File,

@@ -1,7 +1,8 @@
-//! The results of gpuinst tools: their stored format, and how they are printed. No CUDA.
+//! Reads what gpuinst tools have stored. No CUDA.
 //!
-//! `docs/results.md` specifies the format. [`Writer`] stores one process, [`open`] finds the
-//! processes in a folder, and [`report`] renders them. [`trace`] does the same for traces.
+//! `docs/results.md` specifies the format. [`open`] finds the processes in a folder, and [`trace`] and [`dump`] do
+//! the same for their files. Records gain fields as the formats grow, so read them by name, and do not build or
+//! take apart whole ones. The writers and the reports, which these pages do not show, serve only gpuinst itself.
 //!
 //! ```no_run
 //! for process in gpuinst_results::open("results".as_ref())? {
@@ -19,9 +20,11 @@ mod account;
 pub mod dump;
 mod error;
 mod folders;
+#[doc(hidden)]
 pub mod print;
 mod reader;
 mod record;
+#[doc(hidden)]
 pub mod report;
 mod table;
 pub mod trace;
@@ -32,4 +35,5 @@ pub use error::Error;
 pub use reader::{Process, Reader, open};
 pub use record::{Caller, FORMAT_VERSION, Header, Kernel, Launch, LaunchRecord, Unit};
 pub use table::{Cell, Ratio, Table, TableKind, Text};
+#[doc(hidden)]
 pub use writer::{Writer, check_writable};

@@ -1,8 +1,8 @@
-//! Bytes in, bytes out: fatbins, cubins, instructions, control flow, liveness and rewriting.
+//! Reads the code of NVIDIA GPUs: fatbins, cubins, instructions and control flow.
 //!
-//! [`images`] finds the GPU code in a file, [`Cubin`] lists its kernels, [`Kernel`] decodes one with
-//! its callees, and [`rewrite`] gives a cubin in which that kernel counts what it executes. Nothing
-//! here needs a GPU, a driver or nvdisasm.
+//! [`images`] finds the GPU code in a file, [`Cubin`] lists its kernels, and [`Kernel`] decodes one with
+//! its callees. Nothing here needs a GPU, a driver or nvdisasm. The rewriter is in this crate too, but like
+//! all that these pages do not show, it serves only gpuinst's own crates and changes with them.
 //!
 //! ```no_run
 //! use gpuinst_sass::{Cubin, ImageKind, Kernel};
@@ -25,10 +25,12 @@ mod container;
 mod demangle;
 mod error;
 mod opcode;
+#[doc(hidden)]
 pub mod probing;
 mod registers;
 mod rewrite;
 mod shortcut;
+#[doc(hidden)]
 pub mod sm90;
 mod text;
 
@@ -38,21 +40,32 @@ pub use code::control::Control;
 pub use code::copy::{BulkCopy, CopySide};
 pub use code::instruction::{Block, Instruction, Routine};
 pub use code::kernel::{Kernel, Outside};
+#[doc(hidden)]
 pub use code::liveness::Liveness;
 pub use code::operand::{Float, Operand, RegisterOperand, Sign};
 pub use container::cubin::{Cubin, KernelInfo};
 pub use container::fatbin::{Image, ImageKind, images};
 pub use container::lines::{SourceLine, SourceLines};
 pub use container::loadable::CodeFormat;
+#[doc(hidden)]
 pub use container::map::CodeMap;
+#[doc(hidden)]
 pub use container::stored_functions::StoredFunction;
+#[doc(hidden)]
 pub use container::variables::{Constant, Variable};
 pub use demangle::demangle;
 pub use error::{Error, Refusal};
 pub use opcode::Opcode;
 pub use registers::{Guard, Register, RegisterSet};
-pub use rewrite::counters::{Counters, Counting, Unit};
+#[doc(hidden)]
+pub use rewrite::counters::Counters;
+pub use rewrite::counters::{Counting, Unit};
+#[doc(hidden)]
 pub use rewrite::parameter::{Destination, Parameter};
+#[doc(hidden)]
 pub use rewrite::probes::{ProbeCode, ProbeVariables};
+#[doc(hidden)]
 pub use rewrite::{Changes, Rewritten, Strategy, Tally, rewrite};
-pub use shortcut::{Bound, Holder, Limit, Shortcut};
+#[doc(hidden)]
+pub use shortcut::Shortcut;
+pub use shortcut::{Bound, Holder, Limit};

@@ -76,7 +76,7 @@ fn place(name: &Path) -> Result<(PathBuf, Option<Range<usize>>)> {
         Some(Origin::File { path, offset, size }) => {
             (path, Some(offset as usize..offset.saturating_add(size) as usize))
         }
-        Some(Origin::Memory { .. }) => {
+        Some(_) => {
             bail!("that was a process's memory; `code_objects --set capture=memory` stores a copy")
         }
     })

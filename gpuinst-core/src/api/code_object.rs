@@ -57,6 +57,7 @@ pub enum CodeEvent<'a> {
 
 /// Why a code object is gone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum UnloadCause {
     /// The program called `cuModuleUnload` or `cuLibraryUnload`.
     Call,
@@ -64,6 +65,17 @@ pub enum UnloadCause {
     Context,
     /// The process is ending.
     Exit,
+}
+
+impl UnloadCause {
+    /// `call`, `context` or `exit`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Call => "call",
+            Self::Context => "context",
+            Self::Exit => "exit",
+        }
+    }
 }
 
 /// A place in the code of a [`CodeObject`].

@@ -12,6 +12,7 @@ use crate::{Error, Result};
 
 /// Where the bytes of a code object came from. It is displayed as a URI, and parsed from one.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Origin {
     /// `file:///path#offset=4096&size=1024`: a file that the program named, or has mapped as it maps its
     /// own code and its libraries.

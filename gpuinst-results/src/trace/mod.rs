@@ -1,7 +1,6 @@
 //! Traces: what each warp did, in its order. `docs/traces.md` specifies the stored form.
 //!
-//! An [`Encoder`] packs events into chunks, a [`Writer`] stores them, and [`open`] finds the traces
-//! in a folder.
+//! [`open`] finds the traces in a folder.
 //!
 //! ```no_run
 //! use gpuinst_results::trace::{self, Item};
@@ -22,6 +21,7 @@
 //! # Ok::<(), gpuinst_results::Error>(())
 //! ```
 
+#[doc(hidden)]
 pub mod accelsim;
 mod chunk;
 mod copy;
@@ -35,11 +35,15 @@ mod run;
 mod site;
 mod writer;
 
-pub use chunk::{Chunk, VERSION};
+#[doc(hidden)]
+pub use chunk::Chunk;
+pub use chunk::VERSION;
 pub use decoder::Events;
+#[doc(hidden)]
 pub use encoder::Encoder;
 pub use event::{Copy, Event, Pattern, Tensor, Values};
 pub use reader::{Cut, Item, Reader, Trace, open};
 pub use run::{ClockRate, Run, Timed};
 pub use site::{AccessKind, Ending, Fact, Kernel, Launch, Operands, Site, Space, Subject, Upload};
+#[doc(hidden)]
 pub use writer::Writer;

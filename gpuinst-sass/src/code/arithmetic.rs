@@ -95,6 +95,7 @@ pub enum Part {
 
 /// The direction in which an answer is rounded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Rounding {
     /// To the nearest number.
     Nearest,

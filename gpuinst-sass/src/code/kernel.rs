@@ -44,13 +44,14 @@ pub struct Kernel {
 
 impl Kernel {
     /// Decodes the kernel whose mangled name is `name`. Calls through pointers are followed into the
-    /// [stored functions](Cubin::stored_functions).
+    /// functions whose addresses the module's variables start out with.
     pub fn decode(cubin: &Cubin, name: &str) -> Result<Self, Refusal> {
         let stored = FxHashSet::from_iter(cubin.stored_functions().into_iter().map(|it| it.function));
         Self::decode_knowing(cubin, name, &|function| stored.contains(function))
     }
 
     /// The same, where `is_located` says of a function's mangled name whether its address is known.
+    #[doc(hidden)]
     pub fn decode_knowing(
         cubin: &Cubin,
         name: &str,
@@ -167,6 +168,7 @@ impl Kernel {
 
     /// The module's `__constant__` variables, or none if this kernel cannot read them. A rewritten
     /// kernel has its own bank of them, which must be kept equal to the original's.
+    #[doc(hidden)]
     pub fn constants(&self) -> &[Constant] {
         &self.constants
     }

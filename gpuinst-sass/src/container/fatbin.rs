@@ -39,6 +39,7 @@ pub enum ImageKind {
 
 /// One piece of GPU code in a file, perhaps compressed.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Image<'a> {
     /// What it holds.
     pub kind: ImageKind,

@@ -19,6 +19,7 @@ type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
 /// A place in a source file.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
 pub struct SourceLine {
     /// The file's path as the compiler saw it.
     pub file: Arc<str>,

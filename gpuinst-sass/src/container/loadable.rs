@@ -5,6 +5,7 @@ use super::{bytes_at, elf};
 
 /// The form in which code is given to the driver.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum CodeFormat {
     /// Machine code for one architecture.
     Cubin,
@@ -38,6 +39,7 @@ impl CodeFormat {
 
     /// All the code of which only the start is known, as the driver's calls take no size. `prefix` gives its
     /// first bytes, and is never asked for any beyond its end. PTX comes without the zero that ends it.
+    #[doc(hidden)]
     pub fn delimit<'a>(prefix: Prefix<'a, '_>) -> Option<&'a [u8]> {
         let number = |at: usize, size: usize| {
             let bytes = &prefix(at.checked_add(size)?)?[at..];
@@ -51,6 +53,7 @@ impl CodeFormat {
     }
 
     /// Where the fatbin is, if `start` is that of the struct by which the CUDA runtime names one.
+    #[doc(hidden)]
     pub fn wrapped(start: &[u8]) -> Option<usize> {
         const WRAPPER: [u8; 4] = 0x4662_43b1_u32.to_le_bytes();
         bytes_at(start, 8).filter(|_| start.starts_with(&WRAPPER)).map(usize::from_le_bytes)

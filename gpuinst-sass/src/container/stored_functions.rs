@@ -25,6 +25,7 @@ pub struct StoredFunction {
 
 impl Cubin<'_> {
     /// Every such place, but for those in managed memory.
+    #[doc(hidden)]
     pub fn stored_functions(&self) -> Vec<StoredFunction> {
         let (sections, symbols) = (&self.elf.sections, &self.elf.symbols);
         let is_callable =

@@ -37,6 +37,7 @@ pub struct Variable {
 
 impl Cubin<'_> {
     /// What the module keeps in global memory, in the order in which it lies there: what has a first value comes first.
+    #[doc(hidden)]
     pub fn variables(&self) -> Vec<Variable> {
         let Elf { symbols, sections, .. } = &self.elf;
         let is_one = |it: &&Symbol| {

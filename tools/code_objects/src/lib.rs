@@ -5,7 +5,7 @@
 mod capture;
 
 use gpuinst_core::{Cell, CodeEvent, CodeObject, CodeObjects, Init, Output, Result, Starting, Tool};
-use gpuinst_core::{ToolOption, UnloadCause, demangle};
+use gpuinst_core::{ToolOption, demangle};
 
 use self::capture::{Capture, Mode};
 
@@ -140,19 +140,12 @@ impl Tool for CodeObjectLog {
             CodeEvent::Launched { kernel, context_id, addresses } => {
                 self.launched(object, (kernel, context_id), addresses, out)
             }
-            CodeEvent::Unloaded(cause) => {
-                let cause = match cause {
-                    UnloadCause::Call => "call",
-                    UnloadCause::Context => "context",
-                    UnloadCause::Exit => "exit",
-                };
-                out.table(
-                    "unloads",
-                    &["object", "unloaded_by"],
-                    &[],
-                    [vec![object.id().into(), cause.into()]],
-                )
-            }
+            CodeEvent::Unloaded(cause) => out.table(
+                "unloads",
+                &["object", "unloaded_by"],
+                &[],
+                [vec![object.id().into(), cause.as_str().into()]],
+            ),
             _ => Ok(()),
         }
     }
