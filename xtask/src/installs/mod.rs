@@ -56,6 +56,12 @@ pub fn run(is_release: bool) -> Result<()> {
     Ok(())
 }
 
+/// The arguments that name each library crate to cargo.
+fn library_crates() -> [String; 6] {
+    ["build", "core", "macros", "nvbit-sys", "results", "sass"]
+        .map(|name| format!("--package=gpuinst-{name}"))
+}
+
 /// Runs cargo outside the workspace. Its builds share a target folder.
 struct Builder {
     toolkit: Toolkit,
@@ -83,6 +89,10 @@ impl Builder {
         git("init --bare")?;
         git("--work-tree=. add --all")?;
         git("--work-tree=. commit --no-gpg-sign --no-verify --message=Snapshot")?;
+
+        // cargo does not look for changes in its own checkouts, and would reuse an earlier snapshot's crates.
+        let mut clean = self.cargo("clean --package=gpuinst --package=gpuinst-bundle", workspace_root());
+        output(clean.args(library_crates()).args(self.is_release.then_some("--release")))?;
 
         let mut install = self.cargo("install gpuinst --locked --git", scratch);
         install.arg(format!("file://{}", repository.path().display())).arg("--root").arg(root);
@@ -127,7 +137,6 @@ impl Builder {
 
     /// cargo packs each library, and builds it from the packages alone.
     fn package(&self) -> Result<()> {
-        let crates = "build core macros nvbit-sys results sass".split(' ');
         let mut package = self.cargo("package --quiet --allow-dirty", workspace_root());
         // cargo takes a package that it has unpacked from one folder to be the same for ever. So each run
         // gets a new folder, which shares only what has been compiled.
@@ -135,6 +144,6 @@ impl Builder {
         fs::create_dir_all(&compiled)?;
         std::os::unix::fs::symlink(compiled, fresh.path().join("debug"))?;
         package.env("CARGO_TARGET_DIR", fresh.path());
-        show(package.args(crates.map(|name| format!("--package=gpuinst-{name}"))))
+        show(package.args(library_crates()))
     }
 }
