@@ -117,3 +117,7 @@ macro_rules! include_probes {
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/tools.md")]
 struct Manual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;
