@@ -20,6 +20,11 @@ const SMALL: &str = r#"__device__ int total;
         }
     }"#;
 
+/// It takes a separately compiled function's address, and calls through a table.
+const POINTERS: &str = r#"__device__ __noinline__ int twice(int x) { return 2 * x; }
+    __device__ int (*table[2])(int) = {twice};
+    extern "C" __global__ void call(int* x) { table[1] = twice, *x = table[*x](3); }"#;
+
 /// Plain, with zstd and with LZ4; then an object file and a static library.
 pub fn fatbins() -> Vec<Vec<u8>> {
     let source = "__global__ void first(int* x) { x[threadIdx.x] += 1; }";
@@ -41,7 +46,9 @@ pub fn fatbin(file: &[u8]) -> Option<()> {
 
 pub fn cubins() -> Vec<Vec<u8>> {
     let options = |more| format!("-cubin -arch=sm_90 -lineinfo -jtd 0 {more}");
-    ["", "-rdc=true"].map(|more| compile(SMALL, &options(more))).into()
+    [(SMALL, ""), (SMALL, "-rdc=true"), (POINTERS, "-rdc=true -dlink")]
+        .map(|(source, more)| compile(source, &options(more)))
+        .into()
 }
 
 /// It is accepted if all its kernels can be rewritten.
