@@ -18,6 +18,13 @@ pub struct Reason {
     pub launches: u64,
 }
 
+/// The reasons that the runtime writes and `diff` must recognise.
+#[doc(hidden)]
+impl Reason {
+    pub const BY_NAME: &str = "not selected by name";
+    pub const BY_RANGE: &str = "not selected by NVTX range";
+}
+
 /// What became of every launch. `seen` is `instrumented` plus the launches of `skipped`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Account {

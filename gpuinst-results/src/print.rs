@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt::{self, Display};
 use std::io::{self, Write};
 
+use crate::record::range_path;
 use crate::{Cell, Header, Launch, Table, TableKind, Unit};
 
 const BAR_WIDTH: u128 = 30;
@@ -61,7 +62,7 @@ pub fn launch(out: &mut impl Write, header: &Header, launch: &Launch) -> io::Res
     record.instructions.iter().try_for_each(|&count| write!(out, ", {}", instructions(count, header)))?;
     writeln!(out)?;
     if !launch.caller.ranges.is_empty() {
-        writeln!(out, "  in {}", printable(&launch.caller.ranges.join(" > ")))?;
+        writeln!(out, "  in {}", printable(&range_path(&launch.caller.ranges)))?;
     }
     launch.caller.stack.iter().try_for_each(|frame| writeln!(out, "  from {}", printable(frame)))?;
     tables(out, launch.tables)

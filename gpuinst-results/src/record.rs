@@ -129,8 +129,13 @@ impl Caller {
     /// Whether `matches` accepts one of its ranges, or their path, as in `forward > aten::mm`.
     pub fn is_within(&self, matches: impl Fn(&str) -> bool) -> bool {
         self.ranges.iter().any(|range| matches(range))
-            || self.ranges.len() > 1 && matches(&self.ranges.join(" > "))
+            || self.ranges.len() > 1 && matches(&range_path(&self.ranges))
     }
+}
+
+/// As in `aten::linear > aten::addmm`.
+pub(crate) fn range_path(ranges: &[String]) -> String {
+    ranges.join(" > ")
 }
 
 /// A launch with its kernel and its results.

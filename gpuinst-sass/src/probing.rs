@@ -21,6 +21,14 @@ pub struct Probing {
     pub warp_end: Option<WarpEnd>,
 }
 
+impl Probing {
+    /// The tests of its shortcuts, its calls, and those at a warp's end.
+    pub fn all_calls(&self) -> impl Iterator<Item = &Call> {
+        let tests = self.shortcuts.iter().flat_map(|shortcut| &shortcut.tests);
+        tests.chain(&self.calls).chain(self.warp_end.iter().flat_map(|end| &end.calls))
+    }
+}
+
 /// A call that each warp makes once, in one of the last of its threads to exit.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct WarpEnd {

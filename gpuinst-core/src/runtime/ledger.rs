@@ -22,9 +22,9 @@ pub enum Choice {
 
 pub const TOOL_OFF: &str = "the tool was switched off";
 const CHOICES: [&str; 7] = [
-    "not selected by name",
+    Reason::BY_NAME,
     "not selected by launch number",
-    "not selected by NVTX range",
+    Reason::BY_RANGE,
     "not selected by --every",
     "not between cuProfilerStart and cuProfilerStop",
     "not selected by the tool",

@@ -24,7 +24,7 @@ impl fmt::Display for Planned {
 
 impl Planned {
     fn steps(&self, at: &Instruction) -> Vec<String> {
-        let mut calls: Vec<&Call> = self.all_calls().filter(|call| call.id == at.id()).collect();
+        let mut calls: Vec<&Call> = self.plan.probing.all_calls().filter(|call| call.id == at.id()).collect();
         calls.sort_by_key(|call| call.side);
         let counts = self.countings(at).map(|counting| {
             let unit = if counting.unit == Unit::Warps { "warps" } else { "threads" };

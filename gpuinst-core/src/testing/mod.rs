@@ -107,7 +107,7 @@ impl Planned {
 
     /// The instruction at which each call to the probe with this name stands, in the order of the code.
     pub fn calls(&self, probe: &str) -> impl Iterator<Item = &Instruction> + use<'_> {
-        let calls = self.all_calls().filter(|call| self.plan.probes[call.probe].name == probe);
+        let calls = self.plan.probing.all_calls().filter(|call| self.plan.probes[call.probe].name == probe);
         let mut ids: Vec<usize> = calls.map(|call| call.id).collect();
         ids.sort_unstable();
         ids.into_iter().map(|id| &self.instructions()[id])
@@ -120,12 +120,6 @@ impl Planned {
 
     fn instructions(&self) -> &[Instruction] {
         self.code.kernel.instructions()
-    }
-
-    fn all_calls(&self) -> impl Iterator<Item = &gpuinst_sass::probing::Call> {
-        let probing = &self.plan.probing;
-        let tests = probing.shortcuts.iter().flat_map(|shortcut| &shortcut.tests);
-        tests.chain(&probing.calls).chain(probing.warp_end.iter().flat_map(|end| &end.calls))
     }
 
     /// The ways in which `at` is counted.

@@ -3,8 +3,9 @@
 use std::io::{self, Write};
 
 use super::totals::{KernelTotals, ProcessTotals};
-use super::{By, Selection, ranges};
+use super::{By, Selection};
 use crate::print::shape;
+use crate::record::range_path;
 use crate::{Cell, Error, Launch, Table, TableKind};
 
 /// Stands for the total of each launch's counts, unless the tool has a table of this name.
@@ -45,7 +46,7 @@ pub fn write(
         if by == By::Launch {
             selection.each_launch(process, |Launch { record, kernel, caller, tables }| {
                 let (grid, block) = (shape(record.grid).into(), shape(record.block).into());
-                let range = ranges::path(&caller.ranges).into();
+                let range = range_path(&caller.ranges).into();
                 let lead =
                     [text(&process.name), text(&kernel.name), record.number.into(), grid, block, range];
                 rows(&lead, record.instructions, tables)
@@ -53,7 +54,7 @@ pub fn write(
         }
         for KernelTotals { name, ranges, sums, .. } in process.kernels.iter().filter(|_| by != By::Launch) {
             let mut lead = vec![text(&process.name)];
-            lead.extend((by == By::Range).then(|| ranges::path(ranges).into()));
+            lead.extend((by == By::Range).then(|| range_path(ranges).into()));
             lead.extend([text(name), sums.launches.into()]);
             rows(&lead, sums.instructions, &sums.tables)?;
         }

@@ -19,11 +19,6 @@ pub struct RangeTotals<'a> {
     pub kernels: Vec<&'a KernelTotals>,
 }
 
-/// As in `aten::linear > aten::addmm`.
-pub fn path(ranges: &[String]) -> String {
-    ranges.join(" > ")
-}
-
 pub fn is_about_places(table: &Table) -> bool {
     table.keys.iter().any(|key| key == "offset")
 }

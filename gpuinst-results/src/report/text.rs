@@ -7,6 +7,7 @@ use super::ranges::{self, RangeTotals};
 use super::totals::{ProcessTotals, Sums};
 use super::{By, Selection};
 use crate::print::{self, Grouped, plural, printable};
+use crate::record::range_path;
 use crate::{Error, Header};
 
 pub fn write(
@@ -63,7 +64,7 @@ fn elsewhere<'a>(out: &mut impl Write, by: &str, names: impl IntoIterator<Item =
 }
 
 fn range(out: &mut impl Write, header: &Header, range: &RangeTotals) -> io::Result<()> {
-    let name = if range.ranges.is_empty() { "(in no range)".into() } else { ranges::path(range.ranges) };
+    let name = if range.ranges.is_empty() { "(in no range)".into() } else { range_path(range.ranges) };
     heading(out, header, &name, &range.sums)?;
     for kernel in &range.kernels {
         let count = kernel.sums.instructions.map(|count| format!(", {}", Grouped(count))).unwrap_or_default();

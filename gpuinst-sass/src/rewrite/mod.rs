@@ -155,9 +155,7 @@ pub fn rewrite<'a>(
     pointers::take_originals(&mut elf, kernel, address_of)?;
     pointers::link(&mut elf, kernel, &offsets);
     let stack = module::set_resources(&mut elf, kernel, registers, [stack, changes.stack_limit])?;
-    let at_end = probing.warp_end.iter().flat_map(|end| &end.calls);
-    let tests = probing.shortcuts.iter().flat_map(|shortcut| &shortcut.tests);
-    let mut arguments = probing.calls.iter().chain(at_end).chain(tests).flat_map(|call| &call.arguments);
+    let mut arguments = probing.all_calls().flat_map(|call| &call.arguments);
     let passes_constants =
         arguments.any(|argument| matches!(argument, Argument::Bank { bank: variables::USER_BANK, .. }));
     let constants = if passes_constants { variables::constants(&elf) } else { kernel.constants().to_vec() };

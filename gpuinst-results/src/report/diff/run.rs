@@ -8,7 +8,7 @@ use crate::report::{By, Selection, opcodes, ranks};
 use crate::{Account, Error, Header, Reason};
 
 /// With these, the user has chosen which work is compared. How much else there is does not matter.
-const OTHER_WORK: [&str; 2] = ["not selected by name", "not selected by NVTX range"];
+const OTHER_WORK: [&str; 2] = [Reason::BY_NAME, Reason::BY_RANGE];
 
 /// All that is stored of a run, by any tool.
 pub struct Side<'a> {
