@@ -14,6 +14,7 @@ from harness import (
     Failed,
     Run,
     Variables,
+    every_model,
     has_nvbit,
     print_table,
     report,
@@ -40,9 +41,9 @@ Timings = dict[str, tuple[float, str]]
 
 
 def commands(iterations: Mapping[str, int]) -> list[list[str]]:
-    models = [word for name, count in iterations.items() if name in MODELS for word in (name, str(count))]
+    models = {name: count for name, count in iterations.items() if name in MODELS}
     kernels = [workload(name, count) for name, count in iterations.items() if name not in MODELS]
-    return kernels + [[sys.executable, str(HERE / "every_model.py"), *models]] * bool(models)
+    return kernels + [every_model(models)] * bool(models)
 
 
 def timed(command: list[str], variables: Variables) -> Timings:

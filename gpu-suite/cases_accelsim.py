@@ -11,11 +11,11 @@ from pathlib import Path
 import accelsim
 import trace_copies
 from accelsim import Kernel
-from cases_engines import ENGINES, THREADS
+from cases_engines import THREADS
 from cases_memory import fed
-from checks import Case, Check, complete, equal
+from checks import Case, Check, complete, equal, on_both
 from harness import GPUINST, HERE, Failed, Json, Results, histogram, measure, measure_into, run, workload
-from traces import Trace, warps
+from traces import warps
 
 ACCESSES = [str(HERE / "accesses")]
 
@@ -28,7 +28,7 @@ class Export:
     warnings: list[str]
 
     def printed(self) -> list[Json]:
-        return Trace(self.results, [], [], []).printed()
+        return self.results.run.records()
 
 
 def exported(engine: str, command: Sequence[str], *options: str) -> Export:
@@ -174,6 +174,5 @@ def products(engine: str) -> Iterator[Check]:
 
 
 def cases() -> Iterator[Case]:
-    for engine, checks in itertools.product(ENGINES, (counts, addresses, uploads, copies, products)):
-        prefix = "accelsim" if engine == "native" else "nvbit/accelsim"
-        yield Case(f"{prefix}/{checks.__name__}", functools.partial(checks, engine), engine=engine)
+    for checks in (counts, addresses, uploads, copies, products):
+        yield from on_both(f"accelsim/{checks.__name__}", checks)

@@ -9,8 +9,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 
-from cases_engines import ENGINES
-from checks import Case, Check, complete, equal, unchanged
+from checks import Case, Check, complete, equal, on_both, unchanged
 from harness import (
     GPUINST,
     HERE,
@@ -169,7 +168,5 @@ def cases() -> Iterator[Case]:
     }
     endings = ("traps", "strays", "traps_and_aborts", "leaves", "interrupted", "terminated", "handles")
     checks |= {name: partial(ending, scenario=name) for name in endings}
-    for engine in ENGINES:
-        prefix = "channel" if engine == "native" else "nvbit/channel"
-        for name, check in checks.items():
-            yield Case(f"{prefix}/{name}", partial(check, engine), engine=engine)
+    for name, check in checks.items():
+        yield from on_both(f"channel/{name}", check)

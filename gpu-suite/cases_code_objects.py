@@ -1,6 +1,5 @@
 """code_objects, against what programs/loads.cu says that it loads, and what the driver says of that."""
 
-import functools
 import re
 import sys
 import tempfile
@@ -12,8 +11,7 @@ from hashlib import sha256
 from pathlib import Path
 from urllib.parse import unquote
 
-from cases_engines import ENGINES
-from checks import Case, Check, equal, unchanged
+from checks import Case, Check, equal, on_both, unchanged
 from harness import GPUINST, HERE, Json, Results, measure_into, run, settings, workload
 
 LOADS = str(HERE / "loads")
@@ -91,7 +89,7 @@ def as_the_program_says(record: Record, capture: str) -> Iterator[Check]:
     yield equal("each load's call, URI, copy, kernel and end", sorted(expected) or "loads", sorted(seen))
 
 
-def scenario(name: str, engine: str, capture: str) -> Iterator[Check]:
+def scenario(engine: str, name: str, capture: str) -> Iterator[Check]:
     with recorded([LOADS, name], engine, capture) as record:
         yield as_plain([LOADS, name], record)
         yield from as_the_program_says(record, capture)
@@ -174,19 +172,12 @@ def of_model(engine: str) -> Iterator[Check]:
 
 
 def cases() -> Iterator[Case]:
-    for engine in ENGINES:
-        named = {
-            "threads": functools.partial(scenario, "threads", engine, "all"),
-            "symbols": functools.partial(scenario, "each_way", engine, "symbols"),
-            "memory": functools.partial(scenario, "each_way", engine, "memory"),
-            "endings": functools.partial(scenario, "endings", engine, "all"),
-            "killed": functools.partial(scenario, "killed", engine, "all"),
-            "kernels": functools.partial(kernels, engine),
-            "lazy": functools.partial(own_code, engine, "LAZY"),
-            "eager": functools.partial(own_code, engine, "EAGER"),
-            "full_disk": functools.partial(full_disk, engine),
-            "transformer": functools.partial(of_model, engine),
-        }
-        prefix = "code_objects" if engine == "native" else "nvbit/code_objects"
-        for name, checks in named.items():
-            yield Case(f"{prefix}/{name}", checks, ("torch",) if name == "transformer" else (), engine)
+    for name in ("threads", "endings", "killed"):
+        yield from on_both(f"code_objects/{name}", scenario, name, "all")
+    for capture in ("symbols", "memory"):
+        yield from on_both(f"code_objects/{capture}", scenario, "each_way", capture)
+    for loading in ("lazy", "eager"):
+        yield from on_both(f"code_objects/{loading}", own_code, loading.upper())
+    yield from on_both("code_objects/kernels", kernels)
+    yield from on_both("code_objects/full_disk", full_disk)
+    yield from on_both("code_objects/transformer", of_model, needs=("torch",))

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import ncu
-from cases_engines import ENGINES, undisturbed
-from checks import Case, Check, complete, equal
+from cases_engines import undisturbed
+from checks import Case, Check, complete, equal, on_both
 from harness import EVERY_KERNEL, HERE, KERNELS, Json, measure, table
 
 ALL = 0xFFFFFFFF
@@ -120,7 +120,5 @@ def of_kernels(engine: str) -> Iterator[Check]:
 
 
 def cases() -> Iterator[Case]:
-    for engine in ENGINES:
-        prefix = "mem_profile" if engine == "native" else "nvbit/mem_profile"
-        yield Case(f"{prefix}/patterns", functools.partial(of_patterns, engine), engine=engine)
-        yield Case(f"{prefix}/kernels", functools.partial(of_kernels, engine), ("ncu",), engine)
+    yield from on_both("mem_profile/patterns", of_patterns)
+    yield from on_both("mem_profile/kernels", of_kernels, needs=("ncu",))

@@ -1,11 +1,10 @@
 """Probes' arguments, places, changes and memory, against what the source of programs/probed.cu implies."""
 
-import functools
 import re
 import struct
 from collections.abc import Callable, Iterator, Mapping
 
-from checks import Case, Check, complete, equal, unchanged
+from checks import Case, Check, complete, equal, on_both, unchanged
 from harness import (
     GPUINST,
     HERE,
@@ -279,14 +278,8 @@ def fault_inject(engine: str) -> Iterator[Check]:
 
 
 def cases() -> Iterator[Case]:
-    for engine, prefix in (("native", "probes"), ("nvbit", "nvbit/probes")):
-        for checks in (fault_inject, addresses, values, changes, places, names, mistakes, branch_divergence):
-            yield Case(f"{prefix}/{checks.__name__}", functools.partial(checks, engine), engine=engine)
-        for program, scenario in (
-            ("probed", "in_flight"),
-            ("graphs", "replays_on_many_streams"),
-            ("graphs", "nodes_updated"),
-            ("graphs", "child_graphs"),
-        ):
-            stamped = functools.partial(stamps, engine, program, scenario)
-            yield Case(f"{prefix}/buffers/{scenario}", stamped, engine=engine)
+    for checks in (fault_inject, addresses, values, changes, places, names, mistakes, branch_divergence):
+        yield from on_both(f"probes/{checks.__name__}", checks)
+    yield from on_both("probes/buffers/in_flight", stamps, "probed", "in_flight")
+    for scenario in ("replays_on_many_streams", "nodes_updated", "child_graphs"):
+        yield from on_both(f"probes/buffers/{scenario}", stamps, "graphs", scenario)

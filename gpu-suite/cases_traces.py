@@ -8,8 +8,7 @@ import trace_copies
 import trace_paths
 import trace_registers
 import trace_workloads
-from cases_engines import ENGINES
-from checks import Case
+from checks import Case, on_both
 
 ON_EACH_ENGINE = {
     "memory/accesses": trace_accesses.of_accesses,
@@ -27,10 +26,8 @@ ON_EACH_ENGINE = {
 
 
 def cases() -> Iterator[Case]:
-    for engine in ENGINES:
-        prefix = "trace" if engine == "native" else "nvbit/trace"
-        for name, checks in ON_EACH_ENGINE.items():
-            yield Case(f"{prefix}/{name}", functools.partial(checks, engine), engine=engine)
+    for name, checks in ON_EACH_ENGINE.items():
+        yield from on_both(f"trace/{name}", checks)
     yield Case("nvbit/trace/memory/same", trace_workloads.same_events, engine="both")
     for model in ("transformer", "graph"):
         yield Case(f"trace/memory/{model}", functools.partial(trace_workloads.of_model, model), ("torch",))

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterator, Sequence
 
 from checks import Case, Check, complete, equal, holds, same_checksums
-from harness import EVERY_KERNEL, Json, Results, every_model, measure, without_tool, workload
+from harness import EVERY_KERNEL, MODELS, Json, Results, every_model, measure, without_tool, workload
 
 
 def found(results: Results) -> list[Json]:
@@ -39,6 +39,8 @@ def none_in(tool: str, command: Sequence[str]) -> Iterator[Check]:
 
 def on_workloads(tool: str) -> Iterator[Case]:
     """`tool` finds nothing in any of them."""
-    yield Case(f"{tool}/models", functools.partial(none_in, tool, every_model(2)), ("torch",))
+    yield Case(
+        f"{tool}/models", functools.partial(none_in, tool, every_model(dict.fromkeys(MODELS, 2))), ("torch",)
+    )
     yield Case(f"{tool}/kernels", functools.partial(none_in, tool, EVERY_KERNEL))
     yield Case(f"{tool}/launches", functools.partial(none_in, tool, workload("launches", 2)))

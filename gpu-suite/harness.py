@@ -49,6 +49,10 @@ class Run:
         lines = (line.partition(" ") for line in self.stdout.splitlines())
         return [rest.split(separator) for first, _, rest in lines if first == word]
 
+    def records(self) -> list[Json]:
+        """The lines of its output that are JSON."""
+        return [json.loads(line) for line in self.stdout.splitlines() if line.startswith("{")]
+
 
 @dataclass(frozen=True)
 class Results:
@@ -67,8 +71,8 @@ def workload(name: str, iterations: int) -> list[str]:
     return [*program, name, str(iterations)]
 
 
-def every_model(iterations: int, names: Sequence[str] = MODELS) -> list[str]:
-    words = [word for name in names for word in (name, str(iterations))]
+def every_model(iterations: Mapping[str, int]) -> list[str]:
+    words = [word for name, count in iterations.items() for word in (name, str(count))]
     return [sys.executable, str(HERE / "every_model.py"), *words]
 
 

@@ -22,8 +22,7 @@ class Trace:
     nvbit_lines: list[str]
 
     def printed(self) -> list[Json]:
-        """The program's lines of JSON."""
-        return [json.loads(line) for line in self.results.run.stdout.splitlines() if line.startswith("{")]
+        return self.results.run.records()
 
 
 def export(folder: str, *options: str) -> list[str]:
