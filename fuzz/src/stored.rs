@@ -109,6 +109,7 @@ pub fn trace(input: &[u8]) -> Option<()> {
             }
             Item::Ending { launch, .. } => export(&|it| it.end(launch)),
             Item::Upload(upload) => export(&|it| it.upload(&upload)),
+            _ => {}
         }
     }
     black_box(exporter.map(Exporter::finish));

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::print::{Grouped, plural, printable};
 
 /// Launches that have something in common.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Reason {
     /// What it is.
     pub reason: String,
@@ -27,6 +28,7 @@ impl Reason {
 
 /// What became of every launch. `seen` is `instrumented` plus the launches of `skipped`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Account {
     /// Launches of any kind. A graph replay counts once for each kernel node.
     pub seen: u64,

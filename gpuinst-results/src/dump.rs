@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 use zstd::stream::{Decoder, Encoder};
 
-use crate::Error;
+use crate::{Error, folders};
 
 /// The version of the dump format that this crate writes, and the newest that it reads.
 pub const VERSION: u32 = 1;
@@ -24,6 +24,7 @@ const LONGEST_CUBIN: u64 = 2 << 30;
 
 /// All that a dump says of its launch.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Manifest {
     /// The program's command line.
     pub command: Vec<String>,
@@ -59,6 +60,7 @@ pub struct Manifest {
 
 /// An allocation, or a variable of the kernel's module.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Region {
     /// Where the program had it.
     pub address: u64,
@@ -72,6 +74,7 @@ pub struct Region {
 
 /// A part of a region.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Piece<'a> {
     /// The region.
     pub region: &'a Region,
@@ -112,11 +115,11 @@ pub fn find(path: &Path) -> Result<Vec<PathBuf>, Error> {
     if !fs::metadata(path).map_err(Error::read(path))?.is_dir() {
         return Ok(vec![path.into()]);
     }
-    let entries =
-        |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    let all = entries(path).flat_map(|entry| entries(&entry).chain([entry]));
-    let mut dumps: Vec<PathBuf> =
-        all.filter(|file| file.extension().is_some_and(|it| it == EXTENSION)).collect();
+    let mut dumps = Vec::new();
+    for entry in folders::entries(path)? {
+        dumps.extend(if entry.is_dir() { folders::entries(&entry)? } else { vec![entry] });
+    }
+    dumps.retain(|file| file.extension().is_some_and(|it| it == EXTENSION));
     dumps.sort();
     Ok(dumps)
 }

@@ -12,13 +12,16 @@ pub(crate) fn find(path: &Path, name: &str) -> Result<Vec<PathBuf>, Error> {
         return Ok(vec![path.into()]);
     }
     let mut files = vec![path.join(name)];
-    for entry in fs::read_dir(path).map_err(Error::read(path))? {
-        files.push(entry.map_err(Error::read(path))?.path().join(name));
-    }
+    files.extend(entries(path)?.iter().map(|entry| entry.join(name)));
     // A folder that we may not enter could hold one: reading it will say so.
     files.retain(|file| !fs::metadata(file).is_err_and(|e| e.kind() != ErrorKind::PermissionDenied));
     files.sort();
     Ok(files)
+}
+
+pub(crate) fn entries(folder: &Path) -> Result<Vec<PathBuf>, Error> {
+    let listed = fs::read_dir(folder).and_then(|all| all.map(|entry| Ok(entry?.path())).collect());
+    listed.map_err(Error::read(folder))
 }
 
 /// The name of the folder that holds `file`.

@@ -1,8 +1,7 @@
 //! Reads what gpuinst tools have stored. No CUDA.
 //!
 //! `docs/results.md` specifies the format. [`open`] finds the processes in a folder, and [`trace`] and [`dump`] do
-//! the same for their files. Records gain fields as the formats grow, so read them by name, and do not build or
-//! take apart whole ones. The writers and the reports, which these pages do not show, serve only gpuinst itself.
+//! the same for their files. The writers and the reports, which these pages do not show, serve only gpuinst itself.
 //!
 //! ```no_run
 //! for process in gpuinst_results::open("results".as_ref())? {
@@ -17,6 +16,7 @@
 #![forbid(unsafe_code)]
 
 mod account;
+mod building;
 pub mod dump;
 mod error;
 mod folders;

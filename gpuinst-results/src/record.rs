@@ -55,6 +55,7 @@ pub enum Unit {
 
 /// What was run, and how.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Header {
     /// The tool's name.
     pub tool: String,
@@ -78,7 +79,8 @@ pub struct Header {
 }
 
 /// A kernel. Two with the same name are different code.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Kernel {
     /// Its number within the process.
     pub id: u32,
@@ -90,6 +92,7 @@ pub struct Kernel {
 
 /// What is stored for each launch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct LaunchRecord {
     /// Its number among all the launches of the process, from 0.
     pub number: u64,
@@ -113,6 +116,7 @@ pub struct LaunchRecord {
 
 /// Where in the host program a launch was made.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Caller {
     /// The NVTX ranges that were open, the outermost first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -140,6 +144,7 @@ pub(crate) fn range_path(ranges: &[String]) -> String {
 
 /// A launch with its kernel and its results.
 #[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Launch<'a> {
     /// Its number, shape and total.
     #[serde(flatten)]
@@ -152,6 +157,13 @@ pub struct Launch<'a> {
     pub caller: &'a Caller,
     /// What the tool reported for it.
     pub tables: &'a [Table],
+}
+
+impl<'a> Launch<'a> {
+    #[doc(hidden)]
+    pub fn new(record: LaunchRecord, kernel: &'a Kernel, caller: &'a Caller, tables: &'a [Table]) -> Self {
+        Self { record, kernel, caller, tables }
+    }
 }
 
 fn names<S: serde::Serializer>(kernel: &&Kernel, serializer: S) -> Result<S::Ok, S::Error> {

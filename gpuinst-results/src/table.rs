@@ -54,7 +54,8 @@ impl fmt::Display for Cell {
 }
 
 /// A column that is worked out from two of a table's values, after they have been summed.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Ratio {
     /// Its name.
     pub name: Text,
@@ -85,7 +86,8 @@ impl TableKind {
 }
 
 /// A named table. Each row has a cell for each key, and then a number for each value.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Table {
     /// Its name.
     pub name: Text,

@@ -39,7 +39,9 @@ pub use code::arithmetic::{Arithmetic, Format, Operation, Part, Real, Rounding};
 pub use code::control::Control;
 pub use code::copy::{BulkCopy, CopySide};
 pub use code::instruction::{Block, Instruction, Routine};
-pub use code::kernel::{Kernel, Outside};
+pub use code::kernel::Kernel;
+#[doc(hidden)]
+pub use code::kernel::Outside;
 #[doc(hidden)]
 pub use code::liveness::Liveness;
 pub use code::operand::{Float, Operand, RegisterOperand, Sign};

@@ -165,6 +165,7 @@ pub(crate) fn halves(lower: Register, is_pair: bool) -> impl Iterator<Item = Reg
 impl Kernel {
     /// The registers and predicates that a call may name. Warps that trade registers among themselves
     /// may have more than the kernel's count.
+    #[doc(hidden)]
     pub fn existing_registers(&self) -> RegisterSet {
         let count = self.info().registers.saturating_sub(RESERVED_REGISTERS).min(u8::MAX.into()) as u8;
         let counted = (RegisterSet::ALL - RegisterSet::GENERAL) | RegisterSet::general_below(count);

@@ -86,9 +86,8 @@ impl Limit {
 }
 
 impl Instruction {
-    /// Whether the code may hold it twice, as a [`Shortcut`] needs of all instructions but its last. What
+    /// Whether the code may hold it twice, as a shortcut needs of all instructions but its last. What
     /// ends a block or names a place cannot, nor what works on an mbarrier or for a group of warps.
-    #[doc(hidden)]
     pub fn can_be_doubled(&self) -> bool {
         let family = self.opcode().family().as_str();
         self.flow == Flow::Next

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use gpuinst_results::Error;
 use gpuinst_results::print::plural;
 use gpuinst_results::trace::{Ending, Event, Item, Kernel, Launch, Reader, Site, Trace, Upload};
@@ -211,6 +211,7 @@ impl Walk {
                     })?;
                     uploads += 1;
                 }
+                _ => bail!("{process} holds what no export knows: {item:?}"),
             }
             self.progress.set_position(bytes_before + reader.bytes_read());
         }

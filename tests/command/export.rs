@@ -9,6 +9,7 @@ mod times;
 use std::fs;
 use std::process::Command;
 
+use gpuinst_results::record;
 use gpuinst_results::trace::{Ending, Values};
 
 use crate::support::{Desk, GPUINST, Outcome};
@@ -137,8 +138,8 @@ fn what_stops_short_is_exported_as_far_as_it_goes() {
         tracer.start(launch, 0);
         tracer.events(launch, [event(0, 0, 3, 1, Values::None)]);
     }
-    tracer.writer.ending(&Ending { launch: 0, events: 1, dropped: 1200, problem: None });
-    tracer.writer.ending(&Ending { launch: 2, events: 1, dropped: 0, problem: Some("it trapped".into()) });
+    tracer.writer.ending(&record!(Ending { launch: 0, events: 1, dropped: 1200 }));
+    tracer.writer.ending(&record!(Ending { launch: 2, events: 1, problem: Some("it trapped".into()) }));
     tracer.writer.flush().unwrap();
     let file = names(&desk, "results/node-41").remove(0);
     desk.write(&format!("results/node-42/{file}"), "");

@@ -1,9 +1,14 @@
 //! `gpuinst replay`, as far as it gets without a GPU.
 
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
 use gpuinst_results::dump::{Manifest, Writer};
 
 use crate::bad_input::check;
-use crate::support::Desk;
+use crate::support::{Desk, GPUINST, Outcome};
 
 #[test]
 fn what_is_no_dump_or_not_just_one_is_named() {
@@ -13,7 +18,7 @@ fn what_is_no_dump_or_not_just_one_is_named() {
     for name in ["results/node-41/launch-0.dump", "results/node-41/launch-7.dump"] {
         Writer::create(&desk.path(name), &Manifest::default(), b"code", &mut |_, _| Ok(())).unwrap();
     }
-    let whole = std::fs::read(desk.path("results/node-41/launch-0.dump")).unwrap();
+    let whole = fs::read(desk.path("results/node-41/launch-0.dump")).unwrap();
     desk.write("cut.dump", &whole[..whole.len() / 2]);
     desk.write("newer.dump", b"gpuinstdump\0\x09\0\0\0");
     let table = "
@@ -26,4 +31,26 @@ fn what_is_no_dump_or_not_just_one_is_named() {
         replay results/node-41/launch-7.dump --set per=warp => so they need --tool
         replay results/node-41/launch-7.dump --tool memchek => no tool named";
     check(&desk, table, "");
+}
+
+#[test]
+fn a_folder_that_may_not_be_read_is_not_called_empty() {
+    const NOBODY: u32 = 65534;
+    let desk = Desk::new();
+    desk.write("results/node-41/launch-0.dump", "");
+    let permit = |name, mode| fs::set_permissions(desk.path(name), Permissions::from_mode(mode)).unwrap();
+    // Root may read anything, and another user may not reach the build.
+    xtask::output(Command::new("cp").arg(GPUINST).arg(desk.path("gpuinst"))).unwrap();
+    ["", "gpuinst", "results"].into_iter().for_each(|name| permit(name, 0o755));
+    permit("results/node-41", 0);
+    for words in ["replay results", "replay results/node-41", "report results", "export results --format csv"]
+    {
+        let mut command = Command::new(desk.path("gpuinst"));
+        if fs::metadata(desk.path("")).unwrap().uid() == 0 {
+            command.uid(NOBODY);
+        }
+        Outcome::of(command.args(words.split(' ')).current_dir(desk.path("")))
+            .ends_with_one_line(2, "cannot read results/node-41");
+    }
+    permit("results/node-41", 0o755);
 }

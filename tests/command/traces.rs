@@ -6,7 +6,7 @@ use gpuinst_results::trace::{
     AccessKind, Copy, Encoder, Ending, Event, Kernel, Launch, Pattern, Site, Space, Subject, Tensor, Upload,
     Values, Writer,
 };
-use gpuinst_results::{Header, Unit};
+use gpuinst_results::{Header, Unit, record};
 
 use crate::support::Desk;
 
@@ -20,7 +20,7 @@ impl Tracer {
     pub fn new(desk: &Desk, process: &str, kernels: &[Kernel]) -> Self {
         let folder = desk.path("results").join(process);
         fs::create_dir_all(&folder).unwrap();
-        let header = Header {
+        let header = record!(Header {
             tool: "mem_trace".into(),
             gpuinst: "0.1.0".into(),
             engine: "native".into(),
@@ -30,7 +30,7 @@ impl Tracer {
             rank: None,
             unit: Unit::Warps,
             exclude_predicated_off: false,
-        };
+        });
         let mut writer = Writer::create(&folder, &header).unwrap();
         kernels.iter().for_each(|kernel| writer.kernel(kernel));
         Self { writer, encoder: Encoder::default() }
@@ -38,7 +38,7 @@ impl Tracer {
 
     pub fn start(&mut self, number: u64, kernel: u32) {
         let (grid, block) = ([4, 3, 2], [64, 2, 1]);
-        self.writer.launch(&Launch {
+        self.writer.launch(&record!(Launch {
             number,
             kernel,
             device: 1,
@@ -47,7 +47,7 @@ impl Tracer {
             grid,
             block,
             shared_bytes: 24,
-        });
+        }));
     }
 
     pub fn events<'a>(&mut self, launch: u64, events: impl IntoIterator<Item = Event<'a>>) {
@@ -62,7 +62,7 @@ impl Tracer {
     }
 
     pub fn end(&mut self, launch: u64, events: u64) {
-        self.writer.ending(&Ending { launch, events, ..Ending::default() });
+        self.writer.ending(&record!(Ending { launch, events }));
     }
 
     pub fn close(mut self) {
@@ -72,7 +72,7 @@ impl Tracer {
 }
 
 pub fn kernel(id: u32, name: &str, mangled: &str, sites: Vec<Site>) -> Kernel {
-    Kernel {
+    record!(Kernel {
         id,
         name: name.into(),
         mangled: mangled.into(),
@@ -80,11 +80,11 @@ pub fn kernel(id: u32, name: &str, mangled: &str, sites: Vec<Site>) -> Kernel {
         registers: 16,
         shared_bytes: 1000,
         sites,
-    }
+    })
 }
 
 pub fn site(offset: u32, opcode: &str, subject: Subject) -> Site {
-    Site { callee: None, offset, opcode: opcode.into(), source: None, subject }
+    Site::new(offset, opcode, subject)
 }
 
 pub fn access(space: Space, kind: AccessKind, bytes: u32) -> Subject {
@@ -114,8 +114,8 @@ pub fn scale() -> Kernel {
         bytes: 8,
     };
     let sites = vec![
-        Site { source: Some(("=a.cu".into(), 12)), ..load },
-        Site { callee: Some("put(\"a\", int)".into()), ..site(0x20, "ST.E.64", generic) },
+        record!(Site { source: Some(("=a.cu".into(), 12)), ..load }),
+        record!(Site { callee: Some("put(\"a\", int)".into()), ..site(0x20, "ST.E.64", generic) }),
         site(0x30, "UTMALDG.2D", access(Space::Global, AccessKind::Load, 0)),
         site(0x40, "MOV", Subject::Block { number: 5 }),
         site(0x50, "IADD3", register("R4", true, Some("@P0 IADD3 R4, R4, 0x1, RZ ;"))),
@@ -142,7 +142,7 @@ pub fn sample() -> Desk {
         steps: [1, 1, 0, 0, 0],
     };
     let copy = Copy { address: 0x9000, bytes: 64, barrier: 1024, multicast: 3, tensor: Some(tensor) };
-    tracer.writer.upload(&Upload { address: 0x7f00_0000_0000, bytes: 4096 });
+    tracer.writer.upload(&record!(Upload { address: 0x7f00_0000_0000, bytes: 4096 }));
     tracer.start(3, 0);
     tracer.start(5, 1);
     tracer.events(3, [event(23, 3, 0, 0b101, strided(0xffff_ffff_ffff_ff00, 4))]);

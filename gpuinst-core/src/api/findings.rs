@@ -4,8 +4,8 @@ use std::collections::hash_map::Entry;
 use std::fmt;
 use std::sync::Arc;
 
-use gpuinst_results::Table;
 use gpuinst_results::print::plural;
+use gpuinst_results::{Table, record};
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -158,14 +158,14 @@ impl Findings {
         let repeated = repeated
             .map(|(finding, times)| format!("  {}: {}", plural(*times, "time", "times"), finding.heading()));
         sink.notices(&Vec::from_iter([total].into_iter().chain(repeated)));
-        sink.record(&[Table {
+        sink.record(&[record!(Table {
             name: "findings".into(),
             keys: KEYS.map(Into::into).into(),
             values: vec!["times".into()],
             ratios: Vec::new(),
             kind: TableKind::Sums,
             rows: firsts.iter().map(|(finding, times)| finding.row((*times).max(1))).collect(),
-        }]);
+        })]);
     }
 }
 

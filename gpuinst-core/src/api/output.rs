@@ -1,7 +1,7 @@
 //! Where a tool puts its results.
 
 use anyhow::Context;
-use gpuinst_results::{Ratio, Table};
+use gpuinst_results::{Ratio, Table, record};
 
 use crate::{Cell, Error, Result, TableKind, Text};
 
@@ -21,14 +21,14 @@ impl Output {
     ) -> Result<()> {
         let name = name.into();
         let rows = counts.into_iter().map(|(key, count)| vec![key.into(), count.into()]).collect();
-        self.add(Table {
+        self.add(record!(Table {
             keys: vec![name.clone()],
             name,
             values: vec!["count".into()],
             ratios: Vec::new(),
             kind: TableKind::Sums,
             rows,
-        })
+        }))
     }
 
     /// Reports a table. Each row has a cell for each of `keys`, which say what it is about, and
@@ -41,21 +41,21 @@ impl Output {
         rows: impl IntoIterator<Item = Vec<Cell>>,
     ) -> Result<()> {
         let [keys, values] = [keys, values].map(|names| names.iter().map(|&name| name.into()).collect());
-        self.add(Table {
+        self.add(record!(Table {
             name: name.into(),
             keys,
             values,
             ratios: Vec::new(),
             kind: TableKind::Sums,
             rows: rows.into_iter().collect(),
-        })
+        }))
     }
 
     /// Gives the latest table a column that shows its value `over` divided by its value `under`. Where
     /// rows are summed, the ratio is that of the sums.
     pub fn ratio(&mut self, name: &'static str, over: &'static str, under: &'static str) -> Result<()> {
         let table = self.tables.last_mut().with_context(|| format!("the ratio {name} has no table"))?;
-        table.ratios.push(Ratio { name: name.into(), over: over.into(), under: under.into() });
+        table.ratios.push(record!(Ratio { name: name.into(), over: over.into(), under: under.into() }));
         table.check().map_err(Error::msg)
     }
 

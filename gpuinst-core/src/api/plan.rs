@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use anyhow::{anyhow, ensure};
+use gpuinst_results::record;
 use gpuinst_results::trace::{Site, Subject};
 use gpuinst_sass::probing::Side;
 use gpuinst_sass::{Control, Counters};
@@ -141,13 +142,11 @@ impl<'a> Plan<'a> {
     pub fn site(&mut self, function: &Function, instruction: &Instruction, subject: Subject) -> u32 {
         let number = self.lowering.needs.sites.len() as u32;
         self.lower(instruction, |lowering| {
-            lowering.needs.sites.push(Site {
+            lowering.needs.sites.push(record!(Site {
                 callee: (!function.is_kernel()).then(|| function.name().into()),
-                offset: instruction.offset(),
-                opcode: instruction.opcode().as_str().into(),
                 source: function.source(instruction)?.map(|source| (source.file.to_string(), source.line)),
-                subject,
-            });
+                ..Site::new(instruction.offset(), instruction.opcode().as_str(), subject)
+            }));
             Ok(())
         });
         number

@@ -14,7 +14,7 @@ mod tests;
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-use gpuinst_results::Caller;
+use gpuinst_results::{Caller, record};
 
 /// The frames that a launch is to carry.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -37,7 +37,10 @@ impl CallSite {
             let mut stack =
                 if frames == Frames::All { native::frames(!python.is_empty()) } else { Vec::new() };
             stack.extend(python);
-            Arc::new(Caller { ranges: ranges::open().map(|it| it.ranges.clone()).unwrap_or_default(), stack })
+            Arc::new(record!(Caller {
+                ranges: ranges::open().map(|it| it.ranges.clone()).unwrap_or_default(),
+                stack
+            }))
         };
         if frames == Frames::None { ranges::open() } else { Some(self.0.get_or_init(with_stack).clone()) }
     }

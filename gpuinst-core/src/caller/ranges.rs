@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use gpuinst_results::Caller;
+use gpuinst_results::{Caller, record};
 use parking_lot::Mutex;
 
 /// Of each kind. A program that never closes its ranges loses the oldest.
@@ -82,7 +82,7 @@ pub fn open() -> Option<Arc<Caller>> {
         known.take_if(|known| known.0 != changes);
         let gather = || {
             let ranges = Vec::from_iter(STARTED.lock().0.iter().chain(&open.0).map(|range| range.1.clone()));
-            (changes, (!ranges.is_empty()).then(|| Arc::new(Caller { ranges, stack: Vec::new() })))
+            (changes, (!ranges.is_empty()).then(|| Arc::new(record!(Caller { ranges, stack: Vec::new() }))))
         };
         known.get_or_insert_with(gather).1.clone()
     };

@@ -40,10 +40,12 @@ pub fn map(regions: &[Region], driver: &LibCuda, ordinal: u32) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
+    use gpuinst_results::record;
+
     use super::*;
 
     fn regions<const N: usize>(pairs: [(u64, u64); N]) -> [Region; N] {
-        pairs.map(|(address, bytes)| Region { address, bytes, ..Region::default() })
+        pairs.map(|(address, bytes)| record!(Region { address, bytes }))
     }
 
     #[test]

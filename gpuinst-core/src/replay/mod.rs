@@ -104,12 +104,13 @@ fn compare(dump: &Dump, mut read: impl FnMut(u64, &mut [u8]) -> Result<()>) -> R
 #[cfg(test)]
 mod tests {
     use gpuinst_results::dump::Writer;
+    use gpuinst_results::record;
 
     use super::*;
 
     #[test]
     fn a_dump_from_another_architecture_names_both() {
-        let manifest = Manifest { device: "A100".into(), architecture: 80, ..Manifest::default() };
+        let manifest = record!(Manifest { device: "A100".into(), architecture: 80 });
         let device = |ordinal, name: &str, architecture| Device { ordinal, name: name.into(), architecture };
         assert_eq!(choose(&manifest, vec![device(0, "H100", 90), device(1, "A30", 80)]).unwrap(), 1);
         assert_eq!(
@@ -122,9 +123,8 @@ mod tests {
     fn differences_are_counted_and_located_across_pieces() {
         let (folder, far) = (tempfile::tempdir().unwrap(), PIECE_BYTES + 100);
         let path = folder.path().join("dump");
-        let regions =
-            [(0, 8), (16, 3 << 20)].map(|(address, bytes)| Region { address, bytes, ..Region::default() });
-        let manifest = Manifest { regions: regions.to_vec(), ..Manifest::default() };
+        let regions = [(0, 8), (16, 3 << 20)].map(|(address, bytes)| record!(Region { address, bytes }));
+        let manifest = record!(Manifest { regions: regions.to_vec() });
         let mut memory = vec![7; 4 << 20];
         let fetch = |memory: &[u8], at: u64, bytes: &mut [u8]| {
             bytes.copy_from_slice(&memory[at as usize..][..bytes.len()])

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use std::thread::{self};
 
 use anyhow::Result;
-use gpuinst_results::LaunchRecord;
+use gpuinst_results::{LaunchRecord, record};
 use gpuinst_sass::{Counters, Outside};
 use rustc_hash::FxHashMap;
 
@@ -178,10 +178,14 @@ impl Runtime {
                 .kernel_ids
                 .entry((launch.mangled_name().into(), prepared.code.image.digest))
                 .or_insert(next);
-            gpuinst_results::Kernel { id, name: launch.name().into(), mangled: launch.mangled_name().into() }
+            record!(gpuinst_results::Kernel {
+                id,
+                name: launch.name().into(),
+                mangled: launch.mangled_name().into()
+            })
         });
         let weighted = prepared.weights.iter().zip(values).map(|(weight, value)| weight * value);
-        let record = LaunchRecord {
+        let record = record!(LaunchRecord {
             number: launch.number,
             kernel: kernel.id,
             device: equipment.device.ordinal,
@@ -190,12 +194,7 @@ impl Runtime {
             shared_bytes: launch.shape.shared_bytes,
             graph: launch.is_graph_node,
             instructions: weighted.reduce(|sum, part| sum + part),
-        };
-        self.sink.launch(&gpuinst_results::Launch {
-            record,
-            kernel,
-            caller: launch.caller(),
-            tables: &out.tables,
         });
+        self.sink.launch(&gpuinst_results::Launch::new(record, kernel, launch.caller(), &out.tables));
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use gpuinst_results::{Account, Reason};
+use gpuinst_results::{Account, Reason, record};
 use parking_lot::Mutex;
 
 use crate::Launch;
@@ -58,10 +58,8 @@ impl Tally {
         let reasons = self.0.lock();
         let each =
             reasons.iter().flat_map(|(reason, kernels)| kernels.iter().map(move |entry| (reason, entry)));
-        each.map(|(reason, (kernel, &launches))| Reason {
-            reason: reason.clone(),
-            kernel: kernel.clone(),
-            launches,
+        each.map(|(reason, (kernel, &launches))| {
+            record!(Reason { reason: reason.clone(), kernel: kernel.clone(), launches })
         })
         .collect()
     }
@@ -103,17 +101,15 @@ impl Ledger {
     }
 
     pub fn account(&self) -> Account {
-        let chosen = CHOICES.iter().zip(&self.chosen).map(|(&reason, count)| Reason {
-            reason: reason.into(),
-            kernel: None,
-            launches: count.load(Relaxed),
+        let chosen = CHOICES.iter().zip(&self.chosen).map(|(&reason, count)| {
+            record!(Reason { reason: reason.into(), kernel: None, launches: count.load(Relaxed) })
         });
-        Account {
+        record!(Account {
             skipped: chosen.filter(|reason| reason.launches > 0).chain(self.skipped.reasons()).collect(),
             lost: self.lost.reasons(),
             partial: self.partial.reasons(),
             instrumented: self.instrumented.load(Relaxed),
             seen: self.seen.load(Relaxed),
-        }
+        })
     }
 }

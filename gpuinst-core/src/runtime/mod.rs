@@ -70,6 +70,17 @@ pub enum Unloaded {
     Image(cuda::Context, u128),
 }
 
+impl Unloaded {
+    /// Whether it names this module, or this library.
+    pub fn names(self, module: Option<cuda::Module>, library: Option<Library>) -> bool {
+        match self {
+            Self::Module(gone) => module == Some(gone),
+            Self::Library(gone) => library == Some(gone),
+            Self::Context | Self::Image(..) => false,
+        }
+    }
+}
+
 pub struct Runtime {
     pub allocations: allocations::Allocations,
     driver: &'static dyn Driver,

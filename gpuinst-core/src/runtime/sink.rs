@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
 use gpuinst_results::print::{self, Nvbit, printable};
-use gpuinst_results::{Account, Header, Launch, Table, Writer};
+use gpuinst_results::{Account, Header, Launch, Table, Writer, record};
 use parking_lot::Mutex;
 
 use crate::launcher::Status;
@@ -50,7 +50,7 @@ impl Sink {
         settings: &Settings,
         status: Option<PathBuf>,
     ) -> Result<Self> {
-        let header = Header {
+        let header = record!(Header {
             tool: tool.into(),
             gpuinst: env!("CARGO_PKG_VERSION").into(),
             engine: engine.into(),
@@ -64,7 +64,7 @@ impl Sink {
                 gpuinst_results::Unit::Threads
             },
             exclude_predicated_off: settings.counting.exclude_predicated_off,
-        };
+        });
         let writer = settings.out.as_ref().map(|folder| Writer::create(folder, &header)).transpose()?;
         let nvbit = Nvbit::new(lines, settings.mangled_names);
         let state = Mutex::new(State {

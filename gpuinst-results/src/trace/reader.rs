@@ -160,6 +160,7 @@ impl Chunks {
 /// The next thing in a trace. Items of different launches may interleave.
 #[derive(Clone, Debug)]
 #[allow(missing_docs, reason = "the fields' types say it all")]
+#[non_exhaustive]
 pub enum Item<'a> {
     /// A launch starts.
     Launch { launch: &'a Launch, kernel: &'a Kernel },

@@ -34,6 +34,7 @@ impl FromStr for Timed {
 
 /// One warp, or threads of it that ended together, from start to end.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Run {
     /// The index of its block in the grid, with x running fastest.
     pub block: u32,

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// A kernel as it was traced.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Kernel {
     /// Its number within the trace.
     pub id: u32,
@@ -23,6 +24,7 @@ pub struct Kernel {
 
 /// A place in a kernel, and what is recorded there.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Site {
     /// The demangled name of the callee that holds it, or `None` in the kernel's own code.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -36,6 +38,14 @@ pub struct Site {
     pub source: Option<(String, u32)>,
     /// What its events mean.
     pub subject: Subject,
+}
+
+impl Site {
+    /// One in a kernel's own code, without a source line.
+    #[doc(hidden)]
+    pub fn new(offset: u32, opcode: &str, subject: Subject) -> Self {
+        Self { callee: None, offset, opcode: opcode.into(), source: None, subject }
+    }
 }
 
 /// What the events of a [`Site`] mean.
@@ -89,6 +99,7 @@ pub enum Subject {
 /// What a simulator needs to know about an instruction, besides its opcode.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Operands {
     /// Its first operand, if that is a register: `R4` or `UR5`. The zero registers are `R255` and `UR63`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -152,6 +163,7 @@ pub enum AccessKind {
 
 /// A traced launch. It is stored before its first event.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Launch {
     /// Its number among all the launches of the process, from 0.
     pub number: u64,
@@ -173,6 +185,7 @@ pub struct Launch {
 
 /// The end of a launch. It is stored after its last event, and not at all if the launch never ended.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Ending {
     /// The launch's number.
     pub launch: u64,
@@ -187,6 +200,7 @@ pub struct Ending {
 
 /// A copy from the host to the device. It is stored in program order with the launches.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Upload {
     /// Where it went.
     pub address: u64,

@@ -1,7 +1,7 @@
 //! Comparisons of two runs.
 
 use gpuinst_results::report::{Diff, Selection};
-use gpuinst_results::{Account, Error, Header, Reason, Unit};
+use gpuinst_results::{Account, Error, Header, Reason, Unit, record};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -107,9 +107,15 @@ fn of_several_tools_one_is_compared_and_it_has_opcodes() {
 fn runs_that_count_something_else_are_refused() {
     let other = |header| run_of(header, &[GEMM], None);
     let cases = [
-        (other(Header { tool: "bb_count".into(), ..header() }), "by opcode_hist and B by bb_count"),
-        (other(Header { unit: Unit::Threads, ..header() }), "thread instructions and warp instructions"),
-        (other(Header { exclude_predicated_off: true, ..header() }), "instructions with a true guard"),
+        (other(record!(Header { tool: "bb_count".into(), ..header() })), "by opcode_hist and B by bb_count"),
+        (
+            other(record!(Header { unit: Unit::Threads, ..header() })),
+            "thread instructions and warp instructions",
+        ),
+        (
+            other(record!(Header { exclude_predicated_off: true, ..header() })),
+            "instructions with a true guard",
+        ),
         (run(&[]), "B holds no launch"),
         (stored(&VERSION_1.replace("\"instructions\"", "\"other\"")), "B holds no instruction counts"),
     ];
@@ -121,8 +127,11 @@ fn runs_that_count_something_else_are_refused() {
 
 #[test]
 fn missing_launches_are_doubts_unless_both_runs_skip_the_same() {
-    let reason = |reason: &str, launches| vec![Reason { reason: reason.into(), kernel: None, launches }];
-    let with = |skipped, lost| run_of(header(), &[GEMM], Some(Account { skipped, lost, ..all_of(&[GEMM]) }));
+    let reason =
+        |reason: &str, launches| vec![record!(Reason { reason: reason.into(), kernel: None, launches })];
+    let with = |skipped, lost| {
+        run_of(header(), &[GEMM], Some(record!(Account { skipped, lost, ..all_of(&[GEMM]) })))
+    };
     let skipping = |why, launches| with(reason(why, launches), Vec::new());
     let doubts = |before: TempDir, after: TempDir| between(&before, &after).unwrap().doubts().join("; ");
 

@@ -3,13 +3,13 @@
 use std::fs;
 use std::path::Path;
 
-use gpuinst_results::Error;
 use gpuinst_results::dump::{Dump, Manifest, PIECE_BYTES, Piece, Region, Writer};
+use gpuinst_results::{Error, record};
 
 const VERSION_1: &[u8] = include_bytes!("version1.dump");
 
 fn manifest() -> Manifest {
-    Manifest {
+    record!(Manifest {
         command: vec!["./app".into(), "7".into()],
         number: 3,
         mangled: "_Z4fillPi".into(),
@@ -24,11 +24,11 @@ fn manifest() -> Manifest {
         attributes: vec![(8, 49152)],
         arguments: vec![4096_u64.to_le_bytes().into()],
         regions: vec![
-            Region { address: 4096, bytes: PIECE_BYTES as u64 + 3, ..Region::default() },
-            Region { address: 1 << 32, bytes: 4, variable: Some("scale".into()), constant: true },
+            record!(Region { address: 4096, bytes: PIECE_BYTES as u64 + 3 }),
+            record!(Region { address: 1 << 32, bytes: 4, variable: Some("scale".into()), constant: true }),
         ],
         caveat: None,
-    }
+    })
 }
 
 /// The sample's memory, whose second piece is `second`.

@@ -1,7 +1,7 @@
 //! What is printed for each launch: our own layout, the JSON line, and the lines of NVBit's tools.
 
 use gpuinst_results::print::{self, Grouped, Nvbit, NvbitLines};
-use gpuinst_results::{Account, Header, Unit};
+use gpuinst_results::{Account, Header, Unit, record};
 
 use crate::sample::{self, borrowed};
 
@@ -47,7 +47,7 @@ Total app instructions: 6000000008
 
 #[test]
 fn a_launch_says_what_its_counts_are_in() {
-    let header = Header { unit: Unit::Threads, exclude_predicated_off: true, ..sample::header() };
+    let header = record!(Header { unit: Unit::Threads, exclude_predicated_off: true, ..sample::header() });
     let mut out = Vec::new();
     print::launch(&mut out, &header, &borrowed(&sample::launches()[3])).unwrap();
     let expected = "\

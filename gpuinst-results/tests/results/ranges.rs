@@ -1,7 +1,7 @@
 //! Reports that group and choose launches by their NVTX ranges.
 
 use gpuinst_results::report::{self, By, Format, Selection};
-use gpuinst_results::{Error, Header};
+use gpuinst_results::{Error, Header, record};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -93,7 +93,7 @@ fn a_choice_that_leaves_nothing_says_why() {
 fn ranks_are_summed_for_each_range() {
     let folder = tempfile::tempdir().unwrap();
     for (rank, launches) in [(0, &LAUNCHES[..4]), (1, &LAUNCHES[3..])] {
-        store(folder.path(), &Header { rank: Some(rank), ..header() }, launches, None);
+        store(folder.path(), &record!(Header { rank: Some(rank), ..header() }), launches, None);
     }
     let expected = "process,range,kernel,launches,instructions
 ranks 0-1,bmm,gemm,1,101

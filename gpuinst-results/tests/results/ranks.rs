@@ -1,7 +1,7 @@
 //! The ranks of a job, each of which has the sample's results.
 
 use gpuinst_results::report::{By, Format};
-use gpuinst_results::{Header, Writer};
+use gpuinst_results::{Header, Writer, record};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -29,7 +29,8 @@ fn each(values: &[Value], field: &str) -> Value {
 
 #[test]
 fn a_rank_has_a_folder_that_names_it() {
-    let (folder, header) = (tempfile::tempdir().unwrap(), Header { rank: Some(3), ..sample::header() });
+    let (folder, header) =
+        (tempfile::tempdir().unwrap(), record!(Header { rank: Some(3), ..sample::header() }));
     assert_eq!(Writer::create(folder.path(), &header).unwrap().folder(), folder.path().join("rank3-node-41"));
     assert_eq!(gpuinst_results::open(folder.path()).unwrap()[0].read().unwrap().header(), &header);
 }

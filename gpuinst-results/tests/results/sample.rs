@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use gpuinst_results::{Account, Caller, Cell, Header, Kernel, Launch, LaunchRecord};
+use gpuinst_results::{Account, Caller, Cell, Header, Kernel, Launch, LaunchRecord, record};
 use gpuinst_results::{Reason, Table, Unit, Writer};
 use tempfile::TempDir;
 
@@ -14,11 +14,11 @@ pub const VERSION_1: &str = include_str!("version1.jsonl");
 pub type Owned = (LaunchRecord, Kernel, Vec<Table>);
 
 pub fn borrowed((record, kernel, tables): &Owned) -> Launch<'_> {
-    Launch { record: *record, kernel, caller: Caller::UNKNOWN, tables }
+    Launch::new(*record, kernel, Caller::UNKNOWN, tables)
 }
 
 pub fn header() -> Header {
-    Header {
+    record!(Header {
         tool: "opcode_hist".into(),
         gpuinst: "0.1.0".into(),
         engine: "native".into(),
@@ -28,28 +28,27 @@ pub fn header() -> Header {
         rank: None,
         unit: Unit::Warps,
         exclude_predicated_off: false,
-    }
+    })
 }
 
 pub fn opcodes(counts: &[(&'static str, u64)]) -> Vec<Table> {
     let rows = counts.iter().map(|&(name, count)| vec![name.into(), count.into()]).collect();
-    vec![Table {
+    vec![record!(Table {
         name: "opcode".into(),
         keys: vec!["opcode".into()],
         values: vec!["count".into()],
         kind: Default::default(),
         ratios: Vec::new(),
         rows,
-    }]
+    })]
 }
 
 pub fn launches() -> [Owned; 4] {
     const BILLION: u64 = 1_000_000_000;
-    let fill = Kernel { id: 0, name: "fill(int*)".into(), mangled: "_Z4fillPi".into() };
-    let scale = Kernel { id: 1, name: "scale(float*, int)".into(), mangled: "_Z5scalePfi".into() };
-    let first =
-        LaunchRecord { grid: [2, 1, 1], block: [32, 1, 1], instructions: Some(8), ..Default::default() };
-    let second = LaunchRecord {
+    let fill = record!(Kernel { id: 0, name: "fill(int*)".into(), mangled: "_Z4fillPi".into() });
+    let scale = record!(Kernel { id: 1, name: "scale(float*, int)".into(), mangled: "_Z5scalePfi".into() });
+    let first = record!(LaunchRecord { grid: [2, 1, 1], block: [32, 1, 1], instructions: Some(8) });
+    let second = record!(LaunchRecord {
         number: 1,
         kernel: 1,
         device: 1,
@@ -58,36 +57,34 @@ pub fn launches() -> [Owned; 4] {
         shared_bytes: 512,
         graph: false,
         instructions: Some(4 * BILLION),
-    };
-    let last = LaunchRecord { number: 4, grid: [1; 3], instructions: Some(2 * BILLION), ..second };
+    });
+    let last = record!(LaunchRecord { number: 4, grid: [1; 3], instructions: Some(2 * BILLION), ..second });
     let repeated = opcodes(&[("FMUL", 3 * BILLION), ("EXIT", BILLION)]);
     [
         (first, fill, opcodes(&[("STG.E", 6), ("EXIT", 2)])),
         (second, scale.clone(), repeated.clone()),
-        (LaunchRecord { number: 3, graph: true, ..second }, scale.clone(), repeated),
+        (record!(LaunchRecord { number: 3, graph: true, ..second }), scale.clone(), repeated),
         (last, scale, opcodes(&[("BRA", 2 * BILLION), ("FMUL", 0)])),
     ]
 }
 
 pub fn summary() -> Vec<Table> {
     let rows = vec![vec![Cell::from("cuMemAlloc"), 0.into(), 4096.into()]];
-    vec![Table {
+    vec![record!(Table {
         name: "memory".into(),
         keys: vec!["call".into(), "device".into()],
         values: vec!["bytes".into()],
         kind: Default::default(),
         ratios: Vec::new(),
         rows,
-    }]
+    })]
 }
 
 pub fn account() -> Account {
-    let one = |reason: &str, kernel: Option<&str>| Reason {
-        reason: reason.into(),
-        kernel: kernel.map(Into::into),
-        launches: 1,
+    let one = |reason: &str, kernel: Option<&str>| {
+        record!(Reason { reason: reason.into(), kernel: kernel.map(Into::into), launches: 1 })
     };
-    Account {
+    record!(Account {
         seen: 6,
         instrumented: 4,
         skipped: vec![
@@ -96,7 +93,7 @@ pub fn account() -> Account {
         ],
         lost: Vec::new(),
         partial: vec![one("it calls the driver", Some("fill(int*)"))],
-    }
+    })
 }
 
 /// Adds a process called `name` to `folder`.
@@ -122,12 +119,12 @@ pub fn store(folder: &Path, header: &Header, launches: &[Counted], account: Opti
         let id = launches.iter().position(|launch| launch.0 == name).unwrap() as u32;
         let instructions = Some(counts.iter().map(|row| row.1).sum());
         let ranges = ranges.split_terminator(" > ").map(String::from).collect();
-        writer.launch(&Launch {
-            record: LaunchRecord { number, kernel: id, instructions, ..Default::default() },
-            kernel: &Kernel { id, name: name.into(), mangled: format!("_Z{name}") },
-            caller: &Caller { ranges, ..Default::default() },
-            tables: &opcodes(counts),
-        });
+        writer.launch(&Launch::new(
+            record!(LaunchRecord { number, kernel: id, instructions }),
+            &record!(Kernel { id, name: name.into(), mangled: format!("_Z{name}") }),
+            &record!(Caller { ranges }),
+            &opcodes(counts),
+        ));
     }
     account.inspect(|account| writer.account(account));
     writer.flush().unwrap();
@@ -135,5 +132,5 @@ pub fn store(folder: &Path, header: &Header, launches: &[Counted], account: Opti
 
 /// The account of a process all of whose `launches` have a result.
 pub fn all_of(launches: &[Counted]) -> Account {
-    Account { seen: launches.len() as u64, instrumented: launches.len() as u64, ..Default::default() }
+    record!(Account { seen: launches.len() as u64, instrumented: launches.len() as u64 })
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use gpuinst_results::{Account, Caller, Error, Header, Launch, Table, Writer, check_writable, open};
+use gpuinst_results::{Account, Caller, Error, Header, Launch, Table, Writer, check_writable, open, record};
 
 use crate::sample::{self, Owned, VERSION_1, borrowed, stored};
 
@@ -187,8 +187,10 @@ fn a_caller_holds_until_another_is_named() {
     let lines =
         [launch, introduce, launch, launch, r#"{"called_by":null}"#, launch, r#"{"called_by":7}"#, launch];
     let text = format!("{start}{}\n", lines.join("\n"));
-    let some =
-        Caller { ranges: vec!["step".into(), "aten::mm".into()], stack: vec!["main (app+0x10)".into()] };
+    let some = record!(Caller {
+        ranges: vec!["step".into(), "aten::mm".into()],
+        stack: vec!["main (app+0x10)".into()]
+    });
     let expected = [Caller::UNKNOWN, &some, &some, Caller::UNKNOWN, &some].map(Caller::clone);
     assert_eq!(callers_in(stored(&text).path()).unwrap(), expected);
     let error = callers_in(stored(&text.replace("by\":7", "by\":8")).path()).unwrap_err();
@@ -197,11 +199,11 @@ fn a_caller_holds_until_another_is_named() {
 
 #[test]
 fn more_callers_than_the_writer_remembers_are_read_back() {
-    let named = |number: u32| Caller { ranges: vec![format!("step {number}")], stack: Vec::new() };
+    let named = |number: u32| record!(Caller { ranges: vec![format!("step {number}")], stack: Vec::new() });
     let callers: Vec<Caller> = (0..10_000).flat_map(|it| [named(it), named(0), Caller::default()]).collect();
     let (folder, launches) = (tempfile::tempdir().unwrap(), sample::launches());
     let mut writer = Writer::create(folder.path(), &sample::header()).unwrap();
-    callers.iter().for_each(|caller| writer.launch(&Launch { caller, ..borrowed(&launches[0]) }));
+    callers.iter().for_each(|caller| writer.launch(&record!(Launch { caller, ..borrowed(&launches[0]) })));
     writer.flush().unwrap();
     assert_eq!(callers_in(folder.path()).unwrap(), callers);
 }

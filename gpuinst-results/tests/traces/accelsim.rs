@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
+use gpuinst_results::record;
 use gpuinst_results::trace::accelsim::{Exporter, Summary};
 use gpuinst_results::trace::{
     Copy, Event, Fact, Kernel, Launch, Operands, Site, Subject, Tensor, Upload, Values,
@@ -11,16 +12,10 @@ use gpuinst_results::trace::{
 
 use crate::sample::{self, Chance, TILE, event, row, site};
 
-const ONE_WARP: Launch = Launch {
-    number: 0,
-    kernel: 7,
-    device: 0,
-    context: 0,
-    stream: 3,
-    grid: [1; 3],
-    block: [32, 1, 1],
-    shared_bytes: 8,
-};
+fn one_warp() -> Launch {
+    record!(Launch { kernel: 7, stream: 3, grid: [1; 3], block: [32, 1, 1], shared_bytes: 8 })
+}
+
 const FACTS: [Event; 3] = [
     event(0, 0, 0, 1, row(0x7f12_0000_0000, 0)),
     event(0, 0, 1, 1, row(0x7f12_fe00_0000, 0)),
@@ -29,7 +24,7 @@ const FACTS: [Event; 3] = [
 
 fn operands(destination: Option<&str>, sources: &[&str], bytes: u32) -> Operands {
     let sources = sources.iter().map(|&name| name.into()).collect();
-    Operands { destination: destination.map(Into::into), sources, bytes, ..Operands::default() }
+    record!(Operands { destination: destination.map(Into::into), sources, bytes })
 }
 
 /// Sites 0 to 2 are the facts, 3 and 4 are registers, and 5 is the instruction.
@@ -37,7 +32,10 @@ fn kernel(opcode: &str, operands: Operands) -> Kernel {
     let facts = [Fact::SharedWindow, Fact::LocalWindow, Fact::ClusterShape].map(Subject::Fact);
     let register = Subject::Register { name: "R0".into(), is_after: false, text: None };
     let subjects = facts.into_iter().chain([register.clone(), register, Subject::Instruction(operands)]);
-    Kernel { sites: subjects.map(|subject| site(0x10, opcode, subject)).collect(), ..sample::kernel() }
+    record!(Kernel {
+        sites: subjects.map(|subject| site(0x10, opcode, subject)).collect(),
+        ..sample::kernel()
+    })
 }
 
 fn text(folder: &Path, name: &str) -> String {
@@ -56,7 +54,7 @@ fn export(launch: Launch, kernel: &Kernel, events: &[Event]) -> (String, Summary
 /// The instruction lines of one warp with these sites, masks and values, and then the warnings.
 fn lines(opcode: &str, operands: Operands, events: &[(u32, u32, Values)]) -> Vec<String> {
     let events = events.iter().map(|&(site, mask, values)| event(0, 0, site, mask, values));
-    let (text, summary) = export(ONE_WARP, &kernel(opcode, operands), &Vec::from_iter(events.chain(FACTS)));
+    let (text, summary) = export(one_warp(), &kernel(opcode, operands), &Vec::from_iter(events.chain(FACTS)));
     text.lines()
         .filter_map(|line| line.strip_prefix("0010 "))
         .map(Into::into)
@@ -66,15 +64,17 @@ fn lines(opcode: &str, operands: Operands, events: &[(u32, u32, Values)]) -> Vec
 
 #[test]
 fn a_file_has_its_header_and_its_blocks_in_order() {
-    let mut kernel =
-        kernel("IADD3", Operands { immediates: vec![-1], ..operands(Some("R2"), &["UR4", "R255"], 0) });
-    kernel.sites.push(Site {
+    let mut kernel = kernel(
+        "IADD3",
+        record!(Operands { immediates: vec![-1], ..operands(Some("R2"), &["UR4", "R255"], 0) }),
+    );
+    kernel.sites.push(record!(Site {
         source: Some(("a.cu".into(), 12)),
         ..site(0x1_2340, "EXIT", Subject::Instruction(Operands::default()))
-    });
+    }));
     let marks = [(7, 1, 5, 0), (0, 0, 5, u32::MAX), (7, 0, 6, 0xf0), (7, 1, 6, 1)];
     let events = marks.map(|(block, warp, site, mask)| event(block, warp, site, mask, Values::None));
-    let launch = Launch { grid: [2, 2, 2], block: [11, 3, 1], ..ONE_WARP };
+    let launch = record!(Launch { grid: [2, 2, 2], block: [11, 3, 1], ..one_warp() });
     let (text, summary) = export(launch, &kernel, &[&events[..], &FACTS].concat());
     assert_eq!(text, include_str!("kernel-1.traceg"));
     let warnings = vec!["kernel-1.traceg: not every warp of the grid was traced".into()];
@@ -128,10 +128,10 @@ fn copies_list_their_elements_within_the_tensor() {
 
 #[test]
 fn values_find_their_part_of_a_diverged_warp() {
-    let operands = Operands {
+    let operands = record!(Operands {
         value_sites: Some(vec![None, Some(3), Some(4)]),
         ..operands(Some("UR63"), &["R1", "R2"], 8)
-    };
+    });
     let events = [
         (3, 0b001, row(0x400, 0)),
         (3, 0b110, row(0x408, 0)),
@@ -156,7 +156,10 @@ fn values_find_their_part_of_a_diverged_warp() {
 
 #[test]
 fn matrix_lines_say_whether_they_close_a_group() {
-    let five = Operands { closes_group: true, ..operands(Some("R24"), &["R1", "R2", "UR4", "R3", "R5"], 0) };
+    let five = record!(Operands {
+        closes_group: true,
+        ..operands(Some("R24"), &["R1", "R2", "UR4", "R3", "R5"], 0)
+    });
     let expected = [
         "ffffffff 1 R24 IGMMA.64x8x32 4 R1 R2 UR4 R3 1 0 0 0 NoVal",
         "kernel-1.traceg: source registers after the fourth are left out",
@@ -168,12 +171,13 @@ fn matrix_lines_say_whether_they_close_a_group() {
 #[test]
 fn interleaved_launches_regroup_alike_in_any_memory() {
     let kernel = kernel("NOP", Operands::default());
-    let launches = [9, 4].map(|number| Launch { number, grid: [5, 1, 1], block: [64, 1, 1], ..ONE_WARP });
+    let launches =
+        [9, 4].map(|number| record!(Launch { number, grid: [5, 1, 1], block: [64, 1, 1], ..one_warp() }));
     for (memory_bytes, blocks) in [(0, 5), (3000, 5), (1 << 20, 1), (1 << 30, 5)] {
         let (folder, mut chance) = (tempfile::tempdir().unwrap(), Chance(3));
         let mut exporter = Exporter::with_memory(folder.path(), memory_bytes).unwrap();
         exporter.start(&launches[0], &kernel).unwrap();
-        exporter.upload(&Upload { address: 0x7f00_0000_0200, bytes: 132 }).unwrap();
+        exporter.upload(&record!(Upload { address: 0x7f00_0000_0200, bytes: 132 })).unwrap();
         exporter.start(&launches[1], &kernel).unwrap();
         let mut expected = [BTreeMap::<_, Vec<u32>>::new(), BTreeMap::new()];
         for number in 0..if blocks == 1 { 60_000 } else { 2000 } {
@@ -208,7 +212,7 @@ fn interleaved_launches_regroup_alike_in_any_memory() {
 #[test]
 fn another_tool_s_trace_and_a_used_folder_are_refused() {
     let folder = tempfile::tempdir().unwrap();
-    let problem = Exporter::create(folder.path()).unwrap().start(&ONE_WARP, &sample::kernel()).unwrap_err();
+    let problem = Exporter::create(folder.path()).unwrap().start(&one_warp(), &sample::kernel()).unwrap_err();
     assert!(problem.to_string().ends_with("Accel-Sim needs a trace of the tool accelsim_trace"));
     assert!(Exporter::create(folder.path()).unwrap_err().to_string().contains("kernelslist.g: File exists"));
 }

@@ -2,6 +2,7 @@
 
 use std::array::from_fn;
 
+use gpuinst_results::record;
 use gpuinst_results::trace::{self, Copy, Encoder, Event, Item, Kernel, Launch, Pattern, Subject, Tensor};
 use gpuinst_results::trace::{Values, Writer};
 
@@ -15,11 +16,11 @@ fn round_trip(events: &[Event], per_chunk: usize) -> u64 {
     let folder = tempfile::tempdir().unwrap();
     let (mut writer, mut encoder) =
         (Writer::create(folder.path(), &sample::header()).unwrap(), Encoder::new(5));
-    writer.kernel(&Kernel {
+    writer.kernel(&record!(Kernel {
         sites: vec![site(0, "", Subject::Block { number: 0 }); SITES as usize],
         ..sample::kernel()
-    });
-    writer.launch(&Launch { grid: [u32::MAX; 3], ..sample::launch(u64::MAX) });
+    }));
+    writer.launch(&record!(Launch { grid: [u32::MAX; 3], ..sample::launch(u64::MAX) }));
     // What a reset drops must leave no mark on the predictions.
     events.iter().rev().take(100).for_each(|event| encoder.push(event));
     encoder.reset(u64::MAX);

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use gpuinst_results::trace::{self, AccessKind, Copy, Cut, Encoder, Ending, Event, Item, Kernel, Launch};
 use gpuinst_results::trace::{Pattern, Site, Space, Subject, Tensor, Upload, Values, Writer};
-use gpuinst_results::{Error, Header};
+use gpuinst_results::{Error, Header, record};
 
 /// Every later version must read this file, so it never changes.
 pub const VERSION_1: &[u8] = include_bytes!("version1.bin");
@@ -65,11 +65,11 @@ fn vector_events() -> impl Iterator<Item = Event<'static>> {
 }
 
 pub fn header() -> Header {
-    Header { tool: "mem_trace".into(), host: "node".into(), pid: 41, ..Header::default() }
+    record!(Header { tool: "mem_trace".into(), host: "node".into(), pid: 41 })
 }
 
 pub fn site(offset: u32, opcode: &str, subject: Subject) -> Site {
-    Site { callee: None, offset, opcode: opcode.into(), source: None, subject }
+    Site::new(offset, opcode, subject)
 }
 
 pub fn kernel() -> Kernel {
@@ -81,7 +81,7 @@ pub fn kernel() -> Kernel {
         bytes: 4,
     };
     let register = Subject::Register { name: "R4".into(), is_after: true, text: Some("MOV R4, R5".into()) };
-    Kernel {
+    record!(Kernel {
         id: 7,
         name: "fill(int*)".into(),
         mangled: "_Z4fillPi".into(),
@@ -90,14 +90,14 @@ pub fn kernel() -> Kernel {
         shared_bytes: 64,
         sites: vec![
             site(0, "LDC", Subject::Block { number: 0 }),
-            Site { source: Some(("fill.cu".into(), 3)), ..site(0x70, "LD.E", load) },
-            Site { callee: Some("helper()".into()), ..site(0x100, "MOV", register) },
+            record!(Site { source: Some(("fill.cu".into(), 3)), ..site(0x70, "LD.E", load) }),
+            record!(Site { callee: Some("helper()".into()), ..site(0x100, "MOV", register) }),
         ],
-    }
+    })
 }
 
 pub fn launch(number: u64) -> Launch {
-    Launch {
+    record!(Launch {
         number,
         kernel: 7,
         device: 1,
@@ -106,13 +106,15 @@ pub fn launch(number: u64) -> Launch {
         grid: [512, 2, 2],
         block: [1024, 1, 1],
         shared_bytes: 8,
-    }
+    })
 }
 
-const UPLOAD: Upload = Upload { address: 0x7f00_0000_0000, bytes: 4096 };
+fn upload() -> Upload {
+    record!(Upload { address: 0x7f00_0000_0000, bytes: 4096 })
+}
 
 fn ending() -> Ending {
-    Ending { launch: 3, events: 6, dropped: 2, problem: Some("a fault".into()) }
+    record!(Ending { launch: 3, events: 6, dropped: 2, problem: Some("a fault".into()) })
 }
 
 /// Two launches whose chunks interleave. The second never ends. Gives the file's size after each step.
@@ -126,7 +128,7 @@ pub fn write(folder: &Path) -> Vec<u64> {
     let step = |step| {
         match step {
             0 => {}
-            1 => writer.upload(&UPLOAD),
+            1 => writer.upload(&upload()),
             2 => writer.kernel(&kernel()),
             3 => writer.launch(&launch(3)),
             4 => writer.launch(&launch(4)),
@@ -149,7 +151,7 @@ pub fn steps() -> [Vec<String>; 10] {
         |launch: u64, events: &[Event]| events.iter().map(|event| format!("{launch} {event:?}")).collect();
     [
         vec![format!("{:?}", header())],
-        vec![format!("{UPLOAD:?}")],
+        vec![format!("{:?}", upload())],
         vec![],
         started(3),
         started(4),
@@ -173,6 +175,7 @@ pub fn read(path: &Path) -> Result<(Vec<String>, Option<Cut>), Error> {
             }
             Item::Ending { launch, ending, .. } => lines.push(format!("{} {ending:?}", launch.number)),
             Item::Upload(upload) => lines.push(format!("{upload:?}")),
+            _ => panic!("no writer stores {item:?}"),
         }
     }
     Ok((lines, reader.cut()))

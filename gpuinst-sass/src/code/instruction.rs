@@ -228,6 +228,7 @@ pub(crate) struct Effects {
 /// A block ends after any instruction at which threads may leave, part or meet: branches, calls,
 /// returns and exits, and also `BSYNC`, `WARPSYNC`, `BAR` and `YIELD`.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Block {
     /// The ids of its instructions.
     pub ids: Range<usize>,

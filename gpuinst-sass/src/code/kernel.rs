@@ -79,6 +79,7 @@ impl Kernel {
     /// gives the offset and text of every instruction of that section. A callee for which it gives
     /// `None` is left out. [`Instruction::parse`] says what becomes of an opcode that is not known, and
     /// a jump whose targets are not known makes each instruction of its function a block.
+    #[doc(hidden)]
     pub fn from_text(cubin: &Cubin, name: &str, text_of: &mut TextOf) -> Result<Self, Refusal> {
         let elf = &cubin.elf;
         let symbol = find_symbol(elf, name)?;
@@ -157,6 +158,7 @@ impl Kernel {
     }
 
     /// What it calls besides its routines. That code is neither seen nor counted.
+    #[doc(hidden)]
     pub fn outside(&self) -> Outside {
         self.outside
     }

@@ -7,6 +7,7 @@ use crate::Refusal;
 
 impl Cubin<'_> {
     /// Its `__constant__` variables, in the order of their bank.
+    #[doc(hidden)]
     pub fn constants(&self) -> Vec<Constant> {
         variables::constants(&self.elf)
     }
@@ -14,6 +15,7 @@ impl Cubin<'_> {
     /// The same module, using the variables at the addresses that `address_of` gives and none of its own.
     /// It keeps its source lines, and a bank of constants that the caller must fill. `None` if it has no
     /// variables.
+    #[doc(hidden)]
     pub fn with_variables_at(
         &self,
         address_of: &mut dyn FnMut(&str) -> Option<u64>,

@@ -6,6 +6,7 @@ mod table;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use gpuinst_results::record;
 use gpuinst_results::trace::{ClockRate, Event, Run, Subject, Timed};
 use rustc_hash::FxHashMap;
 
@@ -41,9 +42,10 @@ impl Timing<'_> {
         let widen = |[start, end]: [u64; 2], [first, last]: [u64; 2]| [start.min(first), end.max(last)];
         parts[1..].iter().fold(parts[0], |whole, part| {
             let (clock, timer) = (widen(whole.clock, part.clock), widen(whole.timer, part.timer));
+            let longer = if part.cycles > whole.cycles { *part } else { whole };
             match self.has_region {
-                true => Run { clock, timer, ..if part.cycles > whole.cycles { *part } else { whole } },
-                false => Run { clock, timer, cycles: clock[1] - clock[0], ..whole },
+                true => record!(Run { clock, timer, ..longer }),
+                false => record!(Run { clock, timer, cycles: clock[1] - clock[0], ..whole }),
             }
         })
     }
@@ -101,7 +103,8 @@ impl<T: Timings> Exporter for Gathered<T> {
         let gathered = self.running.entry(of.launch.number).or_default();
         for run in runs(of, events) {
             let run = run?;
-            gathered.push(Run { timer: run.timer.map(|time| time.saturating_sub(self.origin)), ..run });
+            let timer = run.timer.map(|time| time.saturating_sub(self.origin));
+            gathered.push(record!(Run { timer, ..run }));
         }
         Ok(())
     }

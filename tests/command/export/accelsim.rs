@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use gpuinst_results::record;
 use gpuinst_results::trace::{Operands, Subject, Upload, Values};
 
 use super::names;
@@ -16,7 +17,7 @@ fn each_process_gets_a_list_of_its_selected_launches() {
         let mut tracer = Tracer::new(&desk, process, &[kernel(0, "k()", "_Z1kv", vec![exit.clone()])]);
         for launch in 0..3 {
             tracer.start(launch, 0);
-            tracer.writer.upload(&Upload { address: 0x1000, bytes: launch });
+            tracer.writer.upload(&record!(Upload { address: 0x1000, bytes: launch }));
             tracer.events(launch, [event(0, 0, 0, mask << (8 * launch), Values::None)]);
             tracer.end(launch, 1);
         }

@@ -1,5 +1,6 @@
 //! CSV and JSON Lines.
 
+use gpuinst_results::record;
 use gpuinst_results::trace::{Fact, Operands, Subject, Values};
 
 use crate::support::Desk;
@@ -43,7 +44,7 @@ fn events_as_json_lines() {
 #[test]
 fn a_subject_without_columns_of_its_own_keeps_its_fields() {
     let desk = Desk::new();
-    let operands = Operands { destination: Some("R2".into()), bytes: 4, ..Operands::default() };
+    let operands = record!(Operands { destination: Some("R2".into()), bytes: 4 });
     let sites = vec![
         site(0, "LDS", Subject::Instruction(operands)),
         site(0, "LDS", Subject::Fact(Fact::LocalWindow)),

@@ -51,18 +51,17 @@ impl AccelsimTrace {
         let opcode = at.opcode().as_str();
         let has_values = opcode.contains("BAR") || opcode.starts_with("SYNCS") || opcode.starts_with("HGMMA");
         let mut names = registers.iter().copied().map(name);
-        let operands = Operands {
-            destination: has_destination.then(|| names.next()).flatten(),
-            sources: names.collect(),
-            immediates: operands.iter().filter_map(integer).collect(),
-            bytes: shown.filter(|_| !is_copy).map_or(0, |(_, access)| access.bytes.unwrap_or(4)),
-            // Only `gsb0` follows its registers and numbers.
-            closes_group: opcode.contains("GMMA") && operands.last() == Some(&Operand::Other),
-            value_sites: has_values.then(|| self.record_values(function, at, &registers, plan)),
-        };
+        let mut stored = Operands::default();
+        stored.destination = has_destination.then(|| names.next()).flatten();
+        stored.sources = names.collect();
+        stored.immediates = operands.iter().filter_map(integer).collect();
+        stored.bytes = shown.filter(|_| !is_copy).map_or(0, |(_, access)| access.bytes.unwrap_or(4));
+        // Only `gsb0` follows its registers and numbers.
+        stored.closes_group = opcode.contains("GMMA") && operands.last() == Some(&Operand::Other);
+        stored.value_sites = has_values.then(|| self.record_values(function, at, &registers, plan));
         // The low bits of its address say how much of the copy is filled with zeros.
-        let ignored = if opcode.starts_with("LDGSTS") { operands.bytes.saturating_sub(1) } else { 0 };
-        let (trace, site) = (&self.trace, plan.site(function, at, Subject::Instruction(operands)));
+        let ignored = if opcode.starts_with("LDGSTS") { stored.bytes.saturating_sub(1) } else { 0 };
+        let (trace, site) = (&self.trace, plan.site(function, at, Subject::Instruction(stored)));
         let call = match shown.map(|(index, _)| (index, arg::copy(at, index))) {
             Some((_, Some((list, form)))) => probes::bulk(trace, site, arg::guard(), list, form),
             Some((index, None)) => probes::access(trace, site, arg::guard(), arg::address(index), ignored),

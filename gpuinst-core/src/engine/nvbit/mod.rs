@@ -183,11 +183,7 @@ impl InPlace for Nvbit {
         let asked = self.forget_asked(unloaded);
         self.unloaded.lock().extend(asked);
         let mut modules = self.modules.lock();
-        let gone = modules.extract_if(|key, module| match unloaded {
-            Unloaded::Module(handle) => key.1 == handle,
-            Unloaded::Library(library) => module.library == Some(library),
-            Unloaded::Context | Unloaded::Image(..) => false,
-        });
+        let gone = modules.extract_if(|key, module| unloaded.names(Some(key.1), module.library));
         let retire = |(_, module): (_, Module)| {
             self.unloaded.lock().extend(module.kernels.keys().map(|&kernel| (module.context, kernel)));
             (module.context, module.number)

@@ -112,7 +112,7 @@ impl Module {
             let gate = earlier.map_or(next_word, |earlier| earlier.0);
             let mut numbers = Numbers::late(gate);
             let recipe = Recipe::new(kernel, ids, plan, architecture, &mut numbers)?;
-            let Numbers::Late { words: late, .. } = numbers else { unreachable!("the kind stays") };
+            let late = numbers.late_words();
             let shared = || format!("NVBit shares {} between kernels", demangle(name));
             ensure!(recipe.removed.is_empty(), "{}, so nothing can be removed from it", shared());
             if recipe.is_empty() {
@@ -129,7 +129,7 @@ impl Module {
                 }
             }
             words.resize(words.len().max(extent.end), Word::Fixed(0));
-            words[extent].copy_from_slice(&late);
+            words[extent].copy_from_slice(late);
         }
         let first_word = words.len() as u32;
         words.iter_mut().take(1).for_each(|gated| *gated = Word::Fixed(first_word.into()));

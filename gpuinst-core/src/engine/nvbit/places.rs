@@ -28,11 +28,7 @@ impl Nvbit {
     /// Gives the kernels that NVBit was asked about and that go with `unloaded`.
     pub(super) fn forget_asked(&self, unloaded: Unloaded) -> Vec<(Context, Function)> {
         let mut asked = self.asked.lock();
-        let gone = asked.extract_if(|_, target| match unloaded {
-            Unloaded::Module(module) => target.module == module,
-            Unloaded::Library(library) => target.library == Some(library),
-            Unloaded::Context | Unloaded::Image(..) => false,
-        });
+        let gone = asked.extract_if(|_, target| unloaded.names(Some(target.module), target.library));
         gone.map(|(key, _)| key).collect()
     }
 

@@ -40,6 +40,11 @@ impl Numbers {
         Self::Late { gate, words: vec![Word::Fixed(1)] }
     }
 
+    /// What the launch must hold from the gate on, for the calls so far.
+    pub fn late_words(&self) -> &[Word] {
+        if let Self::Late { words, .. } = self { words } else { &[] }
+    }
+
     /// The arguments of `gpuinst_count`.
     pub fn counter(&mut self, slot: u32, unit: Unit, guard: Option<Guard>) -> Vec<gpuinst_argument> {
         let threads = if unit == Unit::Threads { GPUINST_COUNT_THREADS } else { 0 };

@@ -50,11 +50,7 @@ impl Runtime {
 
     /// It makes no driver call.
     pub(in crate::runtime) fn forget_variables(&self, unloaded: Unloaded) {
-        let is_gone = |owner: Owner| match unloaded {
-            Unloaded::Module(module) => owner.module == Some(module),
-            Unloaded::Library(library) => owner.library == Some(library),
-            Unloaded::Context | Unloaded::Image(..) => false,
-        };
+        let is_gone = |owner: Owner| unloaded.names(owner.module, owner.library);
         let mut table = self.allocations.table.lock();
         table.modules.retain(|_, known| !is_gone(known.0));
         let gone = table.remove_all(|entry| is_gone(entry.owner));

@@ -3,6 +3,7 @@
 use anyhow::Context as _;
 use gpuinst_results::dump::{self, Manifest, Piece, Region, Writer};
 use gpuinst_results::print::Grouped;
+use gpuinst_results::record;
 use gpuinst_sass::{Outside, Space};
 
 use super::memory::Nature;
@@ -39,17 +40,19 @@ impl Runtime {
             Reach::Pointers => self.reached(alone, &spans)?,
             Reach::All => vec![true; spans.len()],
         };
-        let regions = spans.into_iter().zip(is_wanted).filter(|pair| pair.1).map(|(span, _)| Region {
-            address: span.address,
-            bytes: span.bytes,
-            variable: span.variable,
-            constant: span.nature == Nature::Constant,
+        let regions = spans.into_iter().zip(is_wanted).filter(|pair| pair.1).map(|(span, _)| {
+            record!(Region {
+                address: span.address,
+                bytes: span.bytes,
+                variable: span.variable,
+                constant: span.nature == Nature::Constant,
+            })
         });
         let (launch, device) =
             (&alone.launch, &alone.context.equipment().ok().context("its context has ended")?.device);
         let Described { shape: Shape { grid, block, shared_bytes }, arguments, cluster, cooperative } =
             alone.described.clone();
-        Ok(Manifest {
+        Ok(record!(Manifest {
             command: self.sink.header().command.clone(),
             number: launch.number,
             mangled: launch.mangled_name().into(),
@@ -66,7 +69,7 @@ impl Runtime {
             regions: regions.collect(),
             caveat: (launch.prepared().0.code.kernel.outside() == Outside::Driver)
                 .then(|| DRIVERS_CODE.into()),
-        })
+        }))
     }
 
     fn fetch(&self, alone: &Alone) -> impl FnMut(Piece, &mut [u8]) -> Result<(), String> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use gpuinst_results::print::{Grouped, plural};
-use gpuinst_results::{Table, TableKind};
+use gpuinst_results::{Table, TableKind, record};
 use parking_lot::Mutex;
 
 use crate::Launch;
@@ -74,14 +74,14 @@ impl Runtime {
                 lines.push(format!("  {} {word}{colon}{remark} [{kernel}]", Grouped(launches)));
             }
         }
-        self.sink.record(&[Table {
+        self.sink.record(&[record!(Table {
             name: "verified".into(),
             keys: vec!["kernel".into(), "verdict".into(), "remark".into()],
             values: vec!["launches".into()],
             ratios: Vec::new(),
             kind: TableKind::Sums,
             rows,
-        }]);
+        })]);
         self.sink.notices(&lines);
     }
 }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use gpuinst_results::record;
 use gpuinst_results::trace::Ending;
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -59,12 +60,12 @@ impl Drop for Sender {
     fn drop(&mut self) {
         if let Some(trace) = &self.trace {
             let Delivery { received: events, dropped, .. } = self.delivery(trace.key);
-            trace.ending(&Ending {
+            trace.ending(&record!(Ending {
                 launch: self.launch.number,
                 events,
                 dropped,
                 problem: self.problem.get_mut().take(),
-            });
+            }));
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use gpuinst_results::LaunchRecord;
+use gpuinst_results::{LaunchRecord, record};
 
 use super::rig::cubins::length;
 use super::rig::{ONE_WARP, Program};
@@ -24,10 +24,7 @@ fn a_result_is_stored_and_printed_with_its_kernel_and_shape() {
     let [launch] = &outcome.launches[..] else { panic!("{}", outcome.printed) };
     let Shape { grid, block, shared_bytes } = WIDE;
     let instructions = Some(total);
-    assert_eq!(
-        launch.record,
-        LaunchRecord { device: 3, grid, block, shared_bytes, instructions, ..LaunchRecord::default() }
-    );
+    assert_eq!(launch.record, record!(LaunchRecord { device: 3, grid, block, shared_bytes, instructions }));
     assert_eq!(launch.name, "large");
     assert_eq!(launch.tables[0].rows, [[Cell::from("large"), total.into()]]);
     assert!(outcome.printed.starts_with("launch 0: large\n  grid 64x16x2, block 128x2x1,"));

@@ -42,6 +42,7 @@ fn stored(program: &Program) -> Vec<String> {
                 ending.problem.unwrap_or_default()
             )),
             Item::Upload(upload) => lines.push(format!("{} bytes to {}", upload.bytes, upload.address)),
+            _ => panic!("no writer stores {item:?}"),
         }
     }
     lines.extend(reader.cut().map(|_| "cut".into()));

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use gpuinst_results::print::{Grouped, plural};
 use gpuinst_results::trace::{self, Chunk, Ending, Upload, Writer};
-use gpuinst_results::{Error, Header};
+use gpuinst_results::{Error, Header, record};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
@@ -46,7 +46,7 @@ impl TraceFile {
         let (prepared, shape) = (launch.prepared().0, launch.shape);
         let kernel = *prepared.trace_id.get_or_init(|| {
             let (info, sites) = (prepared.code.kernel.info(), &prepared.needs.sites);
-            state.writer.kernel(&trace::Kernel {
+            state.writer.kernel(&record!(trace::Kernel {
                 id: state.kernels,
                 name: launch.name().into(),
                 mangled: launch.mangled_name().into(),
@@ -54,12 +54,12 @@ impl TraceFile {
                 registers: info.registers,
                 shared_bytes: prepared.own_shared_bytes,
                 sites: sites.clone(),
-            });
+            }));
             (state.kernels, state.sites) = (state.kernels + 1, state.sites + sites.len());
             state.kernels - 1
         });
         let next = state.streams.len() as u64;
-        state.writer.launch(&trace::Launch {
+        state.writer.launch(&record!(trace::Launch {
             number: launch.number,
             kernel,
             device: device.ordinal,
@@ -68,7 +68,7 @@ impl TraceFile {
             grid: shape.grid,
             block: shape.block,
             shared_bytes: shape.shared_bytes,
-        });
+        }));
     }
 
     pub fn ending(&self, ending: &Ending) {
@@ -96,7 +96,11 @@ impl Runtime {
     pub fn after_upload(&self, address: u64, bytes: u64) {
         let Some(trace) = self.channels.trace.as_ref().filter(|_| !self.host.is_off()) else { return };
         os::without_ending_signals(|| {
-            trace.state.lock().iter_mut().for_each(|state| state.writer.upload(&Upload { address, bytes }))
+            trace
+                .state
+                .lock()
+                .iter_mut()
+                .for_each(|state| state.writer.upload(&record!(Upload { address, bytes })))
         });
     }
 

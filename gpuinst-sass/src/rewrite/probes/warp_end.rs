@@ -17,6 +17,7 @@ const PAIRS_LEFT: usize = 2;
 impl Kernel {
     /// `count` uniform pairs that keep their values from a warp's start to its end, if the kernel can spare
     /// them and can be rewritten with a [`WarpEnd`](crate::probing::WarpEnd).
+    #[doc(hidden)]
     pub fn pairs_for_warps(&self, count: usize) -> Option<Vec<Register>> {
         let is_unusual =
             |at: &Instruction| at.control() == Control::Exit && at.opcode().modifiers().next().is_some();
