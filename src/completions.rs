@@ -17,14 +17,31 @@ pub struct Arguments {
 }
 
 pub fn print(out: &mut impl Write, arguments: &Arguments, command: Command) -> Result<()> {
-    // The parser itself takes paths and lists too.
-    let with_names = |argument: Arg| match argument.get_id() == "tool" {
-        true => argument.value_parser(PossibleValuesParser::new(STOCK)),
-        false => argument,
-    };
-    let mut command = command.mut_subcommands(|subcommand| subcommand.mut_args(with_names));
+    let mut command = command.mut_subcommands(|subcommand| subcommand.mut_args(with_choices));
     // clap panics if it cannot write.
     let mut script = Vec::new();
     clap_complete::generate(arguments.shell, &mut command, "gpuinst", &mut script);
+    if arguments.shell == Shell::Fish {
+        writeln!(script, "{}", tools_for_fish(&command))?;
+    }
     Ok(out.write_all(&script)?)
+}
+
+/// Tells clap the values that it does not check itself: the stock tools, and those of a `<warps|threads>`.
+fn with_choices(argument: Arg) -> Arg {
+    let choices: Vec<String> = match argument.get_value_names() {
+        _ if argument.get_id() == "tool" => STOCK.iter().map(ToString::to_string).collect(),
+        Some([name]) if name.contains('|') => name.split('|').map(String::from).collect(),
+        _ => return argument,
+    };
+    argument.value_parser(PossibleValuesParser::new(choices))
+}
+
+/// clap's script for fish leaves out positional arguments.
+fn tools_for_fish(command: &Command) -> String {
+    let takes_tool = |subcommand: &&Command| subcommand.get_positionals().any(|it| it.get_id() == "tool");
+    let names: Vec<&str> = command.get_subcommands().filter(takes_tool).map(Command::get_name).collect();
+    let (names, tools) = (names.join(" "), STOCK.join(" "));
+    let when = format!("__fish_seen_subcommand_from {names}; and not __fish_seen_subcommand_from {tools}");
+    format!("complete -c gpuinst -n '{when}' -a '{tools}'")
 }

@@ -70,8 +70,12 @@ fn bash_completes_commands_options_and_tools() {
     assert_eq!(completed("run bb_"), "bb_count bb_trace\n");
     assert_eq!(completed("run memcheck --ski"), "--skip-kernel\n");
     assert_eq!(completed("inspect app --tool nan"), "nan_check\n");
+    assert_eq!(completed("run memcheck --engine n"), "native nvbit\n");
+    assert_eq!(completed("inspect app --count t"), "threads\n");
     assert!(desk.printed("completions zsh").starts_with("#compdef gpuinst"));
-    assert!(desk.printed("completions fish").contains("complete -c gpuinst"));
+    let fish = desk.printed("completions fish");
+    let is_for_tools = |line: &str| line.contains(" run verify tools; ") && line.contains("-a 'opcode_hist ");
+    assert!(fish.lines().any(is_for_tools), "{fish}");
     Outcome::of(&mut desk.gpuinst("completions csh")).ends_with_one_line(2, "bash");
 }
 
