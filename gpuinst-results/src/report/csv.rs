@@ -99,9 +99,17 @@ fn field(cell: &Cell) -> String {
     without_formula(&cell.to_string())
 }
 
-/// `text` for a CSV field. A spreadsheet would run what starts like a formula, so that gets a leading quote.
+/// `text` for a CSV field, with a `'` before what a spreadsheet could run as a formula. Depending on its
+/// settings, one starts a cell after a semicolon, a tab or a line's end too, and skips spaces and quotes.
 pub fn without_formula(text: &str) -> String {
-    if text.starts_with(['=', '+', '-', '@', '\t', '\r']) { format!("'{text}") } else { text.into() }
+    let mut safe = String::with_capacity(text.len());
+    for cell in text.split_inclusive([';', '\t', '\r', '\n']) {
+        if cell.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@']) {
+            safe.push('\'');
+        }
+        safe.push_str(cell);
+    }
+    safe
 }
 
 fn output_error(error: ::csv::Error) -> Error {

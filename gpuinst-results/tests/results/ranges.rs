@@ -120,7 +120,7 @@ fn nothing_in_a_csv_file_starts_like_a_formula() {
     let renamed = std::fs::read_to_string(&file).unwrap().replace(r#"["count"]"#, r#"["=count"]"#);
     std::fs::write(file, renamed).unwrap();
     let expected = "process,range,kernel,launches,opcode,'=count
-node-41,'=cmd|'/C calc'!A0 > -1,\"'@SUM(1)\"\",=2\",1,\"'+1\n=2\",5
+node-41,'=cmd|'/C calc'!A0 > -1,\"'@SUM(1)\"\",=2\",1,\"'+1\n'=2\",5
 ";
     assert_eq!(written(&folder, |all| all, Format::Csv(None), By::Range).unwrap(), expected);
 }

@@ -159,6 +159,21 @@ fn names_cannot_run_in_a_spreadsheet_or_a_terminal() {
     assert!(report.contains(r"=fill\u{1b}[2J") && !report.contains('\x1b'), "{report}");
 }
 
+/// LibreOffice runs the first three if it trims spaces and also splits at tabs and semicolons.
+#[test]
+fn no_part_of_a_name_starts_like_a_formula() {
+    for (name, field) in [
+        (" =6+7", "' =6+7"),
+        (r"\t=8+9", "\t'=8+9"),
+        ("x;=5+5", "x;'=5+5"),
+        (r#"x;\"@a"#, r#""x;'""@a""#),
+        ("a = b; c - d;", "a = b; c - d;"),
+    ] {
+        let report = of(&VERSION_1.replace("fill(int*)", name), csv("opcode"), By::Kernel).unwrap();
+        assert!(report.contains(&format!("node-41,{field},1,")), "{report}");
+    }
+}
+
 #[test]
 fn a_sum_beyond_64_bits_is_an_error() {
     for count in ["3000000000", "4000000000"] {
