@@ -4,13 +4,13 @@ mod browser;
 
 use std::fs;
 
-use gpuinst_results::trace::{Subject, Timed, Values};
+use gpuinst_results::trace::{Site, Subject, Timed, Values};
 use serde_json::{Value, json};
 
 use self::browser::ask;
 use crate::report::RESULTS;
 use crate::support::{Desk, Outcome};
-use crate::traces::{Tracer, event, kernel, site};
+use crate::traces::{Tracer, event, kernel};
 
 /// It ends an element, a script, a comment and an attribute, and would then run.
 const HOSTILE: &str = "</script><!--<script>\"'><img src=x onerror=alert(1)>&amp;";
@@ -82,7 +82,7 @@ fn every_tool() -> Desk {
     store(&desk, "memcheck", &[], json!([findings]));
 
     // SM 3 has a warp all the time and another in the second half. SM 8 has one in the first quarter.
-    let sites = vec![site(0, "LDC", Subject::Run { of: Timed::Warp, has_region: false })];
+    let sites = vec![Site::new(0, "LDC", Subject::Run { of: Timed::Warp, has_region: false })];
     let mut tracer = Tracer::new(&desk, "thread_time", &[kernel(0, "gemm", "gemm", sites)]);
     let runs = [(3, 0, 8000), (3, 4000, 8000), (8, 0, 2000)].map(|(sm, start, end): (u64, u64, u64)| {
         [start, end, 500 + start, 500 + end, end - start, 1, sm << 32 | 1]

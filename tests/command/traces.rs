@@ -83,10 +83,6 @@ pub fn kernel(id: u32, name: &str, mangled: &str, sites: Vec<Site>) -> Kernel {
     })
 }
 
-pub fn site(offset: u32, opcode: &str, subject: Subject) -> Site {
-    Site::new(offset, opcode, subject)
-}
-
 pub fn access(space: Space, kind: AccessKind, bytes: u32) -> Subject {
     Subject::Access { operand: 0, space, is_generic: false, kind, bytes }
 }
@@ -105,7 +101,7 @@ pub fn strided(base: u64, stride: i32) -> Values<'static> {
 
 /// Its sites are a load, a generic store in a callee, a tensor copy, a block and a register.
 pub fn scale() -> Kernel {
-    let load = site(0x10, "LDG.E", access(Space::Global, AccessKind::Load, 4));
+    let load = Site::new(0x10, "LDG.E", access(Space::Global, AccessKind::Load, 4));
     let generic = Subject::Access {
         operand: 1,
         space: Space::Shared,
@@ -115,10 +111,10 @@ pub fn scale() -> Kernel {
     };
     let sites = vec![
         record!(Site { source: Some(("=a.cu".into(), 12)), ..load }),
-        record!(Site { callee: Some("put(\"a\", int)".into()), ..site(0x20, "ST.E.64", generic) }),
-        site(0x30, "UTMALDG.2D", access(Space::Global, AccessKind::Load, 0)),
-        site(0x40, "MOV", Subject::Block { number: 5 }),
-        site(0x50, "IADD3", register("R4", true, Some("@P0 IADD3 R4, R4, 0x1, RZ ;"))),
+        record!(Site { callee: Some("put(\"a\", int)".into()), ..Site::new(0x20, "ST.E.64", generic) }),
+        Site::new(0x30, "UTMALDG.2D", access(Space::Global, AccessKind::Load, 0)),
+        Site::new(0x40, "MOV", Subject::Block { number: 5 }),
+        Site::new(0x50, "IADD3", register("R4", true, Some("@P0 IADD3 R4, R4, 0x1, RZ ;"))),
     ];
     kernel(0, "scale(float*, int)", "_Z5scalePfi", sites)
 }
@@ -127,7 +123,7 @@ pub fn scale() -> Kernel {
 /// site, and 5 of `fill`, with one event.
 pub fn sample() -> Desk {
     let desk = Desk::new();
-    let store = site(0x70, "STG.E", access(Space::Global, AccessKind::Store, 4));
+    let store = Site::new(0x70, "STG.E", access(Space::Global, AccessKind::Store, 4));
     let mut tracer =
         Tracer::new(&desk, "node-41", &[scale(), kernel(1, "fill(int*)", "_Z4fillPi", vec![store])]);
     // Of its 8 columns from -2, 6 are inside, and of its 4 rows from 47, 3.

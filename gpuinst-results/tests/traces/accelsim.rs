@@ -10,7 +10,7 @@ use gpuinst_results::trace::{
     Copy, Event, Fact, Kernel, Launch, Operands, Site, Subject, Tensor, Upload, Values,
 };
 
-use crate::sample::{self, Chance, TILE, event, row, site};
+use crate::sample::{self, Chance, TILE, event, row};
 
 fn one_warp() -> Launch {
     record!(Launch { kernel: 7, stream: 3, grid: [1; 3], block: [32, 1, 1], shared_bytes: 8 })
@@ -33,7 +33,7 @@ fn kernel(opcode: &str, operands: Operands) -> Kernel {
     let register = Subject::Register { name: "R0".into(), is_after: false, text: None };
     let subjects = facts.into_iter().chain([register.clone(), register, Subject::Instruction(operands)]);
     record!(Kernel {
-        sites: subjects.map(|subject| site(0x10, opcode, subject)).collect(),
+        sites: subjects.map(|subject| Site::new(0x10, opcode, subject)).collect(),
         ..sample::kernel()
     })
 }
@@ -70,7 +70,7 @@ fn a_file_has_its_header_and_its_blocks_in_order() {
     );
     kernel.sites.push(record!(Site {
         source: Some(("a.cu".into(), 12)),
-        ..site(0x1_2340, "EXIT", Subject::Instruction(Operands::default()))
+        ..Site::new(0x1_2340, "EXIT", Subject::Instruction(Operands::default()))
     }));
     let marks = [(7, 1, 5, 0), (0, 0, 5, u32::MAX), (7, 0, 6, 0xf0), (7, 1, 6, 1)];
     let events = marks.map(|(block, warp, site, mask)| event(block, warp, site, mask, Values::None));

@@ -3,10 +3,12 @@
 use std::array::from_fn;
 
 use gpuinst_results::record;
-use gpuinst_results::trace::{self, Copy, Encoder, Event, Item, Kernel, Launch, Pattern, Subject, Tensor};
+use gpuinst_results::trace::{
+    self, Copy, Encoder, Event, Item, Kernel, Launch, Pattern, Site, Subject, Tensor,
+};
 use gpuinst_results::trace::{Values, Writer};
 
-use crate::sample::{self, Chance, event, row, site};
+use crate::sample::{self, Chance, event, row};
 
 /// More than the encoder has places for, so that they collide.
 const SITES: u32 = 5000;
@@ -17,7 +19,7 @@ fn round_trip(events: &[Event], per_chunk: usize) -> u64 {
     let (mut writer, mut encoder) =
         (Writer::create(folder.path(), &sample::header()).unwrap(), Encoder::new(5));
     writer.kernel(&record!(Kernel {
-        sites: vec![site(0, "", Subject::Block { number: 0 }); SITES as usize],
+        sites: vec![Site::new(0, "", Subject::Block { number: 0 }); SITES as usize],
         ..sample::kernel()
     }));
     writer.launch(&record!(Launch { grid: [u32::MAX; 3], ..sample::launch(u64::MAX) }));

@@ -68,10 +68,6 @@ pub fn header() -> Header {
     record!(Header { tool: "mem_trace".into(), host: "node".into(), pid: 41 })
 }
 
-pub fn site(offset: u32, opcode: &str, subject: Subject) -> Site {
-    Site::new(offset, opcode, subject)
-}
-
 pub fn kernel() -> Kernel {
     let load = Subject::Access {
         operand: 0,
@@ -89,9 +85,9 @@ pub fn kernel() -> Kernel {
         registers: 12,
         shared_bytes: 64,
         sites: vec![
-            site(0, "LDC", Subject::Block { number: 0 }),
-            record!(Site { source: Some(("fill.cu".into(), 3)), ..site(0x70, "LD.E", load) }),
-            record!(Site { callee: Some("helper()".into()), ..site(0x100, "MOV", register) }),
+            Site::new(0, "LDC", Subject::Block { number: 0 }),
+            record!(Site { source: Some(("fill.cu".into(), 3)), ..Site::new(0x70, "LD.E", load) }),
+            record!(Site { callee: Some("helper()".into()), ..Site::new(0x100, "MOV", register) }),
         ],
     })
 }

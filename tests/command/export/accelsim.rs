@@ -3,16 +3,16 @@
 use std::fs;
 
 use gpuinst_results::record;
-use gpuinst_results::trace::{Operands, Subject, Upload, Values};
+use gpuinst_results::trace::{Operands, Site, Subject, Upload, Values};
 
 use super::names;
 use crate::support::{Desk, Outcome};
-use crate::traces::{Tracer, event, kernel, sample, site};
+use crate::traces::{Tracer, event, kernel, sample};
 
 #[test]
 fn each_process_gets_a_list_of_its_selected_launches() {
     let desk = Desk::new();
-    let exit = site(0x20, "EXIT", Subject::Instruction(Operands::default()));
+    let exit = Site::new(0x20, "EXIT", Subject::Instruction(Operands::default()));
     for (process, mask) in [("node-41", 0x41), ("node-42", 0x42)] {
         let mut tracer = Tracer::new(&desk, process, &[kernel(0, "k()", "_Z1kv", vec![exit.clone()])]);
         for launch in 0..3 {

@@ -1,9 +1,9 @@
 //! NVBit's lines.
 
-use gpuinst_results::trace::{AccessKind, Space, Values};
+use gpuinst_results::trace::{AccessKind, Site, Space, Values};
 
 use crate::support::{Desk, Outcome};
-use crate::traces::{Tracer, access, event, kernel, register, sample, site, strided};
+use crate::traces::{Tracer, access, event, kernel, register, sample, strided};
 
 /// The line of one register, which is 0 after the `first` lanes.
 fn line(index: u32, first: &[&str]) -> String {
@@ -37,12 +37,12 @@ CTA 0,0,0 - warp 2 - @P0 IADD3 R4, R4, 0x1, RZ ;:\n{}\n",
 #[test]
 fn the_registers_of_an_instruction_are_grouped_though_warps_interleave() {
     let desk = Desk::new();
-    let add = |name, is_after| site(0x10, "FADD", register(name, is_after, Some("FADD R1, R2, UR4 ;")));
+    let add = |name, is_after| Site::new(0x10, "FADD", register(name, is_after, Some("FADD R1, R2, UR4 ;")));
     let sites = vec![
         add("R1", false),
         add("UR4", false),
         add("R2", false),
-        site(0x10, "FADD", register("R1", true, None)),
+        Site::new(0x10, "FADD", register("R1", true, None)),
     ];
     let mut tracer = Tracer::new(&desk, "node-41", &[kernel(0, "add()", "_Z3addv", sites)]);
     let read = |warp, site, value| event(1, warp, site, 1, strided(value, 0));
@@ -80,7 +80,7 @@ fn the_registers_of_an_instruction_are_grouped_though_warps_interleave() {
 fn constant_memory_and_a_second_process_get_warnings() {
     let desk = Desk::new();
     for process in ["node-41", "node-42"] {
-        let load = site(0, "LDC", access(Space::Constant, AccessKind::Load, 4));
+        let load = Site::new(0, "LDC", access(Space::Constant, AccessKind::Load, 4));
         let mut tracer = Tracer::new(&desk, process, &[kernel(0, "f()", "_Z1fv", vec![load])]);
         tracer.start(0, 0);
         tracer.events(0, [event(0, 0, 0, 1, Values::Each(&[0x210]))]);

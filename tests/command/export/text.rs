@@ -1,10 +1,10 @@
 //! CSV and JSON Lines.
 
 use gpuinst_results::record;
-use gpuinst_results::trace::{Fact, Operands, Subject, Values};
+use gpuinst_results::trace::{Fact, Operands, Site, Subject, Values};
 
 use crate::support::Desk;
-use crate::traces::{Tracer, event, kernel, sample, site};
+use crate::traces::{Tracer, event, kernel, sample};
 
 /// `N*` stands for N nulls.
 fn with_nulls(text: &str) -> String {
@@ -46,8 +46,8 @@ fn a_subject_without_columns_of_its_own_keeps_its_fields() {
     let desk = Desk::new();
     let operands = record!(Operands { destination: Some("R2".into()), bytes: 4 });
     let sites = vec![
-        site(0, "LDS", Subject::Instruction(operands)),
-        site(0, "LDS", Subject::Fact(Fact::LocalWindow)),
+        Site::new(0, "LDS", Subject::Instruction(operands)),
+        Site::new(0, "LDS", Subject::Fact(Fact::LocalWindow)),
     ];
     let mut tracer = Tracer::new(&desk, "node-41", &[kernel(0, "f()", "_Z1fv", sites)]);
     tracer.start(0, 0);

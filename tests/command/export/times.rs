@@ -1,15 +1,15 @@
 //! The table `times`, and the timeline.
 
-use gpuinst_results::trace::{Subject, Timed, Values};
+use gpuinst_results::trace::{Site, Subject, Timed, Values};
 use serde_json::Value;
 
 use crate::support::{Desk, Outcome};
-use crate::traces::{Tracer, event, kernel, sample, site};
+use crate::traces::{Tracer, event, kernel, sample};
 
 /// Three warps on SM 9 at 2,000 MHz. Block 5 starts while block 0 still runs.
 fn timed(of: Timed) -> Desk {
     let desk = Desk::new();
-    let sites = vec![site(0, "LDC", Subject::Run { of, has_region: false })];
+    let sites = vec![Site::new(0, "LDC", Subject::Run { of, has_region: false })];
     let mut tracer = Tracer::new(&desk, "node-41", &[kernel(0, "fill(\"int\")", "_Z4fillPi", sites)]);
     let numbers = |start: u64, end: u64, lanes: u64| {
         [2 * start, 2 * end, 7_000_000 + start, 7_000_000 + end, 2 * (end - start), 1, 9 << 32 | lanes]
