@@ -67,6 +67,11 @@ pub fn exit() -> Word {
     Word::new(0x94d, 0x380_0000).stall(5)
 }
 
+/// An exit for the threads that would have taken a branch or a return.
+pub fn exit_in_place_of(leaving: Word) -> Word {
+    exit().put(12, 4, leaving.get(12, 4)).put(87, 4, leaving.get(87, 4)).in_place_of(leaving)
+}
+
 /// `ELECT p`: true in one of the active threads.
 pub fn elect(p: u8) -> Word {
     word(0x82f, URZ, 0, 0_u8, 0x380_0000 | u64::from(p) << 17)
@@ -251,9 +256,9 @@ pub fn uxor(u: u8, u_mask: u8) -> Word {
     word(0x292, u, u, u_mask, 0xf8e_3c3f)
 }
 
-/// `p = u != 0`
-pub fn any_bit(p: u8, u: u8) -> Word {
-    word(0xc12, RZ, RZ, u, 0xf80_fcff | u64::from(p) << 17)
+/// `p = u != 0 || !p`
+pub fn any_bit_or_not(p: u8, u: u8) -> Word {
+    word(0xc12, RZ, RZ, u, 0xc00_fcff | u64::from(p) << 17 | u64::from(p) << 23)
 }
 
 /// `u >>= bits`

@@ -1,7 +1,7 @@
 //! The call that a warp makes last, as nvdisasm lists it.
 
 use gpuinst_sass::probing::{Probing, Side, WarpEnd};
-use gpuinst_sass::{Control, Kernel, Outside, RegisterSet, Strategy};
+use gpuinst_sass::{Control, Kernel, Outside, Register, RegisterSet, Rewritten, Strategy};
 
 use crate::judge::{Listed, ORIGINALS, corpus, disassemble};
 use crate::probing::{apply, call};
@@ -11,13 +11,18 @@ fn exits(kernel: &Kernel) -> impl Iterator<Item = usize> {
     kernel.instructions().iter().filter(|at| at.control() == Control::Exit).map(|at| at.id())
 }
 
+/// The pairs that `kernel` can spare, and the kernel with `probe` where its warps end.
+fn ending_in(module: &Module, kernel: &Kernel, probe: &str) -> Option<(Vec<Register>, Rewritten)> {
+    let pairs = kernel.pairs_for_warps(3)?;
+    let calls = exits(kernel).map(|id| call(id, Side::Before, probe)).collect();
+    let probing = Probing { warp_end: Some(WarpEnd { pair: pairs[0], calls }), ..Probing::default() };
+    Some((pairs, apply(module, kernel, probing, Strategy::Fastest).unwrap()))
+}
+
 #[test]
 fn the_pairs_for_a_warp_are_never_named_by_the_kernel_and_one_lane_calls_at_each_exit() {
     let kernels = corpus().enumerate().filter_map(|(number, (module, kernel))| {
-        let pairs = kernel.pairs_for_warps(3)?;
-        let calls = exits(kernel).map(|id| call(id, Side::Before, "looping")).collect();
-        let probing = Probing { warp_end: Some(WarpEnd { pair: pairs[0], calls }), ..Probing::default() };
-        Some((number, kernel, pairs, apply(module, kernel, probing, Strategy::Fastest).unwrap()))
+        ending_in(module, kernel, "looping").map(|(pairs, new)| (number, kernel, pairs, new))
     });
     let kernels = Vec::from_iter(kernels);
     assert!(kernels.len() > corpus().count() / 2);
@@ -35,6 +40,29 @@ fn the_pairs_for_a_warp_are_never_named_by_the_kernel_and_one_lane_calls_at_each
         let elects = |code: &[Vec<Listed>]| code.iter().flatten().filter(|it| it.family() == "ELECT").count();
         assert_eq!(elects(listing) - elects(&ORIGINALS[*number]), exits(kernel).count(), "{name}");
     }
+}
+
+#[test]
+fn the_last_lane_runs_a_probe_without_calls_or_barriers_unless_it_has_a_callee() {
+    let module = Module::named("arithmetic");
+    let kernel = module.kernel("special_registers");
+    let listed = |probe| {
+        let (_, new) = ending_in(module, kernel, probe).unwrap();
+        disassemble([(kernel, &*new.cubin)].into_iter()).remove(0).remove(0)
+    };
+    let after_election = |code: &[Listed]| code.iter().position(|it| it.family() == "ELECT").unwrap() + 1;
+    for probe in ["short", "looping", "long"] {
+        let code = listed(probe);
+        let (elect, ending) = (&code[after_election(&code) - 1].text, &code[after_election(&code)..]);
+        // All leave if any lane is left, and otherwise all but the elected one.
+        let elected = elect.split([' ', ',']).nth(1).unwrap();
+        let (start, end) = (format!("LOP3.LUT {elected}, RZ, RZ, UR"), format!(", RZ, 0xfc, !{elected}"));
+        assert!(ending[0].text.starts_with(&start) && ending[0].text.ends_with(&end), "{}", ending[0].text);
+        assert_eq!(ending[1].text, format!("@{elected} EXIT"));
+        assert!(!ending.iter().any(|it| matches!(it.family(), "CALL" | "RET" | "BSSY" | "BSYNC")), "{probe}");
+    }
+    let code = listed("dividing");
+    assert!(code[after_election(&code)..].iter().any(|it| it.family() == "CALL"));
 }
 
 #[test]

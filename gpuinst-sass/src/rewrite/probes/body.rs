@@ -1,5 +1,6 @@
 //! A probe's code, what it needs, and the same code in other registers.
 
+use super::ending::ending;
 use super::flatten::{flatten, without_nops};
 use super::link::{Linked, link};
 use super::shelter::shelter;
@@ -18,18 +19,21 @@ const MAX_INLINE: usize = 48;
 #[derive(Debug)]
 pub struct ProbeCode {
     pub(super) bodies: Vec<Body>,
+    /// Those that have a faster form for the last thread of a warp, in that form.
+    pub(super) endings: Vec<Body>,
 }
 
 impl ProbeCode {
     /// Reads the probe `name` from `cubins`, which hold it under different limits on its registers.
     pub fn read(cubins: &[Cubin], name: &str, variables: &ProbeVariables) -> Result<Self, Refusal> {
-        let mut bodies = Vec::<Body>::new();
+        let (mut bodies, mut endings) = (Vec::<Body>::new(), Vec::new());
         let mut add = |cubin: &Cubin| {
             let linked = link(&cubin.elf, name, variables)?;
-            let sheltered = shelter(&linked);
+            let (sheltered, ending) = (shelter(&linked), ending(&linked));
             let body = Body::new(linked)?;
             if bodies.iter().all(|known| known.words != body.words) {
                 let sheltered = sheltered.map(Body::new).transpose()?;
+                endings.extend(ending.map(|words| Body::of(words, body.stack)));
                 bodies.push(body);
                 bodies.extend(sheltered.map(|body| Body { is_sheltered: true, ..body }));
             }
@@ -37,7 +41,7 @@ impl ProbeCode {
         };
         let failed = |problem: Refusal| Refusal::Probe { name: name.into(), problem: problem.into() };
         cubins.iter().try_for_each(&mut add).map_err(failed)?;
-        Ok(Self { bodies })
+        Ok(Self { bodies, endings })
     }
 }
 
@@ -107,7 +111,11 @@ impl Body {
         if is_inline && !has_branches {
             words = without_nops(&words);
         }
+        Ok(Self { is_inline, has_branches, ..Self::of(words, stack) })
+    }
 
+    /// Code that is pasted in, and lets no other thread run.
+    fn of(words: Vec<Word>, stack: u32) -> Self {
         let (mut runs, mut pinned, mut barriers) = (Vec::new(), RegisterSet::EMPTY, 0);
         for word in &words {
             let mut named = RegisterSet::EMPTY;
@@ -123,7 +131,16 @@ impl Body {
         runs.retain(|run| !run.contains(Register::General(STACK_POINTER)));
         runs.extend(pinned.iter().map(|first| Run { first, count: 1 }));
         merge(&mut runs);
-        Ok(Self { words, is_inline, has_branches, is_sheltered: false, stack, runs, pinned, barriers })
+        Self {
+            words,
+            is_inline: true,
+            has_branches: false,
+            is_sheltered: false,
+            stack,
+            runs,
+            pinned,
+            barriers,
+        }
     }
 
     /// The code with other registers, with `scoreboards` in place of its own, and with the barrier that

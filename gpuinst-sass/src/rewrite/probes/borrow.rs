@@ -11,6 +11,7 @@ const SAVE_COST: usize = 4;
 const WAIT_COST: usize = 40;
 
 /// The state of the program at one place.
+#[derive(Clone, Copy)]
 pub struct Place<'a> {
     pub in_flight: &'a InFlight,
     /// What may be overwritten once the scoreboards are released, if it is saved first.
@@ -19,6 +20,10 @@ pub struct Place<'a> {
     pub live: RegisterSet,
     /// The live uniform registers and predicates that other threads of the warp would overwrite, if they ran now.
     pub exposed: RegisterSet,
+    /// Whether the kernel has yet to load its stack pointer.
+    pub is_first: bool,
+    /// Whether the warp has run none of the program's instructions for as long as a predicate takes to arrive.
+    pub is_calm: bool,
 }
 
 /// The probe's registers with which a call is made.

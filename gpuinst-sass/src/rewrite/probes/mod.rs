@@ -5,6 +5,7 @@ mod arguments;
 mod body;
 mod borrow;
 mod collective;
+mod ending;
 mod flatten;
 mod frame;
 mod link;
@@ -134,12 +135,14 @@ impl<'a> Calls<'a> {
             for (id, (live, in_flight)) in block.ids.clone().zip(room.states(index)) {
                 let exposed = live & in_flight.fresh;
                 let live = (room.as_live(live) - RegisterSet::OF_WARP) | shared;
-                let place = Place { in_flight: &in_flight, usable: room.usable(&in_flight), live, exposed };
+                let (usable, is_first) = (room.usable(&in_flight), id == 0);
+                let place = Place { in_flight: &in_flight, usable, live, exposed, is_first, is_calm: false };
                 if let Some(shortcut) = self.shortcuts.get(&id) {
                     edits.forks.extend(sites.fork(shortcut, probes, &place)?.map(|fork| (id, fork)));
                 }
                 for &(call, (at, side)) in self.placed.get(&id).into_iter().flatten() {
-                    let code = sites.code(call, probes[call.probe], &place, id == 0)?;
+                    let place = Place { is_calm: is_first && side == Side::Entry, ..place };
+                    let code = sites.code(call, &probes[call.probe].bodies, &place)?;
                     let fork = edits.forks.range_mut(..=at).next_back();
                     if let Some(calls) = fork.and_then(|(_, fork)| fork.calls_at(at, side)) {
                         calls.extend(code);
@@ -163,9 +166,11 @@ impl<'a> Calls<'a> {
                     room.states(kernel.graph.block_of(call.id)).last().expect("an exit ends its block");
                 // The threads need nothing of the program's any more.
                 let (live, exposed) = (call.reads() | shared, RegisterSet::EMPTY);
-                let place = Place { in_flight: &in_flight, usable: room.usable(&in_flight), live, exposed };
+                let (usable, is_first) = (room.usable(&in_flight), call.id == 0);
+                let place = Place { in_flight: &in_flight, usable, live, exposed, is_first, is_calm: true };
                 let mut code = lanes.when_all_exit(exit, &place)?.to_vec();
-                code.extend(sites.code(call, probes[call.probe], &place, call.id == 0)?);
+                let ProbeCode { bodies, endings } = probes[call.probe];
+                code.extend(sites.code(call, endings, &place).or_else(|_| sites.code(call, bodies, &place))?);
                 code.push(emit::exit());
                 edits.epilogues.push((vec![call.id], code));
                 edits.staying.insert(call.id, lanes.when_some_exit(exit));

@@ -74,19 +74,13 @@ impl<'a> Sites<'a> {
         (self.inserted, self.claimed, self.copies.into_iter().map(|copy| copy.words).collect())
     }
 
-    /// `is_first` says that the kernel has not loaded its stack pointer yet.
-    pub fn code(
-        &mut self,
-        call: &Call,
-        probe: &'a ProbeCode,
-        place: &Place,
-        is_first: bool,
-    ) -> Result<Vec<Word>, Refusal> {
+    /// The call, made with whichever of `bodies` costs least.
+    pub fn code(&mut self, call: &Call, bodies: &'a [Body], place: &Place) -> Result<Vec<Word>, Refusal> {
         let instruction = &self.kernel.instructions()[call.id];
         let in_flight = place.in_flight;
         self.check(call, place).map_err(|problem| instruction.refuse(problem))?;
         let no_register = || Refusal::NoRegister(instruction.offset());
-        let Choice { body, convention, loan } = self.choose(call, probe, place).ok_or_else(no_register)?;
+        let Choice { body, convention, loan } = self.choose(call, bodies, place).ok_or_else(no_register)?;
         let own = |number: u8| loan.number(Register::General(number));
 
         let spare = place.usable - place.live - in_flight.guarded() - loan.borrowed;
@@ -122,9 +116,10 @@ impl<'a> Sites<'a> {
         scoreboards.extend(scoreboards.is_empty().then_some(self.scoreboards[0]));
 
         let mut code = Sequence::new(scoreboards[0]);
-        code.stall(in_flight.cycles_to_settle(written | read).max(PREDICATE_LATENCY));
+        let least = if place.is_calm { 0 } else { PREDICATE_LATENCY };
+        code.stall(in_flight.cycles_to_settle(written | read).max(least));
         code.wait(waits);
-        if is_first && frame.depth() > 0 {
+        if place.is_first && frame.depth() > 0 {
             code.push(emit::load_stack_pointer());
         }
         frame.save(&mut code);
@@ -178,8 +173,7 @@ impl<'a> Sites<'a> {
             };
             let result = Some(Assignment { register, is_pair: false });
             let test = |call: &Call| {
-                let code =
-                    self.code(&Call { result, ..call.clone() }, probes[call.probe], place, call.id == 0)?;
+                let code = self.code(&Call { result, ..call.clone() }, &probes[call.probe].bodies, place)?;
                 Ok([code, vec![compare::branch_unless_all(register.number())]].concat())
             };
             let tests = shortcut.tests.iter().map(test).collect::<Result<_, Refusal>>()?;
@@ -214,12 +208,12 @@ impl<'a> Sites<'a> {
         Ok(())
     }
 
-    fn choose(&self, call: &Call, probe: &'a ProbeCode, place: &Place) -> Option<Choice<'a>> {
+    fn choose(&self, call: &Call, bodies: &'a [Body], place: &Place) -> Option<Choice<'a>> {
         // Arguments take no borrowed uniform register from its keeper.
         let set = halves(Register::Uniform(self.launch.set), true).filter(|_| self.launch.has_set);
         let sources = (call.touched() & RegisterSet::UNIFORM) | set.collect();
         let mut best: Option<(usize, Choice)> = None;
-        for body in &probe.bodies {
+        for body in bodies {
             let avoided = match (may_wait(body, call), body.is_sheltered) {
                 (false, false) => sources,
                 (true, false) => place.live & RegisterSet::OF_WARP,

@@ -62,7 +62,7 @@ impl Lanes {
     }
 
     /// Runs in place of `exit` if it ends all the active threads. Only one of the warp's last goes on from it.
-    pub fn when_all_exit(self, exit: &Instruction, place: &Place) -> Result<[Word; 6], Refusal> {
+    pub fn when_all_exit(self, exit: &Instruction, place: &Place) -> Result<[Word; 5], Refusal> {
         let predicates = place.usable & RegisterSet::PREDICATES;
         let idle = predicates - place.in_flight.guarded();
         let predicate = (idle - place.live).iter().chain((predicates - place.live).iter()).next();
@@ -70,11 +70,12 @@ impl Lanes {
         let waits = place.in_flight.waits_for([predicate].into_iter().collect());
         Ok([
             emit::ballot(self.scratch[0], PT, false).stall(INTEGER_LATENCY),
-            emit::uxor(self.left, self.scratch[0]).stall(UNIFORM_TO_THREAD_LATENCY),
-            emit::any_bit(predicate.number(), self.left).wait(waits).stall(PREDICATE_LATENCY),
+            emit::uxor(self.left, self.scratch[0]),
+            emit::elect(predicate.number())
+                .wait(waits)
+                .stall(PREDICATE_LATENCY.max(UNIFORM_TO_THREAD_LATENCY)),
+            emit::any_bit_or_not(predicate.number(), self.left).stall(PREDICATE_LATENCY),
             emit::exit().guarded(predicate.number(), false),
-            emit::elect(predicate.number()).stall(PREDICATE_LATENCY),
-            emit::exit().guarded(predicate.number(), true),
         ])
     }
 }
