@@ -20,6 +20,7 @@ mod building;
 pub mod dump;
 mod error;
 mod folders;
+mod latest;
 #[doc(hidden)]
 pub mod print;
 mod reader;

@@ -169,3 +169,7 @@ impl<'a> Launch<'a> {
 fn names<S: serde::Serializer>(kernel: &&Kernel, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_map([("name", &kernel.name), ("mangled", &kernel.mangled)])
 }
+
+pub(crate) fn write_json(out: &mut Vec<u8>, value: &impl Serialize) {
+    serde_json::to_writer(out, value).expect("a record is plain data, and a Vec takes any bytes");
+}

@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
 
-use crate::record::{FILE_NAME, FORMAT_NAME, Line, Signature};
-use crate::{Account, Caller, Error, FORMAT_VERSION, Header, Launch, Table, TableKind};
+use crate::latest::Latest;
+use crate::record::{FILE_NAME, FORMAT_NAME, Line, Signature, write_json};
+use crate::{Account, Caller, Error, FORMAT_VERSION, Header, Launch, Table};
 
 /// With more callers than this, their ids are given out anew, so that the memory stays bounded.
 const MAX_CALLERS: usize = 1 << 12;
@@ -19,8 +20,8 @@ pub struct Writer {
     path: PathBuf,
     file: File,
     buffer: Vec<u8>,
-    /// The tables last written for each kernel. Most launches repeat them. `None` where that is unlikely.
-    tables: FxHashMap<u32, Option<Vec<Table>>>,
+    /// By the id of the kernel.
+    tables: FxHashMap<u32, Latest>,
     callers: FxHashMap<Caller, u32>,
     /// The id of the last launch's caller.
     caller: Option<u32>,
@@ -74,12 +75,7 @@ impl Writer {
         if !self.tables.contains_key(&kernel) {
             self.line(&Line::Kernel(Cow::Borrowed(launch.kernel)));
         }
-        let known = self.tables.entry(kernel).or_insert(Some(Vec::new()));
-        if known.as_deref() != Some(launch.tables) {
-            let may_repeat = launch.tables.iter().all(|table| table.kind != TableKind::Single);
-            *known = may_repeat.then(|| launch.tables.to_vec());
-            self.line(&Line::Tables { kernel, tables: launch.tables.into() });
-        }
+        self.tables.entry(kernel).or_default().write(&mut self.buffer, kernel, launch.tables);
         self.name_caller(launch.caller);
         self.line(&Line::Launch(launch.record));
     }
@@ -117,8 +113,7 @@ impl Writer {
     }
 
     fn line(&mut self, line: &impl serde::Serialize) {
-        serde_json::to_writer(&mut self.buffer, line)
-            .expect("a record is plain data, and a Vec takes any bytes");
+        write_json(&mut self.buffer, line);
         self.buffer.push(b'\n');
     }
 }
