@@ -14,7 +14,8 @@ const JOBS_PER_LAUNCH: usize = 64;
 pub const MAX_SETS: u64 = 256;
 const JOB_BYTES: usize = 24;
 const BLOCK: [u32; 3] = [16, 32, 1];
-const MAX_BLOCKS_PER_JOB: u32 = 32;
+/// The jobs of a launch share these equally.
+const MAX_BLOCKS: usize = 2048;
 
 #[derive(Clone, Copy, Debug)]
 struct Job {
@@ -85,7 +86,7 @@ impl Batch {
                 .map(|job| job.slots.div_ceil(BLOCK[0]))
                 .max()
                 .unwrap_or(1)
-                .min(MAX_BLOCKS_PER_JOB);
+                .min((MAX_BLOCKS / jobs.len()) as u32);
             let shape = Shape { grid: [blocks, jobs.len() as u32, 1], block: BLOCK, shared_bytes: 0 };
             driver.launch(kernel, shape, stream, &argument)?;
             warps += shape.warps();

@@ -104,12 +104,14 @@ impl Pool {
         let padded = (slots * SLOT_BYTES).next_multiple_of(LINE_BYTES);
         let affordable = cursor.as_ref().map_or(CHUNK_BYTES, |cursor| cursor.generosity) / padded;
         let sets = 1 << (warps / WARPS_PER_SET).min(affordable as u64).clamp(1, MAX_SETS).ilog2();
-        let (stride, alignment) =
-            if sets == 1 { (slots * SLOT_BYTES, SLOT_BYTES) } else { (padded, LINE_BYTES) };
-        let (alignment, buffers_at) = match buffer_cells {
-            0 => (alignment, sets * stride),
-            _ => (alignment.max(BUFFER_ALIGNMENT), (sets * stride).next_multiple_of(BUFFER_ALIGNMENT)),
+        let alignment = match (sets, buffer_cells) {
+            (1, 0) => SLOT_BYTES,
+            (1, _) => BUFFER_ALIGNMENT,
+            _ => LINE_BYTES,
         };
+        // The padding is part of the set. With no gap between them, the collector takes many loans as one job.
+        let stride = (slots * SLOT_BYTES).next_multiple_of(alignment);
+        let buffers_at = sets * stride;
         let bytes = buffers_at + buffer_cells * SLOT_BYTES;
 
         let fits = |cursor: &Cursor| cursor.rest.start.next_multiple_of(alignment) + bytes <= cursor.rest.end;
@@ -182,6 +184,7 @@ mod tests {
             |slots, buffer_cells| pool.lend(Size { slots, buffer_cells, warps: 1 }, Term::Launch).unwrap();
         let (odd, small, large) = (lend(1, 0), lend(3, 1), lend(0, CHUNK_BYTES / SLOT_BYTES));
         assert_eq!(small.buffer_address, odd.destination.address + 16 + 32);
+        assert_eq!(extent(&small).end, small.buffer_address);
         drop((odd, small));
         assert_eq!((large.destination.address, large.buffer_address), (1 << 32, (1 << 32) + 16));
     }
