@@ -16,13 +16,16 @@ struct Visits {
   uint64_t start, end, total, count;
 };
 
-// The cycles of its slowest run above that run's id, and the complement of its fastest's.
 struct Class {
+  // The cycles of its slowest run above that run's id, and the complement of its fastest's.
   uint64_t slowest, not_fastest;
+  // Of all its runs. Only `end_warp` adds the nanoseconds.
+  uint64_t cycles, nanoseconds;
 };
 
+// What runs add that were timed in a seat.
 struct Totals {
-  uint64_t cycles, visits;
+  uint64_t visits;
   // Both clocks, over the same whole runs.
   uint64_t rated_cycles, rated_nanoseconds;
 };
@@ -30,7 +33,7 @@ struct Totals {
 namespace {
 
 enum Unit : uint32_t { THREAD, WARP, BLOCK };
-constexpr uint32_t BINS = 512;
+constexpr uint32_t BINS = 512, BINS_PER_CELL = sizeof(Class) / sizeof(uint32_t);
 
 struct Layout {
   uint32_t bits;
@@ -38,11 +41,13 @@ struct Layout {
   __device__ uint32_t id_bits() const { return bits & 63; }
   __device__ Unit unit() const { return Unit(bits >> 6 & 3); }
   __device__ bool has_region() const { return bits >> 8 & 1; }
-  // Without them, each thread or warp has a class to itself.
-  __device__ uint32_t has_histograms() const { return bits >> 31; }
-  // In bytes. Their number is a power of two, so this is a mask too.
-  __device__ uint32_t last_class_at() const { return bits >> 12 & 0x7fff0; }
-  __device__ uint32_t blocks_at() const { return (last_class_at() + sizeof(Class)) * (has_histograms() ? 2 : 1); }
+  // Both lengths are powers of two, so these are masks too.
+  __device__ uint32_t last_class() const { return bits >> 9 & 1023; }
+  __device__ uint32_t last_bin() const { return bits >> 19; }
+  // Without them, each thread or warp has a class to itself, and one bin stands in for all.
+  __device__ bool has_histograms() const { return last_bin() != 0; }
+  // Each has the complement of its start, and its end. They follow the spare class, the others, and the bins.
+  __device__ uint64_t* blocks(Class* cells) const { return &cells[last_class() + 3 + last_bin() / BINS_PER_CELL].slowest; }
 };
 
 struct Clocks {
@@ -60,33 +65,23 @@ __device__ __forceinline__ void keep_most(uint64_t* place, uint64_t value) {
   asm volatile("red.global.max.u64 [%0], %1;" ::"l"(__cvta_generic_to_global(place)), "l"(value) : "memory");
 }
 
-// Sixteen bins for each power of two, which the bits of a float give. Neighbours are the busy ones, so the odd factor
-// puts them in different cache lines.
-__device__ __forceinline__ uint32_t bin_of(uint64_t cycles) {
-  return (__float_as_uint(fminf(__ull2float_rz(cycles), 0x1.fp35f)) >> 19) * 33 % BINS;
-}
-
-template <class T>
-__device__ __forceinline__ T& at_byte(T* array, uint32_t offset) {
-  return *reinterpret_cast<T*>(reinterpret_cast<char*>(array) + offset);
-}
-
-// Tallies `count` runs of one length. A short warp has fewer instructions than this, so each one shows in its time.
-__device__ __forceinline__ void tally(Class* classes, Layout layout, Totals* totals, uint32_t spread, uint32_t count,
-                                      uint64_t cycles, uint64_t with_id, uint32_t bin) {
-  uint32_t offset = spread * sizeof(Class) & layout.last_class_at(), binned = layout.has_histograms();
-  Class& own = at_byte(classes, offset);
+// Tallies `count` runs of one length, or has the spare class take them if their cycles and their id do not fit into 64
+// bits, as for a warp that was moved to an SM with another clock, or a run of minutes in a vast grid.
+//
+// A short warp has fewer instructions than this, so each one shows in its time. A branch shows most: ptxas then reads the
+// warp's id late, and moves the memory descriptor anew for each access.
+__device__ __forceinline__ Class& tally(Class* cells, Layout layout, uint32_t spread, uint32_t count, uint64_t cycles,
+                                        uint64_t with_id, bool fits, float rounded) {
+  Class& own = cells[fits ? (spread & layout.last_class()) + 1 : 0];
   keep_most(&own.slowest, with_id);
   keep_most(&own.not_fastest, ~cycles);
-  gpuinst::add(&totals->cycles, cycles * count);
-  // A histogram has as many bytes as the classes that share it. Without one, adding nothing is faster than a branch.
-  uint32_t bin_at = layout.last_class_at() + sizeof(Class) + (offset & ~(4 * BINS - 1) | 4 * bin);
-  gpuinst::add(&at_byte(reinterpret_cast<uint32_t*>(classes), bin_at * binned), count * binned);
-}
-
-__device__ __forceinline__ void tally_rate(Totals* totals, uint64_t cycles, uint64_t nanoseconds) {
-  gpuinst::add(&totals->rated_cycles, cycles);
-  gpuinst::add(&totals->rated_nanoseconds, nanoseconds);
+  gpuinst::add(&own.cycles, cycles * count);
+  // Sixteen bins for each power of two, which the bits of a float give. Neighbours are the busy ones, so the odd factor
+  // puts them in different cache lines. Any of the histograms will do.
+  uint32_t bin = ((__float_as_uint(fminf(rounded, 0x1.fp35f)) >> 19) * 33 + spread * BINS) & layout.last_bin();
+  uint32_t* bins = reinterpret_cast<uint32_t*>(cells + 2);
+  gpuinst::add(&bins[layout.last_class() * BINS_PER_CELL + bin], fits ? count : 0);
+  return own;
 }
 
 __device__ __forceinline__ volatile Visits& visits_of(Visits* all, Layout layout) {
@@ -95,7 +90,7 @@ __device__ __forceinline__ volatile Visits& visits_of(Visits* all, Layout layout
 
 // What the active threads do as they exit. `store` gets each run's lanes, clocks, cycles and visits.
 template <class Store>
-__device__ __forceinline__ void finish(Seat* seats, Visits* all_visits, Class* classes, Layout layout, Totals* totals,
+__device__ __forceinline__ void finish(Seat* seats, Visits* all_visits, Class* cells, Layout layout, Totals* totals,
                                        Store store) {
   Clocks end = Clocks::now();
   uint32_t threads = gpuinst::active_mask(), leader = __ffs(threads) - 1;
@@ -138,14 +133,16 @@ __device__ __forceinline__ void finish(Seat* seats, Visits* all_visits, Class* c
     if (is_alone ? lanes >> gpuinst::lane() & 1 : gpuinst::lane() == first) {
       uint64_t id = by_thread ? gpuinst::thread_in_grid() : warp;
       uint32_t count = by_thread && !is_alone ? __popc(lanes) : 1;
-      // Only a warp that was moved to an SM with another clock, or a run of minutes in a vast grid, does not fit.
-      if (uint64_t above = cycles << layout.id_bits(); above >> layout.id_bits() == cycles) {
-        tally(classes, layout, totals, is_alone ? id : warp, count, cycles, above | id, bin_of(max(cycles, uint64_t(16))));
-        if (layout.has_region()) gpuinst::add(&totals->visits, visits * count);
-        if (gpuinst::lane() == first) tally_rate(totals, lived, nanoseconds);
+      uint64_t above = cycles << layout.id_bits();
+      bool fits = above >> layout.id_bits() == cycles;
+      tally(cells, layout, is_alone ? id : warp, count, cycles, above | id, fits, fmaxf(__ull2float_rz(cycles), 16));
+      if (fits && layout.has_region()) gpuinst::add(&totals->visits, visits * count);
+      if (fits && gpuinst::lane() == first) {
+        gpuinst::add(&totals->rated_cycles, lived);
+        gpuinst::add(&totals->rated_nanoseconds, nanoseconds);
       }
       if (layout.unit() == BLOCK) {
-        uint64_t* block = &at_byte(classes, layout.blocks_at()).slowest + 2 * gpuinst::block_in_grid();
+        uint64_t* block = layout.blocks(cells) + 2 * gpuinst::block_in_grid();
         keep_most(block, layout.has_region() ? ~0ull : ~start.cycle);
         keep_most(block + 1, layout.has_region() ? cycles : end.cycle);
       }
@@ -166,16 +163,14 @@ GPUINST_PROBE uint64_t read_both() {
   return uint64_t(upper) << 32 | uint32_t(now.nanosecond);
 }
 
-// One thread calls it. The upper half of a run's cycles must be below `limit` to leave room for its id.
-GPUINST_PROBE void end_warp(uint64_t clock, uint64_t both, Class* classes, uint32_t layout, Totals* totals,
-                            uint32_t per_block, uint32_t limit) {
+// One thread calls it. `shape` has the warps of a block, and above them the limit for the upper half of a run's cycles.
+GPUINST_PROBE void end_warp(uint64_t clock, uint64_t both, Class* cells, uint32_t layout, uint64_t shape) {
   Clocks end = Clocks::now();
   uint64_t cycles = end.cycle - clock - uint16_t((both >> 48) - clock);
-  uint32_t warp = uint32_t(gpuinst::block_in_grid()) * per_block + gpuinst::warp_in_block();
-  if (uint32_t(cycles >> 32) >= limit) return;
-  tally(classes, {layout}, totals, warp, 1, cycles, cycles << (layout & 31) | warp, bin_of(cycles));
-  // Long runs tell the rate best, and are few.
-  if (warp % 16 == 0 || cycles >= 1 << 14) tally_rate(totals, cycles, (end.nanosecond - both) << 16 >> 16);
+  uint32_t warp = uint32_t(gpuinst::block_in_grid()) * uint32_t(shape) + gpuinst::warp_in_block();
+  bool fits = uint32_t(cycles >> 32) < uint32_t(shape >> 32);
+  Class& own = tally(cells, {layout}, warp, 1, cycles, cycles << (layout & 31) | warp, fits, __ull2float_rz(cycles));
+  gpuinst::add(&own.nanoseconds, (end.nanosecond - both) << 16 >> 16);
 }
 
 GPUINST_PROBE void take_seat(Seat* seats, Visits* all_visits, uint32_t layout) {
@@ -214,13 +209,13 @@ GPUINST_PROBE void leave_region(Visits* all_visits, uint32_t layout) {
   if (visits.start) visits.end = now;
 }
 
-GPUINST_PROBE void exit_threads(Seat* seats, Visits* all_visits, Class* classes, uint32_t layout, Totals* totals) {
-  finish(seats, all_visits, classes, {layout}, totals, [](uint32_t, Clocks, Clocks, uint64_t, uint64_t) {});
+GPUINST_PROBE void exit_threads(Seat* seats, Visits* all_visits, Class* cells, uint32_t layout, Totals* totals) {
+  finish(seats, all_visits, cells, {layout}, totals, [](uint32_t, Clocks, Clocks, uint64_t, uint64_t) {});
 }
 
-GPUINST_PROBE void exit_traced(Seat* seats, Visits* all_visits, Class* classes, uint32_t layout, Totals* totals,
+GPUINST_PROBE void exit_traced(Seat* seats, Visits* all_visits, Class* cells, uint32_t layout, Totals* totals,
                                gpuinst::Trace trace, uint32_t site) {
-  finish(seats, all_visits, classes, {layout}, totals, [&](uint32_t lanes, Clocks start, Clocks end, uint64_t cycles, uint64_t visits) {
+  finish(seats, all_visits, cells, {layout}, totals, [&](uint32_t lanes, Clocks start, Clocks end, uint64_t cycles, uint64_t visits) {
     trace.run(site, {start.cycle, end.cycle, start.nanosecond, end.nanosecond, cycles, visits, lanes, gpuinst::sm()});
   });
 }

@@ -170,7 +170,9 @@ def main() -> None:
     )
     parser.add_argument("--peer", type=Path, help="the library of NVBit's opcode_hist")
     parser.add_argument("--trace-peer", type=Path, help="the library of NVBit's mem_trace")
-    parser.add_argument("--rounds", type=int, default=3, help="for counting, the runs whose median is taken")
+    parser.add_argument(
+        "--rounds", type=int, default=3, help="the runs whose median is taken, for counting and thread_time"
+    )
     parser.add_argument(
         "--part",
         choices=("counting", "probes", "traces", "checks", "software", "hard"),
@@ -187,13 +189,13 @@ def main() -> None:
     if not (device := gpu()):
         sys.exit(f"the benchmark needs an sm_90 GPU: see `{GPUINST} doctor`")
     peer = arguments.peer and arguments.peer.resolve()
+    iterations = {name: ITERATIONS[name] for name in WORKLOADS if name in arguments.workloads}
     try:
         if arguments.part in (None, "counting"):
             print(f"opcode_hist on {device}, with a result stored for every launch")
             counting(arguments.workloads, arguments.rounds, peer)
         if arguments.part in (None, "probes"):
             print(f"A probe at each block, and the nvbit engine, on {device}")
-            iterations = {name: ITERATIONS[name] for name in WORKLOADS if name in arguments.workloads}
             bench_probes.speed(iterations, peer, PEER_ITERATIONS)
         if arguments.part in (None, "traces"):
             print(f"mem_trace to a file on {device}, for each iteration")
@@ -203,7 +205,7 @@ def main() -> None:
                 bench_traces.memory()
         if arguments.part in (None, "checks"):
             print(f"thread_time, memcheck and nan_check on {device}")
-            bench_checks.speed({name: ITERATIONS[name] for name in WORKLOADS if name in arguments.workloads})
+            bench_checks.speed(iterations, arguments.rounds)
             if "launches" in arguments.workloads:
                 idle("a dormant tool", {"GPUINST_DORMANT": "1"}, 2 * arguments.rounds + 1)
         if arguments.part in (None, "software"):

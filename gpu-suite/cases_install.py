@@ -16,6 +16,7 @@ from pathlib import Path
 from checks import Case, Check, complete, equal, same_checksums
 from harness import (
     HERE,
+    SAXPY_THREADS,
     Failed,
     Results,
     Variables,
@@ -29,8 +30,6 @@ from harness import (
 
 INSTALLS = Path(os.environ.get("GPUINST_INSTALLS") or HERE / "installs").resolve()
 OWN_TOOL = INSTALLS / "libmy_tool.so"
-# In kernels.cu, each of saxpy's threads loads two floats, makes one FFMA and stores one.
-SAXPY_THREADS = 1 << 24
 
 
 def succeed(*command: str | Path) -> str:

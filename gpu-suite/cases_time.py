@@ -2,13 +2,26 @@
 
 import csv
 import json
+import math
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from checks import Case, Check, complete, equal, on_both
-from harness import HERE, Json, Results, Run, measure, measure_into, settings, table, without_tool
+from harness import (
+    HERE,
+    SAXPY_THREADS,
+    Json,
+    Results,
+    Run,
+    measure,
+    measure_into,
+    settings,
+    table,
+    without_tool,
+    workload,
+)
 from traces import export
 
 TIMED = str(HERE / "timed")
@@ -74,6 +87,15 @@ def summed(engine: str, per: str) -> Iterator[Check]:
             (cycles[-1], seen["max"]),
         ]
     yield within("min, mean and max", pairs)
+    pairs = [
+        (
+            sorted(own.cycles.values())[math.ceil(rank * len(own.cycles) / 100) - 1],
+            statistics(launch)[f"p{rank}"],
+        )
+        for own, launch in both
+        for rank in (50, 90, 99)
+    ]
+    yield within("percentiles", pairs, 2 + 100 / 32)
     slowest = [table(results.launches[number], "slowest")[0] for number in SLOW]
     named = [(row["block"], row.get("warp", row.get("thread", 0) // 32)) for row in slowest]
     yield equal("the slowest", [(block, warp * (per != "block")) for block, warp in SLOW.values()], named)
@@ -114,9 +136,20 @@ def clock_rate(engine: str) -> Iterator[Check]:
     )
 
 
+def crowded(engine: str, per: str, count: int) -> Iterator[Check]:
+    """A launch with the most classes and histograms."""
+    results = measure(workload("saxpy", 2), f"--engine={engine}", *settings(per=per), tool="thread_time")
+    yield complete(results)
+    for launch in results.launches:
+        yield equal("how many were timed", count, table(launch, per + "s")[0]["timed"])
+        rising = [statistics(launch)[name] for name in ("min", "p50", "p90", "p99", "max")]
+        yield equal("statistics in order", sorted(rising), rising)
+
+
 def cases() -> Iterator[Case]:
-    for per in ("thread", "warp", "block"):
+    for per, threads in (("thread", 1), ("warp", 32), ("block", 256)):
         yield from on_both(f"thread_time/{per}s", summed, per)
+        yield from on_both(f"thread_time/many_{per}s", crowded, per, SAXPY_THREADS // threads)
     yield from on_both("thread_time/table", listed, "thread", "whole")
     yield from on_both("thread_time/region", listed, "warp", "region")
     yield from on_both("thread_time/clock_rate", clock_rate)

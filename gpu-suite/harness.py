@@ -22,6 +22,8 @@ EVERY_KERNEL = [str(HERE / "every_kernel")]
 KERNELS = ("saxpy", "sgemm", "collatz", "stencil", "gather", "reduce")
 MODELS = ("gemm", "transformer", "resnet", "graph")
 WORKLOADS = (*KERNELS, "launches", *MODELS)
+# In kernels.cu, each of saxpy's threads loads two floats, makes one FFMA and stores one.
+SAXPY_THREADS = 1 << 24
 
 Json = dict[str, Any]
 Variables = Mapping[str, str]

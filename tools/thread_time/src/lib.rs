@@ -47,8 +47,7 @@ struct ThreadTime {
     has_found: [AtomicBool; 2],
     trace: Option<Trace>,
     layout: LaunchValue<u32>,
-    per_block: LaunchValue<u32>,
-    limit: LaunchValue<u32>,
+    shape: LaunchValue<u64>,
     cells: LaunchBuffer<probes::Class>,
     totals: LaunchSums<probes::Totals>,
     seats: ContextBuffer<probes::Seat>,
@@ -98,8 +97,7 @@ impl Tool for ThreadTime {
     fn at_launch(&self, launch: &mut Starting) -> Result<()> {
         let layout = self.layout(launch);
         launch.set(&self.layout, layout.bits());
-        launch.set(&self.per_block, layout.per_block as u32);
-        launch.set(&self.limit, layout.limit());
+        launch.set(&self.shape, layout.shape());
         launch.reserve(&self.cells, layout.cells());
         Ok(())
     }
@@ -109,17 +107,15 @@ impl Tool for ThreadTime {
         // A kernel without an exit has no probe that takes them.
         cells.resize(layout.cells(), probes::Class::default());
         let totals = launch.sums(&self.totals).at(0).unwrap_or_default();
-        let times = layout.read(&cells, totals.cycles);
+        // A region, or a warp's many threads, make the classes' cycles no measure of the rate.
+        let (cycles, nanoseconds) = match totals.rated_cycles {
+            0 => layout.sums(&cells),
+            cycles => (cycles, totals.rated_nanoseconds),
+        };
         let mut rates = self.rates.lock().unwrap_or_else(PoisonError::into_inner);
-        let rate = rates.entry(launch.context_id()).or_default();
-        let megahertz = rate.update(totals.rated_cycles, totals.rated_nanoseconds);
-        report::report(
-            out,
-            (self.unit, &layout),
-            times,
-            megahertz,
-            self.region.as_ref().map(|_| totals.visits),
-        )
+        let megahertz = rates.entry(launch.context_id()).or_default().update(cycles, nanoseconds);
+        let visits = self.region.as_ref().map(|_| totals.visits);
+        report::report(out, (self.unit, &layout), layout.read(&cells), megahertz, visits)
     }
 
     fn at_term(&self, _: &mut Output) -> Result<()> {
@@ -140,10 +136,8 @@ impl ThreadTime {
 
     /// The fast way, which serves for the statistics of whole warps if the engine has registers to spare.
     fn time_in_registers(&self, plan: &mut Plan) -> bool {
-        let Self { cells, layout, totals, per_block, limit, .. } = self;
-        let end = |[clock, both]: [_; 2]| {
-            probes::end_warp(clock, both, cells, layout, totals.at(0), per_block, limit)
-        };
+        let Self { cells, layout, shape, .. } = self;
+        let end = |[clock, both]: [_; 2]| probes::end_warp(clock, both, cells, layout, shape);
         self.unit == Timed::Warp
             && self.region.is_none()
             && self.trace.is_none()

@@ -1,7 +1,5 @@
 //! The statistics of one launch's run times.
 
-use std::cmp::Reverse;
-
 /// Sixteen for each power of two from 16 on. The first and the last take all that lies beyond them.
 pub const BINS: usize = 512;
 pub const PERCENTILES: [(&str, u64); 3] = [("p50", 50), ("p90", 90), ("p99", 99)];
@@ -69,8 +67,9 @@ impl Times {
     }
 }
 
-fn order(run: &Run) -> (Reverse<u64>, u64) {
-    (Reverse(run.cycles), run.id)
+/// The slowest first, and then by id. One number sorts faster than a pair, since it takes no branches.
+fn order(run: &Run) -> u128 {
+    u128::from(!run.cycles) << 64 | u128::from(run.id)
 }
 
 /// The place of a percentile among `count` rising times, from 1.
