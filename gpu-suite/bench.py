@@ -11,6 +11,8 @@ from statistics import geometric_mean, median
 
 import bench_checks
 import bench_hard
+import bench_models
+import bench_overheads
 import bench_probes
 import bench_software
 import bench_traces
@@ -163,6 +165,12 @@ def counting(names: Sequence[str], rounds: int, peer: Path | None) -> None:
         memory(networks)
 
 
+def tool_library(argument: str) -> Path:
+    # Links are kept, because a link's name selects the tool.
+    path = Path(argument).absolute()
+    return path / Path(OURS).name if path.is_dir() else path
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -171,17 +179,39 @@ def main() -> None:
     parser.add_argument("--peer", type=Path, help="the library of NVBit's opcode_hist")
     parser.add_argument("--trace-peer", type=Path, help="the library of NVBit's mem_trace")
     parser.add_argument(
-        "--rounds", type=int, default=3, help="the runs whose median is taken, for counting and thread_time"
+        "--rounds",
+        type=int,
+        default=3,
+        help="the runs whose median is taken, for counting, overheads and thread_time",
     )
     parser.add_argument(
         "--part",
-        choices=("counting", "probes", "traces", "checks", "software", "hard"),
+        choices=("models", "overheads", "counting", "probes", "traces", "checks", "software", "hard"),
         help="run only this part",
     )
+    steps = (*bench_models.STEPS, *bench_models.ATTENTION)
+    parser.add_argument(
+        "--steps",
+        nargs="+",
+        choices=steps,
+        default=bench_models.STEPS,
+        metavar="STEP",
+        help="for models, of: " + " ".join(steps),
+    )
+    parser.add_argument(
+        "--library",
+        type=tool_library,
+        action="append",
+        help="for models and overheads, a tool's library or a pack's folder; repeat it to compare builds",
+    )
+    parser.add_argument(
+        "--kernels", type=int, default=30, help="for models, how many kernels to list; with 0 none is traced"
+    )
     arguments = parser.parse_args()
+    libraries = arguments.library or [Path(OURS)]
     if unknown := set(arguments.workloads) - set(WORKLOADS):
         parser.error(f"there is no workload {unknown.pop()}")
-    for library in (arguments.peer, arguments.trace_peer):
+    for library in (arguments.peer, arguments.trace_peer, *libraries):
         if library and not library.is_file():
             parser.error(f"{library} is no file")
     if arguments.part == "hard" and not arguments.peer:
@@ -191,6 +221,12 @@ def main() -> None:
     peer = arguments.peer and arguments.peer.resolve()
     iterations = {name: ITERATIONS[name] for name in WORKLOADS if name in arguments.workloads}
     try:
+        if arguments.part in (None, "models"):
+            print(f"Real models on {device}, with a result stored for every launch")
+            bench_models.speed(list(dict.fromkeys(arguments.steps)), libraries, peer, arguments.kernels)
+        if arguments.part in (None, "overheads"):
+            print(f"Fixed costs on {device}")
+            bench_overheads.speed(libraries, arguments.rounds)
         if arguments.part in (None, "counting"):
             print(f"opcode_hist on {device}, with a result stored for every launch")
             counting(arguments.workloads, arguments.rounds, peer)

@@ -1,12 +1,12 @@
 """The benchmark's fourth part: thread_time, nan_check, and memcheck beside compute-sanitizer."""
 
 import shutil
-import sys
 from collections.abc import Mapping, Sequence
-from statistics import geometric_mean, median
+from statistics import median
 
-from bench_probes import Timings, ours, show, timed, timings
-from harness import HERE, print_table
+import bench_models
+from bench_probes import Timings, ours, show, timings
+from harness import HERE
 
 SANITIZER = ("compute-sanitizer", "--tool", "memcheck")
 SANITIZER_ITERATIONS = 4
@@ -45,14 +45,4 @@ def speed(iterations: Mapping[str, int], rounds: int) -> None:
     else:
         print("There is no compute-sanitizer on PATH, so memcheck is measured alone.")
     show(list(iterations), results, RATIOS)
-    real_steps()
-
-
-def real_steps() -> None:
-    """nan_check on programs/steps.py. Atomics sum the gradients there, so no checksums are compared."""
-    command = [sys.executable, str(HERE / "steps.py")]
-    plain, checked = (timed(command, way) for way in ({}, ours(str(HERE / "libnan_check.so"), "native")))
-    ratios = {name: checked[name][0] / ms for name, (ms, _) in plain.items()}
-    rows = [(name, f"{plain[name][0]:.3f}", f"{ratio:.2f}x") for name, ratio in ratios.items()]
-    mean = ("geometric mean", "", f"{geometric_mean(ratios.values()):.2f}x")
-    print_table([("step", "plain ms", "nan_check"), *rows, mean])
+    bench_models.speed((*bench_models.ATTENTION, *bench_models.STEPS), [HERE / "libnan_check.so"], None, 0)

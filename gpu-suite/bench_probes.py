@@ -19,6 +19,7 @@ from harness import (
     print_table,
     report,
     require_every_result,
+    require_no_finding,
     run,
     workload,
 )
@@ -52,9 +53,7 @@ def timed(command: list[str], variables: Variables) -> Timings:
         finished = run(command, {"GPUINST_FORMAT": "none", "GPUINST_OUT": folder, **variables})
         if "GPUINST_ENGINE" in variables:
             require_every_result(finished, report(folder, "kernel"))
-            # The workloads never free their memory.
-            if re.search("^gpuinst: (error|warning): (?!leak)", finished.stderr, re.MULTILINE):
-                raise Failed(f"the tool has found something: {finished.stderr[:1500]}")
+            require_no_finding(finished)
         elif variables and "kernel instructions" not in finished.stdout:
             raise Failed(f"the peer has counted nothing: {finished.stderr[-600:]}")
     return timings_of(finished)

@@ -116,8 +116,10 @@ def _run_once(command: tuple[str, ...], variables: tuple[tuple[str, str], ...]) 
 
 def report(folder: str, by: str) -> Json:
     """The stored results of the one process in `folder`."""
-    (process,) = reports(folder, by)
-    return process
+    processes = reports(folder, by)
+    if len(processes) != 1:
+        raise Failed(f"{len(processes)} processes have stored results")
+    return processes[0]
 
 
 def reports(folder: str, by: str) -> list[Json]:
@@ -157,6 +159,12 @@ def require_every_result(finished: Run, process: Json) -> None:
     stored = sum(kernel["launches"] for kernel in process["kernels"])
     if not process["account"] or stored != process["account"]["seen"]:
         raise Failed(f"not every launch has a result: {finished.stderr[-1200:]}")
+
+
+def require_no_finding(finished: Run) -> None:
+    # The workloads never free their memory.
+    if re.search("^gpuinst: (error|warning): (?!leak)", finished.stderr, re.MULTILINE):
+        raise Failed(f"the tool has found something: {finished.stderr[:1500]}")
 
 
 def results_of(finished: Run, process: Json) -> Results:

@@ -1,16 +1,18 @@
-"""Tests the suite's own verdicts, with made-up cases. It needs no GPU."""
+"""Tests the suite's own verdicts and the benchmark's arithmetic, with made-up runs. It needs no GPU."""
 
 import contextlib
 import io
 import sys
 import unittest
 from collections.abc import Iterator
+from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
 
+import bench_models
 import suite
 from checks import Case, Check, equal
-from harness import Failed
+from harness import Failed, Run
 
 PASSING = Case("passing", lambda: [equal("sum", 2, 1 + 1)])
 
@@ -58,6 +60,57 @@ class Verdicts(unittest.TestCase):
         skipped = Case("skipped", PASSING.checks, needs=("no_such_module",))
         self.expect(0, "1 skipped", outcome(PASSING, skipped))
         self.expect(1, "nothing was checked", outcome(skipped))
+
+
+def result(name: str, ms: float, checksum: str = "ab") -> str:
+    return f"RESULT {name} first_ms={10 * ms} steady_ms={ms} checksum={checksum}\n"
+
+
+def benchmark(names: str, *runs: Run, stored: int = 5) -> tuple[str, list[str]]:
+    """What is printed and raised, with single spaces, and the steps that each process was given."""
+    printed, given, left = io.StringIO(), [], iter(runs)
+
+    def run(command: list[str], *_: object) -> Run:
+        given.append(" ".join(word for word in command[2:] if not word.startswith("--")))
+        return next(left)
+
+    process = {"kernels": [{"launches": stored}], "account": {"seen": 5}}
+    with (
+        patch.multiple(bench_models, run=run, report=lambda *_: process),
+        contextlib.redirect_stdout(printed),
+        contextlib.redirect_stderr(io.StringIO()),
+    ):
+        try:
+            bench_models.speed(names.split(), [Path("libtool.so")], None, 5)
+        except Failed as failure:
+            print("raised", failure)
+    return " ".join(printed.getvalue().split()), given
+
+
+class Models(unittest.TestCase):
+    def test_ratios_and_losses(self) -> None:
+        plain = result("a", 1) + result("b", 2) + "kernel a|2|500|k\nkernel b|1|1000|k\n"
+        tool = result("a", 2) + result("b", 16) + "kernel a|2|600|k\nkernel b|1|1800|k\nkernel b|1|20|own\n"
+        printed, _ = benchmark("a b", Run(0, plain, ""), Run(0, tool, ""))
+        self.assertIn(
+            "a 1.000 ab 2.00x +10 b 2.000 ab 8.00x +140 geometric mean 4.000x of 2 worst 8.00x", printed
+        )
+        self.assertIn("25.00% b 40.0% 1 1000.0 1800.0 1.80x k 0.50% b 1.0% 1 0.0 20.0 own", printed)
+        self.assertNotIn("raised", printed)
+
+    def test_a_death_loses_one_step(self) -> None:
+        first, last = Run(-6, result("a", 1), "aborted"), Run(0, result("c", 1), "")
+        printed, given = benchmark("a b c", first, last, Run(0, result("a", 2) + result("c", 2), ""))
+        self.assertEqual(given, ["a b c", "c", "a c"])
+        self.assertIn("2.000x of 2", printed)
+        self.assertIn("raised plain, b: status -6: aborted", printed)
+
+    def test_a_changed_output_or_a_lost_result_fails(self) -> None:
+        plain = Run(0, result("a", 1) + result("b", 1, "varies"), "")
+        printed, _ = benchmark("a b", plain, Run(0, result("a", 2, "varies") + result("b", 3, "cd"), ""))
+        self.assertIn("3.000x of 1", printed)
+        self.assertIn("raised tool, a: the checksum differs", printed)
+        self.assertIn("raised tool, not every launch", benchmark("a b", plain, plain, stored=4)[0])
 
 
 if __name__ == "__main__":

@@ -1,99 +1,139 @@
-"""Times steps of the size that real models have: fused attention, a decoder, and a vision network.
+"""Times steps of real models, and prints the same line as models.py for each.
 
-For each it prints the same line as models.py, without a checksum.
+The checksum is "varies" if the first output and the last differ, as in training. A step that fails prints
+"FAILED STEP REASON", and the later ones are not run, since it may have left CUDA unusable.
 """
 
+import argparse
+import ctypes
+import faulthandler
+import functools
+import hashlib
 import statistics
 import time
+import traceback
 from collections.abc import Callable
+from pathlib import Path
 
+import networks
 import torch
-import torchvision
-from torch import nn
-from torch.nn.attention import SDPBackend, sdpa_kernel
+from networks import Experts, Step, SwiGLU
+from torch.nn.attention import SDPBackend
 
-Step = Callable[[], object]
-WIDTH, HEADS, VOCABULARY, ITERATIONS = 1024, 16, 8000, 15
-BACKENDS = {
-    "flash": SDPBackend.FLASH_ATTENTION,
-    "cudnn": SDPBackend.CUDNN_ATTENTION,
-    "efficient": SDPBackend.EFFICIENT_ATTENTION,
-}
+TRACED_ITERATIONS = 3
 
 
-class Layer(nn.Module):  # type: ignore[misc]
-    def __init__(self) -> None:
-        super().__init__()
-        self.norm, self.heads = nn.RMSNorm(WIDTH), nn.Linear(WIDTH, 3 * WIDTH)
-        self.mlp = nn.Sequential(nn.Linear(WIDTH, 4 * WIDTH), nn.SiLU(), nn.Linear(4 * WIDTH, WIDTH))
+def as_graph(make: Callable[[], Step]) -> Step:
+    """Its first iteration includes the capture."""
+    step = make()
 
-    def forward(self, rows: torch.Tensor) -> torch.Tensor:
-        heads = self.heads(self.norm(rows)).unflatten(-1, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
-        mixed = nn.functional.scaled_dot_product_attention(*heads, is_causal=True)
-        rows = rows + mixed.transpose(1, 2).flatten(2)
-        return rows + self.mlp(self.norm(rows))
-
-
-def attention(backend: SDPBackend, has_gradient: bool) -> Step:
-    heads = torch.randn(4, HEADS, 2048, 64, dtype=torch.bfloat16, requires_grad=has_gradient)
-
-    def step() -> object:
-        with sdpa_kernel(backend):
-            out = nn.functional.scaled_dot_product_attention(heads, heads, heads, is_causal=True)
-        return torch.autograd.grad(out, heads, out) if has_gradient else out
-
-    return step
-
-
-def as_graph(model: nn.Module, inputs: torch.Tensor) -> Step:
-    graph = torch.cuda.CUDAGraph()
-    with torch.no_grad():
-        model(inputs)
-        with torch.cuda.graph(graph):
-            model(inputs)
-    # The step must keep the model and its inputs alive.
-    return lambda: (graph.replay(), model, inputs)
-
-
-def all_steps() -> dict[str, Step]:
-    steps = {name: attention(backend, False) for name, backend in BACKENDS.items()}
-    steps |= {f"{name}_gradient": attention(backend, True) for name, backend in BACKENDS.items()}
-    layers = (Layer() for _ in range(6))
-    decoder = nn.Sequential(nn.Embedding(VOCABULARY, WIDTH), *layers, nn.Linear(WIDTH, VOCABULARY)).bfloat16()
-    optimizer, tokens = torch.optim.AdamW(decoder.parameters(), 1e-4), torch.randint(VOCABULARY, (8, 1024))
-    last = tokens[:, -1:].clone()
-
-    def training() -> None:
-        nn.functional.cross_entropy(decoder(tokens).float().flatten(0, 1), tokens.flatten()).backward()
-        optimizer.step()
-        optimizer.zero_grad()
-
-    resnet = torchvision.models.resnet18().half().eval()
-    return steps | {
-        "training": training,
-        "prefill_graph": as_graph(decoder, tokens),
-        "decode": torch.no_grad()(lambda: decoder(last)),
-        "decode_graph": as_graph(decoder, last),
-        "resnet_graph": as_graph(resnet, torch.randn(64, 3, 224, 224).half()),
-    }
-
-
-def measure(steps: dict[str, Step]) -> None:
-    for name, step in steps.items():
-        ms = []
-        for _ in range(ITERATIONS):
-            start = time.perf_counter()
+    @functools.cache
+    def captured() -> tuple[torch.cuda.CUDAGraph, torch.Tensor]:
+        graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+        # Libraries and optimizers set themselves up in their first call, which a graph must not repeat.
+        with torch.cuda.stream(stream):
             step()
-            torch.cuda.synchronize()
-            ms.append((time.perf_counter() - start) * 1e3)
-        print(f"RESULT {name} first_ms={ms[0]:.3f} steady_ms={statistics.median(ms[1:]):.4f} checksum=none")
+        with torch.cuda.graph(graph, stream=stream):
+            return graph, step()
+
+    def replay() -> torch.Tensor:
+        graph, out = captured()
+        graph.replay()
+        return out
+
+    return replay
 
 
-def prepare() -> dict[str, Step]:
-    torch.manual_seed(0)
-    with torch.device("cuda"):
-        return all_steps()
+def all_steps() -> dict[str, Callable[[], Step]]:
+    steps: dict[str, Callable[[], Step]] = {
+        "llama_train": functools.partial(networks.train, fused=True, capturable=True),
+        "llama_prefill": functools.partial(networks.prefill, SwiGLU),
+        "llama_decode": functools.partial(networks.decode, SwiGLU),
+        "vit": functools.partial(networks.vision, "vit_b_16"),
+        "efficientnet": functools.partial(networks.vision, "efficientnet_b0"),
+        "lstm": networks.lstm,
+        "moe_decode": functools.partial(networks.decode, Experts),
+    }
+    steps |= {f"{name}_graph": functools.partial(as_graph, make) for name, make in steps.items()}
+    # These cannot be captured: the one has AdamW's defaults, and the other waits for the GPU.
+    steps |= {"llama_train": networks.train, "moe_prefill": functools.partial(networks.prefill, Experts)}
+    for kind in ("flash", "cudnn", "efficient"):
+        backend = getattr(SDPBackend, f"{kind.upper()}_ATTENTION")
+        steps[kind] = functools.partial(networks.attention, backend, False)
+        steps[f"{kind}_gradient"] = functools.partial(networks.attention, backend, True)
+    return steps
+
+
+def timed(step: Step) -> tuple[float, torch.Tensor]:
+    start = time.perf_counter()
+    out = step()
+    torch.cuda.synchronize()
+    return (time.perf_counter() - start) * 1e3, out
+
+
+def checksum(out: torch.Tensor) -> str:
+    values = out.cpu().float()
+    if not (values.isfinite().all() and values.any()):
+        raise ArithmeticError("the output is not finite, or all zeros")
+    return hashlib.sha256(values.numpy().tobytes()).hexdigest()[:8]
+
+
+def measure(name: str, step: Step, warm_up: int, seconds: float) -> None:
+    torch.cuda.synchronize()
+    first_ms, out = timed(step)
+    first = checksum(out)
+    for _ in range(warm_up):
+        timed(step)
+    ms: list[float] = []
+    while len(ms) < (9 if seconds else 1) or sum(ms) < seconds * 1e3:
+        took, out = timed(step)
+        ms.append(took)
+    times = f"first_ms={first_ms:.3f} steady_ms={statistics.median(ms):.4f}"
+    # A tool that prints may have left a line open.
+    print(f"\nRESULT {name} {times} checksum={first if checksum(out) == first else 'varies'}", flush=True)
+
+
+def trace_kernels(steps: dict[str, Step]) -> None:
+    """It comes after all timing, because CUPTI's tracing slows every later launch."""
+    ctypes.CDLL(f"libcupti.so.{torch.version.cuda.partition('.')[0]}", ctypes.RTLD_GLOBAL)
+    tracer = ctypes.CDLL(str(Path(__file__).with_name("libkernel_times.so")))
+    if status := tracer.start_tracing():
+        raise RuntimeError(f"CUPTI's error {status}")
+    for name, step in steps.items():
+        timed(step)
+        tracer.forget_kernels()
+        for _ in range(TRACED_ITERATIONS):
+            timed(step)
+        tracer.print_kernels(name.encode(), TRACED_ITERATIONS)
+    tracer.stop_tracing()
+
+
+def main() -> None:
+    makers, parser = all_steps(), argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("steps", nargs="+", choices=makers, metavar="STEP", help=" ".join(makers))
+    parser.add_argument("--warm-up", type=int, default=4, help="untimed iterations after the first")
+    parser.add_argument("--seconds", type=float, default=0.25, help="to time a step for; 0 is one iteration")
+    parser.add_argument("--timeout", type=float, default=60, help="a step that takes longer ends the process")
+    parser.add_argument("--kernels", action="store_true", help="then print the time of each step's kernels")
+    arguments = parser.parse_args()
+    steps = {}
+    for name in arguments.steps:
+        faulthandler.dump_traceback_later(arguments.timeout, exit=True)
+        try:
+            torch.manual_seed(0)
+            with torch.device("cuda"):
+                step = makers[name]()
+            measure(name, step, arguments.warm_up, arguments.seconds)
+            steps[name] = step
+        except Exception as error:
+            traceback.print_exc()
+            print(f"\nFAILED {name} {error!r}", flush=True)
+            break
+    if arguments.kernels and steps:
+        faulthandler.dump_traceback_later(arguments.timeout, exit=True)
+        trace_kernels(steps)
+    faulthandler.cancel_dump_traceback_later()
 
 
 if __name__ == "__main__":
-    measure(prepare())
+    main()

@@ -57,6 +57,12 @@ const PROGRAMS: &[Program] = &[
     Program("corpus", "gpu-suite/programs/corpus.cu", &[]),
     Program("hard", "gpu-suite/programs/hard.cu", &[]),
     Program("hard_places.cubin", "gpu-suite/programs/hard_places.cu", &["-cubin", "-arch=sm_90a"]),
+    Program("overheads", "gpu-suite/programs/overheads.cu", &[]),
+    Program(
+        "libkernel_times.so",
+        "gpu-suite/programs/kernel_times.cpp",
+        &["-shared", "-Xcompiler=-fPIC", "-cudart=none"],
+    ),
 ];
 const FAR_CALLS: &str = "gpu-suite/programs/calls_far.cu";
 /// What programs include, or are linked with.

@@ -1,0 +1,184 @@
+"""The benchmark on real models: the steps of steps.py, and the kernels that lose the most time."""
+
+import re
+import sys
+import tempfile
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import geometric_mean
+
+from harness import HERE, Failed, Run, print_table, report, require_every_result, require_no_finding, run
+
+CAPTURED = ("llama_train", "llama_prefill", "llama_decode", "vit", "efficientnet", "lstm", "moe_decode")
+STEPS = (*CAPTURED, "moe_prefill", *(f"{name}_graph" for name in CAPTURED))
+ATTENTION = tuple(kind + part for kind in ("flash", "cudnn", "efficient") for part in ("", "_gradient"))
+# Seconds for one step. The peer takes 0.4 s for each new kernel, and hundreds of times a step's own time.
+TIMEOUT, PEER_TIMEOUT = 60, 120
+NAME_WIDTH = 150
+
+
+@dataclass(frozen=True)
+class Timing:
+    first_ms: float
+    ms: float
+    checksum: str
+
+
+@dataclass
+class Measured:
+    """The steps that ran to their end in one way: plain, or under some library."""
+
+    steps: dict[str, Timing] = field(default_factory=dict)
+    # By step and kernel, the launches and the microseconds in one iteration.
+    kernels: dict[tuple[str, str], tuple[float, float]] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
+
+    def read(self, finished: Run, names: Sequence[str]) -> list[str]:
+        """Takes in a run of these steps, and gives those that it did not begin."""
+        for name, *fields in finished.said("RESULT"):
+            first_ms, ms, checksum = (it.partition("=")[2] for it in fields)
+            self.steps[name] = Timing(float(first_ms), float(ms), checksum)
+        for step, launches, us, *kernel in finished.said("kernel", "|"):
+            if step in names:
+                self.kernels[step, "|".join(kernel)] = float(launches), float(us)
+        left = [name for name in names if name not in self.steps]
+        if left or finished.status != 0:
+            reason = re.search(r"^FAILED \w+ (.*)", finished.stdout, re.MULTILINE)
+            death = f"status {finished.status}: {finished.stderr[-1200:]}"
+            self.problems.append(f"{left[0] if left else 'at the end'}: {reason[1] if reason else death}")
+        return left[1:]
+
+    def require_same_output(self, plain: "Measured") -> None:
+        for name, timing in list(self.steps.items()):
+            if plain.steps[name].checksum not in ("varies", timing.checksum):
+                self.problems.append(f"{name}: the checksum differs from the plain run's")
+                del self.steps[name]
+
+
+def command(names: Sequence[str], timeout: int, *options: str) -> list[str]:
+    return [sys.executable, str(HERE / "steps.py"), f"--timeout={timeout}", *options, *names]
+
+
+def measure(names: Sequence[str], library: Path | None, lists_kernels: bool) -> Measured:
+    """In one process, and in another for the steps after each that fails."""
+    measured = Measured()
+    while names:
+        with tempfile.TemporaryDirectory() as folder:
+            tool = {"CUDA_INJECTION64_PATH": str(library), "GPUINST_FORMAT": "none", "GPUINST_OUT": folder}
+            words = command(names, TIMEOUT, *["--kernels"] * lists_kernels)
+            finished = run(words, tool if library else None, TIMEOUT * (len(names) + 2))
+            names = measured.read(finished, names)
+            try:
+                if library:
+                    require_no_finding(finished)
+                    require_every_result(finished, report(folder, "kernel"))
+            except Failed as failure:
+                measured.problems.append(str(failure))
+    print(library or "plain", *(f"{name}={it.ms}" for name, it in measured.steps.items()), file=sys.stderr)
+    return measured
+
+
+def measure_peer(names: Sequence[str], library: Path) -> Measured:
+    """Once it has failed in a graph, it is not given the others."""
+    measured, variables = Measured(), {"CUDA_INJECTION64_PATH": str(library), "NOBANNER": "1"}
+    while names:
+        words = command(names, PEER_TIMEOUT, "--warm-up=0", "--seconds=0")
+        finished = run(words, variables, PEER_TIMEOUT * (len(names) + 2))
+        left = measured.read(finished, names)
+        if "kernel instructions" not in finished.stdout and names[0] in measured.steps:
+            return Measured(problems=["it has counted nothing"])
+        failed_in_graph = bool(left) and names[-len(left) - 1].endswith("_graph")
+        names = [name for name in left if not (failed_in_graph and name.endswith("_graph"))]
+    print("peer", *(f"{name}={it.ms}" for name, it in measured.steps.items()), file=sys.stderr)
+    return measured
+
+
+def show_steps(names: Sequence[str], plain: Measured, ways: Mapping[str, Measured]) -> None:
+    ratios = {
+        label: {name: it.ms / plain.steps[name].ms for name, it in way.steps.items()}
+        for label, way in ways.items()
+    }
+    rows = [["step", "plain ms", "checksum", *(it for label in ways for it in (label, "first, ms"))]]
+    for name in names:
+        own = plain.steps.get(name)
+        rows.append([name, f"{own.ms:.3f}", own.checksum] if own else [name, "fails", ""])
+        for label, way in ways.items():
+            if own and name in way.steps:
+                rows[-1] += [f"{ratios[label][name]:.2f}x", f"{way.steps[name].first_ms - own.first_ms:+.0f}"]
+            else:
+                rows[-1] += ["none", ""]
+    means, worst = ["geometric mean", "", ""], ["worst", "", ""]
+    for each in ratios.values():
+        means += [f"{geometric_mean(each.values()):.3f}x of {len(each)}" if each else "", ""]
+        worst += [f"{max(each.values()):.2f}x" if each else "", ""]
+    print_table([*rows, means, worst])
+
+
+def short(kernel: str) -> str:
+    noise = r"^void |\(anonymous namespace\)::|\b(at|native|c10|std|cuda|detail)::|::operator\(\)\(\) const"
+    return re.sub(noise, "", kernel)[:NAME_WIDTH]
+
+
+def show_kernels(plain: Measured, tool: Measured, most: int) -> None:
+    """A kernel's loss is its added time as a share of each step's plain time, averaged over the steps."""
+    steps = {step for step, _ in plain.kernels} & {step for step, _ in tool.kernels} & set(tool.steps)
+    if untraced := set(tool.steps) - steps:
+        print("CUPTI gave no kernel times for", *sorted(untraced))
+    if not steps:
+        return
+    # By kernel and step, the launches, the plain time and the time under the tool. The tool has kernels too.
+    times: defaultdict[str, dict[str, tuple[float, float, float]]] = defaultdict(dict)
+    for step, kernel in sorted(plain.kernels | tool.kernels):
+        if step in steps:
+            before, after = (it.kernels.get((step, kernel), (0, 0)) for it in (plain, tool))
+            times[kernel][step] = after[0], before[1], after[1]
+
+    def loss(kernel: str, step: str) -> float:
+        _, before, after = times[kernel].get(step, (0, 0, 0))
+        return (after - before) / 1e3 / plain.steps[step].ms
+
+    def cells(kernel: str, step: str) -> list[str]:
+        launches, before, after = times[kernel][step]
+        ratio = f"{after / before:.2f}x" if before else ""
+        return [f"{launches:.3g}", f"{before:.1f}", f"{after:.1f}", ratio, short(kernel)]
+
+    headings = ["launches", "plain us", "tool us", "ratio", "kernel"]
+    rows = [["step", "all kernels, plain us", "tool us", "worst kernel's loss", *headings]]
+    for step in (it for it in tool.steps if it in steps):
+        own = {kernel: each[step] for kernel, each in times.items() if step in each}
+        sums = (f"{sum(it[column] for it in own.values()):.0f}" for column in (1, 2))
+        lost, kernel = max((loss(it, step), it) for it in own)
+        rows.append([step, *sums, f"{lost:.1%}", *cells(kernel, step)])
+    print_table(rows)
+    rows = [["mean loss", "most in", "loss there", *headings]]
+    means = {kernel: sum(loss(kernel, step) for step in steps) / len(steps) for kernel in times}
+    for kernel in sorted(means, key=lambda it: -means[it])[:most]:
+        lost, step = max((loss(kernel, it), it) for it in times[kernel])
+        rows.append([f"{means[kernel]:.2%}", step, f"{lost:.1%}", *cells(kernel, step)])
+    print_table(rows)
+
+
+def speed(names: Sequence[str], libraries: Sequence[Path], peer: Path | None, most_kernels: int) -> None:
+    plain = measure(names, None, most_kernels > 0)
+    labels = [it.stem.removeprefix("lib") for it in libraries]
+    if len(set(labels)) < len(labels):
+        labels = [f"{number}:{it.parent.name}" for number, it in enumerate(libraries, 1)]
+    ways = {}
+    for label, library in zip(labels, libraries, strict=True):
+        ways[label] = measure(list(plain.steps), library, most_kernels > 0)
+        ways[label].require_same_output(plain)
+    show_steps(names, plain, ways)
+    for label, way in ways.items() if most_kernels else ():
+        print(f"The kernels that lose the most time under {label}, in one iteration")
+        show_kernels(plain, way, most_kernels)
+    problems = [f"{label}, {it}" for label, way in {"plain": plain, **ways}.items() for it in way.problems]
+    if peer:
+        sys.stdout.flush()
+        theirs = measure_peer(list(plain.steps), peer)
+        theirs.require_same_output(plain)
+        show_steps(names, plain, ways | {"peer": theirs})
+        print(*(f"peer, {it}" for it in theirs.problems), sep="\n")
+    if problems:
+        raise Failed("\n".join(problems))
