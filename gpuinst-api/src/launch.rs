@@ -1,5 +1,6 @@
 //! A launch, and what a tool may choose for it before it starts.
 
+use std::any::TypeId;
 use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
@@ -123,6 +124,9 @@ pub struct Starting<'a> {
     pub arguments: ReadArguments<'a>,
     #[doc(hidden)]
     pub skipped: bool,
+    /// The type whose `at_launch` has turned out to be the trait's default.
+    #[doc(hidden)]
+    pub default_of: Option<TypeId>,
 }
 
 #[doc(hidden)]

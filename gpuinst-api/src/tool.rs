@@ -1,5 +1,7 @@
 //! The trait that a tool implements.
 
+use std::any::TypeId;
+
 use gpuinst_cuda::Transfer;
 use gpuinst_results::print::NvbitLines;
 
@@ -65,9 +67,17 @@ pub trait Tool: Send + Sync + 'static {
     }
 
     /// Before each launch that the user's filters select, on the thread that launches. A graph
-    /// replay calls it for each kernel node; a capture does not call it.
+    /// replay calls it for each kernel node; a capture does not call it. Replays are faster under a tool
+    /// that does not have this hook.
     fn at_launch(&self, launch: &mut Starting) -> Result<()> {
+        launch.default_of = Some(self.own_type());
         Ok(())
+    }
+
+    /// Tells a tool that lacks a hook from one that passes it on to another tool, which lacks it.
+    #[doc(hidden)]
+    fn own_type(&self) -> TypeId {
+        TypeId::of::<Self>()
     }
 
     /// When records have come through a [`Channel`](crate::Channel), while their kernel may still run.

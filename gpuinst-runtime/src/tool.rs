@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
 use gpuinst_api::internal::{GuardedTool, catch};
-use gpuinst_api::{Output, Tool};
+use gpuinst_api::{Output, Starting, Tool};
 use gpuinst_results::Account;
 
 use crate::leak::leak;
@@ -21,6 +21,7 @@ pub struct ToolInstance {
     tool: GuardedTool,
     findings: Option<&'static FindingLog>,
     is_off: AtomicBool,
+    lacks_at_launch: AtomicBool,
 }
 
 impl Deref for ToolInstance {
@@ -41,7 +42,8 @@ impl ToolInstance {
         if let Some((folder, path)) = requests.folder.as_ref().zip(sink.folder()) {
             folder.open(path, |text| sink.notice(text));
         }
-        Self { index, sink, summary: LaunchSummary::default(), tool, findings, is_off: false.into() }
+        let (summary, is_off, lacks_at_launch) = Default::default();
+        Self { index, sink, summary, tool, findings, is_off, lacks_at_launch }
     }
 
     pub fn is_off(&self) -> bool {
@@ -71,6 +73,20 @@ impl ToolInstance {
             return None;
         }
         self.tool.call(name, call).map_err(|problem| self.switch_off(&problem)).ok()
+    }
+
+    /// Whether it is on, and known to have no `at_launch`.
+    pub fn takes_any_launch(&self) -> bool {
+        self.lacks_at_launch.load(Ordering::Relaxed) && !self.is_off()
+    }
+
+    /// Calls `at_launch`. `None` if the tool is off.
+    pub fn at_launch(&self, starting: &mut Starting) -> Option<()> {
+        let own = self.hook("at_launch", |tool| tool.at_launch(starting).map(|()| tool.own_type()))?;
+        if starting.default_of == Some(own) {
+            self.lacks_at_launch.store(true, Ordering::Relaxed);
+        }
+        Some(())
     }
 
     /// Calls a hook whose tables belong to no launch, and stores them.
@@ -122,8 +138,14 @@ impl Deref for ToolSet {
 impl ToolSet {
     /// Notes a launch, and gives it its number.
     pub fn see(&self) -> u64 {
-        self[1..].iter().for_each(|later| _ = later.summary.see());
-        self[0].summary.see()
+        self.see_from(None, 1).expect("any number will do")
+    }
+
+    /// Notes so many launches, and gives the first of their numbers. It does nothing if that would not be `first`.
+    pub fn see_from(&self, first: Option<u64>, launches: u64) -> Option<u64> {
+        let first = self[0].summary.see(first, launches)?;
+        self[1..].iter().for_each(|later| _ = later.summary.see(None, launches));
+        Some(first)
     }
 
     /// The number that the next launch will get.
@@ -131,8 +153,8 @@ impl ToolSet {
         self[0].summary.seen()
     }
 
-    pub fn filtered(&self, filter: Filter) {
-        self.iter().for_each(|tool| tool.summary.filtered(filter));
+    pub fn filtered(&self, filter: Filter, launches: u64) {
+        self.iter().for_each(|tool| tool.summary.filtered(filter, launches));
     }
 
     /// Calls a hook of each tool.

@@ -55,6 +55,8 @@ pub struct Reply {
     pub tables: Vec<Table>,
     pub plan: Option<(Draft, Vec<Probe>)>,
     pub launch: (Choices, Option<Reach>, bool),
+    /// Whether the tool has no `at_launch`.
+    pub lacks_hook: bool,
     /// The place and the message, if it has panicked.
     pub panic: Option<String>,
 }

@@ -169,6 +169,7 @@ impl Tool for Proxy {
         let (launch, read_arguments) = (self.launch(starting), Callback::of(&respond));
         let reply = self.call(Hook::Launch { launch, read_arguments })?;
         (starting.launch.choices, starting.launch.dump, starting.skipped) = reply.launch;
+        starting.default_of = reply.lacks_hook.then(|| self.own_type());
         Ok(())
     }
 

@@ -157,10 +157,12 @@ impl Server {
             }
             Hook::Launch { launch, read_arguments } => {
                 let mut launch = self.launch(launch);
+                let arguments = &|| read_arguments.ask(&());
                 let mut starting =
-                    Starting { launch: &mut launch, arguments: &|| read_arguments.ask(&()), skipped: false };
+                    Starting { launch: &mut launch, arguments, skipped: false, default_of: None };
                 tool.at_launch(&mut starting)?;
                 let skipped = starting.skipped;
+                reply.lacks_hook = starting.default_of == Some(tool.own_type());
                 reply.launch = (launch.choices, launch.dump, skipped);
             }
             Hook::Records { launch, code, key, cells } => {

@@ -55,6 +55,10 @@ impl Dumps {
 }
 
 impl Extension for Dumps {
+    fn follows_nodes(&self) -> bool {
+        true
+    }
+
     fn before_node(&self, launch: &Launch) -> Result<(), Reason> {
         launch.dump.map_or(Ok(()), |_| Err(not_stored(IS_NODE)))
     }

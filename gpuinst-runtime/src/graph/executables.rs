@@ -9,8 +9,11 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::nodes::Nodes;
+use super::steady::{self, Repetition, Survey};
 use crate::contexts::OpenContext;
+use crate::generation;
 use crate::interface::{Backend, BoundNode, GraphBinding, NodeLauncher, Replay};
+use crate::kernel::Numbering;
 use crate::launch::{Launcher, Outcome, Repeat};
 use crate::reason::Reason;
 use crate::topology::Topology;
@@ -21,6 +24,7 @@ pub struct Executable {
     topology: Result<Topology, String>,
     /// Why its nodes cannot be changed, if they cannot.
     frozen: Option<Reason>,
+    survey: Option<Survey>,
     binding: Box<dyn GraphBinding>,
 }
 
@@ -30,6 +34,8 @@ pub struct Replaying {
     stream: Stream,
     executable: Arc<Mutex<Executable>>,
     bound: Vec<BoundNode>,
+    /// If it repeats the last one, and so has no bound nodes of its own.
+    numbering: Option<Numbering>,
 }
 
 #[derive(Default)]
@@ -69,7 +75,7 @@ impl Graphs {
         let context = self.launcher.lifecycle.open(context).ok()?;
         let binding = self.backend.bind_graph(new, &Nodes::new(self.launcher, context.clone()));
         let frozen = new.is_device_launchable.then_some(Reason::DeviceLaunchable);
-        Some(Executable { context, topology: Err(String::new()), frozen, binding })
+        Some(Executable { context, topology: Err(String::new()), frozen, survey: None, binding })
     }
 
     /// `new` is what `before_instantiate` gave. `made` is `None` if the call has failed.
@@ -132,7 +138,8 @@ impl Graphs {
     /// `change` gives the indices of the kernel nodes whose launch has changed.
     fn change(&self, exec: GraphExec, change: impl FnOnce(&mut Topology) -> anyhow::Result<Vec<usize>>) {
         let Some(executable) = self.get(exec) else { return };
-        let Executable { context, topology, binding, .. } = &mut *executable.lock();
+        let Executable { context, topology, survey, binding, .. } = &mut *executable.lock();
+        *survey = None;
         let Ok(known) = topology else { return };
         match change(known) {
             Ok(indices) => {
@@ -203,7 +210,7 @@ impl Graphs {
         let miss = |why: &str| selector.miss(Reason::UnknownGraph(why.into()));
         let executable = self.get(exec).ok_or_else(|| miss("it was instantiated without a context")).ok()?;
         let mut guard = executable.lock();
-        let Executable { context, topology, frozen, binding } = &mut *guard;
+        let Executable { context, topology, frozen, survey, binding } = &mut *guard;
         binding.enter_call();
         let _current = context.make_current_for(stream).map_err(|error| miss(&error.to_string())).ok()?;
         let topology = topology.as_ref().map_err(|why| miss(why)).ok();
@@ -212,21 +219,48 @@ impl Graphs {
         }
         self.launcher.backends.iter().for_each(|backend| backend.before_work(context.handle));
         let nodes = &Nodes::new(self.launcher, context.clone());
-        let bound = binding.bind(Replay { exec, stream, topology, frozen: frozen.as_ref(), nodes })?;
+        let replay = Replay { exec, stream, topology, frozen: frozen.as_ref(), nodes };
+        let repeat = |steady| steady::repeat(self.launcher, (context, stream), *survey, steady);
+        let (bound, numbering) = match binding.steady().and_then(repeat) {
+            Some(Repetition::NoneSelected) => return None,
+            Some(Repetition::Selected(numbering)) => {
+                binding.bind_again(replay);
+                (Vec::new(), Some(numbering))
+            }
+            None => {
+                let (generation, bound) = (generation::current(), binding.bind(replay));
+                let counts = nodes.judged.get();
+                let is_whole = topology.is_some_and(|it| it.enabled().count() as u64 == counts.all);
+                *survey = is_whole.then_some(Survey { counts, generation });
+                (bound?, None)
+            }
+        };
         drop(guard);
-        Some(Replaying { exec, stream, executable, bound })
+        Some(Replaying { exec, stream, executable, bound, numbering })
     }
 
     pub fn after_replay(&self, replaying: Replaying, outcome: Outcome, repeat: Repeat) {
-        let Replaying { exec, stream, executable, mut bound } = replaying;
-        let Executable { context, topology, frozen, binding } = &mut *executable.lock();
+        let Replaying { exec, stream, executable, mut bound, numbering } = replaying;
+        let Executable { context, topology, frozen, binding, .. } = &mut *executable.lock();
         let nodes = &Nodes::new(self.launcher, context.clone());
         let replay =
             Replay { exec, stream, topology: topology.as_ref().ok(), frozen: frozen.as_ref(), nodes };
         // If this fails, so does all that the binding does with the context.
         let current = nodes.context().make_current_for(stream);
-        let Err(error) = &outcome else { return binding.submit(replay, bound) };
-        let launches = Vec::from_iter(bound.iter_mut().filter_map(|node| node.launch.take()));
+        let repeated = binding.steady().zip(numbering.as_ref());
+        if let Some((steady, numbering)) = repeated {
+            steady.refused.iter().for_each(|(node, reason)| numbering.apply(node).skip(reason));
+        }
+        let error = match (&outcome, &numbering) {
+            (Ok(()), None) => return binding.submit(replay, bound),
+            (Ok(()), Some(numbering)) => return binding.submit_again(replay, numbering),
+            (Err(error), _) => error,
+        };
+        let mut launches = Vec::from_iter(bound.iter_mut().filter_map(|node| node.launch.take()));
+        if let Some((steady, numbering)) = repeated {
+            let all = steady.instrumented.iter().flat_map(|nodes| &nodes.launches);
+            launches.extend(all.map(|node| numbering.apply(&node.0)));
+        }
         let is_original = binding.cancel(replay, bound);
         drop(current);
         let original = if is_original { repeat() } else { outcome.clone() };

@@ -2,5 +2,6 @@
 
 mod executables;
 mod nodes;
+mod steady;
 
 pub use self::executables::{Executable, Graphs, Replaying};

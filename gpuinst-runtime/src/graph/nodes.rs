@@ -1,6 +1,6 @@
 //! Takes the nodes of a graph along the path of any other launch.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::sync::Arc;
 
 use gpuinst_cuda::{self as cuda, Function, Stream};
@@ -9,8 +9,8 @@ use crate::caller::CallSite;
 use crate::contexts::OpenContext;
 use crate::interface::NodeLauncher;
 use crate::kernel::{Kernel, Launch, Pending};
-use crate::launch::Launcher;
-use crate::reason::Reason;
+use crate::launch::{Launcher, NodeCounts};
+use crate::reason::{Filter, Reason};
 use crate::tool::ToolInstance;
 use crate::topology::GraphKernel;
 
@@ -20,11 +20,14 @@ pub struct Nodes {
     site: CallSite,
     /// A replay has one stream for all its nodes, so the driver is asked about it once.
     stream_check: OnceCell<Result<(), Reason>>,
+    /// The nodes that the user's filters have judged in this call.
+    pub judged: Cell<NodeCounts>,
 }
 
 impl Nodes {
     pub fn new(launcher: &'static Launcher, context: Arc<OpenContext>) -> Self {
-        Self { launcher, context, site: CallSite::default(), stream_check: OnceCell::new() }
+        let (site, stream_check, judged) = Default::default();
+        Self { launcher, context, site, stream_check, judged }
     }
 }
 
@@ -58,8 +61,12 @@ impl NodeLauncher for Nodes {
             selector.miss(Reason::ForeignNode);
             return None;
         }
-        let mut launch =
-            selector.select(context, (node.launch.handle, node.launch.shape), &self.site, true)?;
+        let selected = selector.select(context, (node.launch.handle, node.launch.shape), &self.site, true);
+        if !matches!(selected, Err(None)) {
+            let is_named = !matches!(selected, Err(Some(Filter::Kernel)));
+            self.judged.update(|it| NodeCounts { all: it.all + 1, named: it.named + u64::from(is_named) });
+        }
+        let mut launch = selected.ok()?;
         let is_wanted = launch.offer(&|| Ok(node.launch.arguments.clone()));
         let mut allowed = Ok(());
         for extension in extensions.iter() {

@@ -6,7 +6,7 @@ use gpuinst_cuda::{self as cuda, Event, Function, GraphExec, Stream};
 
 use crate::context::{ContextState, Lease};
 use crate::contexts::OpenContext;
-use crate::kernel::{Kernel, Launch, Pending};
+use crate::kernel::{Kernel, Launch, Numbering, Pending, ReplayedNodes};
 use crate::reason::Reason;
 use crate::tool::ToolInstance;
 use crate::topology::{GraphKernel, Topology};
@@ -51,6 +51,15 @@ pub struct BoundNode {
     pub lease: Lease,
 }
 
+/// What each further replay of a graph runs, for as long as the same nodes are selected. The number of each launch is
+/// its place in the replay.
+#[derive(Default)]
+pub struct Steady {
+    pub instrumented: Vec<Arc<ReplayedNodes>>,
+    /// The selected nodes that can never be instrumented.
+    pub refused: Vec<(Launch, Reason)>,
+}
+
 #[allow(unused_variables, reason = "the names document the methods")]
 pub trait GraphBinding: Send {
     /// Whether it changes nodes, which takes their handles in the graph that was instantiated.
@@ -73,7 +82,16 @@ pub trait GraphBinding: Send {
     /// The driver has taken the replay.
     fn submit(&mut self, replay: Replay, bound: Vec<BoundNode>);
 
-    /// The driver has rejected it. True if the graph is as the program made it again, so that it can be tried anew.
+    /// What the last `bind` has left, if a replay that selects the same nodes needs no work for any one of them.
+    fn steady(&self) -> Option<&Steady> {
+        None
+    }
+
+    /// These two stand for `bind` and `submit` in such a replay, if it selects any node.
+    fn bind_again(&mut self, replay: Replay) {}
+    fn submit_again(&mut self, replay: Replay, numbering: &Numbering) {}
+
+    /// The driver has rejected a replay. True if the graph is as the program made it again, so that it can be tried anew.
     fn cancel(&mut self, replay: Replay, bound: Vec<BoundNode>) -> bool;
 
     /// The executable graph is gone, though its last replay may still run.

@@ -78,6 +78,11 @@ pub trait Extension: Send + Sync {
 
     fn kernel_decoded(&self, target: &Target, code: &Code) {}
 
+    /// Whether it has either of the next two. If no extension has, a replay need not look at each node.
+    fn follows_nodes(&self) -> bool {
+        false
+    }
+
     /// A kernel node of the replay that this thread is starting is about to get its launch number.
     fn node_reached(&self, node: Node) {}
 

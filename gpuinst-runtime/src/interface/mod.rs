@@ -5,5 +5,5 @@ mod binding;
 mod extension;
 
 pub use self::backend::{Backend, Backends, FindKernel};
-pub use self::binding::{BoundNode, GraphBinding, NodeLauncher, Replay, ReplayOrder};
+pub use self::binding::{BoundNode, GraphBinding, NodeLauncher, Replay, ReplayOrder, Steady};
 pub use self::extension::{Extension, Extensions, LaunchObserver, Offered, ProgramCall, ReadParams};

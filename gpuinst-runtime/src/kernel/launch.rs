@@ -41,10 +41,13 @@ impl Launch {
 
     /// Whether the tool wants it instrumented.
     pub fn offer(&mut self, arguments: ReadArguments) -> bool {
-        let mut starting = Starting { launch: &mut self.info, arguments, skipped: false };
-        match self.tool.hook("at_launch", |tool| tool.at_launch(&mut starting)) {
+        if self.tool.takes_any_launch() {
+            return true;
+        }
+        let mut starting = Starting { launch: &mut self.info, arguments, skipped: false, default_of: None };
+        match self.tool.at_launch(&mut starting) {
             None => self.tool.summary.tool_off(),
-            Some(()) if starting.skipped => self.tool.summary.filtered(Filter::Tool),
+            Some(()) if starting.skipped => self.tool.summary.filtered(Filter::Tool, 1),
             Some(()) if self.dump.is_some() && !self.tool.requests.dumps => {
                 self.skip(&Reason::DumpNotAllowed)
             }
@@ -54,7 +57,7 @@ impl Launch {
         false
     }
 
-    /// This and the next three are only for a launch that is ready to run instrumented.
+    /// This and the next four are only for a launch that is ready to run instrumented.
     pub fn prepared(&self) -> &Prepared {
         let prepared = self.kernel.prepared[self.tool.index].get().and_then(|it| it.as_ref().ok());
         prepared.expect("the kernel of a ready launch is prepared")
@@ -63,6 +66,12 @@ impl Launch {
     pub fn instrumented(&self) -> &Instrumented {
         let prepared = self.prepared();
         prepared.tuning.tuned().filter(|_| self.is_tuned).unwrap_or(&prepared.instrumented)
+    }
+
+    /// Whether a later launch of its kernel would run another form.
+    pub fn is_outdated(&self) -> bool {
+        let Prepared { tuning, instrumented, .. } = self.prepared();
+        tuning.is_due() && instrumented.can_be_tuned || tuning.tuned().is_some() != self.is_tuned
     }
 
     /// The memory that it needs.

@@ -9,5 +9,5 @@ mod tuning;
 pub use self::instrumented::{Instrumented, LaunchArguments, Launchable};
 pub use self::known::{Attempt, Kernel, Kernels, Prepared};
 pub use self::launch::Launch;
-pub use self::pending::{Launches, Pending};
+pub use self::pending::{Launches, Numbering, Pending, ReplayedNodes};
 pub use self::tuning::Tuning;

@@ -1,5 +1,11 @@
 //! Launches whose results are awaited.
 
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use gpuinst_results::Caller;
+
 use super::launch::Launch;
 use crate::context::Lease;
 use crate::tool::ToolInstance;
@@ -14,12 +20,35 @@ pub struct Pending {
 
 pub enum Launches {
     One(Launch),
-    /// A graph replay: each launch with the first of its cells and its node's memory, and the memory of
-    /// the nodes that have no launch.
-    Replay(
-        Vec<(Launch, usize, Lease)>,
-        #[expect(dead_code, reason = "in use until the replay ends")] Vec<Lease>,
-    ),
+    /// With a numbering, the nodes are shared by many replays, and each one's number is its place in the replay.
+    Replay(Arc<ReplayedNodes>, Option<Numbering>),
+}
+
+/// The instrumented nodes of a replay, or as many of them as are collected at once.
+#[derive(Default)]
+pub struct ReplayedNodes {
+    /// Each with the first of its cells, and its node's memory.
+    pub launches: Vec<(Launch, usize, Lease)>,
+    /// The memory of the nodes that have no launch, which is in use until the replay ends.
+    pub unwanted: Vec<Lease>,
+    /// Whether the worker has found that one of the launches [is](Launch::is_outdated).
+    pub is_outdated: AtomicBool,
+}
+
+/// What sets a replay apart from others with the same nodes.
+#[derive(Clone)]
+pub struct Numbering {
+    /// The launch number of its first node.
+    pub first: u64,
+    pub caller: Option<Arc<Caller>>,
+}
+
+impl Numbering {
+    pub fn apply(&self, node: &Launch) -> Launch {
+        let mut launch = node.clone();
+        (launch.info.number, launch.info.caller) = (self.first + node.number, self.caller.clone());
+        launch
+    }
 }
 
 impl Pending {
@@ -29,13 +58,13 @@ impl Pending {
 
     /// For a launch that was prepared and did not happen.
     pub fn cancelled(tool: &'static ToolInstance, lease: Lease) -> Self {
-        Self { tool, lease, launches: Launches::Replay(Vec::new(), Vec::new()) }
+        Self { tool, lease, launches: Launches::Replay(Arc::default(), None) }
     }
 
     pub fn count(&self) -> usize {
         match &self.launches {
             Launches::One(_) => 1,
-            Launches::Replay(launches, _) => launches.len(),
+            Launches::Replay(nodes, _) => nodes.launches.len(),
         }
     }
 
@@ -44,16 +73,24 @@ impl Pending {
         self.count().max(1)
     }
 
-    /// Each launch, with the first of its cells and the memory that it wrote to.
-    pub fn results(&self) -> impl Iterator<Item = (&Launch, usize, &Lease)> + Clone {
+    fn entries(&self) -> impl Iterator<Item = (&Launch, usize, &Lease)> + Clone {
         let (one, many) = match &self.launches {
             Launches::One(launch) => (Some((launch, 0, &self.lease)), &[][..]),
-            Launches::Replay(launches, _) => (None, &launches[..]),
+            Launches::Replay(nodes, _) => (None, &nodes.launches[..]),
         };
         one.into_iter().chain(many.iter().map(|(launch, first, lease)| (launch, *first, lease)))
     }
 
+    /// Each launch, with the first of its cells and the memory that it wrote to.
+    pub fn results(&self) -> impl Iterator<Item = (Cow<'_, Launch>, usize, &Lease)> {
+        self.entries().map(|(launch, first, lease)| match &self.launches {
+            Launches::Replay(_, Some(numbering)) => (Cow::Owned(numbering.apply(launch)), first, lease),
+            _ => (Cow::Borrowed(launch), first, lease),
+        })
+    }
+
+    /// These may lack their numbers and their caller.
     pub fn launches(&self) -> impl Iterator<Item = &Launch> + Clone {
-        self.results().map(|result| result.0)
+        self.entries().map(|entry| entry.0)
     }
 }

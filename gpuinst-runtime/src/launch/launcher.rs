@@ -71,7 +71,7 @@ impl Launcher {
             None
         } else if resolved.is_some() {
             self.selector.tools.see();
-            self.selector.tools.filtered(Filter::Kernel);
+            self.selector.tools.filtered(Filter::Kernel, 1);
             None
         } else {
             self.select(context, handle, shape)
@@ -97,7 +97,7 @@ impl Launcher {
 
     fn select(&self, context: Context, handle: Function, shape: Shape) -> Option<(Arc<OpenContext>, Launch)> {
         let context = self.lifecycle.open(context).map_err(|reason| self.selector.miss(reason)).ok()?;
-        let launch = self.selector.select(&context, (handle, shape), &CallSite::default(), false)?;
+        let launch = self.selector.select(&context, (handle, shape), &CallSite::default(), false).ok()?;
         Some((context, launch))
     }
 

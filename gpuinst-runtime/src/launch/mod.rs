@@ -7,5 +7,5 @@ mod switch;
 
 pub use self::launcher::{InFlight, Launcher, Outcome, Repeat};
 pub use self::prepare::Preparer;
-pub use self::selection::Selector;
+pub use self::selection::{NodeCounts, Selector};
 pub use self::switch::Switch;

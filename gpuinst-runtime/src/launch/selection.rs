@@ -10,7 +10,7 @@ use crate::caller::CallSite;
 use crate::channel::Channels;
 use crate::contexts::OpenContext;
 use crate::generation;
-use crate::kernel::Launch;
+use crate::kernel::{Launch, Numbering};
 use crate::reason::{Filter, Reason};
 use crate::settings::Settings;
 use crate::tool::ToolSet;
@@ -35,6 +35,13 @@ pub fn unselected(context: Context, handle: Function) -> Option<Function> {
     is_it.then_some(known.function)
 }
 
+/// The enabled kernel nodes of a graph, and how many of them have a kernel that the user's patterns select.
+#[derive(Clone, Copy, Default)]
+pub struct NodeCounts {
+    pub all: u64,
+    pub named: u64,
+}
+
 pub struct Selector {
     pub settings: &'static Settings,
     pub tools: &'static ToolSet,
@@ -52,23 +59,24 @@ impl Selector {
         }
     }
 
-    /// Numbers a launch, and returns it for the first tool if the user wants it instrumented.
+    /// Numbers a launch, and returns it for the first tool if the user wants it instrumented. Otherwise it gives
+    /// the filter, if one is the cause.
     pub fn select(
         &self,
         context: &OpenContext,
         (handle, shape): (Function, Shape),
         site: &CallSite,
         is_graph_node: bool,
-    ) -> Option<Launch> {
+    ) -> Result<Launch, Option<Filter>> {
         let &Self { settings, tools, channels, switch, preparer } = self;
         if switch.is_asleep() {
-            return None;
+            return Err(None);
         }
         let generation = generation::current();
         let kernel =
             context.resources().and_then(|_| preparer.kernel(context, handle).map_err(Reason::UnknownKernel));
-        let (kernel, number) = (kernel.map_err(|reason| self.miss(reason)).ok()?, tools.see());
-        tools.filtered(if !kernel.is_selected {
+        let (kernel, number) = (kernel.map_err(|reason| self.miss(reason)).or(Err(None))?, tools.see());
+        let filter = if !kernel.is_selected {
             let (context, function) = (context.handle, kernel.target.function);
             UNSELECTED.set(Some(Unselected { context, handle, generation, function }));
             Filter::Kernel
@@ -96,8 +104,40 @@ impl Selector {
                 choices: Default::default(),
                 dump: None,
             };
-            return Some(Launch::new(info, channels, kernel));
-        });
-        None
+            return Ok(Launch::new(info, channels, kernel));
+        };
+        tools.filtered(filter, 1);
+        Err(Some(filter))
+    }
+
+    /// Does what `select` and the tool would for each node of a replay, if that selects just so many `expected` ones:
+    /// none, or all that are named. Otherwise it does nothing.
+    pub fn select_nodes(&self, NodeCounts { all, named }: NodeCounts, expected: u64) -> Option<Numbering> {
+        let &Self { settings, tools, switch, .. } = self;
+        loop {
+            let first = tools.next_launch();
+            let filter = if named == 0 {
+                Some(Filter::Kernel)
+            } else if !settings.selects_launches(first..first + all)? {
+                Some(Filter::Number)
+            } else if !settings.selects_range(ranges::open) {
+                Some(Filter::Range)
+            } else if !switch.is_on() {
+                Some(Filter::Profiler)
+            } else if settings.every > 1 || switch.is_counting_down() || !tools[0].takes_any_launch() {
+                return None;
+            } else {
+                None
+            };
+            (expected == filter.map_or(named, |_| 0)).then_some(())?;
+            // Another thread may have taken these numbers.
+            if tools.see_from(Some(first), all).is_none() {
+                continue;
+            }
+            tools.filtered(Filter::Kernel, all - named);
+            filter.map_or_else(|| tools.withdraw_all_clear(), |filter| tools.filtered(filter, named));
+            let caller = filter.is_none().then(|| CallSite::default().caller(settings.frames)).flatten();
+            return Some(Numbering { first, caller });
+        }
     }
 }

@@ -90,6 +90,11 @@ impl Switch {
         self.left.load(SeqCst) > 0
     }
 
+    /// Whether it goes off after so many launches.
+    pub fn is_counting_down(&self) -> bool {
+        !matches!(self.left.load(SeqCst), 0 | UNLIMITED)
+    }
+
     pub fn is_asleep(&self) -> bool {
         self.may_sleep && !self.is_on()
     }

@@ -58,9 +58,12 @@ pub struct LaunchSummary {
 }
 
 impl LaunchSummary {
-    /// Notes a launch, and gives it its number.
-    pub fn see(&self) -> u64 {
-        self.seen.fetch_add(1, SeqCst)
+    /// Notes so many launches, and gives the first of their numbers. It does nothing if that would not be `first`.
+    pub fn see(&self, first: Option<u64>, launches: u64) -> Option<u64> {
+        match first {
+            Some(first) => self.seen.compare_exchange(first, first + launches, SeqCst, Relaxed).ok(),
+            None => Some(self.seen.fetch_add(launches, SeqCst)),
+        }
     }
 
     /// The number that the next launch will get.
@@ -72,8 +75,8 @@ impl LaunchSummary {
         self.instrumented.fetch_add(launches, Relaxed);
     }
 
-    pub fn filtered(&self, filter: Filter) {
-        self.filtered[filter as usize].fetch_add(1, Relaxed);
+    pub fn filtered(&self, filter: Filter, launches: u64) {
+        self.filtered[filter as usize].fetch_add(launches, Relaxed);
     }
 
     /// A launch runs unchanged because the tool is off.

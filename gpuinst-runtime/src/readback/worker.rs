@@ -16,7 +16,7 @@ use super::queue::Readback;
 use crate::context::{Resources, STAGING_CELLS};
 use crate::contexts::OpenContext;
 use crate::interface::Backends;
-use crate::kernel::{Launch, Pending};
+use crate::kernel::{Launch, Launches, Pending};
 use crate::progress::{GPU_POLL, ROLE, Role};
 use crate::reason::Reason;
 use crate::reentry;
@@ -155,11 +155,17 @@ impl Worker {
         for (index, (launch, first, lease)) in pending.results().enumerate() {
             let cells = cells[first..][..lease.cells()].split_at(lease.cells() - lease.buffer_cells);
             let sampled = samples.get(index).unwrap_or(&none);
-            let deliver =
-                || self.deliver(device, launch, cells, sampled).unwrap_or_else(|reason| launch.lose(&reason));
+            let deliver = || {
+                self.deliver(device, &launch, cells, sampled).unwrap_or_else(|reason| launch.lose(&reason))
+            };
             if !launch.tool.contain(deliver) {
                 launch.lose(&Reason::ToolOff);
             }
+        }
+        if let Launches::Replay(nodes, Some(_)) = &pending.launches
+            && pending.launches().any(Launch::is_outdated)
+        {
+            nodes.is_outdated.store(true, Ordering::Relaxed);
         }
     }
 

@@ -170,6 +170,13 @@ impl Settings {
         listed && self.nvbit_launches.contains(&number)
     }
 
+    /// What `selects_launch` says to each of these numbers. `None` if they may differ.
+    pub fn selects_launches(&self, numbers: Range<u64>) -> Option<bool> {
+        let mut bounds = self.launches.iter().chain([&self.nvbit_launches]).flat_map(|it| [it.start, it.end]);
+        let is_split = bounds.any(|bound| numbers.start < bound && bound < numbers.end);
+        (!is_split).then(|| self.selects_launch(numbers.start))
+    }
+
     /// False if no launch with this number or a higher one can be selected.
     pub fn selects_any_launch_from(&self, number: u64) -> bool {
         let is_ahead = |range: &Range<u64>| range.end > number;

@@ -10,8 +10,8 @@ use anyhow::Context as _;
 use gpuinst_cuda::{self as cuda, Current, KernelNode};
 
 use crate::context::{ContextState, Lease, STAGING_CELLS, Size, Term};
-use crate::interface::{BoundNode, GraphBinding, NodeLauncher, Replay, ReplayOrder};
-use crate::kernel::{Launch, Launches, Pending};
+use crate::interface::{BoundNode, GraphBinding, NodeLauncher, Replay, ReplayOrder, Steady};
+use crate::kernel::{Launch, Launches, Numbering, Pending, ReplayedNodes};
 use crate::readback::Batch;
 use crate::reason::Reason;
 use crate::topology::{GraphKernel, Topology};
@@ -38,6 +38,8 @@ type Substituted = Option<(Launch, Lease)>;
 pub struct SubstitutedNodes {
     /// For each kernel node.
     nodes: Vec<Substituted>,
+    /// With the batch for each part of its instrumented nodes.
+    steady: Option<(Steady, Vec<Batch>)>,
     order: ReplayOrder,
 }
 
@@ -109,17 +111,77 @@ fn point(replay: Replay, node: &GraphKernel, launch: &Launch) -> Result<Lease, R
     Ok(lease)
 }
 
-impl SubstitutedNodes {
-    /// Moves the nodes' counts to memory that belongs to this replay alone.
-    fn take_counts(&mut self, Replay { nodes, stream, .. }: Replay, batch: &Batch) -> Result<Lease, Reason> {
-        let context = nodes.context();
+/// Cuts nodes into parts whose counts fit the worker's buffer.
+fn into_parts(bound: Vec<BoundNode>) -> impl Iterator<Item = (Arc<ReplayedNodes>, Batch)> {
+    let mut bound = bound.into_iter().peekable();
+    std::iter::from_fn(move || {
+        bound.peek()?;
+        let (mut part, mut batch) = (ReplayedNodes::default(), Batch::default());
+        part.launches.reserve(bound.len());
+        while let Some(node) = bound.next_if(|next| batch.cells() + next.lease.cells() <= STAGING_CELLS) {
+            let first = batch.add(&node.lease);
+            match node.launch {
+                Some(launch) => part.launches.push((launch, first, node.lease)),
+                None => part.unwanted.push(node.lease),
+            }
+        }
+        Some((part.into(), batch))
+    })
+}
+
+/// Moves the counts of some nodes to memory that belongs to this replay alone, and hands that to the worker.
+fn submit_part(
+    Replay { nodes, stream, .. }: Replay,
+    order: &mut ReplayOrder,
+    (part, batch): (&Arc<ReplayedNodes>, &Batch),
+    numbering: Option<Numbering>,
+) {
+    let context = nodes.context();
+    let mut take_counts = || {
         let collector = context.resources()?.collector;
         let lease = context.lease(Size::of_slots(batch.cells()))?;
         let launched = batch.launch(context.process.driver, collector, lease.destination.address, stream);
-        let taken = launched.and_then(|_| self.order.mark(context, stream));
+        let taken = launched.and_then(|_| order.mark(context, stream));
         let taken = taken.inspect_err(|error| nodes.note_error(error));
         taken.context("the counts of a graph could not be taken")?;
         Ok(lease)
+    };
+    match take_counts() {
+        Ok(lease) => {
+            let launches = Launches::Replay(part.clone(), numbering);
+            nodes.submit(stream, Pending { tool: nodes.tool(), lease, launches });
+        }
+        // The nodes' counters are not zero, so no later replay could be trusted.
+        Err(reason) => nodes.end_results(&mut part.launches.iter().map(|it| &it.0), reason),
+    }
+}
+
+/// What the next replays can share with this one: its instrumented nodes, and those that are refused for good.
+#[derive(Default)]
+struct Repeatable(Vec<BoundNode>, Vec<(Launch, Reason)>);
+
+impl Repeatable {
+    /// Adds a node that is selected or runs instrumented. `None` if each replay has work to do for it.
+    fn add(
+        mut self,
+        (place, index, node): (u64, usize, &GraphKernel),
+        selected: Option<(&Launch, &Result<(), Reason>)>,
+        state: &Substituted,
+    ) -> Option<Self> {
+        let (launch, outcome) = selected.filter(|(launch, _)| launch.tool.takes_any_launch())?;
+        let mut launch = launch.clone();
+        launch.info.number = place;
+        let has_failed = || launch.kernel.prepared[launch.tool.index].get().is_some_and(Result::is_err);
+        match (outcome, state) {
+            (Ok(()), Some((_, lease))) if launch.id.is_none() && !launch.instrumented().copies_constants => {
+                self.0.push(BoundNode { index, launch: Some(launch), lease: lease.clone() })
+            }
+            (Err(reason), None) if node.is_device_updatable || has_failed() => {
+                self.1.push((launch, reason.clone()))
+            }
+            _ => return None,
+        }
+        Some(self)
     }
 }
 
@@ -129,68 +191,72 @@ impl GraphBinding for SubstitutedNodes {
     }
 
     fn nodes_changed(&mut self, topology: &Topology, indices: &[usize], _: &dyn NodeLauncher) {
+        self.steady = None;
         self.nodes.resize(topology.kernels.len(), None);
         indices.iter().for_each(|&index| self.nodes[index] = None);
     }
 
     fn lose_track(&mut self) {
+        self.steady = None;
         // The nodes may go on counting, so their memory can never be leased again.
         self.nodes.iter().flatten().for_each(|(_, lease)| std::mem::forget(lease.clone()));
     }
 
     fn bind(&mut self, replay: Replay) -> Option<Vec<BoundNode>> {
+        self.steady = None;
         let Some(topology) = replay.topology else {
             self.nodes.iter().flatten().for_each(|(earlier, _)| run_unselected(replay, earlier));
             return None;
         };
         self.nodes.resize(topology.kernels.len(), None);
         let mut bound = Vec::with_capacity(self.nodes.iter().flatten().count());
-        for (index, node) in topology.enabled() {
+        let mut repeatable = Some(Repeatable::default());
+        for (place, (index, node)) in (0..).zip(topology.enabled()) {
             let (state, mut launch) = (&mut self.nodes[index], replay.nodes.select(node));
-            if launch.is_none() && state.is_none() {
-                continue;
+            let outcome = launch.as_mut().map(|launch| substitute(replay, node, state, launch));
+            let selected = launch.as_ref().zip(outcome.as_ref());
+            if let Some((launch, Err(reason))) = selected {
+                launch.skip(reason);
             }
-            if let Some(selected) = &mut launch
-                && let Err(reason) = substitute(replay, node, state, selected)
-            {
-                selected.skip(&reason);
-                launch = None;
-            }
-            if launch.is_none() {
+            if outcome != Some(Ok(())) {
                 point_back(replay, node, state);
                 state.iter().for_each(|(earlier, _)| run_unselected(replay, earlier));
             }
+            if selected.is_some() || state.is_some() {
+                repeatable = repeatable.and_then(|it| it.add((place, index, node), selected, state));
+            }
+            let launch = launch.filter(|_| outcome == Some(Ok(())));
             bound.extend(state.as_ref().map(|(_, lease)| BoundNode { index, launch, lease: lease.clone() }));
         }
-        let Replay { stream, nodes, .. } = replay;
-        self.order.follow(nodes.context(), stream).unwrap_or_else(|error| nodes.fail(&error));
+        self.steady = repeatable.map(|Repeatable(nodes, refused)| {
+            let (instrumented, batches) = into_parts(nodes).unzip();
+            (Steady { instrumented, refused }, batches)
+        });
+        self.bind_again(replay);
         (!bound.is_empty()).then_some(bound)
     }
 
     fn submit(&mut self, replay: Replay, bound: Vec<BoundNode>) {
-        let (mut bound, nodes) = (bound.into_iter().peekable(), replay.nodes);
-        while bound.peek().is_some() {
-            let (mut batch, mut launches, mut leases) =
-                (Batch::default(), Vec::with_capacity(bound.len()), Vec::new());
-            while let Some(node) = bound.next_if(|next| batch.cells() + next.lease.cells() <= STAGING_CELLS) {
-                let first = batch.add(&node.lease);
-                match node.launch {
-                    Some(launch) => launches.push((launch, first, node.lease)),
-                    None => leases.push(node.lease),
-                }
-            }
-            match self.take_counts(replay, &batch) {
-                Ok(lease) => {
-                    let launches = Launches::Replay(launches, leases);
-                    nodes.submit(replay.stream, Pending { tool: nodes.tool(), lease, launches });
-                }
-                // The nodes' counters are not zero, so no later replay could be trusted.
-                Err(reason) => nodes.end_results(&mut launches.iter().map(|it| &it.0), reason),
-            }
+        into_parts(bound)
+            .for_each(|(part, batch)| submit_part(replay, &mut self.order, (&part, &batch), None));
+    }
+
+    fn steady(&self) -> Option<&Steady> {
+        self.steady.as_ref().map(|(steady, _)| steady)
+    }
+
+    fn bind_again(&mut self, Replay { stream, nodes, .. }: Replay) {
+        self.order.follow(nodes.context(), stream).unwrap_or_else(|error| nodes.fail(&error));
+    }
+
+    fn submit_again(&mut self, replay: Replay, numbering: &Numbering) {
+        for part in self.steady.iter().flat_map(|(steady, batches)| steady.instrumented.iter().zip(batches)) {
+            submit_part(replay, &mut self.order, part, Some(numbering.clone()));
         }
     }
 
     fn cancel(&mut self, replay: Replay, _: Vec<BoundNode>) -> bool {
+        self.steady = None;
         let kernels = replay.topology.into_iter().flat_map(|topology| &topology.kernels);
         kernels.zip(&mut self.nodes).for_each(|(node, state)| point_back(replay, node, state));
         self.nodes.iter().all(Option::is_none)

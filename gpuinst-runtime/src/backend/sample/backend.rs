@@ -13,7 +13,7 @@ use super::session::Sessions;
 use crate::context::{ContextState, Lease, Size};
 use crate::contexts::Contexts;
 use crate::interface::{Backend, BoundNode, GraphBinding, NodeLauncher, Replay};
-use crate::kernel::{Instrumented, LaunchArguments, Launchable, Launches, Pending};
+use crate::kernel::{Instrumented, LaunchArguments, Launchable, Launches, Pending, ReplayedNodes};
 use crate::leak::leak;
 use crate::reason::Reason;
 
@@ -158,7 +158,7 @@ impl GraphBinding for Unchanged {
     fn submit(&mut self, Replay { stream, nodes, .. }: Replay, bound: Vec<BoundNode>) {
         let Some(lease) = bound.first().map(|node| node.lease.clone()) else { return };
         let launches = bound.into_iter().filter_map(|node| Some((node.launch?, 0, node.lease))).collect();
-        let launches = Launches::Replay(launches, Vec::new());
+        let launches = Launches::Replay(ReplayedNodes { launches, ..Default::default() }.into(), None);
         nodes.submit(stream, Pending { tool: nodes.tool(), lease, launches });
     }
 

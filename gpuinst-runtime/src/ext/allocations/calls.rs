@@ -200,6 +200,10 @@ impl Extension for Calls {
         self.allocations.note_variables(target, code);
     }
 
+    fn follows_nodes(&self) -> bool {
+        true
+    }
+
     fn node_reached(&self, node: Node) {
         self.allocations.reach_node(node);
     }

@@ -106,6 +106,10 @@ impl Extension for Passes {
         None
     }
 
+    fn follows_nodes(&self) -> bool {
+        true
+    }
+
     fn before_node(&self, launch: &Launch) -> Result<(), Reason> {
         self.forgo(launch, self.later_tools, IS_NODE);
         Ok(())
