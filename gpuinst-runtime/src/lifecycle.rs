@@ -9,10 +9,11 @@ use gpuinst_cuda::{Context, Stream};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use crate::context::{Footprint, POOL_BYTES, Resources, SEGMENT_BYTES, STAGING_CELLS};
+use crate::context::{Footprint, Resources, STAGING_CELLS};
 use crate::contexts::{Contexts, OpenContext};
 use crate::interface::{Backends, Extensions};
 use crate::modules::{Modules, Unloaded};
+use crate::progress::TIMEOUT;
 use crate::readback::{Readback, collector};
 use crate::reason::Reason;
 use crate::tool::ToolSet;
@@ -64,10 +65,11 @@ impl Lifecycle {
             device,
             stream,
             collector: driver.function(module, collector::NAME)?,
-            memory: Footprint::new(context.process, context.handle, stream),
+            memory: Footprint::new(context.process, stream),
             staging: Mutex::new(driver.alloc_host(STAGING_CELLS).context(NO_MEMORY)?),
         };
-        resources.memory.grow().context(NO_MEMORY)?;
+        let mut waited = context.process.progress.stopwatch();
+        resources.memory.add_segment(|| waited.elapsed() > TIMEOUT).context(NO_MEMORY)?;
         engine.self_test(context, &resources).context("the engine's self-test failed")?;
         for (tool, channels) in self.tools.iter().zip(self.readback.channels) {
             match self.backends.of(tool).open(context).and_then(|()| channels.open(context, stream)) {
@@ -76,8 +78,6 @@ impl Lifecycle {
                 Err(error) => return Err(error),
             }
         }
-        // The rest of the pool comes last, because launches can do with less.
-        drop((1..POOL_BYTES / SEGMENT_BYTES).try_for_each(|_| resources.memory.grow()));
         self.extensions.iter().for_each(|extension| extension.context_opened(context, &resources));
         Ok(resources)
     }

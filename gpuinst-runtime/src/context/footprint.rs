@@ -2,15 +2,16 @@
 //! stack for instrumented code, and giving both back when the program needs the room.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::thread;
 use std::time::Duration;
 
-use gpuinst_cuda::{Context, Current, Error, Result, Stream};
+use gpuinst_cuda::{Error, Result, Stream};
 use parking_lot::Mutex;
 
 use super::idle::IdleWait;
 use super::pool::{Lease, Pool, SEGMENT_BYTES, Size, Term};
 use super::process::Process;
-use crate::progress::TIMEOUT;
+use crate::progress::GPU_POLL;
 
 /// With less than this left on the GPU, the pool does not grow, and an allocation gets what we can spare.
 const MARGIN_BYTES: u64 = 64 << 20;
@@ -20,44 +21,69 @@ const RELEASE_TIMEOUT: Duration = Duration::from_secs(1);
 pub struct Footprint {
     pub pool: Pool,
     process: &'static Process,
-    context: Context,
     /// Our own.
     stream: Stream,
     /// The program's limit on the stack, and what we have raised it to.
     raised_stack: Mutex<Option<(u32, u32)>>,
     /// What was free when the driver was last asked, less all that the program has asked for since.
     free_bytes: AtomicU64,
+    growing: Mutex<()>,
+    /// How often the pool could not grow.
+    refusals: AtomicU64,
 }
 
 impl Footprint {
-    pub fn new(process: &'static Process, context: Context, stream: Stream) -> Self {
-        let (pool, raised_stack, free_bytes) = Default::default();
-        Self { pool, process, context, stream, raised_stack, free_bytes }
+    pub fn new(process: &'static Process, stream: Stream) -> Self {
+        let (pool, raised_stack, free_bytes, growing, refusals) = Default::default();
+        Self { pool, process, stream, raised_stack, free_bytes, growing, refusals }
     }
 
-    /// Adds a zeroed segment to the pool.
-    pub fn grow(&self) -> Result<()> {
-        let Process { driver, progress, .. } = self.process;
+    /// Adds a zeroed segment to the pool. The program's kernels may keep that from ending for any length of time, so
+    /// it polls until `gives_up`.
+    pub fn add_segment(&self, mut gives_up: impl FnMut() -> bool) -> Result<()> {
+        let driver = self.process.driver;
         let address = driver.alloc(SEGMENT_BYTES)?;
+        self.free_bytes.store(0, Relaxed);
         driver.zero(address, SEGMENT_BYTES, self.stream)?;
-        // The program's kernels may fill the GPU until this thread goes on.
-        if !progress.poll(TIMEOUT, || driver.is_idle(self.stream))? {
-            return Err(Error { call: "cuMemsetD8Async", name: "no end in time".into() });
+        while !driver.is_idle(self.stream)? {
+            thread::sleep(GPU_POLL);
+            if gives_up() {
+                return Err(Error { call: "cuMemsetD8Async", name: "no end in time".into() });
+            }
         }
         self.pool.add_segment(address);
         Ok(())
     }
 
-    /// Leases from the pool, which grows if that helps and the GPU has room.
-    pub fn lease(&self, size: Size, term: Term) -> Option<Lease> {
-        let driver = self.process.driver;
-        self.pool.lease(size, term).or_else(|| {
-            let _current = self.pool.should_grow(term).then(|| Current::new(driver, self.context))?.ok()?;
-            driver.capacity().ok().filter(|it| it.free >= SEGMENT_BYTES as u64 + MARGIN_BYTES)?;
-            self.grow().ok()?;
-            self.free_bytes.store(0, Relaxed);
-            self.pool.lease(size, term)
-        })
+    fn has_room_to_grow(&self) -> bool {
+        self.process.driver.capacity().is_ok_and(|it| it.free >= SEGMENT_BYTES as u64 + MARGIN_BYTES)
+    }
+
+    pub fn wants_to_grow(&self) -> bool {
+        self.pool.is_short.load(Relaxed)
+    }
+
+    /// On the worker, because allocating may wait for a kernel that waits for the program's next launch.
+    pub fn grow(&self, gives_up: impl FnMut() -> bool) {
+        let _growing = self.growing.lock();
+        if self.wants_to_grow() && !(self.has_room_to_grow() && self.add_segment(gives_up).is_ok()) {
+            self.refusals.fetch_add(1, Relaxed);
+        }
+        self.pool.is_short.store(false, Relaxed);
+    }
+
+    /// Memory for a graph node. If the pool is full and the GPU is not, it waits for the worker to add a segment.
+    pub fn lease_to_node(&self, size: Size, gives_up: impl Fn() -> bool) -> Option<Lease> {
+        let (mut lease, refusals) = (self.pool.lease(size, Term::Graph), self.refusals.load(Relaxed));
+        if lease.is_none() && self.has_room_to_grow() {
+            self.process.progress.wait_until(|| {
+                lease = self.pool.lease(size, Term::Graph);
+                let is_over = lease.is_some() || self.refusals.load(Relaxed) != refusals || gives_up();
+                self.pool.is_short.fetch_or(!is_over, Relaxed);
+                is_over
+            });
+        }
+        lease
     }
 
     /// Gives each thread `bytes` of stack, while the GPU is idle. The driver would do so at the launch, and would
@@ -86,8 +112,13 @@ impl Footprint {
         }
         let left = driver.capacity().ok().and_then(|it| has_room(it.free));
         self.free_bytes.store(left.unwrap_or(0), Relaxed);
-        let can_spare = || self.raised_stack.lock().is_some() || self.pool.has_idle_segments();
-        if left.is_none() && can_spare() {
+        if left.is_some() {
+            return;
+        }
+        // The worker must not be taking more meanwhile.
+        let _growing = self.growing.try_lock_for(RELEASE_TIMEOUT);
+        self.pool.is_short.store(false, Relaxed);
+        if self.raised_stack.lock().is_some() || self.pool.has_idle_segments() {
             // If the GPU stays busy, the program has to do with what is free.
             drop(idle.run(RELEASE_TIMEOUT, || {
                 self.free_idle_segments();

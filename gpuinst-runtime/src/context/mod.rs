@@ -13,7 +13,9 @@ mod streams;
 
 pub use self::barrier::{Closed, Inside};
 pub use self::footprint::Footprint;
-pub use self::pool::{Lease, POOL_BYTES, SEGMENT_BYTES, SLOT_BYTES, Size, Term};
+pub use self::pool::{Lease, SLOT_BYTES, Size, Term};
+#[cfg(test)]
+pub use self::pool::{POOL_BYTES, SEGMENT_BYTES};
 pub use self::process::Process;
 pub use self::state::{ContextState, Resources, STAGING_CELLS};
 pub use self::streams::Streams;

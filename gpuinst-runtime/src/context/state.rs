@@ -82,9 +82,9 @@ impl ContextState {
         self.process.is_stream_of(self.handle, stream).then_some(()).ok_or(Reason::ForeignStream)
     }
 
-    /// Memory for one launch. This is the only place where the program waits for results.
+    /// Memory for one launch. The program waits here for results, or for the pool to grow.
     pub fn lease(&self, size: Size) -> Result<Lease, Reason> {
-        let (mut lease, take) = (None, || self.resources().ok()?.memory.lease(size, Term::Launch));
+        let (mut lease, take) = (None, || self.resources().ok()?.memory.pool.lease(size, Term::Launch));
         self.process.progress.wait_until(|| {
             if self.outstanding.load(Ordering::Relaxed) < MAX_OUTSTANDING {
                 lease = take();
@@ -94,6 +94,12 @@ impl ContextState {
         self.resources()?;
         // A long kernel is no reason to leave the launches behind it out, while there is memory for them.
         lease.or_else(take).ok_or(Reason::PoolFull)
+    }
+
+    /// Whether the worker has anything to do here.
+    pub fn needs_worker(&self) -> bool {
+        self.outstanding.load(Ordering::Relaxed) > 0
+            || self.resources().is_ok_and(|it| it.memory.wants_to_grow())
     }
 
     /// What a tool sees of it.

@@ -57,9 +57,7 @@ impl Worker {
         let [mut last_busy, mut last_status] = [Instant::now(); 2];
         while !progress.is_stopped() {
             let was_awaited = progress.is_awaited();
-            for context in
-                readback.contexts.all().iter().filter(|it| it.outstanding.load(Ordering::Relaxed) > 0)
-            {
+            for context in readback.contexts.all().iter().filter(|it| it.needs_worker()) {
                 let serve =
                     || self.serve(context, &mut cells).unwrap_or_else(|error| readback.fail(context, &error));
                 readback.tools.contain(serve);
@@ -87,6 +85,9 @@ impl Worker {
             return Ok(());
         }
         let _current = context.make_current()?;
+        if resources.memory.wants_to_grow() {
+            resources.memory.grow(|| !context.is_usable());
+        }
         let mut finished = context.streams.take_finished(context)?.into_iter().peekable();
         while finished.peek().is_some() {
             let (mut batch, mut taken) = (Batch::default(), Vec::new());

@@ -1,4 +1,6 @@
-//! The pool grows for graphs while the GPU has room, and shrinks when the program needs that room.
+//! The pool grows with need while the GPU has room, and shrinks when the program needs that room.
+
+use std::sync::mpsc;
 
 use super::rig::cubins::length;
 use super::rig::{CONTEXT, ONE_WARP, Program};
@@ -6,13 +8,71 @@ use crate::context::{POOL_BYTES, SEGMENT_BYTES};
 use gpuinst_cuda::attribute::LOCAL_SIZE_BYTES;
 use gpuinst_cuda::{Driver, Shape, Stream};
 
-const SPARE_SEGMENTS: usize = POOL_BYTES / SEGMENT_BYTES - 1;
+const WARPS: u64 = 1 << 14;
+const WIDE: Shape = Shape { grid: [WARPS as u32, 1, 1], ..ONE_WARP };
+/// So many wide launches take a segment or more, at 256 sets of a cache line each.
+const SEGMENT_FULL: usize = SEGMENT_BYTES / (256 * 128);
+
+/// A program that has launched `small`, and how many allocations it has by then.
+fn started() -> (Program, usize) {
+    let program = Program::start(&[("GPUINST_FORMAT", "none")]);
+    program.launch_each(&["small"]);
+    program.settle();
+    let allocations = program.gpu().allocations;
+    (program, allocations)
+}
+
+/// Has so many wide launches in flight at once, and waits for their results.
+fn queue_up(program: &Program, launches: usize) {
+    let gate = program.gpu().hold(Stream::LEGACY);
+    for number in 1..=launches {
+        program.launch_kernel(program.kernel("small"), WIDE, Stream::LEGACY, WARPS);
+        if number % 64 == 0 {
+            program.let_the_worker_poll();
+        }
+    }
+    program.gpu().open(gate);
+    program.settle();
+}
+
+#[test]
+fn the_pool_starts_with_one_segment_and_grows_only_for_launches_that_queue_up() {
+    let (program, first) = started();
+    // The other is the worker's buffer on the host.
+    assert_eq!(first, 2);
+    (0..SEGMENT_FULL / 16).for_each(|_| queue_up(&program, 32));
+    assert_eq!(program.gpu().allocations, first);
+
+    let most = POOL_BYTES / SEGMENT_BYTES;
+    queue_up(&program, most * SEGMENT_FULL / 2);
+    assert_eq!(program.gpu().allocations, first + most - 1);
+    let totals = program.finish().totals();
+    assert!(totals[1..].iter().all(|result| result.1 == WARPS * length("small")));
+    assert_eq!(totals.len(), 1 + (2 + most / 2) * SEGMENT_FULL);
+}
+
+#[test]
+fn launches_go_on_while_the_gpu_is_full_or_an_allocation_of_ours_waits() {
+    let (program, first) = started();
+    program.gpu().is_full = true;
+    queue_up(&program, SEGMENT_FULL);
+    assert_eq!(program.gpu().allocations, first);
+
+    let (done, waiting) = mpsc::channel();
+    program.gpu().before_alloc = Some(Box::new(move || waiting.recv().unwrap()));
+    program.gpu().is_full = false;
+    let gate = program.gpu().hold(Stream::LEGACY);
+    (0..SEGMENT_FULL)
+        .for_each(|_| program.launch_kernel(program.kernel("small"), WIDE, Stream::LEGACY, WARPS));
+    done.send(()).unwrap();
+    program.gpu().open(gate);
+    assert_eq!(program.finish().totals().len(), 1 + 2 * SEGMENT_FULL);
+}
 
 #[test]
 fn an_allocation_that_would_not_fit_gets_our_idle_memory_and_our_stack() {
-    let program = Program::start(&[]);
-    program.launch_each(&["small"]);
-    program.settle();
+    let (program, first) = started();
+    queue_up(&program, SEGMENT_FULL);
     let (before, context) = (program.gpu().allocations, program.context().unwrap());
     let _call = program.make_current();
     context.resources().unwrap().memory.reserve_stack(1200);
@@ -23,23 +83,20 @@ fn an_allocation_that_would_not_fit_gets_our_idle_memory_and_our_stack() {
     // The program's own kernel would have raised the limit too.
     program.driver.set_attribute(program.kernel("small"), LOCAL_SIZE_BYTES, 1100).unwrap();
     program.lifecycle().before_allocation(CONTEXT, 80 << 30);
-    assert_eq!(held(), (1100, before - SPARE_SEGMENTS));
+    assert_eq!(held(), (1100, first));
+    assert!(before > first);
     program.launch_each(&["small"]);
     program.settle();
-    assert_eq!(program.stored_so_far(), [0, 1]);
+    assert_eq!(program.stored_so_far().len(), SEGMENT_FULL + 2);
 }
 
 #[test]
 fn graphs_get_more_memory_while_the_gpu_has_room() {
-    const WARPS: u64 = 1 << 14;
-    let program = Program::start(&[("GPUINST_FORMAT", "none")]);
-    let (stream, wide) = (program.stream(), Shape { grid: [WARPS as u32, 1, 1], ..ONE_WARP });
-    let launch = |_| program.launch_kernel(program.kernel("busy"), wide, stream, WARPS);
+    let (program, _) = started();
+    let stream = program.stream();
+    let launch = |_| program.launch_kernel(program.kernel("busy"), WIDE, stream, WARPS);
     let exec = program.instantiate(program.capture(stream, || (0..400).for_each(launch)), 0);
-    // Only the first segment is left, and half of that is kept for launches.
-    program.launch_each(&["busy"]);
-    program.settle();
-    program.lifecycle().before_allocation(CONTEXT, u64::MAX);
+    // Half of the one segment is kept for launches.
     program.gpu().is_full = true;
     program.replay(exec, Stream::LEGACY);
     program.gpu().is_full = false;

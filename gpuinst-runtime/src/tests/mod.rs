@@ -14,6 +14,7 @@ mod modules;
 mod nvbit;
 mod passes;
 mod plans;
+mod repeats;
 mod results;
 mod rig;
 mod sampling;

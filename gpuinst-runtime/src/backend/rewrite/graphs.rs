@@ -9,7 +9,7 @@ use std::sync::Arc;
 use anyhow::Context as _;
 use gpuinst_cuda::{self as cuda, Current, KernelNode};
 
-use crate::context::{ContextState, Lease, STAGING_CELLS, Size, Term};
+use crate::context::{ContextState, Lease, STAGING_CELLS, Size};
 use crate::interface::{BoundNode, GraphBinding, NodeLauncher, Replay, ReplayOrder, Steady};
 use crate::kernel::{Launch, Launches, Numbering, Pending, ReplayedNodes};
 use crate::readback::Batch;
@@ -99,8 +99,9 @@ fn substitute(
 
 /// Points `node` at the form of the kernel that `launch` runs, and gives the new memory that it counts in.
 fn point(replay: Replay, node: &GraphKernel, launch: &Launch) -> Result<Lease, Reason> {
-    let memory = &replay.nodes.context().resources()?.memory;
-    let lease = memory.lease(launch.size()?, Term::Graph).context(Refusal::NoRoom)?;
+    let context = replay.nodes.context();
+    let lease = context.resources()?.memory.lease_to_node(launch.size()?, || !context.is_usable());
+    let lease = lease.context(Refusal::NoRoom)?;
     let substitute = launch.arguments(&lease)?.substitute;
     let substitute = substitute
         .filter(|it| it.parameter.ordinal == node.launch.arguments.len())

@@ -4,6 +4,7 @@ mod free_list;
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use gpuinst_api::internal::BUFFER_ALIGNMENT;
 use gpuinst_sass::Destination;
@@ -11,11 +12,12 @@ use parking_lot::Mutex;
 
 use self::free_list::FreeList;
 
-pub const SEGMENT_BYTES: usize = 32 << 20;
-/// What a context starts with, and the most that launches hold at a time. Graphs may make the pool grow.
-pub const POOL_BYTES: usize = 4 * SEGMENT_BYTES;
+/// A context starts with one segment.
+pub const SEGMENT_BYTES: usize = 16 << 20;
+/// The most that launches hold at a time. Graphs may make the pool larger.
+pub const POOL_BYTES: usize = 8 * SEGMENT_BYTES;
 /// Graphs leave this much free for launches.
-const RESERVE_BYTES: usize = 16 << 20;
+const RESERVE_BYTES: usize = SEGMENT_BYTES / 2;
 /// Launches are short-lived and many, so they are cut from chunks of this size.
 const CHUNK_BYTES: usize = 256 << 10;
 pub const SLOT_BYTES: usize = 8;
@@ -85,6 +87,13 @@ struct State {
     used: [usize; 2],
 }
 
+impl State {
+    /// The most bytes that launches could hold now.
+    fn launch_limit(&self) -> usize {
+        POOL_BYTES.min(self.used[Term::Launch as usize] + self.free.bytes() as usize)
+    }
+}
+
 impl Drop for Held {
     fn drop(&mut self) {
         let mut state = self.state.lock();
@@ -105,6 +114,8 @@ struct Cursor {
 pub struct Pool {
     state: Arc<Mutex<State>>,
     cursor: Mutex<Option<Cursor>>,
+    /// Whether a lease has failed or got fewer sets, where another segment would have helped.
+    pub is_short: AtomicBool,
 }
 
 /// Where the sets and the buffers of a lease lie in it.
@@ -162,11 +173,6 @@ impl Pool {
         idle
     }
 
-    /// Whether another segment is the answer when nothing can be leased for `term`. Otherwise waiting is.
-    pub fn should_grow(&self, term: Term) -> bool {
-        term == Term::Graph || self.state.lock().used[term as usize] < POOL_BYTES / 2
-    }
-
     /// `None` if the pool is full. More sets are faster; the more is leased, the fewer a lease gets.
     pub fn lease(&self, size: Size, term: Term) -> Option<Lease> {
         match term {
@@ -182,10 +188,16 @@ impl Pool {
         if cursor.as_ref().is_none_or(|it| start_in(it) + layout.bytes() as u64 > it.chunk.range.end) {
             *cursor = None;
             let (bytes, mut state) = (layout.bytes().next_multiple_of(CHUNK_BYTES), self.state.lock());
-            let used = state.used[Term::Launch as usize];
-            let limit = POOL_BYTES.min(used + state.free.bytes() as usize);
-            (used + bytes <= limit).then_some(())?;
-            let chunk = self.hold(&mut state, bytes, LINE_BYTES, Term::Launch)?;
+            let (used, limit) = (state.used[Term::Launch as usize], state.launch_limit());
+            let chunk =
+                (used + bytes <= limit).then(|| self.hold(&mut state, bytes, LINE_BYTES, Term::Launch));
+            let chunk = chunk.flatten();
+            // The free bytes may be in pieces that are too small.
+            let is_scattered = chunk.is_none() && used < POOL_BYTES / 2;
+            if is_scattered || limit < POOL_BYTES && (used + bytes) * 4 > limit {
+                self.is_short.store(true, Ordering::Relaxed);
+            }
+            let chunk = chunk?;
             let set_bytes = [CHUNK_BYTES, CHUNK_BYTES / 4, CHUNK_BYTES / 16, 0][used * 4 / limit];
             *cursor = Some(Cursor { next: chunk.range.start, chunk, set_bytes });
         }
@@ -221,10 +233,10 @@ impl Pool {
 mod tests {
     use super::*;
 
-    /// Four segments side by side.
+    /// Eight segments side by side.
     fn pool_at(address: u64) -> Pool {
         let pool = Pool::default();
-        (address..).step_by(SEGMENT_BYTES).take(4).for_each(|segment| pool.add_segment(segment));
+        (address..).step_by(SEGMENT_BYTES).take(8).for_each(|segment| pool.add_segment(segment));
         pool
     }
 
@@ -270,7 +282,7 @@ mod tests {
     fn graphs_leave_room_for_launches() {
         let (pool, chunk) = (pool_at(0), Size::of_slots(CHUNK_BYTES / SLOT_BYTES));
         let leases = [Term::Graph, Term::Launch].map(|term| lease_all(&pool, chunk, term));
-        assert_eq!(leases.each_ref().map(|all| all.len() * CHUNK_BYTES), [112 << 20, 16 << 20]);
+        assert_eq!(leases.each_ref().map(|all| all.len() * CHUNK_BYTES), [120 << 20, 8 << 20]);
     }
 
     #[test]
@@ -289,7 +301,10 @@ mod tests {
     fn only_idle_segments_are_given_up_and_never_the_last() {
         let pool = pool_at(0);
         let lease = pool.lease(Size::of_slots(1), Term::Graph).unwrap();
-        assert_eq!(pool.take_idle_segments(), [1, 2, 3].map(|index| index * SEGMENT_BYTES as u64));
+        assert_eq!(
+            pool.take_idle_segments(),
+            [1, 2, 3, 4, 5, 6, 7].map(|index| index * SEGMENT_BYTES as u64)
+        );
         drop(lease);
         assert!(!pool.has_idle_segments());
         let chunks = lease_all(&pool, Size::of_slots(CHUNK_BYTES / SLOT_BYTES), Term::Launch);

@@ -325,6 +325,8 @@ impl Driver for Scripted {
     }
 
     fn alloc(&self, bytes: usize) -> Result<u64> {
+        let before_alloc = self.gpu.lock().before_alloc.take();
+        before_alloc.into_iter().for_each(|act| act());
         if self.enter()?.is_full {
             Err(error("OUT_OF_MEMORY"))
         } else {

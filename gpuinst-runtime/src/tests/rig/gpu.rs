@@ -85,7 +85,8 @@ pub struct Gpu {
     pub launch_error: Option<u32>,
     /// What happens, once, just before we load a module.
     pub before_load: Option<Box<dyn FnOnce() + Send>>,
-    /// And just before we free memory.
+    /// And just before we allocate or free memory.
+    pub before_alloc: Option<Box<dyn FnOnce() + Send>>,
     pub before_free: Option<Box<dyn FnOnce() + Send>>,
     pub destroyed_green: Option<Context>,
     /// The bytes of its memory, which are always free.

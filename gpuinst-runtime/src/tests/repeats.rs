@@ -1,0 +1,144 @@
+//! A replay that repeats the last one, and so looks at no node, gives what it would otherwise.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use gpuinst_api::{Function, Plan, Result, Starting, Tool};
+use gpuinst_cuda::{GraphExec, Stream, ranges};
+use gpuinst_results::Reason;
+
+use super::rig::cubins::length;
+use super::rig::{CountAll, Program};
+
+const NODES: [(&str, u64); 3] = [("small", 3), ("large", 5), ("small", 7)];
+
+/// The results of these launches, if the program only replays [`NODES`].
+fn results(numbers: impl IntoIterator<Item = u64>) -> Vec<(u64, u64)> {
+    let total = |(name, count)| count * length(name);
+    numbers.into_iter().map(|number| (number, total(NODES[number as usize % NODES.len()]))).collect()
+}
+
+fn replay(program: &Program, exec: GraphExec, times: usize) {
+    (0..times).for_each(|_| program.replay(exec, Stream::LEGACY));
+}
+
+fn started(variables: &[(&str, &str)]) -> (Program, GraphExec) {
+    let program = Program::start(variables);
+    let exec = program.executable(&NODES);
+    (program, exec)
+}
+
+#[test]
+fn repeated_replays_share_the_nodes_that_the_patterns_select() {
+    let (program, exec) = started(&[("GPUINST_KERNEL", "large")]);
+    replay(&program, exec, 1);
+    program.settle();
+    let gate = program.gpu().hold(Stream::LEGACY);
+    let (context, current) = (program.context().unwrap(), program.make_current());
+    let kernel = program.launcher().preparer.kernel(&context, program.kernel("large")).unwrap();
+    let holders = Arc::strong_count(&kernel);
+    replay(&program, exec, 9);
+    assert!(Arc::strong_count(&kernel) <= holders);
+    program.gpu().open(gate);
+    drop(current);
+    let outcome = program.finish();
+    assert_eq!(outcome.totals(), results((1..30).step_by(3)));
+    assert_eq!(outcome.skipped(), [(Reason::BY_NAME, 20)]);
+}
+
+#[test]
+fn launch_numbers_select_whole_replays_and_parts_of_them() {
+    let (program, exec) = started(&[("GPUINST_LAUNCHES", "9..19,28")]);
+    replay(&program, exec, 14);
+    let outcome = program.finish();
+    assert_eq!(outcome.totals(), results((9..19).chain([28])));
+    assert_eq!(outcome.rewritten(), Vec::from_iter((0..42).map(|it| (9..19).contains(&it) || it == 28)));
+    assert_eq!(outcome.skipped(), [("not selected by launch number", 31)]);
+}
+
+#[test]
+fn every_kernel_goes_on_counting_its_own_launches() {
+    let (program, exec) = started(&[("GPUINST_EVERY", "2"), ("GPUINST_KERNEL", "large")]);
+    replay(&program, exec, 6);
+    assert_eq!(program.finish().totals(), results([1, 7, 13]));
+}
+
+#[test]
+fn each_replay_has_its_own_ranges_and_obeys_the_profiler_switch() {
+    let (program, exec) = started(&[("GPUINST_RANGE", "step"), ("NVTX_INJECTION64_PATH", "x"), ("ACTIVE_FROM_START", "0")]);
+    let names =
+        ["step 0", "step 1", "step 2", "step 3", "step 4", "other", "other", "step 7", "step 8", "step 9"];
+    for (step, name) in names.into_iter().enumerate() {
+        program.set_profiling((2..9).contains(&step));
+        ranges::push(0, name);
+        replay(&program, exec, 1);
+        ranges::pop(0);
+    }
+    let outcome = program.finish();
+    assert_eq!(outcome.totals(), results((6..15).chain(21..27)));
+    for launch in &outcome.launches {
+        assert_eq!(launch.caller.ranges, [names[launch.record.number as usize / NODES.len()]]);
+    }
+}
+
+#[test]
+fn changes_and_other_launches_come_between_repeated_replays() {
+    let (program, exec) = started(&[]);
+    replay(&program, exec, 3);
+    program.set_node(exec, 1, "busy", 2);
+    replay(&program, exec, 2);
+    program.launch("large", Stream::LEGACY, 1);
+    replay(&program, exec, 1);
+    let changed = [NODES[0], ("busy", 2), NODES[2]];
+    let all = [&NODES[..], &NODES, &NODES, &changed, &changed, &[("large", 1)], &changed].concat();
+    let totals = all.into_iter().map(|(name, count)| count * length(name));
+    assert_eq!(program.finish().totals(), Vec::from_iter((0..).zip(totals)));
+}
+
+#[test]
+fn a_node_that_is_refused_for_good_is_listed_for_each_replay() {
+    let program = Program::start(&[]);
+    let graph = program.graph(&NODES);
+    let node = program.gpu().graphs[&graph][1].0;
+    program.gpu().device_updatable.insert(node);
+    replay(&program, program.instantiate(graph, 0), 3);
+    let outcome = program.finish();
+    assert_eq!(outcome.totals(), results([0, 2, 3, 5, 6, 8]));
+    assert_eq!(outcome.skipped(), [("its graph node may be updated from the device", 3)]);
+}
+
+#[test]
+fn a_repeated_replay_that_the_driver_rejects_runs_unchanged() {
+    let (program, exec) = started(&[]);
+    replay(&program, exec, 2);
+    program.settle();
+    program.gpu().rejects_rewritten = true;
+    replay(&program, exec, 1);
+    program.gpu().rejects_rewritten = false;
+    replay(&program, exec, 2);
+    let outcome = program.finish();
+    assert_eq!(outcome.totals(), results((0..6).chain(9..15)));
+    let reason = "the driver rejected its instrumented form with CUDA_ERROR_OUT_OF_MEMORY";
+    assert_eq!((outcome.skipped(), outcome.runs.len()), (vec![(reason, 3)], 15));
+}
+
+#[test]
+fn a_tool_that_passes_its_hook_on_to_one_without_it_still_sees_each_node() {
+    static CALLS: AtomicU64 = AtomicU64::new(0);
+    struct Outer(CountAll);
+    impl Tool for Outer {
+        fn instrument_function(&self, function: &Function, plan: &mut Plan) -> Result<()> {
+            self.0.instrument_function(function, plan)
+        }
+
+        fn at_launch(&self, launch: &mut Starting) -> Result<()> {
+            if CALLS.fetch_add(1, Relaxed) == 10 {
+                launch.skip();
+            }
+            self.0.at_launch(launch)
+        }
+    }
+    let program = Program::with_tool(Outer(CountAll));
+    replay(&program, program.executable(&NODES), 5);
+    assert_eq!(program.finish().numbers(), Vec::from_iter((0..10).chain(11..15)));
+}
