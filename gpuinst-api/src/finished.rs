@@ -50,7 +50,8 @@ impl<'a> Finished<'a> {
     /// What the plan asked to have counted in this way.
     pub fn counts_as(&self, counting: Counting) -> Counts<'a> {
         let served = self.plan.instrumentation.counters.served(counting);
-        Counts { code: &self.plan.code, served, values: self.values }
+        let terms = (counting == self.counting).then_some(&self.plan.opcode_terms);
+        Counts { code: &self.plan.code, served, values: self.values, terms }
     }
 
     /// What [`Plan::count_block`](crate::Plan::count_block) asked for, or `None` if it did not.

@@ -7,8 +7,10 @@ use gpuinst_results::record;
 use gpuinst_results::trace::{Site, Subject};
 use gpuinst_sass::probing::{Probing, Side};
 use gpuinst_sass::{Bound, Control, Counters, Counting, Instruction, demangle};
+use once_cell::sync::OnceCell;
 
 use crate::arg::{self, Wide};
+use crate::counts::OpcodeTerms;
 use crate::function::Code;
 use crate::init::ToolSettings;
 use crate::lowering::Lowering;
@@ -240,6 +242,8 @@ pub struct KernelPlan {
     pub code: Arc<Code>,
     pub instrumentation: Instrumentation,
     pub needs: Needs,
+    /// For the user's way of counting.
+    pub(crate) opcode_terms: OnceCell<OpcodeTerms>,
 }
 
 impl KernelPlan {
@@ -249,6 +253,11 @@ impl KernelPlan {
             true => Counters::default(),
             false => Counters::with_probes(&code.kernel, requests, &probing),
         };
-        Self { code, instrumentation: Instrumentation { counters, probing, probes }, needs }
+        Self {
+            code,
+            instrumentation: Instrumentation { counters, probing, probes },
+            needs,
+            opcode_terms: OnceCell::new(),
+        }
     }
 }

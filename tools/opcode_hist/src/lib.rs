@@ -37,7 +37,8 @@ impl Tool for OpcodeHist {
     }
 
     fn after_launch(&self, launch: &Finished, out: &mut Output) -> Result<()> {
-        let counts = launch.counts().by(|i| if self.modifiers { i.opcode() } else { i.opcode().family() });
+        let counts =
+            launch.counts().by_opcode(|opcode| if self.modifiers { opcode } else { opcode.family() });
         out.histogram("opcode", counts.into_iter().map(|(opcode, count)| (opcode.as_str(), count)))
     }
 }
