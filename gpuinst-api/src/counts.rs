@@ -82,7 +82,7 @@ impl<'a> Counts<'a> {
 
 /// Each part has a key, an instruction's id and a count. The sums come in the order of their lowest ids.
 fn sum_by_key<K: Hash + Eq>(parts: impl Iterator<Item = (K, usize, u64)>) -> Vec<(K, u64)> {
-    let mut sums = FxHashMap::<K, (usize, u64)>::with_capacity_and_hasher(48, Default::default());
+    let mut sums = FxHashMap::<K, (usize, u64)>::with_capacity_and_hasher(100, Default::default());
     for (key, id, count) in parts {
         let (first, sum) = sums.entry(key).or_insert((id, 0));
         (*first, *sum) = (id.min(*first), *sum + count);

@@ -65,7 +65,8 @@ fn every_kernel_goes_on_counting_its_own_launches() {
 
 #[test]
 fn each_replay_has_its_own_ranges_and_obeys_the_profiler_switch() {
-    let (program, exec) = started(&[("GPUINST_RANGE", "step"), ("NVTX_INJECTION64_PATH", "x"), ("ACTIVE_FROM_START", "0")]);
+    let (program, exec) =
+        started(&[("GPUINST_RANGE", "step"), ("NVTX_INJECTION64_PATH", "x"), ("ACTIVE_FROM_START", "0")]);
     let names =
         ["step 0", "step 1", "step 2", "step 3", "step 4", "other", "other", "step 7", "step 8", "step 9"];
     for (step, name) in names.into_iter().enumerate() {
