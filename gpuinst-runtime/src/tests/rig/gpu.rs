@@ -304,7 +304,8 @@ impl Gpu {
         }
         let destination = launch.arguments.get(1);
         let count = if name == collector::NAME {
-            argument.chunks(24).take(launch.shape.grid[1] as usize).for_each(|job| self.collect(job));
+            let jobs = argument.chunks(16).skip(1).take(launch.shape.grid[1] as usize);
+            jobs.for_each(|job| self.collect(number(&argument[..8]), job));
             launch.shape.warps()
         } else if name == "gpuinst_scan" {
             return self.scan(argument);
@@ -352,8 +353,9 @@ impl Gpu {
         }
     }
 
-    fn collect(&mut self, job: &[u8]) {
-        let [from, to, slots, sets] = [0..8, 8..16, 16..20, 20..24].map(|field| number(&job[field]));
+    fn collect(&mut self, address: u64, job: &[u8]) {
+        let [from, first, last_set, slots] = [0..8, 8..12, 12..13, 13..16].map(|field| number(&job[field]));
+        let (to, sets) = (address + 8 * first, last_set + 1);
         let mut sums = vec![0; slots as usize];
         for (address, value) in self.cells(from..from + sets * slots * 8) {
             sums[((address - from) / 8 % slots) as usize] += value;

@@ -45,10 +45,11 @@ static CUresult take_arguments(Launch &launch, void **list, void **extra) {
 
 static void collect(const Launch &launch) {
   for (size_t job = 0; job < launch.grid[1]; job++) {
-    uint64_t from = launch.word(0, 3 * job), to = launch.word(0, 3 * job + 1), sizes = launch.word(0, 3 * job + 2);
-    for (uint32_t slots = sizes, slot = 0; slot < slots; slot++) {
+    uint64_t from = launch.word(0, 2 * job + 2), sizes = launch.word(0, 2 * job + 3);
+    uint64_t to = launch.word(0) + 8 * (uint64_t)(uint32_t)sizes;
+    for (uint32_t slots = sizes >> 40, slot = 0; slot < slots; slot++) {
       uint64_t sum = 0;
-      for (size_t set = 0; set < sizes >> 32; set++) sum += std::exchange(cell(from + 8 * (set * slots + slot)), 0);
+      for (size_t set = 0; set <= (uint8_t)(sizes >> 32); set++) sum += std::exchange(cell(from + 8 * (set * slots + slot)), 0);
       cell(to + 8 * slot) = sum;
     }
   }
