@@ -11,6 +11,10 @@ NATIVE_ONLY = (
     # They expect a reason for skipping that only the native engine has.
     "updated_from_the_device",
     "address_only_in_code",
+    # The nvbit engine does not see the bodies of conditional nodes.
+    "conditional_loop",
+    "conditional_nested",
+    "conditional_updated",
     # The nvbit engine puts a copy ahead of each launch.
     "programmatic_overlap",
     # Under NVBit these are slow.

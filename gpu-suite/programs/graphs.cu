@@ -235,11 +235,143 @@ void updated_from_the_device() {
   puts("skipped updated from the device"), show(total);
 }
 
+// Its nodes are shared from replay to replay, between which the program changes one, waits, or launches a kernel.
+void replays_that_repeat() {
+  int *total = zeros();
+  cudaGraph_t graph = new_graph();
+  std::vector<cudaGraphNode_t> last;
+  auto blocks = [](int index) { return 1 << index % 14; };
+  for (int index = 0; index < 600; ++index) {
+    Node node{total, 1 + index % 5};
+    node.params.gridDim = blocks(index);
+    last = {node.add_to(graph, last)};
+  }
+  cudaGraphExec_t exec = instantiate(graph);
+  Node changed{total, 9};
+  for (int round = 0; round < 12; ++round) {
+    if (round == 4) expect_work(total, 1, 3);
+    if (round == 8) CHECK(cudaGraphExecKernelNodeSetParams(exec, last[0], &changed.params));
+    CHECK(cudaGraphLaunch(exec, 0));
+    for (int index = 0; index < 600; ++index)
+      expect("work", round >= 8 && index == 599 ? 2 * 9 : 2 * blocks(index) * (1 + index % 5));
+    if (round % 3 == 0) CHECK(cudaDeviceSynchronize());
+  }
+  show(total);
+}
+
+// Each execution takes the next of `values` as the condition.
+extern "C" __global__ void decides(cudaGraphConditionalHandle handle, int *values) {
+  mark(1), cudaGraphSetConditional(handle, values[++values[0]]);
+}
+
+struct Conditional {
+  cudaGraphConditionalHandle handle;
+  cudaGraphNode_t node;
+  cudaGraph_t *bodies;
+  int *values;
+
+  cudaGraphNode_t decide(cudaGraph_t graph, std::vector<cudaGraphNode_t> after = {}) {
+    void *arguments[] = {&handle, &values};
+    cudaKernelNodeParams params = {(void *)decides, dim3(1), dim3(1), 0, arguments, nullptr};
+    cudaGraphNode_t decision;
+    CHECK(cudaGraphAddKernelNode(&decision, graph, after.data(), after.size(), &params));
+    return decision;
+  }
+
+  // Adds a node that decides, and the conditional node after it.
+  Conditional(cudaGraph_t graph, cudaGraphConditionalNodeType type, unsigned size, std::vector<int> conditions) {
+    values = zeros(1 + conditions.size());
+    CHECK(cudaMemcpy(values + 1, conditions.data(), conditions.size() * sizeof(int), cudaMemcpyHostToDevice));
+    CHECK(cudaDeviceSynchronize() || cudaGraphConditionalHandleCreate(&handle, graph));
+    cudaGraphNode_t decision = decide(graph);
+    cudaGraphNodeParams params = {cudaGraphNodeTypeConditional};
+    params.conditional = {handle, type, size};
+    CHECK(cudaGraphAddNode(&node, graph, &decision, nullptr, 1, &params));
+    bodies = params.conditional.phGraph_out;
+  }
+};
+
+// The conditions of loops that make so many `turns`.
+std::vector<int> loops(std::vector<int> turns) {
+  std::vector<int> conditions;
+  for (int each : turns) conditions.insert(conditions.end(), each, 1), conditions.push_back(0);
+  return conditions;
+}
+
+void conditional_loop() {
+  int *total = zeros();
+  std::vector<int> turns = {3, 0, 1, 1000, 0, 7, 7, 7, 7, 2};
+  cudaGraph_t graph = new_graph();
+  Conditional loop(graph, cudaGraphCondTypeWhile, 1, loops(turns));
+  Node wide{total, 5};
+  wide.params.gridDim = 300;
+  loop.decide(loop.bodies[0], {wide.add_to(loop.bodies[0])});
+  Node{total, 2}.add_to(graph, {loop.node});
+  cudaGraphExec_t exec = instantiate(graph);
+  CHECK(cudaGraphDestroy(graph));
+  for (int each : turns) {
+    CHECK(cudaGraphLaunch(exec, 0));
+    expect("decides", 1), expect("work", 2 * 300 * 5 * each), expect("decides", each), expect("work", 2 * 2);
+    if (each == 7) CHECK(cudaDeviceSynchronize());
+  }
+  show(total);
+}
+
+// A switch, of which one body is captured, one has a child graph, and one has an `if` with an `else`.
+void conditional_nested() {
+  int *total = zeros();
+  std::vector<int> choices = {0, 1, 2, 3, 2, 0};
+  cudaGraph_t graph = new_graph();
+  Conditional outer(graph, cudaGraphCondTypeSwitch, 3, choices);
+  cudaStream_t stream = new_stream();
+  CHECK(cudaStreamBeginCaptureToGraph(stream, outer.bodies[0], nullptr, nullptr, 0, cudaStreamCaptureModeGlobal));
+  launch_work(total, 1, 3, stream);
+  CHECK(cudaStreamEndCapture(stream, nullptr));
+  cudaGraphNode_t child;
+  CHECK(cudaGraphAddChildGraphNode(&child, outer.bodies[1], nullptr, 0, chain(total, {5})));
+  Conditional inner(outer.bodies[2], cudaGraphCondTypeIf, 2, {1, 0});
+  Node{total, 7}.add_to(inner.bodies[0]), Node{total, 11}.add_to(inner.bodies[1]);
+  cudaGraphExec_t exec = instantiate(graph);
+  int seconds = 0;
+  for (int choice : choices) {
+    CHECK(cudaGraphLaunch(exec, 0));
+    seconds += choice == 2;
+    expect("decides", 1), expect("work", 2 * 3 * (choice == 0)), expect("work", 2 * 5 * (choice == 1));
+    expect("decides", choice == 2);
+    expect("work", 2 * 7 * (choice == 2 && seconds == 1)), expect("work", 2 * 11 * (choice == 2 && seconds == 2));
+  }
+  show(total);
+}
+
+void conditional_updated() {
+  int *total = zeros();
+  cudaGraphNode_t body;
+  auto looping = [&](int times) {
+    cudaGraph_t graph = new_graph();
+    Conditional loop(graph, cudaGraphCondTypeWhile, 1, loops({2, 2, 2}));
+    loop.decide(loop.bodies[0], {body = Node{total, times}.add_to(loop.bodies[0])});
+    return graph;
+  };
+  cudaGraphExec_t exec = instantiate(looping(1));
+  auto replay_with = [&](int times) {
+    CHECK(cudaGraphLaunch(exec, 0));
+    expect("decides", 1), expect("work", 2 * 2 * times), expect("decides", 2), show(total);
+  };
+  replay_with(1);
+  Node changed{total, 4};
+  CHECK(cudaGraphExecKernelNodeSetParams(exec, body, &changed.params));
+  replay_with(4);
+  cudaGraphExecUpdateResultInfo info;
+  CHECK(cudaGraphExecUpdate(exec, looping(9), &info));
+  replay_with(9), replay_with(9);
+}
+
 int main(int argc, char **argv) {
   return run({SCENARIO(captured_and_destroyed), SCENARIO(launches_beside_a_capture), SCENARIO(replays_on_many_streams),
               SCENARIO(nodes_updated), SCENARIO(node_disabled), SCENARIO(whole_graph_updated), SCENARIO(cloned),
               SCENARIO(child_graphs), SCENARIO(nodes_around_child_graphs),
               SCENARIO(constants_set_between_replays), SCENARIO(constants_set_by_the_graph),
-              SCENARIO(updated_from_the_device)},
+              SCENARIO(updated_from_the_device), SCENARIO(replays_that_repeat), SCENARIO(conditional_loop),
+              SCENARIO(conditional_nested), SCENARIO(conditional_updated)},
              argc, argv);
 }

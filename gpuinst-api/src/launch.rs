@@ -46,6 +46,8 @@ pub struct Launch {
     #[doc(hidden)]
     pub is_graph_node: bool,
     #[doc(hidden)]
+    pub is_conditional: bool,
+    #[doc(hidden)]
     pub caller: Option<Arc<Caller>>,
     #[doc(hidden)]
     pub choices: Choices,
@@ -98,6 +100,12 @@ impl Launch {
     /// Whether it is a node of a graph that is being replayed.
     pub fn is_graph_node(&self) -> bool {
         self.is_graph_node
+    }
+
+    /// Whether it is in the body of a conditional node. Its grid then runs any number of times in the replay, or not
+    /// at all, and its one result covers them all.
+    pub fn is_conditional(&self) -> bool {
+        self.is_conditional
     }
 
     /// The NVTX ranges that were open when it was made, the outermost first.

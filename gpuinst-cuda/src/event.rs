@@ -98,6 +98,12 @@ pub enum Effect {
         graph: Graph,
     },
     ExecChanged(GraphExec, ExecChange),
+    /// `graph` has a new conditional node. The driver cannot be asked for its bodies later.
+    ConditionalAdded {
+        graph: Graph,
+        node: Node,
+        bodies: Vec<Graph>,
+    },
     ContextCreated(Context),
     GreenContextCreated {
         green: Context,

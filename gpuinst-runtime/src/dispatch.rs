@@ -246,6 +246,9 @@ impl Dispatcher {
         }
         match effect {
             Some(Effect::ExecChanged(exec, change)) => graphs.after_change(*exec, change),
+            Some(Effect::ConditionalAdded { graph, node, bodies }) => {
+                graphs.after_conditional_added(*graph, *node, bodies)
+            }
             Some(&Effect::ContextCreated(context)) => drop(lifecycle.open(context)),
             Some(&Effect::GreenContextCreated { green, device, primary }) => {
                 lifecycle.after_green_create(green, device, primary)

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 use gpuinst_cuda::{Driver, Graph, KernelNode, Node, NodeKind};
+use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 const UNPAIRED: &str = "the nodes of an update could not be paired";
@@ -17,6 +18,35 @@ pub struct GraphKernel {
     pub is_device_updatable: bool,
     /// Whether it waits for any other node.
     pub has_predecessor: bool,
+    /// Whether it is in the body of a conditional node, and so runs any number of times in a replay.
+    pub is_conditional: bool,
+}
+
+/// The bodies of the program's conditional nodes, which the driver tells only when a node is added.
+#[derive(Default)]
+pub struct Bodies(Mutex<FxHashMap<Node, (Graph, Vec<Graph>)>>);
+
+impl Bodies {
+    pub fn add(&self, graph: Graph, node: Node, bodies: Vec<Graph>) {
+        self.0.lock().insert(node, (graph, bodies));
+    }
+
+    /// Forgets the nodes of which `is_gone` holds, given the graph that each is in, and those in their bodies.
+    pub fn forget(&self, is_gone: &dyn Fn(Graph, Node) -> bool) {
+        let gone = Vec::from_iter(self.0.lock().extract_if(|&node, entry| is_gone(entry.0, node)));
+        gone.iter().for_each(|(_, (_, bodies))| self.forget(&|graph, _| bodies.contains(&graph)));
+    }
+
+    fn of(&self, node: Node) -> Option<Vec<Graph>> {
+        self.0.lock().get(&node).map(|entry| entry.1.clone())
+    }
+}
+
+/// What holds for all the nodes of a child graph or a body.
+#[derive(Clone, Copy, Default)]
+struct Within {
+    is_preceded: bool,
+    is_conditional: bool,
 }
 
 /// A node, by its index among the kernels or the levels.
@@ -29,24 +59,30 @@ enum Place {
 
 #[derive(Default)]
 pub struct Topology {
-    /// The kernel nodes in the order in which they were added, those of child graphs included.
+    /// The kernel nodes in the order in which they were added, those of child graphs and bodies included.
     pub kernels: Vec<GraphKernel>,
     /// The nodes of each child graph, and last those of the graph itself. They are in the order in which an
     /// update pairs them with another graph's: from the nodes that nothing depends on, through each one's
-    /// dependencies in turn.
+    /// dependencies in turn. A conditional node is like a child graph that holds a child for each body.
     levels: Vec<Vec<Place>>,
     places: FxHashMap<Node, Place>,
-    pub has_conditional: bool,
+    /// Whether it has a conditional node whose kernels are left out.
+    pub has_unknown_bodies: bool,
 }
 
 impl Topology {
-    pub fn read(driver: &dyn Driver, graph: Graph) -> Result<Self> {
+    pub fn read(driver: &dyn Driver, bodies: &Bodies, graph: Graph) -> Result<Self> {
         let mut topology = Self::default();
-        topology.read_level(driver, graph, false).map(|_| topology)
+        topology.read_level((driver, bodies), graph, Within::default()).map(|_| topology)
     }
 
     /// Gives the index of the new level.
-    fn read_level(&mut self, driver: &dyn Driver, graph: Graph, is_preceded: bool) -> Result<usize> {
+    fn read_level(
+        &mut self,
+        from @ (driver, bodies): (&dyn Driver, &Bodies),
+        graph: Graph,
+        Within { is_preceded, is_conditional }: Within,
+    ) -> Result<usize> {
         let handles = driver.nodes(graph)?;
         let index_of: FxHashMap<Node, usize> =
             handles.iter().enumerate().map(|(index, &node)| (node, index)).collect();
@@ -62,13 +98,26 @@ impl Topology {
                         is_enabled: true,
                         is_device_updatable,
                         has_predecessor,
+                        is_conditional,
                     };
                     self.kernels.push(kernel);
                     Place::Kernel(self.kernels.len() - 1)
                 }
-                NodeKind::Child(child) => Place::Child(self.read_level(driver, child, has_predecessor)?),
+                NodeKind::Child(child) => {
+                    let within = Within { is_preceded: has_predecessor, is_conditional };
+                    Place::Child(self.read_level(from, child, within)?)
+                }
+                NodeKind::Conditional if let Some(bodies) = bodies.of(handle) => {
+                    // In a loop, even the first node of a body follows the others.
+                    let within = Within { is_preceded: true, is_conditional: true };
+                    let levels =
+                        bodies.iter().map(|&body| self.read_level(from, body, within).map(Place::Child));
+                    let levels = levels.collect::<Result<_>>()?;
+                    self.levels.push(levels);
+                    Place::Child(self.levels.len() - 1)
+                }
                 other => {
-                    self.has_conditional |= other == NodeKind::Conditional;
+                    self.has_unknown_bodies |= other == NodeKind::Conditional;
                     Place::Other
                 }
             };

@@ -97,6 +97,7 @@ pub struct Launch {
     pub shape: Shape,
     pub context_id: u64,
     pub is_graph_node: bool,
+    pub is_conditional: bool,
     pub caller: Option<Arc<Caller>>,
     pub choices: Choices,
 }

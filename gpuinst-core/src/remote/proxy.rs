@@ -61,10 +61,12 @@ impl Proxy {
     }
 
     fn launch(&self, launch: &Launch) -> messages::Launch {
-        let Launch { number, kernel, shape, context_id, is_graph_node, caller, choices, .. } = launch.clone();
+        let Launch {
+            number, kernel, shape, context_id, is_graph_node, is_conditional, caller, choices, ..
+        } = launch.clone();
         let id = self.id(&kernel);
         let kernel = (id, kernel.mangled.clone(), kernel.object.as_ref().map(|object| self.id(&object.0)));
-        messages::Launch { number, kernel, shape, context_id, is_graph_node, caller, choices }
+        messages::Launch { number, kernel, shape, context_id, is_graph_node, is_conditional, caller, choices }
     }
 
     fn probe(&self, messages::Probe { name, library, cubins, nvbit }: messages::Probe) -> Result<Probe> {

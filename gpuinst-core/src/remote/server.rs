@@ -103,13 +103,32 @@ impl Server {
     }
 
     fn launch(&self, launch: messages::Launch) -> Launch {
-        let messages::Launch { number, kernel, shape, context_id, is_graph_node, caller, choices } = launch;
+        let messages::Launch {
+            number,
+            kernel,
+            shape,
+            context_id,
+            is_graph_node,
+            is_conditional,
+            caller,
+            choices,
+        } = launch;
         let (id, mangled, object) = kernel;
         let object = || object.and_then(|id| self.copies.get(id).ok()).map(CodeObject);
         let kernel = self.copies.get_or_add(id, || {
             KernelName { mangled, demangled: Default::default(), object: object() }.into()
         });
-        Launch { number, kernel, shape, context_id, is_graph_node, caller, choices, dump: None }
+        Launch {
+            number,
+            kernel,
+            shape,
+            context_id,
+            is_graph_node,
+            is_conditional,
+            caller,
+            choices,
+            dump: None,
+        }
     }
 
     fn call(&self, hook: Hook) -> Result<Reply> {

@@ -84,6 +84,9 @@ pub static ROWS: &[Row] = &rows! {
         request: instantiate(it.hGraph, it.instantiateParams.as_ref().map_or(0, |params| params.flags)),
         effect: Instantiated { exec: *it.phGraphExec, graph: it.hGraph },
     }
+    Always: cuGraphAddNode_params, cuGraphAddNode_v2_params, cuGraphAddNode_v3_params => {
+        effect: ConditionalAdded { bodies: bodies(it.nodeParams.as_ref()?)?, graph: it.hGraph, node: *it.phGraphNode },
+    }
     Always: cuGraphDestroy_params => { request: DestroyGraph(it.hGraph), handle: Field::of(&mut it.hGraph) }
     Always: cuGraphDestroyNode_params => { request: DestroyNode(it.hNode) }
     ExecChanges: cuGraphExecDestroy_params => { request: DestroyExec(it.hGraphExec) }
@@ -470,7 +473,17 @@ unsafe fn node_set(node: Node, params: &CUgraphNodeParams, driver: &dyn Driver) 
 }
 
 /// # Safety
-/// As above.
+/// The driver has just added a node with these `params`.
+unsafe fn bodies(params: &CUgraphNodeParams) -> Option<Vec<CUgraph>> {
+    // SAFETY: the type tells the member, in which the driver has left an array of this size.
+    (params.type_ == CU_GRAPH_NODE_TYPE_CONDITIONAL).then(|| unsafe {
+        let conditional = &params.__bindgen_anon_1.conditional;
+        elements(conditional.phGraph_out, conditional.size as usize).to_vec()
+    })
+}
+
+/// # Safety
+/// The driver has just accepted `params`.
 unsafe fn transfer_set(exec: GraphExec, node: Node, params: *const impl Description) -> Option<Effect> {
     // SAFETY: the caller's promise.
     let transfers = unsafe { params.as_ref() }?.transfers(IN_GRAPH);

@@ -16,7 +16,7 @@ use crate::interface::{Backend, BoundNode, GraphBinding, NodeLauncher, Replay};
 use crate::kernel::Numbering;
 use crate::launch::{Launcher, Outcome, Repeat};
 use crate::reason::Reason;
-use crate::topology::Topology;
+use crate::topology::{Bodies, Topology};
 
 pub struct Executable {
     context: Arc<OpenContext>,
@@ -58,17 +58,28 @@ pub struct Graphs {
     /// That of the first tool.
     backend: &'static dyn Backend,
     tables: Mutex<Tables>,
+    bodies: Bodies,
 }
 
 impl Graphs {
     pub fn new(launcher: &'static Launcher) -> Self {
         let driver = launcher.lifecycle.contexts.process.driver;
         let backend = launcher.backends.of(&launcher.selector.tools[0]);
-        Self { launcher, driver, backend, tables: Mutex::default() }
+        Self { launcher, driver, backend, tables: Mutex::default(), bodies: Bodies::default() }
     }
 
     fn get(&self, exec: GraphExec) -> Option<Arc<Mutex<Executable>>> {
         self.tables.lock().execs.get(&exec).map(|entry| entry.1.clone())
+    }
+
+    fn read(&self, graph: Graph) -> anyhow::Result<Topology> {
+        Topology::read(self.driver, &self.bodies, graph)
+    }
+
+    pub fn after_conditional_added(&self, graph: Graph, node: Node, bodies: &[Graph]) {
+        if self.backend.takes_bodies() {
+            self.bodies.add(graph, node, bodies.into());
+        }
     }
 
     pub fn before_instantiate(&self, context: Context, new: Instantiation) -> Option<Executable> {
@@ -83,7 +94,7 @@ impl Graphs {
         made.iter().for_each(|made| self.before_exec_destroy(made.0));
         let Some(mut new) = new else { return };
         let Some((exec, graph)) = made else { return new.binding.release(&new.context) };
-        new.topology = Topology::read(self.driver, graph).map_err(|error| format!("{error:#}"));
+        new.topology = self.read(graph).map_err(|error| format!("{error:#}"));
         if new.frozen.is_some() {
             let tools = self.launcher.selector.tools;
             tools.miss_graph("a graph may be launched from the device, where its kernels are not seen");
@@ -97,7 +108,7 @@ impl Graphs {
 
     /// Nodes of `exec` are about to get the kernels of `graph`.
     pub fn before_update(&self, exec: GraphExec, graph: Graph) {
-        let kernels = || Topology::read(self.driver, graph).into_iter().flat_map(|topology| topology.kernels);
+        let kernels = || self.read(graph).into_iter().flat_map(|topology| topology.kernels);
         self.before_kernels(exec, &|| kernels().map(|node| node.launch.handle).collect());
     }
 
@@ -110,7 +121,7 @@ impl Graphs {
     pub fn after_change(&self, exec: GraphExec, change: &ExecChange) {
         match *change {
             ExecChange::Graph { child, graph } => {
-                self.change(exec, |topology| topology.update(child, Topology::read(self.driver, graph)?))
+                self.change(exec, |topology| topology.update(child, self.read(graph)?))
             }
             ExecChange::Kernel { node, ref launch } => self.change(exec, |topology| {
                 let (index, launch) = (topology.index_of(node)?, launch.clone()?);
@@ -154,6 +165,7 @@ impl Graphs {
 
     /// Gives an empty graph for the driver to destroy instead, if `graph` must be kept.
     pub fn before_graph_destroy(&self, graph: Graph) -> Option<Graph> {
+        self.bodies.forget(&|other, _| other == graph);
         let is_source = self.tables.lock().sources.contains_key(&graph);
         let stand_in = is_source.then(|| self.driver.create_graph())?;
         match stand_in {
@@ -164,6 +176,7 @@ impl Graphs {
     }
 
     pub fn before_node_destroy(&self, node: Node) {
+        self.bodies.forget(&|_, other| other == node);
         self.freeze(|_, topology| topology.holds(node));
     }
 
@@ -214,7 +227,7 @@ impl Graphs {
         binding.enter_call();
         let _current = context.make_current_for(stream).map_err(|error| miss(&error.to_string())).ok()?;
         let topology = topology.as_ref().map_err(|why| miss(why)).ok();
-        if topology.is_some_and(|topology| topology.has_conditional) && selector.switch.is_on() {
+        if topology.is_some_and(|topology| topology.has_unknown_bodies) && selector.switch.is_on() {
             selector.tools.miss_graph("a graph has conditional nodes, whose kernels are not seen");
         }
         self.launcher.backends.iter().for_each(|backend| backend.before_work(context.handle));

@@ -67,6 +67,7 @@ impl NodeLauncher for Nodes {
             self.judged.update(|it| NodeCounts { all: it.all + 1, named: it.named + u64::from(is_named) });
         }
         let mut launch = selected.ok()?;
+        launch.info.is_conditional = node.is_conditional;
         let is_wanted = launch.offer(&|| Ok(node.launch.arguments.clone()));
         let mut allowed = Ok(());
         for extension in extensions.iter() {

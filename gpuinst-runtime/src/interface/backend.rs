@@ -67,6 +67,11 @@ pub trait Backend: Send + Sync {
     /// Waits for those results that later work, a capture or an unload would spoil.
     fn await_results(&self) {}
 
+    /// Whether it can instrument the kernels in the bodies of conditional nodes.
+    fn takes_bodies(&self) -> bool {
+        false
+    }
+
     /// A graph is about to be instantiated.
     fn bind_graph(&'static self, new: Instantiation, nodes: &dyn NodeLauncher) -> Box<dyn GraphBinding>;
 

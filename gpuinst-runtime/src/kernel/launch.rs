@@ -91,6 +91,15 @@ impl Launch {
         Ok(self.instrumented().code.arguments(lease, words)?)
     }
 
+    /// Whether so many `warps` are too few for it to have run to its end.
+    pub fn lacks_warps(&self, warps: u64) -> bool {
+        if self.is_conditional {
+            !warps.is_multiple_of(self.shape.warps())
+        } else {
+            warps < self.shape.warps()
+        }
+    }
+
     /// Says why its records are incomplete.
     fn explain(&self, reason: &Reason) {
         self.id.iter().for_each(|id| *id.source.problem.lock() = Some(reason.to_string()));

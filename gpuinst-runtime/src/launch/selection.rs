@@ -100,6 +100,7 @@ impl Selector {
                 shape,
                 context_id: context.id,
                 is_graph_node,
+                is_conditional: false,
                 caller: site.caller(settings.frames),
                 choices: Default::default(),
                 dump: None,

@@ -184,7 +184,7 @@ impl Worker {
         self.values.clear();
         self.values.extend(instrumented.slots.iter().map(|&slot| slots[slot as usize]));
         let values = &self.values[..];
-        if values.get(Counters::ENTRY).is_some_and(|&warps| warps < shape.warps()) {
+        if values.get(Counters::ENTRY).is_some_and(|&warps| launch.lacks_warps(warps)) {
             return Err(Reason::MissingWarps);
         }
         prepared.tuning.observe(values);

@@ -4,6 +4,7 @@ mod allocations;
 mod callers;
 mod channels;
 mod code_objects;
+mod conditionals;
 mod endings;
 mod findings;
 mod footprint;

@@ -18,7 +18,7 @@ use crate::context::{ContextState, Lease, SLOT_BYTES};
 use crate::interface::{BoundNode, GraphBinding, NodeLauncher, Replay, ReplayOrder};
 use crate::kernel::{Kernel, Launch, Pending};
 use crate::reason::Reason;
-use crate::topology::{GraphKernel, Topology};
+use crate::topology::{Bodies, GraphKernel, Topology};
 
 /// Why a node runs unchanged.
 #[derive(Debug, thiserror::Error)]
@@ -73,7 +73,7 @@ impl Graphs {
     }
 
     pub fn bind(&'static self, new: Instantiation, nodes: &dyn NodeLauncher) -> Box<dyn GraphBinding> {
-        let topology = Topology::read(nodes.context().process.driver, new.graph);
+        let topology = Topology::read(nodes.context().process.driver, &Bodies::default(), new.graph);
         let kernels = topology.map(|it| it.kernels).unwrap_or_default();
         kernels.iter().for_each(|node| self.fix_form(node.launch.handle, nodes));
         // Nothing would fill them before a launch from the device.

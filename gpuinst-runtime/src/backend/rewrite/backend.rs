@@ -83,6 +83,10 @@ impl Backend for Rewrite {
         self.shared.load(target, &cubin, &code.kernel, &self.functions_of(target, &cubin), plan)
     }
 
+    fn takes_bodies(&self) -> bool {
+        true
+    }
+
     fn bind_graph(&'static self, _: Instantiation, _: &dyn NodeLauncher) -> Box<dyn GraphBinding> {
         Box::new(SubstitutedNodes::default())
     }

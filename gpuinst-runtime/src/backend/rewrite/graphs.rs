@@ -23,6 +23,8 @@ enum Refusal {
     DeviceUpdatable,
     #[error("it reads __constant__ variables, which an earlier node of its graph may write")]
     StaleConstants,
+    #[error("it is in the body of a conditional node, and a trace cannot tell its executions apart")]
+    TracedBody,
     #[error("the GPU has no room for the counters of its graph")]
     NoRoom,
     #[error("its graph node's arguments could not be read")]
@@ -71,6 +73,9 @@ fn substitute(
 ) -> Result<(), Reason> {
     if node.is_device_updatable {
         return Err(Reason::of(Refusal::DeviceUpdatable));
+    }
+    if node.is_conditional && launch.tool.requests.trace.is_some() {
+        return Err(Reason::of(Refusal::TracedBody));
     }
     // The copy is taken before the replay. Any node can write to them, or wait for something that does.
     if node.has_predecessor

@@ -278,8 +278,11 @@ impl Driver for Scripted {
             return code;
         }
         for (node, launch) in nodes {
-            let work = self.launch_node(exec, node, launch);
-            self.gpu.lock().submit(stream, work);
+            let turns = self.gpu.lock().turns.get(&node).copied();
+            for _ in 0..turns.unwrap_or(1) {
+                let work = self.launch_node(exec, node, launch.clone());
+                self.gpu.lock().submit(stream, work);
+            }
         }
         0
     }
@@ -451,7 +454,8 @@ impl Driver for Scripted {
     fn nodes(&self, graph: Graph) -> Result<Vec<Node>> {
         let gpu = self.gpu.lock();
         let mixed = gpu.mixed_graphs.get(&graph).map(|nodes| nodes.iter().map(|node| node.0).collect());
-        found(mixed.or_else(|| Some(gpu.graphs.get(&graph)?.iter().map(|node| node.0).collect())))
+        let last = gpu.conditionals.get(&graph).map(|conditional| conditional.0);
+        found(mixed.or_else(|| Some(gpu.graphs.get(&graph)?.iter().map(|node| node.0).chain(last).collect())))
     }
 
     fn dependencies(&self, node: Node) -> Result<Vec<Node>> {
@@ -467,6 +471,9 @@ impl Driver for Scripted {
         let gpu = self.gpu.lock();
         if gpu.mixed_node(node).is_some_and(|mixed| mixed.2 != NodeWork::Other) {
             return Ok(NodeKind::Other);
+        }
+        if gpu.conditionals.values().any(|conditional| conditional.0 == node) {
+            return Ok(NodeKind::Conditional);
         }
         let launch = found(gpu.graphs.values().flatten().find(|known| known.0 == node))?.1.clone();
         Ok(NodeKind::Kernel { launch, is_device_updatable: gpu.device_updatable.contains(&node) })

@@ -122,6 +122,10 @@ pub struct Gpu {
     pub graphs: HashMap<Graph, Vec<(Node, KernelNode)>>,
     /// Graphs with other nodes too, each with the node that it depends on.
     pub mixed_graphs: HashMap<Graph, Vec<(Node, Option<Node>, NodeWork)>>,
+    /// How often a replay runs these kernel nodes, which are in the bodies of conditional nodes.
+    pub turns: HashMap<Node, usize>,
+    /// The conditional node at the end of each of these chains.
+    pub conditionals: HashMap<Graph, (Node, Vec<Graph>)>,
     pub execs: HashMap<GraphExec, Vec<(Node, KernelNode)>>,
     /// Host memory that kernels use, by its address.
     pub shared: HashMap<u64, Arc<[AtomicU64]>>,
@@ -170,6 +174,12 @@ impl Gpu {
         let handle = (first..).map(Module).find(|handle| !self.modules.contains_key(handle)).unwrap();
         self.modules.insert(handle, module);
         handle
+    }
+
+    /// The kernel nodes of a chain, and then those of its bodies.
+    pub fn kernel_nodes(&self, graph: Graph) -> Vec<(Node, KernelNode)> {
+        let bodies = self.conditionals.get(&graph).into_iter().flat_map(|conditional| &conditional.1);
+        self.graphs[&graph].iter().cloned().chain(bodies.flat_map(|&body| self.kernel_nodes(body))).collect()
     }
 
     pub fn mixed_node(&self, node: Node) -> Option<&(Node, Option<Node>, NodeWork)> {

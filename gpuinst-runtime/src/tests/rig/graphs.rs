@@ -32,10 +32,25 @@ impl Program {
         self.capture(stream, || nodes.iter().for_each(|&(name, count)| self.launch(name, stream, count)))
     }
 
+    /// Ends `graph` with a conditional node, through the function `name`.
+    pub fn add_conditional(&self, name: &str, graph: Graph, bodies: &[Graph]) {
+        const CONDITIONAL: u64 = 13;
+        let (mut node, mut params) = (Node(self.gpu().fresh()), [0; 32]);
+        params[..5].copy_from_slice(&[
+            CONDITIONAL,
+            0,
+            0,
+            (bodies.len() as u64) << 32,
+            bodies.as_ptr() as u64,
+        ]);
+        self.gpu().conditionals.insert(graph, (node, bodies.into()));
+        self.call(name, &[to(&mut node), graph.0 as u64, 0, 0, 0, to(&mut params)]);
+    }
+
     pub fn instantiate(&self, graph: Graph, flags: u64) -> GraphExec {
         let mut exec = GraphExec(self.gpu().fresh());
         self.call_around("cuGraphInstantiateWithFlags", &[to(&mut exec), graph.0 as u64, flags], || {
-            let nodes = self.gpu().graphs[&graph].clone();
+            let nodes = self.gpu().kernel_nodes(graph);
             self.gpu().execs.insert(exec, nodes);
             self.note_room(exec, |_| true);
         });
@@ -85,7 +100,7 @@ impl Program {
     }
 
     pub fn update(&self, exec: GraphExec, graph: Graph) {
-        let new = self.gpu().graphs[&graph].clone();
+        let new = self.gpu().kernel_nodes(graph);
         self.call_around("cuGraphExecUpdate_v2", &[exec.0 as u64, graph.0 as u64, 0], || {
             for (index, (_, launch)) in new.iter().enumerate() {
                 self.driver.set_kernel_node(exec, self.node(exec, index), launch).unwrap();
