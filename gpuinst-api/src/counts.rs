@@ -76,18 +76,26 @@ impl<'a> Counts<'a> {
             });
             terms[place].instructions += 1;
         }
-        all.into_iter().collect()
+        let mut all = Vec::from_iter(all);
+        all.sort_unstable_by_key(|(_, terms)| terms[0].first_id);
+        all
     }
 }
 
 /// Each part has a key, an instruction's id and a count. The sums come in the order of their lowest ids.
 fn sum_by_key<K: Hash + Eq>(parts: impl Iterator<Item = (K, usize, u64)>) -> Vec<(K, u64)> {
-    let mut sums = FxHashMap::<K, (usize, u64)>::with_capacity_and_hasher(100, Default::default());
+    let mut places = FxHashMap::with_capacity_and_hasher(100, Default::default());
+    let mut sums = Vec::<(Option<K>, usize, u64)>::with_capacity(100);
     for (key, id, count) in parts {
-        let (first, sum) = sums.entry(key).or_insert((id, 0));
+        let place = *places.entry(key).or_insert_with(|| {
+            sums.push((None, id, 0));
+            sums.len() - 1
+        });
+        let (_, first, sum) = &mut sums[place];
         (*first, *sum) = (id.min(*first), *sum + count);
     }
-    let mut sums: Vec<(K, (usize, u64))> = sums.into_iter().collect();
-    sums.sort_unstable_by_key(|(_, (first, _))| *first);
-    sums.into_iter().map(|(key, (_, sum))| (key, sum)).collect()
+    places.into_iter().for_each(|(key, place)| sums[place].0 = Some(key));
+    // They are nearly always in order already.
+    sums.sort_by_key(|sum| sum.1);
+    sums.into_iter().filter_map(|(key, _, sum)| Some((key?, sum))).collect()
 }

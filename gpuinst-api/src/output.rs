@@ -11,9 +11,21 @@ use crate::{Error, Result};
 pub struct Output {
     #[doc(hidden)]
     pub tables: Vec<Table>,
+    /// Rows of earlier tables, whose memory histograms use again.
+    spare_rows: Vec<Vec<Cell>>,
 }
 
+/// More than any histogram of opcodes has.
+const MOST_SPARE_ROWS: usize = 512;
+
 impl Output {
+    /// Empties it for the next hook.
+    #[doc(hidden)]
+    pub fn clear(&mut self) {
+        let room = MOST_SPARE_ROWS - self.spare_rows.len();
+        self.spare_rows.extend(self.tables.drain(..).flat_map(|table| table.rows).take(room));
+    }
+
     /// Reports a count for each of some names. The table and its first column are called `name`.
     pub fn histogram<K: Into<Cell>>(
         &mut self,
@@ -21,7 +33,13 @@ impl Output {
         counts: impl IntoIterator<Item = (K, u64)>,
     ) -> Result<()> {
         let name = name.into();
-        let rows = counts.into_iter().map(|(key, count)| vec![key.into(), count.into()]).collect();
+        let row = |(key, count): (K, u64)| {
+            let mut row = self.spare_rows.pop().unwrap_or_else(|| Vec::with_capacity(2));
+            row.clear();
+            row.extend([key.into(), count.into()]);
+            row
+        };
+        let rows = counts.into_iter().map(row).collect();
         self.add(record!(Table { keys: vec![name.clone()], name, values: vec!["count".into()], rows }))
     }
 

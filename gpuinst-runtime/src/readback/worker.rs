@@ -36,13 +36,14 @@ pub struct Worker {
     /// For each tool, the ids in its results, by mangled name and the digest of the code.
     kernel_ids: Vec<FxHashMap<(String, u128), u32>>,
     values: Vec<u64>,
+    out: Output,
 }
 
 impl Worker {
     pub fn start(readback: &'static Readback, backends: &'static Backends) -> std::io::Result<()> {
         let kernel_ids = vec![FxHashMap::default(); readback.tools.len()];
         let thread = gpuinst_os::spawn("gpuinst", move || {
-            Self { readback, backends, kernel_ids, values: Vec::new() }.run()
+            Self { readback, backends, kernel_ids, values: Vec::new(), out: Output::default() }.run()
         })?;
         readback.contexts.process.progress.worker.get_or_init(|| thread);
         Ok(())
@@ -190,10 +191,11 @@ impl Worker {
         prepared.tuning.observe(values);
 
         let deliveries = &launch.id.as_ref().map(|id| id.source.deliveries()).unwrap_or_default();
-        let (mut out, counting) = (Output::default(), tool.settings.counting);
+        let (out, counting) = (&mut self.out, tool.settings.counting);
+        out.clear();
         let finished = Finished { launch, plan, counting, values, sums, buffers, sampled, deliveries };
-        tool.hook("after_launch", |it| it.after_launch(&finished, &mut out)).ok_or(Reason::ToolOff)?;
-        launch.id.iter().for_each(|id| launch.channels.finish(id, &mut out));
+        tool.hook("after_launch", |it| it.after_launch(&finished, out)).ok_or(Reason::ToolOff)?;
+        launch.id.iter().for_each(|id| launch.channels.finish(id, out));
         let unseen = match plan.code.kernel.outside() {
             Outside::Nothing | Outside::Assert => None,
             Outside::Driver => Some("it may call the driver's code, such as printf or malloc"),
