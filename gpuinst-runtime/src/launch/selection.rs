@@ -1,8 +1,10 @@
 //! Numbers each launch, and asks the user's filters whether it is wanted.
 
 use std::cell::Cell;
+use std::hash::BuildHasher;
 
 use gpuinst_cuda::{Context, Function, Shape, ranges};
+use rustc_hash::FxBuildHasher;
 
 use super::prepare::Preparer;
 use super::switch::Switch;
@@ -15,9 +17,17 @@ use crate::reason::{Filter, Reason};
 use crate::settings::Settings;
 use crate::tool::ToolSet;
 
+/// The places in a thread's table of unselected kernels.
+const PLACES: usize = 256;
+
 thread_local! {
-    /// The last kernel that this thread found unselected, so that its next launch takes no lock.
-    static UNSELECTED: Cell<Option<Unselected>> = const { Cell::new(None) };
+    /// The kernels that this thread has found unselected, so that their next launches take no lock. Leaked, so that it
+    /// has no destructor: programs launch kernels from their own destructors.
+    static UNSELECTED: Cell<Option<&'static [Cell<Option<Unselected>>]>> = const { Cell::new(None) };
+}
+
+fn place_of(handle: Function) -> usize {
+    FxBuildHasher.hash_one(handle) as usize % PLACES
 }
 
 #[derive(Clone, Copy)]
@@ -30,9 +40,15 @@ struct Unselected {
 
 /// The `CUfunction` behind `handle`, if this thread knows that it is not selected.
 pub fn unselected(context: Context, handle: Function) -> Option<Function> {
-    let known = UNSELECTED.get()?;
+    let known = UNSELECTED.get()?[place_of(handle)].get()?;
     let is_it = (known.context, known.handle, known.generation) == (context, handle, generation::current());
     is_it.then_some(known.function)
+}
+
+fn note_unselected(kernel: Unselected) {
+    let table = UNSELECTED.get().unwrap_or_else(|| vec![Cell::new(None); PLACES].leak());
+    UNSELECTED.set(Some(table));
+    table[place_of(kernel.handle)].set(Some(kernel));
 }
 
 /// The enabled kernel nodes of a graph, and how many of them have a kernel that the user's patterns select.
@@ -78,7 +94,7 @@ impl Selector {
         let (kernel, number) = (kernel.map_err(|reason| self.miss(reason)).or(Err(None))?, tools.see());
         let filter = if !kernel.is_selected {
             let (context, function) = (context.handle, kernel.target.function);
-            UNSELECTED.set(Some(Unselected { context, handle, generation, function }));
+            note_unselected(Unselected { context, handle, generation, function });
             Filter::Kernel
         } else if !settings.selects_launch(number) {
             Filter::Number
