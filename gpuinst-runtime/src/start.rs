@@ -45,7 +45,7 @@ pub fn start(
             let intercept = |calls| cupti.intercept(calls, &runtime.dispatcher, may_share);
             let calls = runtime.call_table(cupti.driver_functions());
             let subscription = calls.and_then(intercept).inspect_err(|_| runtime.stop())?;
-            base.switch.set_interception(move |on| subscription.intercept_launches(on));
+            base.switch.set_interception(move |on| subscription.intercept(on));
             threads::expect_cupti_thread();
             runtime
         }

@@ -191,6 +191,16 @@ fn a_dormant_tool_has_launches_intercepted_only_while_it_is_on() {
 }
 
 #[test]
+fn questions_about_kernels_are_intercepted_only_while_code_is_being_loaded() {
+    let pattern = r"^(?:cupti|program) (\w+able cuFuncGetAttribute$|cuLibraryLoadData|cuLaunchKernel)";
+    let [on, off] = ["enable cuFuncGetAttribute", "disable cuFuncGetAttribute"];
+    let run = Run::of("run instr_count", "queries", &[]);
+    assert_eq!(run.calls(pattern)[..6], [on, off, "cuLibraryLoadData", on, "cuLaunchKernel", off]);
+    assert_eq!(run.counts("instr_count"), of_add([1, 2]));
+    assert!(!Run::of("run code_objects", "queries", &[]).calls(pattern).contains(&off));
+}
+
+#[test]
 fn sampling_is_set_up_as_cupti_asks_and_leaves_the_kernels_alone() {
     let run = Run::of("run pc_sample --set period=2048", "profiler", &[]);
     let set_up = ["enable", "2 reasons from 11", "attribute 1 is 11"];

@@ -44,6 +44,16 @@ impl CallTable {
         self.entry(id).is_some_and(|entry| entry.is_launch)
     }
 
+    /// Whether it only asks about a kernel, and may go unheard while that loads no module.
+    pub fn is_query(&self, id: u32) -> bool {
+        self.entry(id).is_some_and(|entry| entry.is_query)
+    }
+
+    /// Whether it takes new code from the program.
+    pub fn loads_code(&self, id: u32) -> bool {
+        self.entry(id).is_some_and(|entry| entry.loads_code)
+    }
+
     fn entry(&self, id: u32) -> Option<&Entry> {
         self.0.get(id as usize)?.as_ref()
     }

@@ -32,6 +32,9 @@ pub struct Entry {
     pub default_stream: Stream,
     pub is_launch: bool,
     pub is_watched: bool,
+    /// Whether it may go unheard while it loads no module.
+    pub is_query: bool,
+    pub loads_code: bool,
     pub passes_barrier: bool,
     pub starts_work: bool,
 }
@@ -39,7 +42,7 @@ pub struct Entry {
 impl Entry {
     /// `None` if nobody needs to hear of the function `name`.
     pub fn of(name: String, topics: &[Topic], watched: &[String]) -> Option<Self> {
-        let always = [Topic::Launches, Topic::ExecChanges, Topic::Always];
+        let always = [Topic::Launches, Topic::ExecChanges, Topic::Always, Topic::Queries];
         let mut rows = rows_of(&name);
         rows.retain(|row| always.contains(&row.topic) || topics.contains(&row.topic));
         let is_launch = rows.iter().any(|row| row.readers.launch.is_some());
@@ -50,7 +53,21 @@ impl Entry {
         let is_watched = watched.iter().any(|watched| covers(watched, &name));
         let starts_work = name.starts_with("cuLaunch") || base_name(&name) == "cuGraphLaunch";
         let default_stream = if name.ends_with("_ptsz") { Stream::PER_THREAD } else { Stream::LEGACY };
-        let entry = Self { name, rows, default_stream, is_launch, is_watched, passes_barrier, starts_work };
+        let is_query = rows.iter().any(|row| row.topic == Topic::Queries)
+            && !is_watched
+            && !topics.contains(&Topic::Queries);
+        let loads_code = rows.iter().any(|row| row.readers.code.is_some());
+        let entry = Self {
+            name,
+            rows,
+            default_stream,
+            is_launch,
+            is_watched,
+            is_query,
+            loads_code,
+            passes_barrier,
+            starts_work,
+        };
         (!entry.rows.is_empty() || passes_barrier || is_watched).then_some(entry)
     }
 

@@ -10,7 +10,7 @@ use crate::driver::Driver;
 use crate::event::{Effect, Request, Sharing};
 use crate::handles::{Context, Function, Module, Stream};
 
-/// When a row counts. The first three always do. The others are frequent calls that only some tools need.
+/// When a row counts. The first four always do. The others are frequent calls that only some tools need.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Topic {
     /// A later version of it is a [`Request::UnknownLaunch`].
@@ -19,6 +19,9 @@ pub enum Topic {
     ExecChanges,
     /// Graphs, captures, contexts, loads, kernels' attributes, the profiler's calls and allocations of device memory.
     Always,
+    /// Questions about a kernel, which matter only when they load its module. Unless this topic is asked for, they
+    /// need not be heard while they load nothing.
+    Queries,
     /// [`Request::Synchronize`].
     Synchronization,
     /// [`Effect::Uploaded`].

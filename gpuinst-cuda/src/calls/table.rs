@@ -171,9 +171,9 @@ pub static ROWS: &[Row] = &rows! {
         module: Loader::Module(*it.pMod),
     }
     Always: cuLibraryGetGlobal_params, cuLibraryGetManaged_params => { module: Loader::Library(it.library) }
-    Always: cuKernelGetFunction_params => { effect: GaveFunction(it.kernel), module: Loader::Kernel(it.kernel) }
-    Always: cuKernelGetAttribute_params => { module: Loader::Kernel(it.kernel) }
-    Always: cuFuncGetAttribute_params => { module: Loader::Kernel(it.hfunc) }
+    Queries: cuKernelGetFunction_params => { effect: GaveFunction(it.kernel), module: Loader::Kernel(it.kernel) }
+    Queries: cuKernelGetAttribute_params => { module: Loader::Kernel(it.kernel) }
+    Queries: cuFuncGetAttribute_params => { module: Loader::Kernel(it.hfunc) }
     Always: cuFuncSetAttribute_params => {
         effect: AttributeSet { kernel: it.hfunc, device: None, attribute: it.attrib, value: it.value },
         module: Loader::Kernel(it.hfunc),

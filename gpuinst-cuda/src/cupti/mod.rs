@@ -4,6 +4,7 @@ mod exports;
 mod library;
 mod pc_sampling;
 mod profilers;
+mod queries;
 mod releases;
 mod subscription;
 

@@ -3,11 +3,13 @@
 use std::ffi::c_void;
 use std::path::PathBuf;
 use std::ptr::null_mut;
+use std::sync::OnceLock;
 
 use anyhow::Result;
 
 use super::library::Cupti;
 use super::profilers;
+use super::queries::Queries;
 use crate::calls::{CallTable, Listener};
 use crate::sys::*;
 
@@ -32,33 +34,34 @@ enum Refusal {
 struct Receiver {
     table: &'static CallTable,
     listener: &'static dyn Listener,
+    queries: OnceLock<Queries>,
 }
 
-/// Our place among CUPTI's subscribers. It lasts as long as the process.
+/// Some calls in our place among CUPTI's subscribers, which lasts as long as the process.
 pub struct Subscription {
     enable: cuptiEnableCallback,
     handle: usize,
-    /// The ids of the calls that launch one kernel.
-    launches: Vec<u32>,
+    /// The calls that it switches.
+    ids: Vec<u32>,
 }
 
 impl Cupti {
     /// Starts to tell `listener` of the calls in `table`. With `may_share`, other profilers can subscribe too, if this
-    /// CUPTI and the driver allow it. After a failure CUPTI is left to the program.
+    /// CUPTI and the driver allow it. After a failure CUPTI is left to the program. It gives the calls that launch one kernel.
     pub fn intercept(
         &self,
         table: &'static CallTable,
         listener: &'static dyn Listener,
         may_share: bool,
     ) -> Result<Subscription> {
-        let handle = self.subscribe(Box::leak(Box::new(Receiver { table, listener })), may_share)?;
-        let mut subscription =
-            Subscription { enable: self.enable, handle: handle as usize, launches: Vec::new() };
+        let receiver = Box::leak(Box::new(Receiver { table, listener, queries: OnceLock::new() }));
+        let handle = self.subscribe(receiver, may_share)?;
+        let mut subscription = Subscription { enable: self.enable, handle: handle as usize, ids: Vec::new() };
         let resources = RESOURCES.into_iter().map(|id| (CUPTI_CB_DOMAIN_RESOURCE, id));
         for (domain, id) in resources.chain(table.ids().map(|id| (CUPTI_CB_DOMAIN_DRIVER_API, id))) {
             match (domain, subscription.enable(domain, id, true)) {
                 (CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_SUCCESS) if table.is_launch(id) => {
-                    subscription.launches.push(id)
+                    subscription.ids.push(id)
                 }
                 // The driver may be older than CUPTI, and lack the function.
                 (_, CUPTI_SUCCESS) | (CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_ERROR_INVALID_PARAMETER) => {}
@@ -69,6 +72,9 @@ impl Cupti {
                 }
             }
         }
+        let queries =
+            Subscription { ids: table.ids().filter(|&id| table.is_query(id)).collect(), ..subscription };
+        receiver.queries.get_or_init(|| Queries::new(move |on| queries.intercept(on)));
         profilers::watch(self.version as usize);
         Ok(subscription)
     }
@@ -99,8 +105,8 @@ impl Cupti {
 
 impl Subscription {
     /// Even a callback that returns at once makes a small launch a tenth slower.
-    pub fn intercept_launches(&self, on: bool) {
-        self.launches.iter().for_each(|&id| _ = self.enable(CUPTI_CB_DOMAIN_DRIVER_API, id, on));
+    pub fn intercept(&self, on: bool) {
+        self.ids.iter().for_each(|&id| _ = self.enable(CUPTI_CB_DOMAIN_DRIVER_API, id, on));
     }
 
     fn enable(&self, domain: u32, id: u32, on: bool) -> u32 {
@@ -133,7 +139,18 @@ impl Receiver {
         // SAFETY: the table has CUPTI's own name for this id.
         let call =
             unsafe { self.table.call(id, data.context, data.functionParams.cast_mut(), result.cast()) };
-        call.inspect(|call| self.listener.call(call));
+        let Some(call) = call else { return };
+        self.listener.call(&call);
+        if !call.is_launch()
+            && !result.is_null()
+            && let Some(queries) = self.queries.get()
+        {
+            if self.table.is_query(id) {
+                queries.asked();
+            } else if self.table.loads_code(id) {
+                queries.loaded();
+            }
+        }
     }
 
     /// # Safety
@@ -153,6 +170,7 @@ impl Receiver {
             // SAFETY: CUPTI lends the cubin until we return.
             let cubin = unsafe { std::slice::from_raw_parts(module.pCubin.cast(), module.cubinSize) };
             self.listener.module_loaded(data.context, module.moduleId, cubin);
+            self.queries.get().into_iter().for_each(Queries::loaded);
         }
     }
 }
@@ -180,7 +198,8 @@ mod tests {
     fn a_forked_child_passes_no_callback_on() {
         static CALLS: Counter = Counter(AtomicI32::new(0));
         let table = Box::leak(Box::new(CallTable::new(Vec::new(), &[], &[]).unwrap()));
-        let (receiver, data) = (Receiver { table, listener: &CALLS }, CUpti_ResourceData::default());
+        let (receiver, data) =
+            (Receiver { table, listener: &CALLS, queries: OnceLock::new() }, CUpti_ResourceData::default());
         let calls_after_one_more = || {
             let (receiver, data) = ((&raw const receiver).cast_mut().cast(), (&raw const data).cast());
             // SAFETY: these are what CUPTI would pass.

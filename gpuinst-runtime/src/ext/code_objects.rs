@@ -9,7 +9,7 @@ use anyhow::Result;
 use gpuinst_api::internal::{Contents, Image, Object};
 use gpuinst_api::{CodeEvent, CodeObject, CodeObjects, UnloadCause};
 use gpuinst_cuda::{
-    CodeHandle, Context, Driver, Effect, Library, LoadedCode, Module, Origin, Request, Target,
+    CodeHandle, Context, Driver, Effect, Library, LoadedCode, Module, Origin, Request, Target, Topic,
 };
 use gpuinst_sass::CodeFormat;
 use once_cell::sync::OnceCell;
@@ -154,6 +154,10 @@ impl Registry {
 }
 
 impl Extension for Registry {
+    fn topics(&self) -> Vec<Topic> {
+        vec![Topic::Queries]
+    }
+
     /// Another thread may get an unloaded handle before this one's call returns, so it is given up now.
     fn before_call(&self, call: ProgramCall) {
         let Request::Unload(handle) = call.request else { return };

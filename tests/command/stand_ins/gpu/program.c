@@ -255,6 +255,16 @@ static void repeat(void) {
   while (repeats--) launch(add, 1);
 }
 
+// So many questions that they are no longer heard, and then new code.
+static void queries(void) {
+  int threads;
+  CUlibrary library;
+  for (int round = 1; round <= 2; round++) {
+    for (int i = 0; i < 1500; i++) DO(cuFuncGetAttribute(&threads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, add));
+    launch(round == 1 ? from_library(&library) : add, round);
+  }
+}
+
 int main(int argc, char **argv) {
   struct {
     const char *name;
@@ -263,7 +273,7 @@ int main(int argc, char **argv) {
       {
           {"launches", launches}, {"mistakes", mistakes}, {"graphs", graphs},     {"allocations", allocations},
           {"code", code},         {"contexts", contexts}, {"profiler", profiler}, {"repeat", repeat},
-          {"green", green},       {"fault", fault},       {"export", export},
+          {"green", green},       {"fault", fault},       {"export", export},     {"queries", queries},
       },
     *scenario = scenarios;
   while (strcmp(scenario->name, argv[1])) scenario++;
