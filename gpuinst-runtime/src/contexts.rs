@@ -4,6 +4,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
+use crossbeam_utils::CachePadded;
 use gpuinst_cuda::{Context, Stream};
 use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
@@ -15,7 +16,7 @@ use crate::kernel::{Kernels, Pending};
 pub struct OpenContext {
     state: ContextState,
     pub kernels: Kernels,
-    pub streams: Streams<Pending>,
+    pub streams: CachePadded<Streams<Pending>>,
     pub has_launched: AtomicBool,
 }
 
@@ -50,7 +51,7 @@ impl Contexts {
         let new = || OpenContext {
             state: ContextState::new(self.process, handle, self.next_id.fetch_add(1, Ordering::Relaxed)),
             kernels: Kernels::new(),
-            streams: Streams::default(),
+            streams: CachePadded::default(),
             has_launched: false.into(),
         };
         self.get(handle)

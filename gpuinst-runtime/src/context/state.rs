@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use crossbeam_utils::CachePadded;
 use gpuinst_cuda::{self as cuda, Current, Device, Function, HostBuffer, Stream};
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
@@ -25,7 +26,7 @@ pub struct ContextState {
     pub idle: IdleWait,
     pub events: EventPool,
     /// The launches whose results have not been delivered.
-    pub outstanding: AtomicUsize,
+    pub outstanding: CachePadded<AtomicUsize>,
     /// Or why nothing in this context can be instrumented. Unset while it is being opened.
     pub opened: OnceCell<Result<Resources, Reason>>,
     /// Why no more results can come, once that is so.
