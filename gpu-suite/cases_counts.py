@@ -1,6 +1,7 @@
 """The workloads and PyTorch's operators: unchanged results, and the counts that ncu gives."""
 
 import functools
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -113,6 +114,35 @@ def diverging() -> Iterator[Check]:
             yield Check(what, f"at least {groups - 1}", str(more), more >= groups - 1)
 
 
+def generated() -> Iterator[Check]:
+    """Counts that are derived from a few counters must hold on paths that the profile lacks, and in diverged warps."""
+    command = [str(HERE / "generated")]
+    results = measure(command, variables={"TOOL_VERBOSE": "1"})
+    yield unchanged(without_tool(command), results.run)
+    yield complete(results)
+    derived = set(re.findall(r"tuned (.*) to its profile, with derived", results.run.stderr))
+    yield equal("kernels with derived counts", len({it["mangled"] for it in results.launches}), len(derived))
+    more = [theirs - it["instructions"] for (_, theirs), it in zip(ncu.totals(command), results.launches, strict=True)]
+    # Warps diverge only from the third of the five phases on. There the hardware issues a few instructions again.
+    converged = 2 * len(more) // 5
+    yield equal("ncu's total less ours, while no warp diverges", [0] * converged, more[:converged])
+    most = max(abs(it) / launch["instructions"] for it, launch in zip(more, results.launches, strict=True))
+    yield Check("and later", "0 to 1%", f"{min(more)} instructions to {most:.2%}", min(more) >= 0 and most <= 0.01)
+    in_full = measure(command, variables={"GPUINST_STRATEGY": "direct"}).launches
+    yield equal("launches that differ from a counter in each block", [], differing(in_full, results.launches))
+
+
+def differing(expected: list[Json], seen: list[Json]) -> list[tuple[str, dict[str, int]]]:
+    """The kernel of each launch with another histogram, and the opcodes' differences. Kernels that spin are left out."""
+    spinning, found = spinners(expected), []
+    for first, second in zip(expected, seen, strict=True):
+        counts = Counter(histogram(second))
+        counts.subtract(histogram(first))
+        if first["mangled"] not in spinning and any(counts.values()):
+            found.append((first["mangled"][:80], {opcode: more for opcode, more in counts.items() if more}))
+    return found
+
+
 OPERATORS = [sys.executable, str(HERE / "operators.py")]
 
 
@@ -130,13 +160,9 @@ def soak(name: str, strategy: str, *options: str) -> Iterator[Check]:
     yield equal("checksum", without_tool(workload(name, 2)).field("checksum"), results.run.field("checksum"))
     yield complete(results)
     # Busy kernels are instrumented anew on the way, which must not change what they count.
-    spinning = spinners(results.launches)
     size = len(results.launches) // ROUNDS
-    second, last = (
-        [histogram(it) for it in results.launches[start:][:size] if it["mangled"] not in spinning]
-        for start in (-size * (ROUNDS - 1), -size)
-    )
-    yield equal("counts of the second and the last iteration", second, last)
+    untuned = measure(workload(name, 2), *options, variables={"GPUINST_STRATEGY": "direct"}).launches
+    yield equal("launches of the last iteration that differ", [], differing(untuned[-size:], results.launches[-size:]))
 
 
 def cases() -> Iterator[Case]:
@@ -149,6 +175,7 @@ def cases() -> Iterator[Case]:
     for name in KERNELS:
         yield Case(f"instructions/{name}", functools.partial(per_instruction, name), ("ncu",))
     yield Case("instructions/diverging", diverging, ("ncu",))
+    yield Case("instructions/generated", generated, ("ncu",))
     ways = {strategy: (strategy,) for strategy in STRATEGIES}
     for way, arguments in {
         **ways,

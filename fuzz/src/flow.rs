@@ -1,14 +1,18 @@
 //! Kernels with any control flow at all: irreducible loops, predicated exits, branches to self and unreachable code.
 //!
-//! Their blocks must be those that the steps imply, and each edge must lead to the same step after a rewrite.
+//! Their blocks must be those that the steps imply, and each edge must lead to the same step after a rewrite. An
+//! emulated warp must count what it executes, also once the kernel is tuned to the profile of other warps.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use gpuinst_sass::{Counters, Counting, Cubin, Instruction, Kernel, Refusal, Strategy, Unit, rewrite};
+use gpuinst_sass::{
+    Counters, Counting, Cubin, Instruction, Kernel, Profile, Refusal, Rewritten, Strategy, Unit, rewrite,
+};
 use object::{Object, ObjectSection};
 
 use crate::toolkit::compile;
+use crate::warp::{self, Input};
 
 const NAME: &str = "any";
 const SECTION: &str = ".text.any";
@@ -26,6 +30,7 @@ pub enum Kind {
     Call(usize),
     Return,
     Exit,
+    Converge,
 }
 
 /// An instruction, and whether a predicate guards it.
@@ -45,6 +50,7 @@ impl Step {
             Kind::Call(target) => 0x000f_ea00_03c0_0000_0000_0000_0000_0944 | towards(target),
             Kind::Return => 0x000f_ea00_03c0_0000_0000_0000_0400_0950 | towards(0),
             Kind::Exit => 0x000f_ea00_0380_0000_0000_0000_0000_094d,
+            Kind::Converge => 0x000f_ea00_0380_0000_0000_0000_0000_0941,
         };
         unguarded | if self.1 { 0 } else { 7 << 12 }
     }
@@ -88,10 +94,39 @@ pub fn check(steps: &[Step]) -> Result<(), Refusal> {
     {
         let counters = Counters::new(&kernel, (0..steps.len()).map(|id| (id, counting)));
         let new = rewrite(&cubin, &kernel, &counters, strategy, &mut |_| None)?;
-        let places = Vec::from_iter(new.offsets.iter().map(|&offset| offset as usize / Instruction::SIZE));
-        check_edges(steps, &Moved { code: code_of(&new.cubin), places });
+        check_edges(steps, &Moved::of(&new));
     }
     Ok(())
+}
+
+/// Runs warps through the kernel with these `steps`, and tunes it to its profile in between. Each round has more
+/// divergence. Gives how many warps ran a form with derived counts.
+pub fn check_counts(steps: &[Step]) -> Result<usize, Refusal> {
+    const LIMIT: usize = 2000;
+    let bytes = assemble(steps);
+    let cubin = Cubin::parse(&bytes)?;
+    let kernel = Kernel::decode(&cubin, NAME)?;
+    let original = Moved { code: code_of(&bytes), places: Vec::from_iter(0..steps.len()) };
+    let counters = Counters::new(&kernel, (0..steps.len()).map(|id| (id, Counting::default())));
+    let (mut profile, mut values, mut derived) = (Profile::default(), Vec::new(), 0);
+    for (round, divergent) in (0..).zip([0, 0, 2, 16, 1]) {
+        let tuned = if round == 0 { counters.clone() } else { counters.with_profile(&profile) };
+        let new = rewrite(&cubin, &kernel, &tuned, Strategy::Fastest, &mut |_| None)?;
+        let moved = Moved::of(&new);
+        for input in (0..4).map(|warp| Input { seed: 4 * round + warp, divergent }) {
+            let Some(expected) = warp::run(&original.code, &original.places, input, LIMIT) else { continue };
+            let seen = warp::run(&moved.code, &moved.places, input, 50 * LIMIT).expect("the warp ends");
+            assert_eq!(seen.comparisons, expected.comparisons, "{input:?}");
+            let sum = |slot| seen.sums.get(&slot).copied().unwrap_or(0);
+            let sums = Vec::from_iter((0..new.slot_count as usize).map(sum));
+            assert!(new.readout.read(&sums, 1, &mut values), "{input:?}");
+            let issues = kernel.blocks().iter().map(|block| expected.issues[block.ids.start]);
+            assert_eq!(values, Vec::from_iter(issues), "{input:?}");
+            new.readout.add_to(&mut profile, (&sums, 1, &values), 1);
+            derived += usize::from(new.readout.needs_warps());
+        }
+    }
+    Ok(derived)
 }
 
 fn code_of(cubin: &[u8]) -> Vec<Instruction> {
@@ -110,6 +145,11 @@ struct Moved {
 }
 
 impl Moved {
+    fn of(new: &Rewritten) -> Self {
+        let places = new.offsets.iter().map(|&offset| offset as usize / Instruction::SIZE).collect();
+        Self { code: code_of(&new.cubin), places }
+    }
+
     fn target(&self, at: usize) -> usize {
         self.code[at].target().expect("it has a target") as usize / Instruction::SIZE
     }
@@ -146,7 +186,7 @@ fn check_edges(steps: &[Step], moved: &Moved) {
     let has_returns = steps.iter().any(|step| step.0 == Kind::Return);
     for (index, (step, &place)) in steps.iter().zip(&moved.places).enumerate() {
         step.target().into_iter().for_each(|target| leads_to(moved.target(place), target));
-        if step.is_straight() || step.1 {
+        if step.is_straight() || step.1 || step.0 == Kind::Converge {
             leads_to(place + 1, index + 1);
         }
         // A return goes to the old offset of what follows the call.
@@ -161,12 +201,20 @@ pub(crate) fn exercise(input: &[u8]) -> Option<()> {
     let (pairs, _) = input.as_chunks();
     let step = |&[kind, target]: &[u8; 2]| {
         let target = usize::from(target) % (pairs.len() + 1);
-        let kinds =
-            [Kind::Add, Kind::Compare, Kind::Jump(target), Kind::Call(target), Kind::Return, Kind::Exit];
+        let kinds = [
+            Kind::Add,
+            Kind::Compare,
+            Kind::Jump(target),
+            Kind::Call(target),
+            Kind::Return,
+            Kind::Exit,
+            Kind::Converge,
+        ];
         Step(kinds[usize::from(kind / 2) % kinds.len()], kind % 2 == 1)
     };
     let steps = Vec::from_iter(pairs.iter().map(step).chain([Step(Kind::Exit, false)]));
-    check(&steps).map(Some).unwrap_or_else(|refusal| panic!("{refusal}: {steps:?}"))
+    let checked = check(&steps).and_then(|()| check_counts(&steps));
+    checked.map(|_| Some(())).unwrap_or_else(|refusal| panic!("{refusal}: {steps:?}"))
 }
 
 /// A loop with two entries; exits under a guard; a branch to itself, and code behind it; a call; a long row of branches.

@@ -9,6 +9,7 @@ mod memory;
 mod options;
 mod stored;
 mod toolkit;
+mod warp;
 
 /// No input has more than a few MiB.
 const LARGEST_ALLOCATION: usize = 64 << 20;

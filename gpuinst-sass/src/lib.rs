@@ -52,5 +52,7 @@ pub use {
     rewrite::parameter::{Destination, Parameter},
     rewrite::probes::{ProbeCode, ProbeVariables},
     rewrite::probing::{self, FastPathRun},
+    rewrite::profile::Profile,
+    rewrite::readout::Readout,
     rewrite::{Changes, Rewritten, Statistics, rewrite, scratch::Strategy},
 };

@@ -54,6 +54,7 @@ const PROGRAMS: &[Program] = &[
     Program("planted", "gpu-suite/programs/planted.cu", &[]),
     Program("stalls", "gpu-suite/programs/stalls.cu", &["-lineinfo"]),
     Program("diverging", "gpu-suite/programs/diverging.cu", &["-lineinfo", "-jtd", "50"]),
+    Program("generated", "gpu-suite/programs/generated.cu", &[]),
     Program("corpus", "gpu-suite/programs/corpus.cu", &[]),
     Program("hard", "gpu-suite/programs/hard.cu", &[]),
     Program("hard_places.cubin", "gpu-suite/programs/hard_places.cu", &["-cubin", "-arch=sm_90a"]),

@@ -2,12 +2,13 @@
 
 use anyhow::Result;
 use gpuinst_cuda::{Stream, Substitute};
+use gpuinst_sass::Readout;
 
 use crate::context::{ContextState, Lease};
 
 pub struct Instrumented {
-    /// For each counter, its slot in a set.
-    pub slots: Vec<u32>,
+    /// How the values of its counters follow from its slots.
+    pub readout: Readout,
     /// The 64-bit slots in a set, of which the probes' are the last.
     pub slot_count: u32,
     /// The stack that each thread needs, if that is more than the original's.
@@ -21,7 +22,8 @@ pub struct Instrumented {
 
 impl Instrumented {
     pub fn new(slots: Vec<u32>, slot_count: u32, code: Box<dyn Launchable>) -> Self {
-        Self { slots, slot_count, stack_bytes: 0, copies_constants: false, can_be_tuned: false, code }
+        let readout = Readout::of_slots(slots);
+        Self { readout, slot_count, stack_bytes: 0, copies_constants: false, can_be_tuned: false, code }
     }
 }
 

@@ -8,6 +8,7 @@ use gpuinst_api::internal::ReadArguments;
 
 use super::instrumented::{Instrumented, LaunchArguments};
 use super::known::{Kernel, Prepared};
+use super::tuning::Form;
 use crate::channel::{Channels, LaunchId};
 use crate::context::{Lease, SLOT_BYTES, STAGING_CELLS, Size};
 use crate::reason::{Filter, Reason};
@@ -20,8 +21,7 @@ pub struct Launch {
     pub tool: &'static ToolInstance,
     pub channels: &'static Channels,
     pub kernel: Arc<Kernel>,
-    /// Which of its kernel's instrumented forms it runs.
-    pub is_tuned: bool,
+    pub form: Form,
     /// If the tool has a channel, from when the launch is ready.
     pub id: Option<Arc<LaunchId>>,
 }
@@ -36,7 +36,7 @@ impl Deref for Launch {
 impl Launch {
     /// `channels` are those of the tool that it is for.
     pub fn new(info: gpuinst_api::Launch, channels: &'static Channels, kernel: Arc<Kernel>) -> Self {
-        Self { info, tool: channels.tool, channels, kernel, is_tuned: false, id: None }
+        Self { info, tool: channels.tool, channels, kernel, form: Form::default(), id: None }
     }
 
     /// Whether the tool wants it instrumented.
@@ -65,22 +65,30 @@ impl Launch {
 
     pub fn instrumented(&self) -> &Instrumented {
         let prepared = self.prepared();
-        prepared.tuning.tuned().filter(|_| self.is_tuned).unwrap_or(&prepared.instrumented)
+        prepared.tuning.tuned(self.form).unwrap_or(&prepared.instrumented)
+    }
+
+    /// A tuned form may take its number of warps from the grid. A conditional node can run any number of times.
+    pub fn can_be_tuned(&self) -> bool {
+        self.prepared().instrumented.can_be_tuned && !self.is_conditional
     }
 
     /// Whether a later launch of its kernel would run another form.
     pub fn is_outdated(&self) -> bool {
-        let Prepared { tuning, instrumented, .. } = self.prepared();
-        tuning.is_due() && instrumented.can_be_tuned || tuning.tuned().is_some() != self.is_tuned
+        let tuning = &self.prepared().tuning;
+        self.can_be_tuned() && (tuning.is_due() || tuning.latest() != self.form)
     }
 
     /// The memory that it needs.
     pub fn size(&self) -> Result<Size, Reason> {
-        let slots = self.instrumented().slot_count as usize;
+        let Instrumented { readout, slot_count, .. } = self.instrumented();
+        let slots = *slot_count as usize;
         let buffer_cells = self.prepared().plan.needs.cells(&self.choices);
         // A set is padded to whole cache lines.
         match slots.max(1).next_multiple_of(16).saturating_add(buffer_cells) {
-            ..=STAGING_CELLS => Ok(Size { slots, buffer_cells, warps: self.shape.warps() }),
+            ..=STAGING_CELLS => {
+                Ok(Size { slots, buffer_cells, warps: readout.adding_warps(self.shape.warps()) })
+            }
             _ => Err(Reason::TooLarge((STAGING_CELLS * SLOT_BYTES) >> 20)),
         }
     }

@@ -1,52 +1,118 @@
-//! The execution profile of a kernel, from which a busy one is instrumented a second time.
+//! The execution profile of a kernel, from which it is instrumented again so that counting costs less.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
+use gpuinst_sass::{Counters, Profile, Readout};
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
 use super::instrumented::Instrumented;
 
-/// With no more counters than this, there is nothing to choose between.
+/// Without derived counts and with no more counters than this, there is nothing to choose between.
 const FEW_COUNTERS: usize = 16;
-/// Counter updates after which a kernel is rewritten from its profile. Below this, the rewrite costs more than it saves.
-const WORTHWHILE: u64 = 1 << 25;
+/// Counter updates after which a kernel is rewritten from its profile, however few launches that took.
+const WORTHWHILE: f64 = (1 << 25) as f64;
+/// For each tuned form, the results by which the form before it is judged. A later form is made only if its predecessor
+/// takes more atomics than predicted, and the last one derives no counts, in case that is the cause.
+const RESULTS_BEFORE: [usize; 8] = [2, 2, 4, 8, 16, 32, 128, 512];
+/// About as many warps as run at once. What a smaller launch loses in one warp, it loses in full, so it counts as this many.
+const RESIDENT_WARPS: u64 = 4096;
+
+/// Which of a kernel's instrumented forms a launch runs. The default is the first, which has no profile.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Form(usize);
 
 #[derive(Default)]
 pub struct Tuning {
-    /// The sum of each counter over the launches so far.
-    profile: Mutex<Vec<u64>>,
+    observed: Mutex<Observed>,
     is_due: AtomicBool,
-    /// `None` if it failed, and the first form stays.
-    tuned: OnceCell<Option<Instrumented>>,
+    /// Each is `None` if it failed, and then the form before it stays.
+    tuned: [OnceCell<Option<Instrumented>>; RESULTS_BEFORE.len()],
+    latest: AtomicUsize,
+}
+
+#[derive(Default)]
+struct Observed {
+    earlier: Profile,
+    recent: Recent,
+}
+
+/// The launches since the latest form was made or last judged.
+#[derive(Default)]
+struct Recent {
+    profile: Profile,
+    /// The rest is of those that ran this form. The first form has no prediction, so all its updates are in excess.
+    results: usize,
+    excess_updates: f64,
+    /// With the weights that the launches have in the profile.
+    weighted_warps: f64,
+    weighted_excess: f64,
 }
 
 impl Tuning {
-    /// Takes note of a launch's counters.
-    pub fn observe(&self, values: &[u64]) {
-        if values.len() <= FEW_COUNTERS || self.is_due.load(Ordering::Relaxed) {
+    /// Takes note of a launch of `warps` in this `form`, which has left `sums` in its slots and `values` in its `counters`.
+    pub fn observe(
+        &self,
+        (form, readout): (Form, &Readout),
+        counters: &Counters,
+        warps: u64,
+        [sums, values]: [&[u64]; 2],
+    ) {
+        let Observed { earlier, recent } = &mut *self.observed.lock();
+        let Form(latest) = self.latest();
+        if self.tuned.get(latest).is_none_or(|next| next.get().is_some()) {
             return;
         }
-        let mut profile = self.profile.lock();
-        profile.resize(values.len(), 0);
-        profile.iter_mut().zip(values).for_each(|(sum, &value)| *sum = sum.saturating_add(value));
-        let updates = profile.iter().copied().fold(0, u64::saturating_add);
-        self.is_due.store(updates >= WORTHWHILE, Ordering::Relaxed);
+        let times = (RESIDENT_WARPS / warps.max(1)).max(1);
+        readout.add_to(&mut recent.profile, (sums, warps, values), times);
+        if form != Form(latest) || self.is_due() {
+            return;
+        }
+        let excess = match latest {
+            0 => values.iter().map(|&value| value as f64).sum(),
+            _ => readout.unexpected_atomics(sums, warps),
+        };
+        recent.results += 1;
+        recent.excess_updates += excess;
+        recent.weighted_warps += (warps * times) as f64;
+        recent.weighted_excess += excess * times as f64;
+        let is_busy = recent.excess_updates >= WORTHWHILE;
+        if !counters.can_derive(&recent.profile) {
+            self.is_due.store(is_busy && values.len() > FEW_COUNTERS && latest == 0, Ordering::Relaxed);
+        } else if is_busy || recent.results >= RESULTS_BEFORE[latest] {
+            match 4.0 * recent.weighted_excess > recent.weighted_warps {
+                true => self.is_due.store(true, Ordering::Relaxed),
+                false => earlier.merge(&std::mem::take(recent).profile, 1),
+            }
+        }
     }
 
     pub fn is_due(&self) -> bool {
-        self.is_due.load(Ordering::Relaxed) && self.tuned.get().is_none()
+        self.is_due.load(Ordering::Relaxed)
     }
 
-    /// Calls `instrument` with the profile, unless that has been done.
-    pub fn tune(&self, instrument: impl FnOnce(&[u64]) -> Option<Instrumented>) {
-        self.tuned.get_or_init(|| {
-            let profile = std::mem::take(&mut *self.profile.lock());
-            instrument(&profile)
-        });
+    /// Has `instrument` make the next form from `counters` with their profile, if that is still due.
+    pub fn tune(&self, counters: &Counters, instrument: impl FnOnce(Counters) -> Option<Instrumented>) {
+        let Observed { earlier, recent } = &mut *self.observed.lock();
+        if !self.is_due.swap(false, Ordering::Relaxed) {
+            return;
+        }
+        // The launches for which the last form was wrong count as much as all earlier ones.
+        let recent = std::mem::take(recent).profile;
+        earlier.merge(&recent, (earlier.warps() / recent.warps().max(1)).max(1));
+        let (Form(latest), counters) = (self.latest(), counters.with_profile(earlier));
+        let counters = if latest + 1 == self.tuned.len() { counters.without_derived() } else { counters };
+        if self.tuned[latest].get_or_init(|| instrument(counters)).is_some() {
+            self.latest.store(latest + 1, Ordering::Release);
+        }
     }
 
-    pub fn tuned(&self) -> Option<&Instrumented> {
-        self.tuned.get()?.as_ref()
+    pub fn latest(&self) -> Form {
+        Form(self.latest.load(Ordering::Acquire))
+    }
+
+    /// `None` for the first form.
+    pub fn tuned(&self, Form(number): Form) -> Option<&Instrumented> {
+        self.tuned[number.checked_sub(1)?].get()?.as_ref()
     }
 }

@@ -105,7 +105,7 @@ impl Preparer {
             let instrumented = self.backends.of(tool).instrument(target, code, &plan.instrumentation)?;
             context.resources()?.memory.reserve_stack(instrumented.stack_bytes);
             let served = plan.instrumentation.counters.served(tool.settings.counting);
-            let mut weights = vec![0; if served.is_empty() { 0 } else { instrumented.slots.len() }];
+            let mut weights = vec![0; if served.is_empty() { 0 } else { instrumented.readout.slots.len() }];
             served.iter().for_each(|&(_, counter)| weights[counter as usize] += 1);
             if self.settings.verbose {
                 list(tool, code, served);
@@ -120,10 +120,12 @@ impl Preparer {
     pub fn ready(&self, context: &ContextState, launch: &mut Launch, stream: Stream) -> Result<(), Reason> {
         context.resources()?;
         let prepared = self.prepare(context, &launch.kernel, launch.tool)?;
-        if prepared.tuning.is_due() && prepared.instrumented.can_be_tuned && !context.process.captures.any() {
-            self.tune(context, launch, prepared);
+        if launch.can_be_tuned() {
+            if prepared.tuning.is_due() && !context.process.captures.any() {
+                self.tune(context, launch, prepared);
+            }
+            launch.form = prepared.tuning.latest();
         }
-        launch.is_tuned = prepared.tuning.tuned().is_some();
         launch.instrumented().code.refresh(stream)?;
         let kernel = (&prepared.plan, prepared.static_shared_bytes);
         launch.id = launch.channels.issue_id((context, stream), &mut launch.info, kernel)?;
@@ -131,16 +133,19 @@ impl Preparer {
     }
 
     fn tune(&self, context: &ContextState, launch: &Launch, Prepared { plan, tuning, .. }: &Prepared) {
-        let instrument = |profile: &[u64]| {
-            let counters = plan.instrumentation.counters.with_profile(profile);
+        let instrument = |counters| {
             let tuned = Instrumentation { counters, ..plan.instrumentation.clone() };
             let tuned =
                 self.backends.of(launch.tool).instrument(&launch.kernel.target, &plan.code, &tuned).ok()?;
             context.resources().ok()?.memory.reserve_stack(tuned.stack_bytes);
+            if self.settings.verbose {
+                let derives = if tuned.readout.needs_warps() { ", with derived counts" } else { "" };
+                launch.tool.sink.notice(&format!("tuned {} to its profile{derives}", launch.name()));
+            }
             Some(tuned)
         };
         // If the GPU stays busy, a later launch tries again.
-        drop(context.idle.run(TUNING_TIMEOUT, || tuning.tune(instrument)));
+        drop(context.idle.run(TUNING_TIMEOUT, || tuning.tune(&plan.instrumentation.counters, instrument)));
     }
 }
 

@@ -184,13 +184,20 @@ impl Worker {
         let (tool, prepared, instrumented) = (launch.tool, launch.prepared(), launch.instrumented());
         let (plan, shape) = (&*prepared.plan, launch.shape);
         let sums = &slots[(instrumented.slot_count - plan.needs.sum_slots) as usize..];
-        self.values.clear();
-        self.values.extend(instrumented.slots.iter().map(|&slot| slots[slot as usize]));
+        let is_consistent = instrumented.readout.read(slots, shape.warps(), &mut self.values);
         let values = &self.values[..];
-        if values.get(Counters::ENTRY).is_some_and(|&warps| launch.lacks_warps(warps)) {
+        if !is_consistent || values.get(Counters::ENTRY).is_some_and(|&warps| launch.lacks_warps(warps)) {
             return Err(Reason::MissingWarps);
         }
-        prepared.tuning.observe(values);
+        if launch.can_be_tuned() {
+            let counters = &plan.instrumentation.counters;
+            prepared.tuning.observe(
+                (launch.form, &instrumented.readout),
+                counters,
+                shape.warps(),
+                [slots, values],
+            );
+        }
 
         let deliveries = &launch.id.as_ref().map(|id| id.source.deliveries()).unwrap_or_default();
         let (out, counting) = (&mut self.out, tool.settings.counting);

@@ -1,7 +1,7 @@
-//! A busy kernel with many counters is instrumented a second time, and its counts stay the same.
+//! Kernels are instrumented again from their profile, and their counts stay the same.
 
 use gpuinst_api::{Finished, Function, Output, Plan, Result, Tool};
-use gpuinst_sass::{Counters, Counting, Cubin, Strategy, rewrite};
+use gpuinst_sass::{Counters, Counting, Cubin, Profile, Strategy, rewrite};
 
 use super::rig::cubins::{MAIN, decode, length};
 use super::rig::{Program, count_all};
@@ -24,10 +24,35 @@ fn forms(program: Program, name: &str, count: u64, launch: impl Fn(&Program)) ->
 }
 
 #[test]
-fn only_a_kernel_that_is_busy_and_has_many_counters_is_tuned() {
+fn without_derived_counts_only_a_busy_kernel_with_many_counters_is_tuned() {
     for (name, count, expected) in [("busy", HOT, 2), ("busy", 100, 1), ("small", HOT, 1)] {
         let launch = |program: &Program| program.launch(name, Stream::LEGACY, count);
         assert_eq!(forms(Program::start(&[]), name, count, launch), expected, "{name} {count}");
+    }
+}
+
+#[test]
+fn counts_are_derived_once_two_launches_have_shown_that_each_warp_starts_once() {
+    for name in ["small", "busy"] {
+        assert_eq!(forms(Program::start(&[]), name, 1, |program| program.launch(name, Stream::LEGACY, 1)), 2);
+    }
+}
+
+#[test]
+fn a_form_is_replaced_only_if_it_takes_more_atomics_than_predicted() {
+    // With a slope, a diverged warp executes the last block, which is the exit, so many more times.
+    for (slopes, expected) in [([0; 7], 2), ([0, 0, 0, 0, 2, 2, 0], 3)] {
+        let program = Program::start(&[]);
+        for slope in slopes {
+            program.gpu().slope = slope;
+            program.launch("small", Stream::LEGACY, 1);
+            program.settle();
+        }
+        assert_eq!(program.gpu().rewritten_modules(), expected);
+        assert_eq!(
+            program.finish().totals(),
+            Vec::from_iter((0..).zip(slopes.map(|it| it + length("small"))))
+        );
     }
 }
 
@@ -69,10 +94,12 @@ fn each_form_is_read_through_its_own_slots() {
         Counters::new(&kernel, (0..kernel.instructions().len()).map(|id| (id, Counting::default())));
     let values = |counters: &Counters| -> Vec<u64> {
         let rewritten = rewrite(&cubin, &kernel, counters, Strategy::Fastest, &mut |_| None).unwrap();
-        rewritten.slots.iter().map(|&slot| (1 + u64::from(slot)) * HOT).collect()
+        rewritten.readout.slots.iter().map(|&slot| (1 + u64::from(slot)) * HOT).collect()
     };
     let first = values(&counters);
-    let tuned = values(&counters.with_profile(&first));
+    let mut profile = Profile::default();
+    profile.add(1, &first, 1);
+    let tuned = values(&counters.with_profile(&profile));
     assert_ne!(first, tuned);
 
     let program = Program::with_tool(Itemized);

@@ -15,6 +15,7 @@ pub enum Op {
     Branch,
     BranchIfAll, // Taken by all active threads if its guard holds in all of them, and else by none.
     BranchIfAny, // The same, if its guard holds in any of them.
+    BranchIfConverged, // Taken if all the threads of the warp that have not exited are active.
     BranchIfUniform(Guard), // Taken if a uniform predicate holds.
     Call,
     ReturnAddress(R), // The address of its target.
@@ -43,6 +44,7 @@ pub enum Op {
     WideMultiplyAdd(R, R, u32, bool),     // The pair a += b * c, signed or not.
     And(P, R, R, u32),                    // b = c & d, and a = b != 0
     AndUniform(R, U),                     // a &= b
+    OrUniform(P, R, R, U),                // b = c | d, and a = b != 0
     ShiftRight(R, R),                     // a >>= b % 32
     Byte(R, R, u32),                      // a = byte c of b
     CountBits(R),                         // In place.

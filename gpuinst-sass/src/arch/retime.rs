@@ -68,6 +68,12 @@ impl Arch {
 }
 
 impl Word {
+    /// The same as [`in_place_of`](Self::in_place_of), unless its own stall is longer.
+    pub fn no_sooner_than(self, old: Self) -> Self {
+        let is_longer = self.stall_cycles() > old.stall_cycles() && !old.is_blocking();
+        if is_longer { self.wait(old.wait_mask()) } else { self.in_place_of(old) }
+    }
+
     /// The word with the stall and the waits of `old`, on which the surrounding code relies.
     pub fn in_place_of(self, old: Self) -> Self {
         let word =

@@ -20,6 +20,7 @@ pub const PARAMETER: u8 = 0x17;
 pub const PARAMETER_BYTES: u8 = 0x19;
 pub const EXIT_OFFSETS: u8 = 0x1c;
 pub const MAX_STACK_SIZE: u8 = 0x23;
+const COLLECTIVES: u8 = 0x28;
 pub const REGISTER_COUNT: u8 = 0x2f;
 pub const BRANCH_TARGETS: u8 = 0x34;
 pub const LARGE_PARAMETER: u8 = 0x45;
@@ -65,29 +66,42 @@ impl Attribute {
         Ok(branches)
     }
 
-    /// Passes each instruction offset in the record through `moved`. A record that may hold
-    /// offsets in a layout that we do not know is refused.
-    pub fn move_offsets(&mut self, moved: impl Fn(u32) -> u32) -> Result<(), Refusal> {
-        let places = self.offset_cells()?;
-        let (cells, _) = self.value.as_chunks_mut();
-        places.into_iter().for_each(|at| cells[at] = moved(u32::from_le_bytes(cells[at])).to_le_bytes());
+    /// Passes each instruction offset in the record through `moved`, and lists the instruction once more where it has
+    /// been `copied` to. A record that may hold offsets in a layout that we do not know is refused.
+    pub fn move_offsets(
+        &mut self,
+        moved: impl Fn(u32) -> u32,
+        copied: impl Fn(u32) -> Option<u32>,
+    ) -> Result<(), Refusal> {
+        let (places, entry_cells) = self.offset_cells()?;
+        if places.is_empty() {
+            return Ok(());
+        }
+        let mut cells = self.cells();
+        for at in places {
+            let entry = cells.get(at..at + entry_cells).and_then(|entry| entry.split_first());
+            let copy = entry.and_then(|(&offset, rest)| Some([&[copied(offset)?], rest].concat()));
+            cells[at] = moved(cells[at]);
+            cells.extend(copy.into_iter().flatten());
+        }
+        self.value = from_cells(cells);
         Ok(())
     }
 
-    /// The indices of the cells that hold the offset of an instruction.
-    fn offset_cells(&self) -> Result<Vec<usize>, Refusal> {
+    /// The indices of the cells that hold the offset of an instruction. Also the cells of an entry that starts
+    /// with one, or 0 if no entry can be added.
+    fn offset_cells(&self) -> Result<(Vec<usize>, usize), Refusal> {
         let (stride, first) = match self.id {
-            _ if self.format != SIZED => return Ok(Vec::new()),
+            _ if self.format != SIZED => return Ok(Default::default()),
             // Block and cluster shapes, parameters, sizes, versions, masks and flags.
             0x05 | PARAMETER_BANK | 0x0d | EXTERNS | 0x10 | PARAMETER | 0x1e | 0x29 | 0x32 | 0x33 | 0x36
             | 0x37 | 0x3c | 0x3d | 0x3f | 0x42 | LARGE_PARAMETER | 0x4e | 0x54 | 0x5e | 0x64 | 0x66
-            | 0x6b => return Ok(Vec::new()),
-            id if PER_FUNCTION.contains(&id) => return Ok(Vec::new()),
+            | 0x6b => return Ok(Default::default()),
+            id if PER_FUNCTION.contains(&id) => return Ok(Default::default()),
             // Plain lists: exits, block-id reads, cached loads, system atomics, collectives,
             // emulated atomics, warp-wide operations, system calls and barriers, traps, async stores.
-            EXIT_OFFSETS | 0x1d | 0x25 | 0x27 | 0x28 | 0x2d | 0x31 | 0x46 | 0x47 | 0x57 | 0x59 | 0x65 => {
-                (1, 0)
-            }
+            EXIT_OFFSETS | 0x1d | 0x25 | 0x27 | COLLECTIVES | 0x2d | 0x31 | 0x46 | 0x47 | 0x57 | 0x59
+            | 0x65 => (1, 0),
             // An offset with a register, or with the bytes of a load that are not used.
             0x2e | 0x44 => (2, 0),
             // An offset with a kind and a register, as for the arrival of `cp.async` at an mbarrier.
@@ -96,15 +110,17 @@ impl Attribute {
             0x39 => (4, 0),
             // A kind of instruction, and then a plain list.
             0x6c => (1, 1),
-            ANNOTATIONS => return self.annotated_cells().ok_or(Refusal::Attribute(ANNOTATIONS)),
+            ANNOTATIONS => return Ok((self.annotated_cells().ok_or(Refusal::Attribute(ANNOTATIONS))?, 0)),
             // The targets stay: they keep their offsets in the forwarding table.
             BRANCH_TARGETS => {
                 let sizes = self.branch_targets()?.into_iter().map(|(_, targets)| 3 + targets.len());
-                return Ok(sizes.scan(0, |at, size| Some(std::mem::replace(at, *at + size))).collect());
+                return Ok((sizes.scan(0, |at, size| Some(std::mem::replace(at, *at + size))).collect(), 0));
             }
             id => return Err(Refusal::Attribute(id)),
         };
-        Ok((first..self.value.len() / 4).step_by(stride).collect())
+        // Another record has the mask of each collective, in the same order.
+        let entry_cells = if self.id == COLLECTIVES { 0 } else { stride };
+        Ok(((first..self.value.len() / 4).step_by(stride).collect(), entry_cells))
     }
 
     /// An annotation is a kind and an offset. A remark goes on with the length and the bytes of its text.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::probing::Probing;
+use super::profile::Profile;
 use crate::analysis::Kernel;
 use crate::types::{Guard, RegisterSet};
 
@@ -29,13 +30,15 @@ pub struct Counting {
     pub exclude_predicated_off: bool,
 }
 
-/// One counter, which can be incremented anywhere in its block, unless it has a guard.
+/// One counter of the executions of a block, or of an edge.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Counter {
     pub block: usize,
     pub unit: Unit,
-    /// The guard, and the id of the instruction before which it holds the right value.
-    pub guard: Option<(Guard, usize)>,
+    pub guard: Option<Guard>,
+    /// The id of the instruction before which it must be incremented, as where its guard holds the right value.
+    /// Without one, any place in the block will do.
+    pub before: Option<usize>,
 }
 
 impl Counter {
@@ -46,7 +49,7 @@ impl Counter {
 
     /// The id of the first instruction before which it can be incremented.
     pub fn place(&self, kernel: &Kernel) -> usize {
-        self.guard.map_or(kernel.blocks()[self.block].ids.start, |(_, id)| id)
+        self.before.unwrap_or(kernel.blocks()[self.block].ids.start)
     }
 }
 
@@ -55,7 +58,9 @@ impl Counter {
 pub struct Counters {
     pub(crate) counters: Vec<Counter>,
     served: BTreeMap<Counting, Vec<(u32, u32)>>,
-    pub(crate) profile: Option<Vec<u64>>,
+    pub(crate) profile: Option<Profile>,
+    /// Whether there may be a converged path.
+    pub(crate) may_derive: bool,
 }
 
 impl Counters {
@@ -84,7 +89,7 @@ impl Counters {
         let follows_guards = requests.iter().any(|(_, counting)| counting.exclude_predicated_off);
         let mut requests = requests.into_iter().peekable();
 
-        let mut counters = vec![Counter { block: 0, unit: Unit::Warps, guard: None }];
+        let mut counters = vec![Counter { block: 0, unit: Unit::Warps, guard: None, before: None }];
         let mut served = BTreeMap::<Counting, Vec<(u32, u32)>>::new();
         // The counters of this block that the next instruction can share.
         let mut open = vec![Self::ENTRY];
@@ -92,10 +97,15 @@ impl Counters {
             for instruction in &kernel.instructions()[ids] {
                 while let Some((id, counting)) = requests.next_if(|&(id, _)| id == instruction.id()) {
                     let guard = instruction.guard().filter(|_| counting.exclude_predicated_off);
-                    let serves = |c: &Counter| c.unit == counting.unit && c.guard.map(|g| g.0) == guard;
+                    let serves = |c: &Counter| c.unit == counting.unit && c.guard == guard;
                     let counter = open.iter().copied().find(|&c| serves(&counters[c])).unwrap_or_else(|| {
                         open.push(counters.len());
-                        counters.push(Counter { block, unit: counting.unit, guard: guard.map(|g| (g, id)) });
+                        counters.push(Counter {
+                            block,
+                            unit: counting.unit,
+                            guard,
+                            before: guard.map(|_| id),
+                        });
                         counters.len() - 1
                     });
                     served.entry(counting).or_default().push((id as u32, counter as u32));
@@ -103,29 +113,48 @@ impl Counters {
                 if follows_guards {
                     let writes = instruction.writes()
                         | assigned.get(&(instruction.id() + 1)).copied().unwrap_or_default();
-                    open.retain(|&c| {
-                        counters[c].guard.is_none_or(|(guard, _)| !writes.contains(guard.predicate))
-                    });
+                    open.retain(|&c| counters[c].guard.is_none_or(|guard| !writes.contains(guard.predicate)));
                 }
             }
             open.clear();
         }
-        Self { counters, served, profile: None }
+        let is_every_block = counters.len() == kernel.blocks().len()
+            && counters.iter().enumerate().all(|(block, it)| it.block == block && it.adds_one());
+        let only_counts = probing.all_calls().next().is_none() && probing.removed.is_empty();
+        let may_derive = is_every_block && only_counts && kernel.pointers.calls.is_empty();
+        Self { counters, served, profile: None, may_derive }
     }
 
-    /// The same counters, with an execution profile: the `values` that they reached in earlier launches. The
-    /// rewriter then gives registers to the busiest. The counts are right whatever later launches do.
-    pub fn with_profile(&self, values: &[u64]) -> Self {
+    /// The same counters, with an execution profile. The rewriter then gives registers to the busiest, and derives
+    /// what counts it can from others. The counts are right whatever later launches do.
+    pub fn with_profile(&self, profile: &Profile) -> Self {
+        let mut profile = profile.clone();
+        profile.values.resize(self.counters.len(), 0);
+        Self { may_derive: self.can_derive(&profile), profile: Some(profile), ..self.clone() }
+    }
+
+    /// The same counters, each of which is kept in full.
+    pub fn without_derived(self) -> Self {
+        Self { may_derive: false, ..self }
+    }
+
+    /// Whether counts can be derived, given this profile. That takes a counter of warps for every block, no probes, and a
+    /// first block that each warp of a grid executes once.
+    pub fn can_derive(&self, profile: &Profile) -> bool {
+        self.may_derive && profile.values.get(Self::ENTRY) == Some(&profile.warps())
+    }
+
+    /// How often warps have incremented each counter, by the profile.
+    pub(crate) fn weights(&self) -> Option<Vec<u64>> {
         let warps = |(counter, &value): (&Counter, &u64)| {
             if counter.unit == Unit::Threads { value.div_ceil(32) } else { value }
         };
-        let values = values.iter().chain(std::iter::repeat(&0));
-        Self { profile: Some(self.counters.iter().zip(values).map(warps).collect()), ..self.clone() }
+        Some(self.counters.iter().zip(&self.profile.as_ref()?.values).map(warps).collect())
     }
 
     /// For each counter: the id of an instruction before which it can be incremented, its unit and its guard.
     pub fn places(&self, kernel: &Kernel) -> impl Iterator<Item = (usize, Unit, Option<Guard>)> {
-        self.counters.iter().map(|it| (it.place(kernel), it.unit, it.guard.map(|guard| guard.0)))
+        self.counters.iter().map(|it| (it.place(kernel), it.unit, it.guard))
     }
 
     /// The id of each instruction that is counted in this way, with the index of its counter.

@@ -28,6 +28,21 @@ pub struct Edits {
     pub epilogues: Vec<(Vec<usize>, Vec<Word>)>,
     /// Runs before the exit with this id when its epilogue does not.
     pub partial_exits: FxHashMap<usize, Vec<Word>>,
+    /// Follows the prologue.
+    pub converged: ConvergedCode,
+}
+
+/// The code of the converged path. Each index is that of one of its words.
+#[derive(Debug, Default)]
+pub struct ConvergedCode {
+    pub words: Vec<Word>,
+    /// The id and the index of each copy of an instruction.
+    pub copies: Vec<(usize, usize)>,
+    /// The index of each branch to the general code, with the id of the instruction there. It skips the code that is
+    /// added before that. With no id, it goes to the start.
+    pub leaving: Vec<(usize, Option<usize>)>,
+    /// The first id of each copied block, and the index at which converged warps enter it from the general code.
+    pub entries: FxHashMap<usize, usize>,
 }
 
 /// The resources that added code takes.
@@ -53,6 +68,12 @@ pub struct FastPath {
 }
 
 impl Edits {
+    /// For the id of each exit that has an epilogue, the index of that.
+    pub fn epilogue_of_exits(&self) -> FxHashMap<usize, usize> {
+        let numbered = self.epilogues.iter().enumerate();
+        numbered.flat_map(|(index, (exits, _))| exits.iter().map(move |&id| (id, index))).collect()
+    }
+
     /// The code that runs on this side of the instruction `id`. Within a fast path's run, that is on the slow path.
     pub fn calls_at(&mut self, id: usize, side: Side) -> &mut Vec<Word> {
         let around = self.fast_paths.range_mut(..=id).next_back().filter(|(_, path)| id <= path.last);

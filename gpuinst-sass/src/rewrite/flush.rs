@@ -5,7 +5,7 @@
 
 use super::increment::CounterCode;
 use super::scratch::ExitGroup;
-use super::storage::{BYTES_PER_REGISTER, Storage};
+use super::storage::{BYTES_PER_REGISTER, Location, Storage};
 use crate::arch::{ALL_SCOREBOARDS, Op, PREDICATES, PT, RZ, Scheduler, Word};
 use crate::types::{Guard, Refusal};
 
@@ -18,8 +18,11 @@ const MANY_REGISTERS: usize = 3;
 const MANY_LANES: u32 = 4;
 /// With more registers to clear, it pays to test first whether the whole warp exits.
 const MANY_TO_CLEAR: usize = 8;
+/// One lane adds so few counters sooner than all of them can share the work.
+const FEW: usize = 3;
 
-pub fn flush(counters: &CounterCode, group: &ExitGroup) -> Result<Vec<Word>, Refusal> {
+/// If many warps `may_be_idle`, it first tests whether there is anything to add.
+pub fn flush(counters: &CounterCode, group: &ExitGroup, may_be_idle: bool) -> Result<Vec<Word>, Refusal> {
     let (storage, mut code) = (counters.storage, counters.scheduler(0));
     // `rank` is a lane's number among the active ones, and `stride` the bytes of one slot for each of those.
     let ([rank, other], stride) = (group.singles, storage.amount);
@@ -27,43 +30,64 @@ pub fn flush(counters: &CounterCode, group: &ExitGroup) -> Result<Vec<Word>, Ref
         |lanes| [Op::FromUniform(other, stride), Op::AtLeast(TEST, other, lanes * SLOT_BYTES as u32)];
     // The lanes that exit have no live register, but an earlier instruction may still be using one.
     code.wait(ALL_SCOREBOARDS);
-    code.push(Op::LowerLanes(rank));
+    if may_be_idle && storage.registers().count() <= MANY_TO_CLEAR {
+        let sources = [RZ].into_iter().chain(std::iter::repeat(other));
+        code.extend(
+            sources.zip(storage.registers()).map(|(source, it)| Op::OrUniform(TEST, other, source, it)),
+        );
+        code.push_if(Guard::on(TEST).inverse(), Op::Exit);
+    }
+    let is_few = storage.locations.len() - storage.in_memory().len() <= FEW;
+    code.extend((!is_few).then_some(Op::LowerLanes(rank)));
     let (read_ids, locate) = counters.find_set();
     code.extend(read_ids.into_iter().chain(locate).filter(|_| !storage.needs_base));
-    code.extend([Op::Ballot(stride, Guard::on(PT)), Op::AndUniform(rank, stride), Op::CountBits(rank)]);
-    code.extend([Op::UCountBits(stride), Op::UMultiply(stride, SLOT_BYTES as u32)]);
-
-    let (many_lanes, bytes_done) = (code.label(), code.label());
-    if storage.bytes.len() >= MANY_REGISTERS {
-        code.extend(has_lanes(MANY_LANES));
-        code.push_to(Some(Guard::on(TEST)), Op::Branch, many_lanes);
-        by_one_lane(&mut code, storage, group);
-        code.push_to(None, Op::Branch, bytes_done);
-        code.place(many_lanes);
+    if is_few {
+        by_one_lane(&mut code, storage, group, true);
+    } else {
+        code.extend([Op::Ballot(stride, Guard::on(PT)), Op::AndUniform(rank, stride), Op::CountBits(rank)]);
+        code.extend([Op::UCountBits(stride), Op::UMultiply(stride, SLOT_BYTES as u32)]);
+        let (many_lanes, bytes_done) = (code.label(), code.label());
+        if storage.bytes.len() >= MANY_REGISTERS {
+            code.extend(has_lanes(MANY_LANES));
+            code.push_to(Some(Guard::on(TEST)), Op::Branch, many_lanes);
+            by_one_lane(&mut code, storage, group, false);
+            code.push_to(None, Op::Branch, bytes_done);
+            code.place(many_lanes);
+        }
+        by_all_lanes(&mut code, storage, group, true);
+        code.place(bytes_done);
+        by_all_lanes(&mut code, storage, group, false);
     }
-    by_all_lanes(&mut code, storage, group, true);
-    code.place(bytes_done);
-    by_all_lanes(&mut code, storage, group, false);
 
     if storage.registers().count() > MANY_TO_CLEAR {
         code.extend(has_lanes(32));
         code.push_if(Guard::on(TEST), Op::Exit);
     }
-    code.extend(storage.registers().map(|it| Op::USet(it, 0)).chain([Op::USet(storage.one, 1), Op::Exit]));
+    code.extend(storage.registers().map(|it| Op::USet(it, 0)).chain(counters.set_one()).chain([Op::Exit]));
     code.finish()
 }
 
-/// Has one lane add every byte. That is faster than the loop if few are active, as after `if (threadIdx.x == 0)`.
-fn by_one_lane(code: &mut Scheduler, storage: &Storage, group: &ExitGroup) {
-    let (packed, value) = (group.singles[1], group.pair);
-    code.extend([Op::Set(value + 1, 0), Op::Elect(TEST)]);
-    for (number, &register) in storage.bytes.iter().enumerate() {
-        code.push(Op::FromUniform(packed, register));
-        for byte in 0..BYTES_PER_REGISTER {
-            let at = (number * BYTES_PER_REGISTER + byte) * SLOT_BYTES;
-            code.push(Op::Byte(value, packed, byte as u32));
-            code.push_if(Guard::on(TEST), Op::AtomicAdd(storage.base, RZ, at, value));
+/// Has one lane add every byte, and perhaps every pair. That is also faster than the loop if few lanes are active, as
+/// after `if (threadIdx.x == 0)`.
+fn by_one_lane(code: &mut Scheduler, storage: &Storage, group: &ExitGroup, with_pairs: bool) {
+    let (packed, value, mut unpacking) = (group.singles[1], group.pair, None);
+    code.push(Op::Elect(TEST));
+    let mut counters = Vec::from_iter(storage.slots.iter().zip(&storage.locations));
+    counters.sort_unstable_by_key(|it| it.0);
+    for (&slot, &location) in counters {
+        match location {
+            Location::Register { register, byte: Some(byte) } => {
+                let before = unpacking.replace(register);
+                code.extend(before.is_none().then_some(Op::Set(value + 1, 0)));
+                code.extend((before != unpacking).then_some(Op::FromUniform(packed, register)));
+                code.push(Op::Byte(value, packed, byte.into()));
+            }
+            Location::Register { register, .. } if with_pairs => {
+                code.extend([0, 1].map(|half| Op::FromUniform(value + half, register + half)));
+            }
+            _ => break,
         }
+        code.push_if(Guard::on(TEST), Op::AtomicAdd(storage.base, RZ, slot as usize * SLOT_BYTES, value));
     }
 }
 

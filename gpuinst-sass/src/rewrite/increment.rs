@@ -39,9 +39,19 @@ impl CounterCode<'_> {
         code.extend(storage.ones.into_iter().flat_map(|pair| [Op::Set(pair, 1), Op::Set(pair + 1, 0)]));
         code.extend(storage.registers().map(|register| Op::USet(register, 0)));
         code.extend(locate.into_iter().filter(|_| storage.needs_base));
-        code.extend(
-            (storage.needs_base || !storage.locations.is_empty()).then_some(Op::USet(storage.one, 1)),
-        );
+        code.extend(self.set_one());
+        code.finish()
+    }
+
+    /// Only counters in pairs need that register.
+    pub fn set_one(&self) -> Option<Op> {
+        (!self.storage.pairs.is_empty()).then_some(Op::USet(self.storage.one, 1))
+    }
+
+    /// Computes the address of the warp's set where the prologue has not, in a warp that is converged.
+    pub fn locate(&self, scoreboard: u8) -> Result<Vec<Word>, Refusal> {
+        let ((read_ids, locate), mut code) = (self.find_set(), self.scheduler(scoreboard));
+        code.extend(read_ids.into_iter().chain(locate).chain(self.set_one()));
         code.finish()
     }
 
@@ -66,8 +76,8 @@ impl CounterCode<'_> {
         if counter.adds_one() {
             return self.storage.one;
         }
-        counter.guard.inspect(|&(_, id)| code.after_program(self.words[id].wait_mask()));
-        lanes_where(code, amount, counter.guard.map(|(guard, _)| guard));
+        counter.guard.inspect(|_| code.after_program(self.words[counter.place(self.kernel)].wait_mask()));
+        lanes_where(code, amount, counter.guard);
         code.push(Op::UCountBits(amount));
         if counter.unit == Unit::Warps {
             code.extend([Op::UAdd(amount, 31), Op::UShiftRight(amount, 5)]);
@@ -89,7 +99,9 @@ impl CounterCode<'_> {
             _ => Op::UMultiplyAdd(register, amount, unit, byte.is_none()),
         });
         // A block has one counter that adds one. Any other in it computes its amount first, which takes long enough.
-        let end = if counter.adds_one() { self.kernel.blocks()[counter.block].ids.end } else { id };
+        // A warp may leave the converged path before the last instruction, but then it takes a branch.
+        let is_followed = counter.adds_one() && counter.before.is_none();
+        let end = if is_followed { self.kernel.blocks()[counter.block].ids.end } else { id };
         Ok((id, code.finish_before(&self.words[id..end])?))
     }
 

@@ -6,7 +6,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::edits::Edits;
+use super::edits::{ConvergedCode, Edits};
 use super::fast_paths::FastPaths;
 use crate::analysis::{Block, CodeSection, Kernel};
 use crate::arch::{Arch, Flow, Op, Word};
@@ -21,9 +21,9 @@ pub struct Layout {
     /// For each original instruction, the new offset of all the code added before it, and its own.
     pub entries: Vec<u32>,
     pub places: Vec<u32>,
-    /// The id and the offset of each copy of an instruction on a slow path.
+    /// The id and the offset of each copy of an instruction, on a slow path or on the converged path.
     pub copies: Vec<(usize, u32)>,
-    /// The offsets of the epilogues' own exits.
+    /// The offsets of the exits in epilogues and on the converged path.
     pub added_exits: Vec<u32>,
 }
 
@@ -49,6 +49,8 @@ struct Arrivals {
     entered: usize,
     /// By a branch.
     branched: usize,
+    /// From the converged path, after the added code.
+    left: usize,
 }
 
 /// `is_pointed_into` says that a relocation names a place in the section, such as a return address.
@@ -69,21 +71,36 @@ pub fn lay_out(
         code.extend(edits.get(&id).into_iter().flatten());
         start
     };
-    let epilogues =
-        Vec::from_iter(edits.epilogues.iter().filter(|(exits, _)| section.ids.contains(&exits[0])));
-    let numbered =
-        epilogues.iter().enumerate().flat_map(|(n, (exits, _))| exits.iter().map(move |&id| (id, n)));
-    let epilogue_of = FxHashMap::from_iter(numbered);
+    let epilogue_of = edits.epilogue_of_exits();
+    let none = ConvergedCode::default();
+    let (prologue, converged) =
+        if section.ids.start == 0 { (&edits.prologue[..], &edits.converged) } else { (&[][..], &none) };
 
-    let mut code = vec![arch.single(Op::Branch); table];
-    code.extend(edits.prologue.iter().filter(|_| section.ids.start == 0));
+    // Relative returns can be given another base, and then no warp has to start with a jump over the table.
+    let is_relative_return =
+        |i: &Instruction| i.flow == Flow::Return && arch.branches.target(i.word, i.offset()) == Some(0);
+    let is_table_later = !converged.words.is_empty()
+        && !is_pointed_into
+        && instructions.iter().all(|i| !by_register(i) || is_relative_return(i));
+    let slots = vec![arch.single(Op::Branch); table];
+    let mut code = if is_table_later { Vec::new() } else { slots.clone() };
+    let start = code.len();
+    code.extend(prologue);
+    let on_path = code.len()..code.len() + converged.words.len();
+    code.extend(&converged.words);
+    let table_at = if is_table_later { code.len() } else { 0 };
+    code.extend(slots.iter().filter(|_| is_table_later));
     let (mut arrivals, mut places, mut leaving) = (Vec::new(), Vec::new(), Vec::new());
     let (mut resumed, mut fast_paths) = (code.len(), FastPaths::default());
     for id in section.ids.clone() {
         let (word, entered) = (edits.words[id], add(&mut code, &edits.on_entry, id));
-        arrivals.push(Arrivals { resumed, entered, branched: code.len() });
+        let branched = code.len();
+        if let Some(entry) = converged.entries.get(&id) {
+            code.push(arch.retarget(arch.single(Op::BranchIfConverged), branched, on_path.start + entry)?);
+        }
         fast_paths.before(&mut code, edits, id);
         add(&mut code, &edits.before, id);
+        arrivals.push(Arrivals { resumed, entered, branched, left: code.len() });
         if let Some(&epilogue) = epilogue_of.get(&id) {
             leaving.push((code.len(), epilogue));
             let branch = if arch.branches.is_conditional(word) { Op::BranchIfAll } else { Op::Branch };
@@ -91,18 +108,26 @@ pub fn lay_out(
             add(&mut code, &edits.partial_exits, id);
         }
         places.push(code.len());
-        let precedes_added = edits.before.contains_key(&(id + 1)) || epilogue_of.contains_key(&(id + 1));
+        let precedes_added = edits.before.contains_key(&(id + 1))
+            || epilogue_of.contains_key(&(id + 1))
+            || converged.entries.contains_key(&(id + 1));
         code.push(if precedes_added || edits.after.contains_key(&id) { word.without_reuse() } else { word });
         resumed = add(&mut code, &edits.after, id);
         fast_paths.meet(&mut code, id, true);
     }
-    let copies = fast_paths.finish(arch, &mut code, edits)?;
-    let (first_epilogue, mut starts) = (code.len(), Vec::new());
-    for (_, epilogue) in epilogues {
-        starts.push(code.len());
-        code.extend(epilogue);
+    for &(at, id) in &converged.leaving {
+        let target = id.map_or(arrivals[0].entered, |id| arrivals[id].left);
+        retarget(&mut code, on_path.start + at, target)?;
     }
-    let exits = Vec::from_iter((first_epilogue..code.len()).filter(|&at| arch.has_form(code[at], Op::Exit)));
+    let mut copies = fast_paths.finish(arch, &mut code, edits)?;
+    copies.extend(converged.copies.iter().map(|&(id, at)| (id, ((on_path.start + at) * Word::SIZE) as u32)));
+    let (first_epilogue, mut starts) = (code.len(), Vec::new());
+    for (exits, epilogue) in &edits.epilogues {
+        starts.push(code.len());
+        code.extend(epilogue.iter().filter(|_| section.ids.contains(&exits[0])));
+    }
+    let added = on_path.chain(first_epilogue..code.len());
+    let exits = Vec::from_iter(added.filter(|&at| arch.has_form(code[at], Op::Exit)));
 
     let mut bodies = FxHashMap::default();
     for at in 0..code.len() {
@@ -117,11 +142,13 @@ pub fn lay_out(
     }
 
     let (end, routine_of) = (code.len(), |id| kernel.routines().partition_point(|it| it.ids.end <= id));
-    for (instruction, &place) in instructions.iter().zip(&places) {
+    let copied =
+        copies.iter().map(|&(id, offset)| (&kernel.instructions()[id], offset as usize / Word::SIZE));
+    for (instruction, place) in instructions.iter().zip(places.iter().copied()).chain(copied) {
         let Some(old) = arch.branches.target(instruction.word, instruction.offset()) else { continue };
         let new = match section.id_at(old).map(|id| (id, arrivals[id - section.ids.start])) {
             _ if arch.branches.adds_register(instruction.word) => None,
-            Some((id, Arrivals { resumed, entered, branched })) => Some(match instruction.control() {
+            Some((id, Arrivals { resumed, entered, branched, .. })) => Some(match instruction.control() {
                 Control::Branch if routine_of(id) == routine_of(instruction.id()) => branched,
                 Control::Branch | Control::Call => entered,
                 _ => resumed,
@@ -130,17 +157,17 @@ pub fn lay_out(
             None if old == (instructions.len() * Word::SIZE) as i64 => Some(end),
             None => return Err(instruction.refuse("names a place outside its code")),
         };
-        let target = new.map_or(old, |new| (new * Word::SIZE) as i64);
+        let target = new.map_or(old + (table_at * Word::SIZE) as i64, |new| (new * Word::SIZE) as i64);
         code[place] = arch.branches.retarget(code[place], place * Word::SIZE, target)?;
     }
     leaving.into_iter().try_for_each(|(at, epilogue)| retarget(&mut code, at, starts[epilogue]))?;
     for (slot, arrival) in arrivals[..table].iter().enumerate() {
         let target = match slot.checked_sub(1).map(|before| &instructions[before]) {
-            None => table,
+            None => start,
             Some(call) if returns_to_added_code(kernel, call, edits)? => arrival.resumed,
             Some(_) => arrival.entered,
         };
-        retarget(&mut code, slot, target)?;
+        retarget(&mut code, table_at + slot, target)?;
     }
 
     code.push(arch.retarget(arch.single(Op::Branch), end, end)?);

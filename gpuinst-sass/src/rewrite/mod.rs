@@ -1,7 +1,9 @@
 //! Makes a kernel count what it executes, and call probes. `docs/rewriting.md` explains the method.
 
 mod constants;
+mod converged;
 pub(crate) mod counters;
+mod counting;
 mod edits;
 mod fast_paths;
 mod flush;
@@ -12,6 +14,8 @@ pub(crate) mod parameter;
 mod pointers;
 pub(crate) mod probes;
 pub mod probing;
+pub(crate) mod profile;
+pub(crate) mod readout;
 pub(crate) mod scratch;
 mod storage;
 mod tracking;
@@ -19,13 +23,15 @@ mod tracking;
 use once_cell::sync::Lazy;
 
 use self::counters::Counters;
+use self::counting::Placed;
 use self::edits::Edits;
-use self::increment::{CounterCode, SPILL_BYTES};
+use self::increment::CounterCode;
 use self::parameter::{Destination, Parameter};
 use self::probes::{Calls, ProbeCode};
 use self::probing::{Argument, Probing};
+use self::readout::Readout;
 use self::scratch::{Scratch, Strategy};
-use self::storage::{Location, Storage};
+use self::storage::Storage;
 use self::tracking::Tracking;
 use crate::analysis::{Kernel, Liveness};
 use crate::container::Cubin;
@@ -60,9 +66,9 @@ pub struct Rewritten {
     /// The last 64 bits of that parameter, after the launch's words: the address of the original's `__constant__`
     /// variables, if the kernel makes pointers to them.
     pub last_word: Option<u64>,
-    /// For each counter, which of the 64-bit slots of a set it adds to.
-    pub slots: Vec<u32>,
-    /// The slots in a set, of which the probes' are the last.
+    /// How the values of the counters follow from the slots.
+    pub readout: Readout,
+    /// The 64-bit slots in a set, of which the probes' are the last.
     pub slot_count: u32,
     /// The `__constant__` variables that it may read from its own bank, which must be kept equal to the
     /// original's. Most kernels read the original's bank instead, and have none.
@@ -125,17 +131,19 @@ pub fn rewrite<'a>(
 
     let calls = Calls::new(kernel, probing, probes)?;
     let liveness = Liveness::edited(kernel, calls.touched(), &probing.removed);
-    let generator =
-        Generator { kernel, liveness, counters, probing, calls, candidates, strategy, parameter_at, handle };
-    let mut added = match strategy == Strategy::Spill || !probing.removed.is_empty() {
+    let last_word_at = parameter_at + (Destination::SIZE + 8 * probing.launch_words) as u32;
+    let (placed, bank_readers) = (Placed::new(kernel, counters, strategy), (bank_readers, last_word_at));
+    #[rustfmt::skip]
+    let generator = Generator {
+        kernel, liveness, placed, probing, calls, candidates, strategy, parameter_at, handle, bank_readers,
+    };
+    let added = match strategy == Strategy::Spill || !probing.removed.is_empty() {
         true => generator.generate(Tracking::Everything),
         false => {
             generator.generate(Tracking::StackPointer).or_else(|_| generator.generate(Tracking::Everything))
         }
     }?;
 
-    let last_word_at = parameter_at + (Destination::SIZE + 8 * probing.launch_words) as u32;
-    constants::move_address(kernel.arch(), &bank_readers, last_word_at, &mut added.edits.words);
     let offsets = module::install(&mut elf, kernel, &added.edits)?;
     pointers::take_originals(&mut elf, kernel, address_of)?;
     pointers::link(&mut elf, kernel, &offsets);
@@ -147,7 +155,7 @@ pub fn rewrite<'a>(
         cubin: variables::share(elf, address_of)?.write(),
         parameter,
         last_word,
-        slots: added.storage.slots,
+        readout: generator.placed.readout(&added.storage),
         slot_count: added.storage.slot_count.saturating_add(probing.sum_slots),
         constants,
         bank_handle: added.handle_pair.map(Register::Uniform),
@@ -161,7 +169,7 @@ pub fn rewrite<'a>(
 struct Generator<'a> {
     kernel: &'a Kernel,
     liveness: Liveness<'a>,
-    counters: &'a Counters,
+    placed: Placed,
     probing: &'a Probing,
     calls: Calls<'a>,
     /// For each call through a pointer, the addresses that the pointer is compared with.
@@ -171,6 +179,8 @@ struct Generator<'a> {
     parameter_at: u32,
     /// The handle of the original module's bank of `__constant__` variables.
     handle: Option<u64>,
+    /// The ids of the instructions that read that bank's address, and the offset in bank 0 where it now is.
+    bank_readers: (Vec<usize>, u32),
 }
 
 /// The added code, not yet laid out, and the resources that the kernel needs with it.
@@ -185,41 +195,23 @@ struct Added {
 
 impl Generator<'_> {
     fn generate(&self, tracking: Tracking) -> Result<Added, Refusal> {
-        let &Self { kernel, counters, probing, strategy, parameter_at, .. } = self;
-        let words = tracking::prepare(kernel, tracking, &probing.removed, self.calls.may_diverge)?;
-        let mut edits = Edits::default();
+        let &Self { kernel, ref placed, probing, strategy, parameter_at, .. } = self;
+        let mut words = tracking::prepare(kernel, tracking, &probing.removed, self.calls.may_diverge)?;
+        constants::move_address(kernel.arch(), &self.bank_readers.0, self.bank_readers.1, &mut words);
+        let mut edits = Edits { words: words.clone(), ..Edits::default() };
         let mut scratch = Scratch::new(kernel, &words, &self.liveness, strategy, tracking);
         let handle_pair = constants::load_handle(self.handle, &mut scratch, &mut edits.prologue)?;
-        let sites = scratch.sites(&counters.counters);
-        let storage =
-            Storage::assign(counters, &sites, &mut scratch, probing, self.calls.uniform_registers())?;
+        let (storage, sites) = placed.assign(&mut scratch, probing, self.calls.uniform_registers())?;
         let code = CounterCode { kernel, words: &words, storage: &storage, parameter_at };
         edits.prologue.extend(code.prologue()?);
 
         let mut usage = self.calls.insert(&scratch, &storage, parameter_at, &mut edits)?;
-        let (mut direct, mut spilled) = (0, 0);
-        for ((counter, site), &location) in counters.counters.iter().zip(sites).zip(&storage.locations) {
-            let (id, added) = match location {
-                Location::Memory { slot } => {
-                    let site = site?;
-                    usage.registers |= site.registers();
-                    usage.stack = usage.stack.max(if site.spills() { SPILL_BYTES } else { 0 });
-                    direct += 1;
-                    spilled += usize::from(site.spills());
-                    (site.id, code.add_to_memory(counter, &site, slot)?)
-                }
-                Location::Register { register, byte } => code.add_to_register(counter, register, byte)?,
-            };
-            edits.before.entry(id).or_default().extend(added);
-        }
-        let (held, calls) = (storage.locations.len() - direct, probing.calls.len());
+        let spilled = placed.insert(&code, sites, &scratch, &mut edits, &mut usage)?;
+        let (direct, calls) = (storage.in_memory().len(), probing.calls.len());
+        let held = storage.locations.len() - direct;
         let statistics = Statistics { held, direct, spilled, calls, spilling_calls: usage.spilling };
-        for group in &storage.exits {
-            edits.epilogues.push((group.exits.clone(), flush::flush(&code, group)?));
-        }
         scratch.claim(usage.registers);
 
-        edits.words.clone_from(&words);
         self.calls.shrink_collectives(&mut edits)?;
         pointers::redirect(&scratch, &self.candidates, &mut edits)?;
         let (registers, stack) = (scratch.register_count, usage.stack.next_multiple_of(16));

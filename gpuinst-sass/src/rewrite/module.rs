@@ -56,24 +56,24 @@ pub fn install(elf: &mut Elf, kernel: &Kernel, edits: &Edits) -> Result<Vec<u32>
         let moved = |offset: u32| {
             section.id_at(offset.into()).map_or(offset, |id| layout.places[id - section.ids.start])
         };
+        let copied = |offset: u32| {
+            let copy = layout.copies.binary_search_by_key(&section.id_at(offset.into())?, |copy| copy.0);
+            Some(layout.copies[copy.ok()?].1)
+        };
         elf.sections[section.index].data =
             layout.words.iter().flat_map(|word| word.0.to_le_bytes()).collect();
         move_symbols(elf, section, &layout);
         for index in elf.relocation_sections(section.index).collect::<Vec<_>>() {
             let mut relocations: Vec<_> = elf.sections[index].relocations().collect();
-            let copied = |r: &Relocation| {
-                let id = section.id_at(r.offset as i64)?;
-                let copy = layout.copies.binary_search_by_key(&id, |copy| copy.0).ok()?;
-                Some(Relocation { offset: layout.copies[copy].1.into(), ..*r })
-            };
-            let copies: Vec<_> = relocations.iter().filter_map(copied).collect();
+            let copy = |r: &Relocation| Some(Relocation { offset: copied(r.offset as u32)?.into(), ..*r });
+            let copies: Vec<_> = relocations.iter().filter_map(copy).collect();
             relocations.iter_mut().for_each(|r| r.offset = moved(r.offset as u32).into());
             relocations.extend(copies);
             elf.sections[index].set_relocations(&relocations);
         }
         if let Some(info) = elf.find_owned(section.index, FUNCTION_SECTION) {
             attributes::edit(&mut elf.sections[info], |records| {
-                records.iter_mut().try_for_each(|record| record.move_offsets(moved))?;
+                records.iter_mut().try_for_each(|record| record.move_offsets(moved, copied))?;
                 for (branch, targets) in layout.added_tables(kernel.arch()) {
                     let cells = [branch, 0, targets.len() as u32].into_iter().chain(targets);
                     records.push(Attribute::sized(BRANCH_TARGETS, cells));

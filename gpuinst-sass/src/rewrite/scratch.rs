@@ -151,17 +151,20 @@ impl<'a> Scratch<'a> {
         existing - STACK_POINTER.into() - in_flight.untracked() - self.reserved - ones
     }
 
-    /// The cheapest site for each counter. They must be in the order of their blocks.
+    /// The cheapest site for each counter. Those of one block should follow each other.
     pub fn sites(&self, counters: &[Counter]) -> Vec<Result<Site, Refusal>> {
         let mut sites = Vec::new();
         for group in counters.chunk_by(|a, b| a.block == b.block) {
             let ids = self.kernel.blocks()[group[0].block].ids.clone();
             let mut best: Vec<Option<Site>> = vec![None; group.len()];
-            let unguarded: Vec<usize> = (0..group.len()).filter(|&n| group[n].guard.is_none()).collect();
-            let mut guarded = group.iter().enumerate().filter_map(|(n, c)| Some((n, c.guard?.1))).peekable();
+            let anywhere: Vec<usize> = (0..group.len()).filter(|&n| group[n].before.is_none()).collect();
+            let mut fixed =
+                Vec::from_iter(group.iter().enumerate().filter_map(|(n, c)| Some((c.before?, n))));
+            fixed.sort_unstable();
+            let mut fixed = fixed.into_iter().peekable();
             for (id, (live, in_flight)) in ids.zip(self.states(group[0].block)) {
-                let due = std::iter::from_fn(|| guarded.next_if(|&(_, at)| at == id).map(|(n, _)| n));
-                for n in unguarded.iter().copied().chain(due) {
+                let due = std::iter::from_fn(|| fixed.next_if(|&(at, _)| at == id).map(|(_, n)| n));
+                for n in anywhere.iter().copied().chain(due) {
                     let to_beat = best[n].as_ref().map_or(u32::MAX, |site| site.cost);
                     if to_beat > 0 {
                         let site = self.site(id, live, &in_flight, group[n].adds_one());
@@ -207,10 +210,19 @@ impl<'a> Scratch<'a> {
         Some(site)
     }
 
+    fn state_before(&self, id: usize) -> (RegisterSet, InFlight) {
+        let block = self.kernel.graph.block_of(id);
+        self.states(block).nth(id - self.kernel.blocks()[block].ids.start).expect("it is in its block")
+    }
+
+    /// The best scoreboard for code before the instruction `id`.
+    pub fn idle_scoreboard(&self, id: usize) -> u8 {
+        self.idle_scoreboards(self.state_before(id).1.held)[0]
+    }
+
     /// A predicate that is dead before the instruction `id`, and the scoreboards to wait for before it is written.
     pub fn dead_predicate(&self, id: usize) -> Option<(u8, u8)> {
-        let block = self.kernel.graph.block_of(id);
-        let (live, in_flight) = self.states(block).nth(id - self.kernel.blocks()[block].ids.start)?;
+        let (live, in_flight) = self.state_before(id);
         let predicate = last_predicate(self.usable(&in_flight) - in_flight.in_mma - live)?;
         Some((predicate, in_flight.waits_for(RegisterSet::EMPTY, Register::Predicate(predicate).into())))
     }

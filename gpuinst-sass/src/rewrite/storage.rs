@@ -3,8 +3,9 @@
 //! In memory, a launch has several sets of 64-bit slots, and each warp adds to one set.
 
 use std::cmp::Reverse;
+use std::ops::Range;
 
-use super::counters::Counters;
+use super::counters::Counter;
 use super::probing::Probing;
 use super::scratch::{ExitGroup, Scratch, Site, Strategy};
 use crate::analysis::Repeats;
@@ -18,6 +19,12 @@ const FEW: usize = 6;
 const DIRECT_CYCLES: u32 = 30;
 const PAIR_CYCLES: u128 = 20;
 
+/// How often a profile says that each counter is incremented, and by how many warps in all.
+pub struct Weights {
+    pub each: Vec<u64>,
+    pub warps: u64,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Location {
     /// A uniform pair, or one byte of a uniform register. A byte is used for a block that each thread
@@ -25,6 +32,12 @@ pub enum Location {
     Register { register: u8, byte: Option<u8> },
     /// Its slot in memory.
     Memory { slot: u32 },
+}
+
+impl Location {
+    pub fn is_memory(self) -> bool {
+        matches!(self, Self::Memory { .. })
+    }
 }
 
 /// The slots of a set are in this order: bytes, pairs, the rest.
@@ -39,7 +52,7 @@ pub struct Storage {
     pub pairs: Vec<u8>,
     /// The uniform pair with the address of the warp's set.
     pub base: u8,
-    /// Whether a counter or a probe adds to memory, so that this address is needed from the start.
+    /// Whether this address is computed at the start, for the counters and probes that add to memory.
     pub needs_base: bool,
     /// A uniform register for amounts that are computed, and any other short-lived value.
     pub amount: u8,
@@ -55,13 +68,14 @@ pub struct Storage {
 impl Storage {
     /// Up to `for_probes` uniform registers are left to the probes.
     pub fn assign(
-        counters: &Counters,
+        counters: &[Counter],
+        weights: Option<&Weights>,
         sites: &[Result<Site, Refusal>],
         scratch: &mut Scratch,
         probing: &Probing,
         for_probes: usize,
     ) -> Result<Self, Refusal> {
-        let (kernel, count, has_sums) = (scratch.kernel, counters.counters.len(), probing.sum_slots > 0);
+        let (kernel, count, has_sums) = (scratch.kernel, counters.len(), probing.sum_slots > 0);
         let limit = if kernel.runs_unseen_code() {
             UNALLOCATED_UNIFORM_REGISTERS
         } else {
@@ -80,14 +94,14 @@ impl Storage {
         let pairs = std::iter::from_fn(|| free.pair()).take(for_probes.div_ceil(2));
         storage.spare = pairs.flat_map(|pair| Register::Uniform(pair).halves(true)).collect();
 
-        let repeats = |counter: usize| kernel.graph.repeats[counters.counters[counter].block];
+        let repeats = |counter: usize| kernel.graph.repeats[counters[counter].block];
         let is_once = |counter: usize| repeats(counter) == Repeats::Never;
-        let ranked = match &counters.profile {
-            Some(profile) => by_profile(profile, &is_once, sites),
+        let ranked = match weights {
+            Some(weights) => by_profile(weights, &is_once, sites),
             None => by_structure(&repeats, sites, free.0.len()),
         };
         let is_cheap = |&c: &usize| is_once(c) && sites[c].as_ref().is_ok_and(|site| site.cost == 0);
-        let is_small = ranked.len() <= FEW && ranked.iter().all(is_cheap);
+        let is_small = weights.is_none() && ranked.len() <= FEW && ranked.iter().all(is_cheap);
         // An exit has one epilogue, so it cannot both flush counters and end a warp.
         let may_flush = scratch.strategy == Strategy::Fastest && !is_small && probing.warp_end.is_none();
         let exits = may_flush.then(|| scratch.exit_groups()).flatten();
@@ -129,6 +143,11 @@ impl Storage {
         Ok(storage)
     }
 
+    /// The slots of the counters in memory.
+    pub fn in_memory(&self) -> Range<usize> {
+        self.bytes.len() * BYTES_PER_REGISTER + self.pairs.len()..self.slot_count as usize
+    }
+
     /// The uniform registers that hold counters.
     pub fn registers(&self) -> impl Iterator<Item = u8> {
         self.bytes.iter().copied().chain(self.pairs.iter().flat_map(|&pair| [pair, pair + 1]))
@@ -157,18 +176,20 @@ fn by_structure(
 /// The same, judged by how many warps incremented each counter in earlier launches. Every warp pays to clear and
 /// flush a register, so a counter that few warps reach is cheaper in memory.
 fn by_profile(
-    profile: &[u64],
+    Weights { each, warps }: &Weights,
     is_once: &dyn Fn(usize) -> bool,
     sites: &[Result<Site, Refusal>],
 ) -> Vec<usize> {
-    let gain = |counter: usize| {
-        let per_pair = if is_once(counter) { 2 * BYTES_PER_REGISTER as u128 } else { 1 };
+    let saving = |counter: usize| {
         let cycles = sites[counter].as_ref().map(|site| u128::from(DIRECT_CYCLES + site.cost));
-        cycles.map_or(u128::MAX, |cycles| u128::from(profile[counter]) * cycles * per_pair)
+        cycles.map_or(u128::MAX, |cycles| u128::from(each[counter]) * cycles)
     };
-    let price = u128::from(profile[Counters::ENTRY]) * PAIR_CYCLES;
-    let mut order: Vec<usize> = (0..profile.len()).filter(|&counter| gain(counter) > price).collect();
-    order.sort_by_key(|&counter| Reverse(gain(counter)));
+    let for_pair =
+        |c: usize| saving(c).saturating_mul(if is_once(c) { 2 * BYTES_PER_REGISTER as u128 } else { 1 });
+    let warps = u128::from(*warps);
+    let mut order =
+        Vec::from_iter((0..each.len()).filter(|&counter| for_pair(counter) > warps * PAIR_CYCLES));
+    order.sort_by_key(|&counter| Reverse(for_pair(counter)));
     order
 }
 

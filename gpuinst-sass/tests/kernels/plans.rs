@@ -2,7 +2,7 @@
 
 use gpuinst_sass::probing::{Argument, Call, Probing, Side, WarpEnd};
 use gpuinst_sass::{Changes, Control, Counters, Counting, Cubin, Kernel, ProbeCode};
-use gpuinst_sass::{ProbeVariables, Refusal, Register, Rewritten, Strategy};
+use gpuinst_sass::{ProbeVariables, Profile, Refusal, Register, Rewritten, Strategy};
 use once_cell::sync::Lazy;
 
 use crate::support::compile;
@@ -74,7 +74,9 @@ impl Plan {
             false => Counters::with_probes(kernel, self.counted.iter().copied(), probing),
         };
         if let Some(profile) = &self.profile {
-            counters = counters.with_profile(profile);
+            let mut launches = Profile::default();
+            launches.add(profile[Counters::ENTRY], profile, 1);
+            counters = counters.with_profile(&launches);
         }
         let probes = if has_calls { &probes.code.each_ref()[..] } else { &[] };
         let changes = Changes { counters: &counters, probing, probes, stack_limit: STACK_LIMIT };

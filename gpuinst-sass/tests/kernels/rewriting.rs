@@ -60,8 +60,8 @@ fn check_corpus(counting: Counting, strategy: Strategy) -> Vec<Rewritten> {
             }
             assert!(index > 0 || exits == change.exits(), "{label}: its exits are listed as {exits:x?}");
         }
-        assert_eq!(result.statistics.held + result.statistics.direct, result.slots.len(), "{label}");
-        assert!(result.slots.iter().all(|&slot| slot < result.slot_count), "{label}");
+        assert_eq!(result.statistics.held + result.statistics.direct, result.readout.slots.len(), "{label}");
+        assert!(result.readout.slots.iter().all(|&slot| slot < result.slot_count), "{label}");
     }
     all
 }

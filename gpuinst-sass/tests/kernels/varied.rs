@@ -25,6 +25,12 @@ pub fn every_kind(kernel: &Kernel) -> Vec<(String, Plan)> {
         if strategy == Strategy::Direct {
             continue;
         }
+        for seed in (0..4).filter(|_| strategy == Strategy::Fastest) {
+            add(&format!("profile {seed}"), &|plan| {
+                plan.count_all(kernel, Counting::default());
+                plan.profile = Some(made_up_profile(kernel, seed));
+            });
+        }
         add("inlined probes", &|plan| {
             plan.count_all(kernel, Counting::default());
             plan.probing.calls = varied_calls(kernel, 3, &["short", "tiny", "looping"]);
@@ -45,6 +51,23 @@ pub fn every_kind(kernel: &Kernel) -> Vec<(String, Plan)> {
         });
     }
     plans
+}
+
+/// The counts of the blocks after some warps have each taken a random way through `kernel`. The greater `seed` is, the
+/// more the ways differ.
+fn made_up_profile(kernel: &Kernel, seed: usize) -> Vec<u64> {
+    let (mut counts, mut random) = (vec![0; kernel.blocks().len()], seed);
+    for _ in 0..1 << (2 * seed) {
+        let mut next = Some(0);
+        for _ in 0..2000 {
+            let Some(block) = next else { break };
+            counts[block] += 1;
+            random = random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+            let successors = kernel.successors(block);
+            next = successors.get((random >> 40) % successors.len().max(1)).copied();
+        }
+    }
+    counts
 }
 
 /// Whether a probe or a bound may name the registers of `kernel` anywhere. `wgmma` and `setmaxnreg` forbid that.

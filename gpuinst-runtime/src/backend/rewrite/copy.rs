@@ -139,8 +139,9 @@ impl Shared {
             epoch: AtomicU64::new(u64::MAX),
             _in_use: in_use,
         });
-        let Rewritten { slots, slot_count, stack: stack_bytes, .. } = rewritten;
-        Ok(Instrumented { slots, slot_count, stack_bytes, copies_constants, can_be_tuned: true, code })
+        let Rewritten { readout, slot_count, stack: stack_bytes, .. } = rewritten;
+        let can_be_tuned = self.strategy == Strategy::Fastest;
+        Ok(Instrumented { readout, slot_count, stack_bytes, copies_constants, can_be_tuned, code })
     }
 }
 

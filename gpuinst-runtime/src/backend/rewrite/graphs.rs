@@ -87,15 +87,15 @@ fn substitute(
     let is_same = |(first, _): &&(Launch, _)| {
         Arc::ptr_eq(&first.kernel, &launch.kernel) && first.choices == launch.choices
     };
-    let was_tuned = state.as_ref().filter(is_same).map(|(first, _)| first.is_tuned);
-    if was_tuned == Some(launch.is_tuned) {
+    let old_form = state.as_ref().filter(is_same).map(|(first, _)| first.form);
+    if old_form == Some(launch.form) {
         return Ok(());
     }
     match replay.frozen.map_or_else(|| point(replay, node, launch), |reason| Err(reason.clone())) {
         Ok(lease) => *state = Some((Launch { id: None, ..launch.clone() }, lease)),
         // The form that the node has is only slower.
         Err(reason) => {
-            launch.is_tuned = was_tuned.ok_or(reason)?;
+            launch.form = old_form.ok_or(reason)?;
             launch.instrumented().code.refresh(replay.stream)?;
         }
     }

@@ -50,7 +50,7 @@ pub fn run(context: &ContextState, resources: &Resources, copy: &Instrumented) -
 
     let mut values = Vec::new();
     staging.read(0..1 + second.cells(), &mut values);
-    let counted = values[1 + copy.slots[Counters::ENTRY] as usize];
+    let counted = values[1 + copy.readout.slots[Counters::ENTRY] as usize];
     ensure!(values[0] == MESSAGE, "the rewritten kernel computed a wrong result");
     ensure!(counted != 0, "the driver ran the original kernel in place of the rewritten one");
     ensure!(counted == warps, "the rewritten kernel counted {counted} of {warps} warps");

@@ -1,7 +1,8 @@
 //! A GPU that runs no code. Work finishes at once, unless a test holds its stream.
 //!
 //! A kernel's argument says how often each of its instructions is executed, so a rewritten kernel
-//! adds that to every slot of one of its sets. The collector does what `collect.ptx` describes.
+//! adds that to every slot of one of its sets. One with a converged path runs that once in each warp, and
+//! adds only the rest to the slots of its blocks. The collector does what `collect.ptx` describes.
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::ops::Range;
@@ -56,6 +57,14 @@ pub struct Loaded {
     pub settings: HashMap<(Function, Option<u32>), i32>,
 }
 
+impl Loaded {
+    /// The blocks on its converged path. The general code has a `BRA.CONV ~URZ` for each.
+    fn copied_blocks(&self) -> u64 {
+        let words = self.cubin.as_chunks().0.iter().map(|word| u128::from_le_bytes(*word));
+        words.filter(|word| word & 0x3_ff00_ffff == 0x3_7f00_7947).count() as u64
+    }
+}
+
 /// An execution of one of the program's kernels.
 #[derive(Clone, Debug)]
 pub struct Run {
@@ -100,6 +109,7 @@ pub struct Gpu {
     pub errors: VecDeque<u64>,
 
     pub runs: Vec<Run>,
+    pub replayed: Vec<GraphExec>,
     /// What a real driver would have punished.
     pub offences: Vec<String>,
     pub allocations: usize,
@@ -120,6 +130,8 @@ pub struct Gpu {
     pub events: HashMap<Event, Vec<Mark>>,
     /// Each graph is a chain of kernel nodes.
     pub graphs: HashMap<Graph, Vec<(Node, KernelNode)>>,
+    /// Their nodes keep the handles that they have in the original.
+    pub clones: HashMap<Graph, Vec<(Node, KernelNode)>>,
     /// Graphs with other nodes too, each with the node that it depends on.
     pub mixed_graphs: HashMap<Graph, Vec<(Node, Option<Node>, NodeWork)>>,
     /// How often a replay runs these kernel nodes, which are in the bodies of conditional nodes.
@@ -312,7 +324,7 @@ impl Gpu {
         if launch.arguments.len() != 1 + usize::from(module.is_rewritten) {
             return self.offences.push(format!("{name} got {} arguments", launch.arguments.len()));
         }
-        let destination = launch.arguments.get(1);
+        let (destination, copied_blocks) = (launch.arguments.get(1), module.copied_blocks());
         let count = if name == collector::NAME {
             let jobs = argument.chunks(16).skip(1).take(launch.shape.grid[1] as usize);
             jobs.for_each(|job| self.collect(number(&argument[..8]), job));
@@ -336,7 +348,11 @@ impl Gpu {
         if let Some(bytes) = destination {
             let [address, last_set, stride] = [0..8, 8..12, 12..16].map(|field| number(&bytes[field]));
             let set = address + last_set * stride;
-            for (slot, at) in (0..).zip((set..set + stride).step_by(8)) {
+            let (slots, count) = match copied_blocks {
+                0 => (stride / 8, count),
+                blocks => (blocks, count - launch.shape.warps()),
+            };
+            for (slot, at) in (0..slots).zip((set..).step_by(8)) {
                 self.set_cell(at, self.cell(at) + count + slot * self.slope);
             }
         }

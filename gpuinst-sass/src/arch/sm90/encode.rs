@@ -23,6 +23,7 @@ pub fn encode(op: Op) -> Result<Word, Refusal> {
         Op::Branch => control(0x947, 0),
         Op::BranchIfAll => control(0x947, 0).put(32, 2, 1),
         Op::BranchIfAny => control(0x947, 0).put(32, 2, 1).put(84, 1, 1),
+        Op::BranchIfConverged => word(0x947, 0, URZ | 1 << 6, 3_u8, 0xb80_0000),
         Op::BranchIfUniform(guard) => word(0x547, 0, condition(guard), 1_u8, 0xb80_0000),
         Op::Call => Word::new(0x944, 0x3c0_0000),
         Op::ReturnAddress(r) => word(0x94e, r, 0, 0_u8, 0),
@@ -60,6 +61,7 @@ pub fn encode(op: Op) -> Result<Word, Refusal> {
         }
         Op::And(p, r, a, mask) => word(0x812, r, a, mask, 0x780_c0ff | result(p)),
         Op::AndUniform(r, u) => word(0xc12, r, r, u, 0xf8e_c0ff),
+        Op::OrUniform(p, r, a, u) => word(0xc12, r, a, u, 0xf80_fcff | result(p)),
         Op::ShiftRight(r, bits) => word(0x219, r, r, bits, 0x1eff),
         Op::Byte(r, a, byte) => word(0x816, r, a, 0x4440 | byte, RZ.into()),
         Op::CountBits(r) => word(0x309, r, 0, r, 0),

@@ -14,6 +14,8 @@ struct Function {
   std::vector<Parameter> parameters;
   // It has one more parameter than the first kernel of its name.
   bool is_instrumented;
+  // Its counts are derived from the grid, unless warps leave its converged path.
+  bool is_derived;
   std::map<int, int> attributes = {{CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 1024}};
 };
 struct Module {
@@ -91,6 +93,9 @@ static CUresult load(CUmodule *handle, const std::string &cubin, bool is_program
       Function function = {name.substr(9), *handle, parameters_in(start, end)};
       function.is_instrumented =
           function.parameters.size() > first_counts.emplace(function.name, function.parameters.size()).first->second;
+      // The general code enters that path with BRA.CONV ~URZ.
+      for (size_t at = 0; at + 8 <= cubin.size(); at += 16)
+        function.is_derived |= (*(const uint64_t *)(bytes + at) & 0x3ff00ffff) == 0x37f007947;
       module.functions[function.name] = functions.add(function, is_programs);
       NOTE("%s%s", function.name.c_str(), function.is_instrumented ? "'" : "");
     }

@@ -1,7 +1,7 @@
 // Launches. No code runs: each kernel of the program's and of gpuinst's is written out here.
 //
 // An instrumented kernel, which the log marks with an apostrophe, also adds its number of warps to each of its
-// counters. That is right for a kernel without a branch. A kernel faults if it is given null. The switches:
+// counters that is not derived. That is right for a kernel without a branch. A kernel faults if it is given null. The switches:
 //
 //     FAKE_REJECTS         the driver refuses to launch an instrumented kernel
 //     FAKE_FILLS_BUFFER    it adds its warps to the first cell of its launch's buffer too
@@ -101,7 +101,7 @@ static CUresult run(const Launch &launch) {
     strcpy(fake_subscriber.kernel, function.name.c_str()), fake_subscriber.warps += launch.warps();
     fake_subscriber.cubin_size = modules[function.module].cubin.size();
   }
-  if (function.is_instrumented) {
+  if (function.is_instrumented && !function.is_derived) {
     size_t added = launch.arguments.size() - 1;
     uint64_t last_set = (uint32_t)launch.word(added, 1), stride = launch.word(added, 1) >> 32;
     for (uint64_t at = 0; at < stride; at += 8) cell(launch.word(added) + last_set * stride + at) += launch.warps();
