@@ -108,6 +108,12 @@ pub trait Driver: Send + Sync {
     /// `NodeWork::Other` where the driver does not say.
     fn node_work(&self, node: Node) -> NodeWork;
     fn set_kernel_node(&self, exec: GraphExec, node: Node, launch: &KernelNode) -> Result<()>;
+    fn clone_graph(&self, graph: Graph) -> Result<Graph>;
+    /// `node` is one of the graph from which `clone` was made.
+    fn set_cloned_kernel_node(&self, clone: Graph, node: Node, launch: &KernelNode) -> Result<()>;
+    /// With the flags of `like`.
+    fn instantiate_like(&self, graph: Graph, like: GraphExec) -> Result<GraphExec>;
+    fn destroy_exec(&self, exec: GraphExec) -> Result<()>;
     /// Gives the `CUresult`.
     fn launch_graph(&self, exec: GraphExec, stream: Stream) -> u32;
 }

@@ -553,6 +553,7 @@ pub const CU_GRAPH_NODE_TYPE_KERNEL: CUgraphNodeType_enum = 0;
 pub const CU_GRAPH_NODE_TYPE_MEMCPY: CUgraphNodeType_enum = 1;
 pub const CU_GRAPH_NODE_TYPE_MEMSET: CUgraphNodeType_enum = 2;
 pub const CU_GRAPH_NODE_TYPE_GRAPH: CUgraphNodeType_enum = 4;
+pub const CU_GRAPH_NODE_TYPE_EMPTY: CUgraphNodeType_enum = 5;
 pub const CU_GRAPH_NODE_TYPE_MEM_ALLOC: CUgraphNodeType_enum = 10;
 pub const CU_GRAPH_NODE_TYPE_MEM_FREE: CUgraphNodeType_enum = 11;
 pub const CU_GRAPH_NODE_TYPE_BATCH_MEM_OP: CUgraphNodeType_enum = 12;
@@ -1915,6 +1916,10 @@ pub type cuGraphKernelNodeGetParams_v2 = unsafe extern "C" fn(
     hNode: CUgraphNode,
     nodeParams: *mut CUDA_KERNEL_NODE_PARAMS,
 ) -> CUresult;
+pub type cuGraphKernelNodeSetParams_v2 = unsafe extern "C" fn(
+    hNode: CUgraphNode,
+    nodeParams: *const CUDA_KERNEL_NODE_PARAMS,
+) -> CUresult;
 pub type cuGraphMemcpyNodeGetParams = unsafe extern "C" fn(
     hNode: CUgraphNode,
     nodeParams: *mut CUDA_MEMCPY3D,
@@ -1939,6 +1944,12 @@ pub type cuGraphMemFreeNodeGetParams = unsafe extern "C" fn(
     hNode: CUgraphNode,
     dptr_out: *mut CUdeviceptr,
 ) -> CUresult;
+pub type cuGraphClone = unsafe extern "C" fn(phGraphClone: *mut CUgraph, originalGraph: CUgraph) -> CUresult;
+pub type cuGraphNodeFindInClone = unsafe extern "C" fn(
+    phNode: *mut CUgraphNode,
+    hOriginalNode: CUgraphNode,
+    hClonedGraph: CUgraph,
+) -> CUresult;
 pub type cuGraphNodeGetType = unsafe extern "C" fn(
     hNode: CUgraphNode,
     type_: *mut CUgraphNodeType,
@@ -1954,11 +1965,21 @@ pub type cuGraphNodeGetDependencies_v2 = unsafe extern "C" fn(
     edgeData: *mut CUgraphEdgeData,
     numDependencies: *mut usize,
 ) -> CUresult;
+pub type cuGraphInstantiateWithFlags = unsafe extern "C" fn(
+    phGraphExec: *mut CUgraphExec,
+    hGraph: CUgraph,
+    flags: ffi::c_ulonglong,
+) -> CUresult;
+pub type cuGraphExecGetFlags = unsafe extern "C" fn(
+    hGraphExec: CUgraphExec,
+    flags: *mut cuuint64_t,
+) -> CUresult;
 pub type cuGraphExecKernelNodeSetParams_v2 = unsafe extern "C" fn(
     hGraphExec: CUgraphExec,
     hNode: CUgraphNode,
     nodeParams: *const CUDA_KERNEL_NODE_PARAMS,
 ) -> CUresult;
+pub type cuGraphExecDestroy = unsafe extern "C" fn(hGraphExec: CUgraphExec) -> CUresult;
 pub type cuGraphDestroy = unsafe extern "C" fn(hGraph: CUgraph) -> CUresult;
 pub type cuGraphKernelNodeGetAttribute = unsafe extern "C" fn(
     hNode: CUgraphNode,

@@ -143,9 +143,14 @@ pub struct LaunchParams {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum NodeKind {
-    Kernel { launch: KernelNode, is_device_updatable: bool },
+    Kernel {
+        launch: KernelNode,
+        is_device_updatable: bool,
+    },
     Child(Graph),
     Conditional,
+    /// A copy, a memset, or an empty node.
+    Transfer,
     Other,
 }
 

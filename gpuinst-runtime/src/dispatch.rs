@@ -122,7 +122,13 @@ impl Dispatcher {
             }
             Request::UnknownLaunch => selector.miss(Reason::NewerCall),
             Request::UnknownChange(exec) => graphs.lose_track(exec, Reason::NewerCall),
-            Request::Replay { exec, stream } => carried().replay.set(graphs.before_replay(exec, stream)),
+            Request::Replay { exec, stream } => {
+                let replay = graphs.before_replay(exec, stream);
+                if let Some(substitute) = replay.as_ref().and_then(|it| it.substitute) {
+                    call.replace_handle(substitute.0 as u64);
+                }
+                carried().replay.set(replay);
+            }
             Request::UploadGraph(exec) => graphs.before_upload(exec),
             Request::Instantiate(new) => carried().instantiating.set(graphs.before_instantiate(context, new)),
             Request::UpdateExec { exec, graph } => graphs.before_update(exec, graph),

@@ -68,6 +68,8 @@ pub struct Topology {
     places: FxHashMap<Node, Place>,
     /// Whether it has a conditional node whose kernels are left out.
     pub has_unknown_bodies: bool,
+    /// Whether it has any but kernels, copies, memsets and empty nodes.
+    pub has_special_nodes: bool,
 }
 
 impl Topology {
@@ -90,7 +92,9 @@ impl Topology {
         for handle in handles {
             let own = driver.dependencies(handle)?;
             let has_predecessor = is_preceded || !own.is_empty();
-            let place = match driver.node_kind(handle)? {
+            let kind = driver.node_kind(handle)?;
+            self.has_special_nodes |= !matches!(kind, NodeKind::Kernel { .. } | NodeKind::Transfer);
+            let place = match kind {
                 NodeKind::Kernel { launch, is_device_updatable } => {
                     let kernel = GraphKernel {
                         handle,

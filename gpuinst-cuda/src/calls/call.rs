@@ -252,7 +252,7 @@ impl Call<'_> {
         }
     }
 
-    /// For [`Request::Free`] and [`Request::DestroyGraph`]: gives the driver another handle.
+    /// For [`Request::Free`], [`Request::DestroyGraph`] and [`Request::Replay`]: gives the driver another handle.
     pub fn replace_handle(&self, handle: u64) {
         if let Some(field) = self.read(|it| it.handle) {
             self.edits.set(field, handle);

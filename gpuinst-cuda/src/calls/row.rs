@@ -26,7 +26,7 @@ pub enum Topic {
     Synchronization,
     /// [`Effect::Uploaded`].
     Uploads,
-    /// All that makes, maps or ends an allocation, gives a variable's address, changes a graph's transfers, or may
+    /// All that makes, maps or ends an allocation, gives a variable's address, changes a graph's memory operations, or may
     /// tell the program of a fault.
     Allocations,
     /// The calls that have [`Operands`](crate::Operands).
@@ -86,7 +86,7 @@ pub struct Readers {
     pub stream: Reader<Stream>,
     /// The argument that takes padding, and the bytes that one unit of it adds.
     pub size: Reader<(Field, usize)>,
-    /// The argument that names what is freed or destroyed.
+    /// The argument that names what is freed, destroyed or replayed.
     pub handle: Reader<Field>,
     /// A null argument, through which the driver would give a variable's size.
     pub unasked_size: Reader<Field>,

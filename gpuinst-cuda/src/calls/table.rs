@@ -57,7 +57,10 @@ pub static ROWS: &[Row] = &rows! {
     Launches: cuLaunchKernel_params => { launch: launch::Launch::plain(it) }
     Launches: cuLaunchCooperativeKernel_params => { launch: launch::Launch::cooperative(it) }
     Launches: cuLaunchKernelEx_params => { launch: launch::Launch::configured(it)? }
-    Launches: cuGraphLaunch_params => { request: Replay { exec: it.hGraph, stream: call.stream(it.hStream) } }
+    Launches: cuGraphLaunch_params => {
+        request: Replay { exec: it.hGraph, stream: call.stream(it.hStream) },
+        handle: Field::of(&mut it.hGraph),
+    }
     Always: cuLaunch_params, cuLaunchGrid_params, cuLaunchGridAsync_params => {
         request: WithdrawnLaunch(Some(it.f)),
     }
@@ -113,13 +116,13 @@ pub static ROWS: &[Row] = &rows! {
         request: (it.isEnabled == 0).then_some(DisableNode)?,
         effect: ExecChanged(it.hGraphExec, ExecChange::Enabled { node: it.hNode, is_enabled: it.isEnabled != 0 }),
     }
-    Allocations: cuGraphExecNodeSetParams_params => {
+    ExecChanges: cuGraphExecNodeSetParams_params => {
         effect: transfer_set(it.hGraphExec, it.hNode, it.nodeParams)?,
     }
-    Allocations: cuGraphExecMemcpyNodeSetParams_params => {
+    ExecChanges: cuGraphExecMemcpyNodeSetParams_params => {
         effect: transfer_set(it.hGraphExec, it.hNode, it.copyParams)?,
     }
-    Allocations: cuGraphExecMemsetNodeSetParams_params => {
+    ExecChanges: cuGraphExecMemsetNodeSetParams_params => {
         effect: transfer_set(it.hGraphExec, it.hNode, it.memsetParams)?,
     }
     Allocations: cuGraphExecBatchMemOpNodeSetParams_params => {

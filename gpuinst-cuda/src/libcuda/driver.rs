@@ -52,6 +52,23 @@ impl LibCuda {
         })
     }
 
+    /// Has `set` give a node the parameters for `launch`.
+    fn with_params(
+        &self,
+        launch: &KernelNode,
+        set: impl FnOnce(*const CUDA_KERNEL_NODE_PARAMS_v2) -> Result<()>,
+    ) -> Result<()> {
+        let mut list = pointers(&launch.arguments);
+        let mut params =
+            with_shape!(CUDA_KERNEL_NODE_PARAMS_v2, launch.shape, kernelParams: list.as_mut_ptr());
+        if self.is_function(launch.handle) {
+            params.func = launch.handle;
+        } else {
+            (params.kern, params.ctx) = (launch.handle, launch.context.unwrap_or_default());
+        }
+        self.relaxed(|| set(&raw const params))
+    }
+
     fn work_of(&self, node: Node) -> Result<NodeWork> {
         Ok(match call!(|kind| self.cuGraphNodeGetType(node, kind))? {
             CU_GRAPH_NODE_TYPE_MEMCPY => {
@@ -378,6 +395,9 @@ impl Driver for LibCuda {
                 NodeKind::Child(call!(|graph| self.cuGraphChildGraphNodeGetGraph(node, graph))?)
             }
             CU_GRAPH_NODE_TYPE_CONDITIONAL => NodeKind::Conditional,
+            CU_GRAPH_NODE_TYPE_MEMCPY | CU_GRAPH_NODE_TYPE_MEMSET | CU_GRAPH_NODE_TYPE_EMPTY => {
+                NodeKind::Transfer
+            }
             _ => NodeKind::Other,
         })
     }
@@ -387,15 +407,25 @@ impl Driver for LibCuda {
     }
 
     fn set_kernel_node(&self, exec: GraphExec, node: Node, launch: &KernelNode) -> Result<()> {
-        let mut list = pointers(&launch.arguments);
-        let mut params =
-            with_shape!(CUDA_KERNEL_NODE_PARAMS_v2, launch.shape, kernelParams: list.as_mut_ptr());
-        if self.is_function(launch.handle) {
-            params.func = launch.handle;
-        } else {
-            (params.kern, params.ctx) = (launch.handle, launch.context.unwrap_or_default());
-        }
-        self.relaxed(|| call!(self.cuGraphExecKernelNodeSetParams_v2(exec, node, &raw const params)))
+        self.with_params(launch, |params| call!(self.cuGraphExecKernelNodeSetParams_v2(exec, node, params)))
+    }
+
+    fn clone_graph(&self, graph: Graph) -> Result<Graph> {
+        self.relaxed(|| call!(|clone| self.cuGraphClone(clone, graph)))
+    }
+
+    fn set_cloned_kernel_node(&self, clone: Graph, node: Node, launch: &KernelNode) -> Result<()> {
+        let node = call!(|found| self.cuGraphNodeFindInClone(found, node, clone))?;
+        self.with_params(launch, |params| call!(self.cuGraphKernelNodeSetParams_v2(node, params)))
+    }
+
+    fn instantiate_like(&self, graph: Graph, like: GraphExec) -> Result<GraphExec> {
+        let flags = call!(|flags| self.cuGraphExecGetFlags(like, flags))?;
+        self.relaxed(|| call!(|exec| self.cuGraphInstantiateWithFlags(exec, graph, flags)))
+    }
+
+    fn destroy_exec(&self, exec: GraphExec) -> Result<()> {
+        self.relaxed(|| call!(self.cuGraphExecDestroy(exec)))
     }
 
     fn launch_graph(&self, exec: GraphExec, stream: Stream) -> u32 {

@@ -55,10 +55,11 @@ functions! {
     cuEventCreate cuEventQuery cuEventRecord cuStreamCreate cuStreamGetCtx cuStreamIsCapturing cuStreamQuery
     cuStreamSynchronize cuStreamWaitEvent
 
-    cuGraphBatchMemOpNodeGetParams cuGraphChildGraphNodeGetGraph cuGraphCreate cuGraphDestroy
-    cuGraphExecKernelNodeSetParams_v2 cuGraphGetNodes cuGraphKernelNodeGetAttribute cuGraphKernelNodeGetParams_v2
-    cuGraphLaunch cuGraphMemAllocNodeGetParams cuGraphMemFreeNodeGetParams cuGraphMemcpyNodeGetParams
-    cuGraphMemsetNodeGetParams cuGraphNodeGetDependencies_v2 cuGraphNodeGetType
+    cuGraphBatchMemOpNodeGetParams cuGraphChildGraphNodeGetGraph cuGraphClone cuGraphCreate cuGraphDestroy
+    cuGraphExecDestroy cuGraphExecGetFlags cuGraphExecKernelNodeSetParams_v2 cuGraphGetNodes cuGraphInstantiateWithFlags
+    cuGraphKernelNodeGetAttribute cuGraphKernelNodeGetParams_v2 cuGraphKernelNodeSetParams_v2 cuGraphLaunch
+    cuGraphMemAllocNodeGetParams cuGraphMemFreeNodeGetParams cuGraphMemcpyNodeGetParams cuGraphMemsetNodeGetParams
+    cuGraphNodeFindInClone cuGraphNodeGetDependencies_v2 cuGraphNodeGetType
 }
 
 /// Calls a driver function, and gives its `CUresult`.

@@ -11,7 +11,6 @@ use rustc_hash::FxHashMap;
 use super::nodes::Nodes;
 use super::steady::{self, Repetition, Survey};
 use crate::contexts::OpenContext;
-use crate::generation;
 use crate::interface::{Backend, BoundNode, GraphBinding, NodeLauncher, Replay};
 use crate::kernel::Numbering;
 use crate::launch::{Launcher, Outcome, Repeat};
@@ -36,6 +35,8 @@ pub struct Replaying {
     bound: Vec<BoundNode>,
     /// If it repeats the last one, and so has no bound nodes of its own.
     numbering: Option<Numbering>,
+    /// What is to be launched in place of `exec`.
+    pub substitute: Option<GraphExec>,
 }
 
 #[derive(Default)]
@@ -95,7 +96,9 @@ impl Graphs {
         let Some(mut new) = new else { return };
         let Some((exec, graph)) = made else { return new.binding.release(&new.context) };
         new.topology = self.read(graph).map_err(|error| format!("{error:#}"));
-        if new.frozen.is_some() {
+        if let (Ok(topology), None) = (&new.topology, &new.frozen) {
+            new.binding.instantiated(graph, topology, &Nodes::new(self.launcher, new.context.clone()));
+        } else if new.frozen.is_some() {
             let tools = self.launcher.selector.tools;
             tools.miss_graph("a graph may be launched from the device, where its kernels are not seen");
         }
@@ -137,7 +140,10 @@ impl Graphs {
                 }
                 Ok(Vec::new())
             }),
-            ExecChange::Transfers { .. } => {}
+            ExecChange::Transfers { .. } => self.get(exec).iter().for_each(|executable| {
+                let Executable { context, binding, .. } = &mut *executable.lock();
+                binding.exec_changed(context);
+            }),
         }
     }
 
@@ -151,6 +157,7 @@ impl Graphs {
         let Some(executable) = self.get(exec) else { return };
         let Executable { context, topology, survey, binding, .. } = &mut *executable.lock();
         *survey = None;
+        binding.exec_changed(context);
         let Ok(known) = topology else { return };
         match change(known) {
             Ok(indices) => {
@@ -234,26 +241,25 @@ impl Graphs {
         let nodes = &Nodes::new(self.launcher, context.clone());
         let replay = Replay { exec, stream, topology, frozen: frozen.as_ref(), nodes };
         let repeat = |steady| steady::repeat(self.launcher, (context, stream), *survey, steady);
-        let (bound, numbering) = match binding.steady().and_then(repeat) {
+        let (bound, numbering, substitute) = match binding.steady().and_then(repeat) {
             Some(Repetition::NoneSelected) => return None,
             Some(Repetition::Selected(numbering)) => {
-                binding.bind_again(replay);
-                (Vec::new(), Some(numbering))
+                (Vec::new(), Some(numbering), binding.bind_again(replay))
             }
             None => {
-                let (generation, bound) = (generation::current(), binding.bind(replay));
+                let (unloads, bound) = (context.kernels.unloads(), binding.bind(replay));
                 let counts = nodes.judged.get();
                 let is_whole = topology.is_some_and(|it| it.enabled().count() as u64 == counts.all);
-                *survey = is_whole.then_some(Survey { counts, generation });
-                (bound?, None)
+                *survey = is_whole.then_some(Survey { counts, unloads });
+                (bound?, None, None)
             }
         };
         drop(guard);
-        Some(Replaying { exec, stream, executable, bound, numbering })
+        Some(Replaying { exec, stream, executable, bound, numbering, substitute })
     }
 
     pub fn after_replay(&self, replaying: Replaying, outcome: Outcome, repeat: Repeat) {
-        let Replaying { exec, stream, executable, mut bound, numbering } = replaying;
+        let Replaying { exec, stream, executable, mut bound, numbering, .. } = replaying;
         let Executable { context, topology, frozen, binding, .. } = &mut *executable.lock();
         let nodes = &Nodes::new(self.launcher, context.clone());
         let replay =

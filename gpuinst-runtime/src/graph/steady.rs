@@ -5,7 +5,6 @@ use std::sync::atomic::Ordering;
 use gpuinst_cuda::Stream;
 
 use crate::contexts::OpenContext;
-use crate::generation;
 use crate::interface::{Extension, Steady};
 use crate::kernel::Numbering;
 use crate::launch::{Launcher, NodeCounts};
@@ -14,7 +13,7 @@ use crate::launch::{Launcher, NodeCounts};
 #[derive(Clone, Copy)]
 pub struct Survey {
     pub counts: NodeCounts,
-    pub generation: u64,
+    pub unloads: u64,
 }
 
 pub enum Repetition {
@@ -40,7 +39,7 @@ pub fn repeat(
     if launcher.selector.switch.is_asleep() {
         return (selected == 0).then_some(Repetition::NoneSelected);
     }
-    let Survey { counts, .. } = survey.filter(|survey| survey.generation == generation::current())?;
+    let Survey { counts, .. } = survey.filter(|survey| survey.unloads == context.kernels.unloads())?;
     (selected == 0 || context.check_stream(stream).is_ok()).then_some(())?;
     let numbering = launcher.selector.select_nodes(counts, selected)?;
     Some(if selected == 0 { Repetition::NoneSelected } else { Repetition::Selected(numbering) })

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use gpuinst_cuda::{self as cuda, Event, Function, GraphExec, Stream};
+use gpuinst_cuda::{self as cuda, Event, Function, Graph, GraphExec, Stream};
 
 use crate::context::{ContextState, Lease};
 use crate::contexts::OpenContext;
@@ -67,6 +67,12 @@ pub trait GraphBinding: Send {
         false
     }
 
+    /// `graph` has been instantiated, and the program's call has not returned yet.
+    fn instantiated(&mut self, graph: Graph, topology: &Topology, nodes: &dyn NodeLauncher) {}
+
+    /// The program has changed the executable graph in any way. One of the next two may follow.
+    fn exec_changed(&mut self, context: &ContextState) {}
+
     /// The program has changed what the kernel nodes with these indices launch.
     fn nodes_changed(&mut self, topology: &Topology, indices: &[usize], nodes: &dyn NodeLauncher) {}
 
@@ -87,8 +93,11 @@ pub trait GraphBinding: Send {
         None
     }
 
-    /// These two stand for `bind` and `submit` in such a replay, if it selects any node.
-    fn bind_again(&mut self, replay: Replay) {}
+    /// These two stand for `bind` and `submit` in such a replay, if it selects any node. The first may give another
+    /// executable graph for the driver to launch.
+    fn bind_again(&mut self, replay: Replay) -> Option<GraphExec> {
+        None
+    }
     fn submit_again(&mut self, replay: Replay, numbering: &Numbering) {}
 
     /// The driver has rejected a replay. True if the graph is as the program made it again, so that it can be tried anew.

@@ -63,40 +63,49 @@ impl Kernel {
 }
 
 /// The kernels of a context, each under all of its handles.
-pub struct Kernels(DashMap<Function, Arc<Kernel>, FxBuildHasher>);
+pub struct Kernels {
+    known: DashMap<Function, Arc<Kernel>, FxBuildHasher>,
+    unloads: AtomicU64,
+}
 
 impl Kernels {
     pub fn new() -> Self {
         generation::advance();
-        Self(DashMap::default())
+        Self { known: DashMap::default(), unloads: 0.into() }
+    }
+
+    /// How often some of them may have been forgotten.
+    pub fn unloads(&self) -> u64 {
+        self.unloads.load(Ordering::Acquire)
     }
 
     /// `make` is called for a handle that is not known yet.
     pub fn get(&self, handle: Function, make: impl FnOnce() -> Result<Kernel>) -> Result<Arc<Kernel>> {
-        if let Some(known) = self.0.get(&handle) {
+        if let Some(known) = self.known.get(&handle) {
             return Ok(known.clone());
         }
         let new = make()?;
-        let kernel = self.0.entry(new.target.function).or_insert(new.into()).clone();
-        self.0.insert(handle, kernel.clone());
+        let kernel = self.known.entry(new.target.function).or_insert(new.into()).clone();
+        self.known.insert(handle, kernel.clone());
         Ok(kernel)
     }
 
     /// The most stack that one of them needs as it is. The driver would have raised the limit to that.
     pub fn largest_stack(&self, driver: &dyn Driver) -> u32 {
-        let functions = Vec::from_iter(self.0.iter().map(|kernel| kernel.target.function));
+        let functions = Vec::from_iter(self.known.iter().map(|kernel| kernel.target.function));
         let stacks = functions.into_iter().flat_map(|it| driver.attribute(it, attribute::LOCAL_SIZE_BYTES));
         stacks.max().unwrap_or(0) as u32
     }
 
     pub fn forget(&self, unloaded: Unloaded) {
-        self.0.retain(|_, kernel| match unloaded {
+        self.known.retain(|_, kernel| match unloaded {
             Unloaded::Context => false,
             Unloaded::Image(context, digest) => {
                 context != kernel.target.context || kernel.digest().is_some_and(|known| known != digest)
             }
             Unloaded::Handle(_) => !unloaded.names(Some(kernel.target.module), kernel.target.library),
         });
+        self.unloads.fetch_add(1, Ordering::Release);
         generation::advance();
     }
 }

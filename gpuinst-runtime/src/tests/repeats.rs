@@ -143,3 +143,54 @@ fn a_tool_that_passes_its_hook_on_to_one_without_it_still_sees_each_node() {
     replay(&program, program.executable(&NODES), 5);
     assert_eq!(program.finish().numbers(), Vec::from_iter((0..10).chain(11..15)));
 }
+
+/// For each replay so far, whether the driver was given `exec` itself.
+fn were_the_programs(program: &Program, exec: GraphExec) -> Vec<bool> {
+    program.gpu().replayed.iter().map(|&it| it == exec).collect()
+}
+
+#[test]
+fn repeated_replays_run_a_clone_of_the_graph_as_it_was_instantiated() {
+    let program = Program::start(&[]);
+    let graph = program.graph(&NODES);
+    let exec = program.instantiate(graph, 0);
+    // The program goes on to use its graph for something else.
+    program.gpu().graphs.get_mut(&graph).unwrap().iter_mut().for_each(|node| node.1.shape.grid[0] = 9);
+    replay(&program, exec, 5);
+    assert_eq!(were_the_programs(&program, exec), [true, true, false, false, false]);
+    program.destroy_exec(exec);
+    assert_eq!(Vec::from_iter(program.gpu().execs.keys().copied()), [exec]);
+    assert!(program.gpu().clones.is_empty());
+    assert_eq!(program.finish().totals(), results(0..15));
+}
+
+#[test]
+fn any_change_by_the_program_ends_the_replays_of_the_clone() {
+    let memset = [0_u64; 8];
+    let changes: [&dyn Fn(&Program, GraphExec); 4] = [
+        &|program, exec| program.set_node(exec, 0, NODES[0].0, NODES[0].1),
+        &|program, exec| program.update(exec, program.graph(&NODES)),
+        &|program, exec| program.call("cuGraphNodeSetEnabled", &[exec.0 as u64, 1, 1]),
+        &|program, exec| {
+            program.call("cuGraphExecMemsetNodeSetParams", &[exec.0 as u64, 1, memset.as_ptr() as u64, 0])
+        },
+    ];
+    for change in changes {
+        let (program, exec) = started(&[]);
+        replay(&program, exec, 3);
+        change(&program, exec);
+        replay(&program, exec, 4);
+        assert_eq!(were_the_programs(&program, exec), [true, true, false, true, true, true, true]);
+        assert_eq!(program.finish().totals(), results(0..21));
+    }
+}
+
+#[test]
+fn a_full_gpu_gets_no_second_executable_graph() {
+    let (program, exec) = started(&[]);
+    replay(&program, exec, 1);
+    program.gpu().is_full = true;
+    replay(&program, exec, 4);
+    assert_eq!(were_the_programs(&program, exec), [true; 5]);
+    assert_eq!(program.finish().totals(), results(0..15));
+}

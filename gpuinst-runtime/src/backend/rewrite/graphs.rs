@@ -7,8 +7,9 @@
 use std::sync::Arc;
 
 use anyhow::Context as _;
-use gpuinst_cuda::{self as cuda, Current, KernelNode};
+use gpuinst_cuda::{self as cuda, Current, Graph, GraphExec, KernelNode};
 
+use super::own_exec::OwnExec;
 use crate::context::{ContextState, Lease, STAGING_CELLS, Size};
 use crate::interface::{BoundNode, GraphBinding, NodeLauncher, Replay, ReplayOrder, Steady};
 use crate::kernel::{Launch, Launches, Numbering, Pending, ReplayedNodes};
@@ -43,6 +44,8 @@ pub struct SubstitutedNodes {
     /// With the batch for each part of its instrumented nodes.
     steady: Option<(Steady, Vec<Batch>)>,
     order: ReplayOrder,
+    /// Until the program changes its executable graph.
+    own_exec: Option<OwnExec>,
 }
 
 /// A node that is set from another context than its green one would move to all the SMs.
@@ -107,14 +110,20 @@ fn point(replay: Replay, node: &GraphKernel, launch: &Launch) -> Result<Lease, R
     let context = replay.nodes.context();
     let lease = context.resources()?.memory.lease_to_node(launch.size()?, || !context.is_usable());
     let lease = lease.context(Refusal::NoRoom)?;
-    let substitute = launch.arguments(&lease)?.substitute;
+    let changed = substituted(node, launch, &lease)?;
+    set_node(replay, node, &changed).map_err(|error| Reason::of(Refusal::Driver(error)))?;
+    Ok(lease)
+}
+
+/// What `node` must launch for `launch` to count in `lease`.
+fn substituted(node: &GraphKernel, launch: &Launch, lease: &Lease) -> Result<KernelNode, Reason> {
+    let substitute = launch.arguments(lease)?.substitute;
     let substitute = substitute
         .filter(|it| it.parameter.ordinal == node.launch.arguments.len())
         .context(Refusal::Arguments)?;
     let mut changed = KernelNode { handle: substitute.function, ..node.launch.clone() };
     changed.arguments.push(substitute.argument());
-    set_node(replay, node, &changed).map_err(|error| Reason::of(Refusal::Driver(error)))?;
-    Ok(lease)
+    Ok(changed)
 }
 
 /// Cuts nodes into parts whose counts fit the worker's buffer.
@@ -191,9 +200,24 @@ impl Repeatable {
     }
 }
 
+impl SubstitutedNodes {
+    /// The last replay may have been of another executable graph, which the driver does not order with this one.
+    fn follow_last_replay(&self, Replay { stream, nodes, .. }: Replay) {
+        self.order.follow(nodes.context(), stream).unwrap_or_else(|error| nodes.fail(&error));
+    }
+}
+
 impl GraphBinding for SubstitutedNodes {
     fn needs_source_graph(&self) -> bool {
         true
+    }
+
+    fn instantiated(&mut self, graph: Graph, topology: &Topology, nodes: &dyn NodeLauncher) {
+        self.own_exec = OwnExec::new(nodes.context(), graph, topology);
+    }
+
+    fn exec_changed(&mut self, context: &ContextState) {
+        self.own_exec.take().into_iter().for_each(|own| own.destroy(context));
     }
 
     fn nodes_changed(&mut self, topology: &Topology, indices: &[usize], _: &dyn NodeLauncher) {
@@ -210,6 +234,8 @@ impl GraphBinding for SubstitutedNodes {
 
     fn bind(&mut self, replay: Replay) -> Option<Vec<BoundNode>> {
         self.steady = None;
+        self.own_exec.iter_mut().for_each(OwnExec::invalidate);
+        self.follow_last_replay(replay);
         let Some(topology) = replay.topology else {
             self.nodes.iter().flatten().for_each(|(earlier, _)| run_unselected(replay, earlier));
             return None;
@@ -238,7 +264,6 @@ impl GraphBinding for SubstitutedNodes {
             let (instrumented, batches) = into_parts(nodes).unzip();
             (Steady { instrumented, refused }, batches)
         });
-        self.bind_again(replay);
         (!bound.is_empty()).then_some(bound)
     }
 
@@ -251,8 +276,14 @@ impl GraphBinding for SubstitutedNodes {
         self.steady.as_ref().map(|(steady, _)| steady)
     }
 
-    fn bind_again(&mut self, Replay { stream, nodes, .. }: Replay) {
-        self.order.follow(nodes.context(), stream).unwrap_or_else(|error| nodes.fail(&error));
+    fn bind_again(&mut self, replay: Replay) -> Option<GraphExec> {
+        self.follow_last_replay(replay);
+        let kernels = &replay.topology.filter(|_| replay.frozen.is_none())?.kernels;
+        let launches = kernels.iter().zip(&self.nodes).map(|(node, state)| {
+            let changed = state.as_ref().map(|(launch, lease)| substituted(node, launch, lease));
+            Some((node.handle, changed.unwrap_or_else(|| Ok(node.launch.clone())).ok()?))
+        });
+        self.own_exec.as_mut()?.for_repeat(replay.nodes.context(), replay.exec, launches)
     }
 
     fn submit_again(&mut self, replay: Replay, numbering: &Numbering) {
@@ -269,6 +300,7 @@ impl GraphBinding for SubstitutedNodes {
     }
 
     fn release(&mut self, context: &ContextState) {
+        self.exec_changed(context);
         context.events.give_back(self.order.take_event());
     }
 }

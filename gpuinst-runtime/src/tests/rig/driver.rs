@@ -270,6 +270,7 @@ impl Driver for Scripted {
     }
 
     fn launch_graph(&self, exec: GraphExec, stream: Stream) -> u32 {
+        self.gpu.lock().replayed.push(exec);
         let nodes = self.gpu.lock().execs[&exec].clone();
         let error = self.gpu.lock().launch_error;
         if let Some(code) =
@@ -448,7 +449,8 @@ impl Driver for Scripted {
     }
 
     fn destroy_graph(&self, graph: Graph) -> Result<()> {
-        found(self.gpu.lock().graphs.remove(&graph)).map(drop)
+        let gpu = &mut *self.gpu.lock();
+        found(gpu.graphs.remove(&graph).or_else(|| gpu.clones.remove(&graph))).map(drop)
     }
 
     fn nodes(&self, graph: Graph) -> Result<Vec<Node>> {
@@ -481,6 +483,32 @@ impl Driver for Scripted {
 
     fn node_work(&self, node: Node) -> NodeWork {
         self.gpu.lock().mixed_node(node).map_or(NodeWork::Other, |mixed| mixed.2.clone())
+    }
+
+    fn clone_graph(&self, graph: Graph) -> Result<Graph> {
+        let mut gpu = self.gpu.lock();
+        let (clone, nodes) = (Graph(gpu.fresh()), gpu.kernel_nodes(graph));
+        gpu.clones.insert(clone, nodes);
+        Ok(clone)
+    }
+
+    fn set_cloned_kernel_node(&self, clone: Graph, node: Node, launch: &KernelNode) -> Result<()> {
+        self.node_kind(node)?;
+        let mut gpu = self.enter()?;
+        found(gpu.clones.get_mut(&clone).into_iter().flatten().find(|known| known.0 == node))?.1 =
+            launch.clone();
+        Ok(())
+    }
+
+    fn instantiate_like(&self, graph: Graph, _: GraphExec) -> Result<GraphExec> {
+        let mut gpu = self.enter()?;
+        let (exec, nodes) = (GraphExec(gpu.fresh()), found(gpu.clones.get(&graph))?.clone());
+        gpu.execs.insert(exec, nodes);
+        Ok(exec)
+    }
+
+    fn destroy_exec(&self, exec: GraphExec) -> Result<()> {
+        found(self.gpu.lock().execs.remove(&exec)).map(drop)
     }
 
     fn set_kernel_node(&self, exec: GraphExec, node: Node, launch: &KernelNode) -> Result<()> {

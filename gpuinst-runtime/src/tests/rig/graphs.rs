@@ -75,8 +75,8 @@ impl Program {
 
     /// Gives the `CUresult`.
     pub fn try_replay(&self, exec: GraphExec, stream: Stream) -> u32 {
-        self.call_with("cuGraphLaunch", &mut [exec.0 as u64, stream.0 as u64], |_| {
-            self.driver.launch_graph(exec, stream)
+        self.call_with("cuGraphLaunch", &mut [exec.0 as u64, stream.0 as u64], |words| {
+            self.driver.launch_graph(GraphExec(words[0] as usize), stream)
         })
     }
 

@@ -8,6 +8,7 @@ struct Node {
   CUDA_MEMSET_NODE_PARAMS memset;
   CUgraphNode previous;
   bool is_enabled = true;
+  CUgraphNode cloned_from;
   // What cuGraphKernelNodeGetParams lends.
   std::vector<void *> pointers;
 };
@@ -81,6 +82,30 @@ ON(cuGraphDestroy) {
   graphs.erase(p.hGraph);
   return CUDA_SUCCESS;
 }
+
+ON(cuGraphClone) {
+  FIND(graph, graphs, p.originalGraph);
+  std::vector<CUgraphNode> clones;
+  for (CUgraphNode node : *graph) clones.push_back(nodes.add(nodes[node])), nodes[clones.back()].cloned_from = node;
+  *p.phGraphClone = graphs.add(clones);
+  return CUDA_SUCCESS;
+}
+
+ON(cuGraphNodeFindInClone) {
+  FIND(original, nodes, p.hOriginalNode);
+  FIND(graph, graphs, p.hClonedGraph);
+  for (CUgraphNode node : *graph)
+    if (nodes[node].cloned_from == p.hOriginalNode) return *p.phNode = node, CUDA_SUCCESS;
+  return offence("a node of another graph", CUDA_ERROR_INVALID_VALUE);
+}
+
+ON(cuGraphKernelNodeSetParams_v2) {
+  FIND(node, nodes, p.hNode);
+  node->launch = LAUNCH(p.nodeParams->func ?: (CUfunction)p.nodeParams->kern, (*p.nodeParams));
+  return take_arguments(node->launch, p.nodeParams->kernelParams, p.nodeParams->extra);
+}
+
+ON(cuGraphExecGetFlags) { return *p.flags = 0, CUDA_SUCCESS; }
 
 ON(cuGraphGetNodes) {
   FIND(graph, graphs, p.hGraph);
