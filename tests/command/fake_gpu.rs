@@ -19,7 +19,11 @@ fn of_add(blocks: impl IntoIterator<Item = u64>) -> Vec<(u64, u64)> {
 
 #[test]
 fn each_kind_of_launch_gets_the_instrumented_copy_and_keeps_all_else() {
-    for run in [Run::of("run instr_count", "launches", &[]), Run::injected("instr_count", "launches")] {
+    // Tuning would load more modules, at times that depend on the worker.
+    let untuned = &["GPUINST_STRATEGY=direct"];
+    for run in
+        [Run::of("run instr_count", "launches", untuned), Run::injected("instr_count", "launches", untuned)]
+    {
         let expected = [
             "program cuLaunchKernel stream=0x10001 add' warps=1 amount=1",
             "program cuLaunchKernel stream=0x1 add' warps=2 amount=2",
@@ -105,8 +109,9 @@ fn each_replay_of_a_graph_counts_its_nodes_as_they_now_stand() {
     let counts = [9, 1, 2, 1, 2, 3, 4, 4, 5, 6].map(|blocks| (blocks, blocks * lengths[blocks as usize % 2]));
     assert_eq!(run.counts("instr_count"), counts);
     // The first graph's nodes are needed for as long as its executable graph lives.
-    let expected =
-        ["program cuGraphDestroy nodes=0", "program cuGraphDestroy nodes=3", "tool cuGraphDestroy nodes=3"];
+    // Our clone of it goes when the program first changes that.
+    let ours = "tool cuGraphDestroy nodes=3";
+    let expected = [ours, "program cuGraphDestroy nodes=0", "program cuGraphDestroy nodes=3", ours];
     assert_eq!(run.calls(r"^\w+ cuGraphDestroy "), expected);
 }
 
@@ -170,7 +175,8 @@ fn results_outlast_threads_forks_and_contexts() {
 fn a_green_context_uses_the_code_and_the_counters_of_its_primary_context() {
     let run = Run::of("run instr_count", "green", &[]);
     assert_eq!(run.counts("instr_count"), of_add(1..=3));
-    assert_eq!(run.calls("^tool cuModuleLoadData (.*')"), ["gpuinst_collect'", "add'"]);
+    // The green context ends with two results in, so the third launch is of the tuned form.
+    assert_eq!(run.calls("^tool cuModuleLoadData (.*')"), ["gpuinst_collect'", "add'", "add'"]);
 }
 
 #[test]

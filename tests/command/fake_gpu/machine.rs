@@ -95,21 +95,20 @@ impl Run {
     pub fn of(words: &str, scenario: &str, switches: &[&str]) -> Self {
         Self::with(scenario, |desk| {
             let mut command = desk.gpuinst(&format!("{words} --engine native --format none --out out --"));
-            command
-                .arg(BUILT.join("program"))
-                .envs(switches.iter().map(|it| it.split_once('=').unwrap_or((it, ""))));
+            command.arg(BUILT.join("program")).envs(variables(switches));
             command
         })
     }
 
     /// The program alone, with the library of this stock tool in `CUDA_INJECTION64_PATH`.
-    pub fn injected(tool: &str, scenario: &str) -> Self {
+    pub fn injected(tool: &str, scenario: &str, switches: &[&str]) -> Self {
         Self::with(scenario, |desk| {
             let mut command = Command::new(BUILT.join("program"));
             command
                 .env_clear()
                 .env("CUDA_INJECTION64_PATH", desk.printed(&format!("tools --path {tool}")).trim());
             command.envs([("GPUINST_ENGINE", "native"), ("GPUINST_FORMAT", "none"), ("GPUINST_OUT", "out")]);
+            command.envs(variables(switches));
             command
         })
     }
@@ -161,4 +160,8 @@ impl Run {
             .map(|it| (it["grid"][0].as_u64().unwrap(), it["instructions"].as_u64().unwrap()))
             .collect()
     }
+}
+
+fn variables<'a>(switches: &[&'a str]) -> impl Iterator<Item = (&'a str, &'a str)> {
+    switches.iter().map(|it| it.split_once('=').unwrap_or((it, "")))
 }

@@ -34,7 +34,8 @@ impl OwnExec {
     /// `graph` has just been instantiated. `None` if a clone might not do the same.
     pub fn new(context: &ContextState, graph: Graph, topology: &Topology) -> Option<Self> {
         let mut kernels = topology.kernels.iter();
-        let is_plain = !topology.has_special_nodes
+        let is_plain = context.is_usable()
+            && !topology.has_special_nodes
             && kernels
                 .all(|it| !it.is_device_updatable && it.launch.context.is_none_or(|it| it == context.handle));
         let clone = is_plain.then(|| context.process.driver.clone_graph(graph))?.ok()?;
