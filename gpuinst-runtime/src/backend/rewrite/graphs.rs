@@ -278,6 +278,8 @@ impl GraphBinding for SubstitutedNodes {
 
     fn bind_again(&mut self, replay: Replay) -> Option<GraphExec> {
         self.follow_last_replay(replay);
+        // Without an instrumented node there is nothing to gain, and no event to order the two graphs by.
+        self.steady()?.instrumented.first()?;
         let kernels = &replay.topology.filter(|_| replay.frozen.is_none())?.kernels;
         let launches = kernels.iter().zip(&self.nodes).map(|(node, state)| {
             let changed = state.as_ref().map(|(launch, lease)| substituted(node, launch, lease));
