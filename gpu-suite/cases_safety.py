@@ -103,4 +103,10 @@ def cases() -> Iterator[Case]:
         "gate/nothing", gate_fails, f"{GATE} --kernel=misspelt", "repeated", "list", FAILED, "no launch"
     )
     yield case("gate/updatable", gate_fails, GATE, "graphs", "updated_from_the_device", FAILED, "3 selected")
+    for name, words, said in (
+        ("gate", GATE, "40 instrumented"),
+        ("trace", "run mem_trace", "20 skipped: .*conditional node"),
+        ("thread_time", "run thread_time", "20 skipped: not selected by the tool"),
+    ):
+        yield case(f"conditional/{name}", as_plain, words, "graphs", "conditional_loop", "result", said)
     yield case("file_size_limit", file_size_limit)

@@ -6,9 +6,11 @@ use std::collections::HashSet;
 use gpuinst_results::{LaunchRecord, record};
 
 use super::rig::cubins::length;
-use super::rig::{ONE_WARP, Program};
+use super::rig::{CountAll, ONE_WARP, Program};
 use crate::context::POOL_BYTES;
+use gpuinst_api::{Finished, Function, Output, Plan, Result, Tool};
 use gpuinst_cuda::{Shape, Stream};
+use gpuinst_sass::Opcode;
 
 /// Enough warps for a launch to get all the 256 sets that it can have.
 const WIDE: Shape = Shape { grid: [64, 16, 2], block: [128, 2, 1], shared_bytes: 48 };
@@ -95,4 +97,37 @@ fn counts_from_too_few_warps_are_no_result() {
     let outcome = program.finish();
     assert_eq!(outcome.totals(), [(1, WIDE_WARPS * length("small"))]);
     assert_eq!(outcome.lost(), [("not all of its warps ran the instrumented code to its end", 1)]);
+}
+
+#[test]
+fn sums_by_opcode_are_those_of_the_instructions() {
+    struct Both;
+    impl Tool for Both {
+        fn instrument_function(&self, function: &Function, plan: &mut Plan) -> Result<()> {
+            CountAll.instrument_function(function, plan)
+        }
+
+        fn after_launch(&self, launch: &Finished, out: &mut Output) -> Result<()> {
+            // Counters are zero in turn, so that opcodes first appear at other places or not at all.
+            for step in 2..6 {
+                let values = Vec::from_iter((0..launch.values.len() as u64).map(|at| at % step * (at + 7)));
+                let counts = Finished { values: &values, ..*launch }.counts();
+                for key in [|opcode: Opcode| opcode, Opcode::family] {
+                    let mut expected = Vec::<(Opcode, u64)>::new();
+                    for (at, count) in counts.iter().filter(|it| it.1 > 0) {
+                        match expected.iter_mut().find(|it| it.0 == key(at.opcode())) {
+                            Some(sum) => sum.1 += count,
+                            None => expected.push((key(at.opcode()), count)),
+                        }
+                    }
+                    assert!(expected.len() > 1);
+                    assert_eq!([counts.by_opcode(key), counts.by(|at| key(at.opcode()))], [&expected[..]; 2]);
+                }
+            }
+            CountAll.after_launch(launch, out)
+        }
+    }
+    let program = Program::with_tool(Both);
+    program.launch_each(&["busy"]);
+    assert_eq!(program.finish().totals(), [(0, length("busy"))]);
 }

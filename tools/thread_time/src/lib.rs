@@ -95,6 +95,10 @@ impl Tool for ThreadTime {
     }
 
     fn at_launch(&self, launch: &mut Starting) -> Result<()> {
+        // Its threads would each run many times, or never.
+        if launch.is_conditional() {
+            launch.skip();
+        }
         let layout = self.layout(launch);
         launch.set(&self.layout, layout.bits());
         launch.set(&self.shape, layout.shape());
