@@ -104,9 +104,24 @@ def block_counter() -> Iterator[Check]:
         yield equal(f"{kernel}: warp instructions", counted[2 * index :][:2], probed[2 * index :][:2])
 
 
+def leaders() -> Iterator[Check]:
+    results = measure(EVERY_KERNEL, *settings(mode="leaders"), tool=PROBE_TESTS)
+    yield from undisturbed(results)
+    counted = measure(EVERY_KERNEL, "--count=threads", tool="instr_count").launches
+    sums = [histogram(launch) for launch in results.launches]
+    for way in ("by threads", "by leaders"):
+        yield equal(
+            f"thread instructions {way}", [it["instructions"] for it in counted], [it[way] for it in sums]
+        )
+    lanes, lowest = ([it.get(name, 0) for it in sums] for name in ("lanes", "lowest"))
+    yield equal("the leaders' lanes", lowest, lanes)
+    yield equal("some warps run without their first lane", True, any(lowest))
+
+
 def cases() -> Iterator[Case]:
     for name in TOOLS:
         yield Case(f"nvbit/same/{name}", functools.partial(same, name), engine="both")
     yield Case("nvbit/same/fault_inject", same_fault, engine="both")
     yield Case("probes/two_tables", two_tables)
     yield Case("probes/block_counter", block_counter)
+    yield Case("probes/leaders", leaders)

@@ -11,6 +11,20 @@ GPUINST_PROBE void count_warp(uint64_t* counter) {
 
 GPUINST_PROBE void count_thread(uint64_t* counter) { gpuinst::add(counter, 1); }
 
+struct Leaders {
+  uint64_t threads, weighed, lanes, lowest;
+};
+
+// The native engine simplifies this one, and then has the hardware choose the leader.
+GPUINST_PROBE void count_leaders(uint32_t weight, Leaders* sums) {
+  uint32_t active = gpuinst::active_mask();
+  gpuinst::add(&sums->threads, 1);
+  if (!gpuinst::is_leader()) return;
+  gpuinst::add(&sums->weighed, weight * __popc(active));
+  gpuinst::add(&sums->lanes, gpuinst::lane());
+  gpuinst::add(&sums->lowest, __ffs(active) - 1);
+}
+
 GPUINST_PROBE uint32_t add_word(uint32_t a, uint32_t b) { return a + b; }
 GPUINST_PROBE uint64_t add_wide(uint64_t a, uint64_t b) { return a + b; }
 GPUINST_PROBE double add_double(double a, double b) { return a + b; }

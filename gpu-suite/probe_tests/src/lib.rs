@@ -7,6 +7,7 @@ mod block_counter;
 mod changes;
 mod clobber;
 mod describe;
+mod leaders;
 mod markers;
 mod mistake;
 mod names;
@@ -72,6 +73,7 @@ impl Tool for ProbeTests {
             "addresses" => Box::<addresses::Addresses>::default(),
             "changes" => Box::new(changes::Changes),
             "describe" => Box::new(describe::Describe),
+            "leaders" => Box::<leaders::Leaders>::default(),
             "markers" => Box::new(markers::Markers(block_counter::BlockCounter::new(init.counting().unit))),
             "mistake" => Box::new(mistake::Mistake(init.option("wrong")?)),
             "names" => Box::<names::Names>::default(),

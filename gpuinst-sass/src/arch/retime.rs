@@ -11,10 +11,14 @@ use crate::types::{Family, Guard, Refusal};
 impl Arch {
     /// `op` with the least stall that it may have.
     pub(super) fn assemble(&self, guard: Guard, op: Op) -> Result<(Word, Decoded, Pipe), Refusal> {
-        let word = (self.encode)(op)?.guarded(guard);
+        Ok(self.classified((self.encode)(op)?.guarded(guard), op == Op::Wait))
+    }
+
+    /// The same for a word, which may be a `NOP` that waits.
+    pub(super) fn classified(&self, word: Word, is_wait: bool) -> (Word, Decoded, Pipe) {
         let decoded = self.decode(word.0).expect("every encoding is in the table");
-        let (pipe, stall) = self.timing.classify(op, Family::of(decoded.opcode));
-        Ok((word.stall(stall), decoded, pipe))
+        let (pipe, stall) = self.timing.classify(decoded.opcode, is_wait);
+        (word.stall(stall), decoded, pipe)
     }
 
     /// An instruction that has no register operand, and so needs no scheduler.

@@ -62,14 +62,22 @@ impl Scheduler {
 
     /// `guard` is a uniform predicate if `op` is a uniform instruction.
     pub fn push_if(&mut self, guard: Guard, op: Op) {
-        let (mut word, decoded, pipe) = match self.arch.assemble(guard, op) {
-            Ok(assembled) => assembled,
-            Err(problem) => return self.problem = Some(problem),
-        };
-        let Decoded { reads, writes, .. } = decoded;
         if matches!(op, Op::Exit | Op::BranchIfAny) {
             self.drain(0);
         }
+        match self.arch.assemble(guard, op) {
+            Ok(assembled) => self.issue(assembled),
+            Err(problem) => self.problem = Some(problem),
+        }
+    }
+
+    /// Adds an instruction of a probe, with new stalls and scoreboards. Its latency must be no longer than an `Op`'s.
+    pub fn push_compiled(&mut self, word: Word) {
+        self.issue(self.arch.classified(word.unscheduled(), false));
+    }
+
+    fn issue(&mut self, (mut word, decoded, pipe): (Word, Decoded, Pipe)) {
+        let Decoded { reads, writes, .. } = decoded;
         if !(((reads | writes) & self.late_writes) | (writes & self.late_reads)).is_empty() {
             self.wait_for_own();
         }

@@ -1,9 +1,8 @@
 //! How long instructions take: the figures that an architecture gives, and the rules that apply them.
 
-use super::op::Op;
 use super::word::Word;
 use crate::types::Family::{self, *};
-use crate::types::Register;
+use crate::types::{Opcode, Register};
 
 /// The latencies of one architecture, in cycles.
 pub(crate) struct Timing {
@@ -70,15 +69,15 @@ impl Timing {
     }
 
     /// The pipe of an added instruction, and its least stall.
-    pub(super) fn classify(&self, op: Op, family: Family) -> (Pipe, u8) {
-        match family {
-            _ if self.queued.contains(&family) => (Pipe::Queued, self.scoreboard),
-            NOP if op == Op::Wait => (Pipe::Other, self.scoreboard),
+    pub(super) fn classify(&self, opcode: Opcode, is_wait: bool) -> (Pipe, u8) {
+        match Family::of(opcode) {
+            family if self.queued.contains(&family) => (Pipe::Queued, self.scoreboard),
+            NOP if is_wait => (Pipe::Other, self.scoreboard),
             BRA | BSYNC | CALL | EXIT => (Pipe::Other, self.branch),
             BSSY => (Pipe::Other, self.barrier),
             IADD3 | ISETP | LOP3 | MOV | P2R | PRMT | SEL | SHF | VOTE => (Pipe::Alu, 1),
             FSETP => (Pipe::FloatCompare, 1),
-            IMAD if matches!(op, Op::WideMultiplyAdd(..)) => (Pipe::Wide, 1),
+            IMAD if opcode.has_modifier("WIDE") || opcode.has_modifier("HI") => (Pipe::Wide, 1),
             LEPC => (Pipe::CodeAddress, 1),
             UIADD3 | UIMAD | UISETP | ULOP3 | UP2UR | UPOPC | UR2UP | USHF => (Pipe::Uniform, 1),
             ULDC | UMOV | VOTEU => (Pipe::UniformMove, 1),

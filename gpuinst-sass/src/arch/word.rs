@@ -29,8 +29,12 @@ impl Word {
 
     /// An unguarded instruction that stalls for one cycle and uses no scoreboard.
     pub(super) fn new(low: u64, high: u64) -> Self {
-        let word = Self(u128::from(high) << 64 | u128::from(low));
-        word.put(12, 4, 7).put(110, 3, NO_SCOREBOARD).put(113, 3, NO_SCOREBOARD).stall(1)
+        Self(u128::from(high) << 64 | u128::from(low)).put(12, 4, 7).unscheduled()
+    }
+
+    /// The word with a stall of one cycle, and with no scoreboard to signal or to wait for.
+    pub(super) fn unscheduled(self) -> Self {
+        self.put(110, 3, NO_SCOREBOARD).put(113, 3, NO_SCOREBOARD).put(116, 6, 0).stall(1)
     }
 
     /// The whole words in `code`.

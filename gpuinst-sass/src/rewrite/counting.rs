@@ -5,12 +5,13 @@ use super::counters::{Counter, Counters};
 use super::edits::{Edits, Usage};
 use super::flush::flush;
 use super::increment::{CounterCode, SPILL_BYTES};
+use super::probes::Calls;
 use super::probing::Probing;
 use super::readout::Readout;
 use super::scratch::{Scratch, Site, Strategy};
 use super::storage::{Location, Storage, Weights};
 use crate::analysis::Kernel;
-use crate::types::Refusal;
+use crate::types::{Refusal, Register};
 
 /// The counters that the code keeps: those that were asked for, and then those of the converged path.
 pub struct Placed {
@@ -40,13 +41,18 @@ impl Placed {
         &self,
         scratch: &mut Scratch,
         probing: &Probing,
-        for_probes: usize,
+        calls: &Calls,
     ) -> Result<(Storage, Sites), Refusal> {
         // Most warps on the converged path add nothing to memory, and so should prepare nothing for it.
         scratch.ones.take_if(|_| self.path.is_some());
         let sites = scratch.sites(&self.counters);
-        let weights = self.weights.as_ref();
+        let (weights, for_probes) = (self.weights.as_ref(), calls.uniform_registers());
+        let ones = scratch.ones.filter(|_| calls.add_ones());
         let mut storage = Storage::assign(&self.counters, weights, &sites, scratch, probing, for_probes)?;
+        if let Some(pair) = ones {
+            (scratch.ones, storage.ones) = (ones, ones);
+            scratch.claim(Register::General(pair).pair());
+        }
         if let Some((path, weights)) = self.path.as_ref().filter(|it| it.holds_entry()).zip(weights) {
             let locating = path.edges.iter().filter(|edge| needs_base(edge.kind, edge.counter, &storage));
             storage.needs_base &=

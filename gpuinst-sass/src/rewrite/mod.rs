@@ -201,7 +201,7 @@ impl Generator<'_> {
         let mut edits = Edits { words: words.clone(), ..Edits::default() };
         let mut scratch = Scratch::new(kernel, &words, &self.liveness, strategy, tracking);
         let handle_pair = constants::load_handle(self.handle, &mut scratch, &mut edits.prologue)?;
-        let (storage, sites) = placed.assign(&mut scratch, probing, self.calls.uniform_registers())?;
+        let (storage, sites) = placed.assign(&mut scratch, probing, &self.calls)?;
         let code = CounterCode { kernel, words: &words, storage: &storage, parameter_at };
         edits.prologue.extend(code.prologue()?);
 

@@ -7,14 +7,15 @@ use once_cell::sync::Lazy;
 
 use crate::support::compile;
 
-const PROBE_NAMES: [&str; 6] = ["short", "looping", "long", "dividing", "tiny", "calling"];
+const PROBE_NAMES: [&str; 9] =
+    ["short", "looping", "long", "dividing", "tiny", "calling", "counting", "weighing", "saving"];
 pub const STACK_LIMIT: u32 = 3000;
 pub const VARIABLES_AT: u64 = 0x7654_3210_0000;
 
 /// The probes of `probes.cu`.
 pub struct Probes {
     pub variables: ProbeVariables,
-    code: [ProbeCode; 6],
+    code: [ProbeCode; 9],
 }
 
 pub static PROBES: Lazy<Probes> = Lazy::new(|| Probes::new(compile));

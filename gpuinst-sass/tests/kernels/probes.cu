@@ -34,3 +34,31 @@ PROBE(tiny) { return n + 1; }
 // Short, but called because it has a callee.
 __device__ __noinline__ unsigned successor(unsigned n) { return n + 1; }
 PROBE(calling) { return successor(n); }
+
+__device__ __forceinline__ void add(size_t at, size_t amount) {
+    asm volatile("red.global.add.u64 [%0], %1;" ::"l"(at), "l"(amount) : "memory");
+}
+
+__device__ __forceinline__ bool is_leader() {
+    unsigned lower;
+    asm("mov.u32 %0, %%lanemask_lt;" : "=r"(lower));
+    return (__activemask() & lower) == 0;
+}
+
+// These two are simplified where they are given a sum.
+extern "C" __device__ __noinline__ void gpuinst_probe_counting(size_t at) {
+    if (is_leader()) add(at, 1);
+}
+
+extern "C" __device__ __noinline__ void gpuinst_probe_weighing(size_t at, unsigned n) {
+    unsigned threads = __popc(__activemask());
+    add(at, 7);
+    if (is_leader()) add(at + 8, size_t(n) * threads), add(at + 16, 1);
+}
+
+// It needs registers that a callee must save.
+extern "C" __device__ __noinline__ void gpuinst_probe_saving(size_t at) {
+    unsigned values[16];
+    _Pragma("unroll") for (int i = 0; i < 16; i++) values[i] = CELLS[i];
+    _Pragma("unroll") for (int i = 0; i < 16; i++) CELLS[i] = values[15 - i];
+}

@@ -111,6 +111,23 @@ fn a_short_probe_leaves_every_kernel_intact_and_adds_no_branch() {
 }
 
 #[test]
+fn a_simplified_probe_leaves_every_kernel_intact_and_keeps_its_additions() {
+    for strategy in [Strategy::Fastest, Strategy::Spill] {
+        let mut calls = 0;
+        probe_corpus("weighing", 23, strategy, is_plain, |change, registers| {
+            check_intact(change, registers);
+            let probed = (1..change.live.len()).map(|index| executed(change, index));
+            for code in probed.filter(|code| code.iter().any(|added| added.family() == "REDG")) {
+                let count = |family| code.iter().filter(|added| added.family() == family).count();
+                assert_eq!(["ELECT", "REDG", "BSSY"].map(count), [1, 3, 0], "{}", change.label);
+                calls += 1;
+            }
+        });
+        assert!(calls > 1000, "{calls}");
+    }
+}
+
+#[test]
 fn a_long_probe_that_is_called_leaves_every_kernel_intact() {
     probe_corpus("long", 61, Strategy::Fastest, is_plain, check_intact);
 }

@@ -22,6 +22,11 @@ pub fn every_kind(kernel: &Kernel) -> Vec<(String, Plan)> {
             plan.count_all(kernel, counting(Unit::Warps, true));
             plan.count_all(kernel, counting(Unit::Threads, true));
         });
+        add("simplified probes", &|plan| {
+            let at = |id: usize| call(id, Side::Before, ["counting", "counting", "weighing"][id % 3]);
+            let starts = kernel.blocks().iter().map(|block| block.ids.start);
+            plan.probing.calls = starts.chain((0..kernel.instructions().len()).step_by(5)).map(at).collect();
+        });
         if strategy == Strategy::Direct {
             continue;
         }
@@ -43,6 +48,7 @@ pub fn every_kind(kernel: &Kernel) -> Vec<(String, Plan)> {
             plan.count_all(kernel, counting(Unit::Threads, false));
             plan.at_warp_end(kernel, "looping");
         });
+        add("warp ends without saves", &|plan| _ = plan.at_warp_end(kernel, "saving"));
         add("removals", &|plan| {
             let is_store = |at: &&Instruction| at.opcode().as_str().starts_with("ST");
             plan.probing.removed = kernel.instructions().iter().filter(is_store).map(|at| at.id()).collect();

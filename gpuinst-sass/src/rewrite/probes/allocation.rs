@@ -39,8 +39,8 @@ impl Place<'_> {
 
 /// The probe's registers with which a call is made.
 pub struct Convention {
-    /// For each argument, the first of its registers.
-    pub arguments: Vec<u8>,
+    /// For each argument, the first of its registers, unless the probe ignores it.
+    pub arguments: Vec<Option<u8>>,
     /// A general register that holds neither an argument nor the result.
     pub scratch: u8,
     /// Everything that needs a register of the program.
@@ -55,11 +55,15 @@ impl Convention {
         let mut next = [FIRST_ARGUMENT + 2 * wide, FIRST_ARGUMENT];
         let mut take = |argument: &Argument| {
             let next = &mut next[usize::from(argument.is_wide())];
-            std::mem::replace(next, *next + width(argument))
+            let first = std::mem::replace(next, *next + width(argument));
+            let mut registers = Register::General(first).halves(argument.is_wide());
+            registers.any(|it| !body.ignored.contains(it)).then_some(first)
         };
-        let arguments: Vec<u8> = call.arguments.iter().map(&mut take).collect();
+        let arguments: Vec<Option<u8>> = call.arguments.iter().map(&mut take).collect();
         let result = call.result.map(|result| (FIRST_ARGUMENT, 1 + u8::from(result.is_pair)));
-        let taken = arguments.iter().copied().zip(call.arguments.iter().map(width)).chain(result);
+        let passed =
+            arguments.iter().zip(&call.arguments).filter_map(|(&first, it)| Some((first?, width(it))));
+        let taken = passed.chain(result);
         let mut groups: Vec<Group> =
             taken.map(|(first, count)| Group::around(Register::General(first), count)).collect();
 

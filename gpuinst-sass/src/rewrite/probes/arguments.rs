@@ -92,6 +92,16 @@ impl Arguments<'_> {
     /// It adds with wide products, which need no predicate for the carry.
     fn address(&mut self, to: u8, Address { base, scale, uniform, offset, is_wide }: Address) {
         let scratch = self.frame.scratch;
+        if !is_wide {
+            let lower = base.map_or(RZ, |part| self.readable(part.register, to));
+            self.code.push(Op::Move(to + 1, RZ));
+            self.code.push(match scale {
+                1 => Op::Add(to, lower, offset as u32),
+                _ => Op::MultiplyAdd(to, lower, scale.into(), RZ),
+            });
+            self.code.extend((scale != 1 && offset != 0).then_some(Op::Add(to, to, offset as u32)));
+            return self.code.extend(uniform.map(|part| Op::AddUniform(to, part.register.number())));
+        }
         let mut parts =
             Vec::from_iter(base.map(|it| (it, scale)).into_iter().chain(uniform.map(|it| (it, 1))));
         match parts.iter().position(|&(part, scale)| part.is_pair && scale == 1) {
@@ -112,6 +122,5 @@ impl Arguments<'_> {
                 self.code.push(Op::MultiplyAdd(to + 1, upper, scale.into(), to + 1));
             }
         }
-        self.code.extend((!is_wide).then_some(Op::Move(to + 1, RZ)));
     }
 }

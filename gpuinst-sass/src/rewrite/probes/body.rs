@@ -2,8 +2,9 @@
 
 use super::globals::ProbeVariables;
 use super::link::{self, Linked};
+use super::simplify::{Addition, Simplified, simplify};
 use super::{inline, uniform_spill};
-use crate::arch::{ALL_SCOREBOARDS, Arch, Flow, SCOREBOARDS, STACK_POINTER, Word};
+use crate::arch::{ALL_SCOREBOARDS, Arch, Flow, Op, SCOREBOARDS, STACK_POINTER, Word};
 use crate::container::Cubin;
 use crate::decode::Instruction;
 use crate::rewrite::probing::Call;
@@ -36,9 +37,11 @@ impl ProbeCode {
         let linked = link::link(arch, &cubin.elf, name, variables)?;
         let body = Body::callable(arch, &linked)?;
         if self.bodies.iter().all(|known| known.words != body.words) {
-            self.endings
-                .extend(inline::as_ending(arch, &linked.words).map(|it| Body::new(arch, it, body.stack)));
-            self.bodies.push(body);
+            let ending = |(words, has_frame)| Body::new(arch, words, if has_frame { body.stack } else { 0 });
+            self.endings.extend(inline::as_ending(arch, &linked.words).map(ending));
+            let simple = |has_ones| Body::simplified(arch, &linked, has_ones);
+            let simple = [simple(false), simple(true).filter(Body::needs_ones)];
+            self.bodies.extend([body].into_iter().chain(simple.into_iter().flatten()));
             if let Some(spilling) = uniform_spill::add_spills(arch, &linked) {
                 self.bodies.push(Body { spills_uniforms: true, ..Body::callable(arch, &spilling)? });
             }
@@ -99,13 +102,45 @@ pub struct Body {
     pub pinned: RegisterSet,
     /// Its convergence barriers, as a mask.
     pub barriers: u16,
+    /// If it is [simplified](simplify), the addition that each word stands for. Otherwise this is empty.
+    pub additions: Vec<Option<Addition>>,
+    /// The registers in which it needs no argument.
+    pub ignored: RegisterSet,
 }
 
 impl Body {
+    fn simplified(arch: &Arch, Linked { words, stack, .. }: &Linked, has_ones: bool) -> Option<Self> {
+        let code =
+            Instruction::decode_all(arch, words).ok().filter(|it| it.len() <= MAX_INLINE && *stack == 0)?;
+        let straight = inline::if_converted(arch, &inline::inline(arch, &code).ok()?)?;
+        let Simplified { steps, inputs } = simplify(arch, &straight, has_ones)?;
+        let (words, additions) = steps.into_iter().unzip();
+        Some(Self { additions, ignored: RegisterSet::ALL - inputs, ..Self::new(arch, words, 0) })
+    }
+
+    /// Whether it adds the pair in which the kernel keeps 1.
+    pub fn needs_ones(&self) -> bool {
+        self.additions.iter().flatten().any(|it| it.amount.is_none())
+    }
+
+    /// The predicates that its `ELECT`s set.
+    pub fn elected(&self, arch: &Arch) -> impl Iterator<Item = Register> {
+        let elections = self.words.iter().filter(|&&word| arch.has_form(word, Op::Elect(0)));
+        elections.filter_map(|word| arch.decode(word.0)?.writes.iter().next())
+    }
+
+    /// Whether `call` can be made with it.
+    pub fn serves(&self, call: &Call) -> bool {
+        self.additions.iter().flatten().all(|it| call.result.is_none() && it.slot(call).is_some())
+    }
+
     fn callable(arch: &Arch, Linked { words, stack, .. }: &Linked) -> Result<Self, Refusal> {
         let code = Instruction::decode_all(arch, words)?;
         let is_called = code.len() > MAX_INLINE || code.iter().any(|it| it.flow == Flow::Call);
         let words = if is_called { words.clone() } else { inline::inline(arch, &code)? };
+        let is_for_warp = |word: &Word| arch.has_form(*word, Op::ToUniform(0, 0)) && word.guard().is_some();
+        let words =
+            inline::if_converted(arch, &words).filter(|it| !it.iter().any(is_for_warp)).unwrap_or(words);
         let has_branches = Instruction::decode_all(arch, &words)?.iter().any(|it| it.flow != Flow::Next);
         let words = if is_called || has_branches { words } else { arch.without_nops(&words) };
         Ok(Self { is_called, has_branches, ..Self::new(arch, words, *stack) })

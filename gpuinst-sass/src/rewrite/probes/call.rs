@@ -5,7 +5,7 @@ use super::arguments::Arguments;
 use super::body::{Body, ProbeCode};
 use super::bounds;
 use super::frame::Frame;
-use crate::arch::{BARRIERS, FIRST_ARGUMENT, Op, RETURN_ADDRESS, STACK_POINTER, Scheduler, Word};
+use crate::arch::{BARRIERS, FIRST_ARGUMENT, Op, PT, RETURN_ADDRESS, RZ, STACK_POINTER, Scheduler, Word};
 use crate::decode::Instruction;
 use crate::rewrite::edits::{FastPath, Usage};
 use crate::rewrite::probing::{Argument, Assignment, Call, FastPathRun};
@@ -93,7 +93,15 @@ impl<'a> CallBuilder<'a> {
         let scoreboards = scratch.idle_scoreboards(in_flight.held & !waits);
         let mut code = Scheduler::new(arch, scoreboards[0]);
         let unsettled = if place.is_settled { 0 } else { arch.timing.program };
-        code.start_after(in_flight.mma_cycles(reads | writes).max(unsettled));
+        // Where the scheduler sees every instruction, only those that meet the program's registers wait for it.
+        let is_scheduled = !body.additions.is_empty() && !may_diverge && waits == 0 && saved.is_empty();
+        if is_scheduled && unsettled > 0 {
+            code.program_may_write(
+                (reads | writes)
+                    - body.elected(arch).map(|it| it.with_number(allocation.number(it))).collect(),
+            );
+        }
+        code.start_after(in_flight.mma_cycles(reads | writes).max(if is_scheduled { 0 } else { unsettled }));
         code.wait(waits);
         code.extend((place.id == 0 && frame.depth > 0).then(|| arch.load_stack_pointer()));
         frame.save(&mut code);
@@ -101,7 +109,7 @@ impl<'a> CallBuilder<'a> {
             Arguments { code, frame: &frame, storage, parameter_at }.make(argument, to, list_at);
         };
         for ((argument, &to), list_at) in call.arguments.iter().zip(&convention.arguments).zip(lists) {
-            make(&mut code, argument, own(to), list_at);
+            to.inspect(|&to| make(&mut code, argument, own(to), list_at));
         }
 
         let [skipped, done, converged] = [(); 3].map(|()| code.label());
@@ -114,7 +122,7 @@ impl<'a> CallBuilder<'a> {
                 false => code.push_to(Some(guard), Op::Branch, skipped),
             }
         }
-        self.run(&mut code, body, &allocation, &scoreboards)?;
+        self.run(&mut code, call, body, &allocation, &scoreboards)?;
         let result = call.result.map(|result| (result, own(FIRST_ARGUMENT)));
         if let Some((Assignment { register, is_pair }, to)) = result.filter(|_| !call.only_if.is_empty()) {
             // The threads that make no call assign the old value.
@@ -128,9 +136,10 @@ impl<'a> CallBuilder<'a> {
         }
         code.extend(may_diverge.then(|| Op::AwaitBarrier(self.barriers[own_barriers])));
         code.place(converged);
-        code.probe_ends(
-            result.iter().flat_map(|&(to, first)| Register::General(first).halves(to.is_pair)).collect(),
-        );
+        if !is_scheduled {
+            let results = result.iter().flat_map(|&(to, first)| Register::General(first).halves(to.is_pair));
+            code.probe_ends(results.collect());
+        }
         frame.restore(&mut code, result);
 
         self.usage.registers |= borrowed | frame.registers;
@@ -205,13 +214,21 @@ impl<'a> CallBuilder<'a> {
                 all.min_by_key(|choice| choice.0).map(|(cost, it)| (cost, it.clone()))?;
             Some((length + cost, (body, convention, allocation)))
         };
-        bodies.iter().filter_map(cheapest).min_by_key(|choice| choice.0).map(|choice| choice.1)
+        let is_possible =
+            |body: &&Body| body.serves(call) && (self.storage.ones.is_some() || !body.needs_ones());
+        bodies
+            .iter()
+            .filter(is_possible)
+            .filter_map(cheapest)
+            .min_by_key(|choice| choice.0)
+            .map(|choice| choice.1)
     }
 
     /// Adds the probe itself, or a call to a copy of it.
     fn run(
         &mut self,
         code: &mut Scheduler,
+        call: &Call,
         body: &'a Body,
         allocation: &Allocation,
         scoreboards: &[u8],
@@ -219,6 +236,22 @@ impl<'a> CallBuilder<'a> {
         let arch = self.scratch.kernel.arch();
         let renamed =
             |scoreboards| body.renamed(arch, |it| allocation.number(it), scoreboards, &self.barriers);
+        if !body.additions.is_empty() {
+            let &Storage { base, slot_count, ones, .. } = self.storage;
+            code.constants = ones.map_or(RegisterSet::EMPTY, |pair| Register::General(pair).pair());
+            for (word, addition) in renamed(scoreboards).into_iter().zip(&body.additions) {
+                let Some((addition, slot)) = addition.and_then(|it| Some((it, it.slot(call)?))) else {
+                    code.push_compiled(word);
+                    continue;
+                };
+                let amount = addition.amount.map(|it| allocation.number(Register::General(it))).or(ones);
+                let bytes = (slot_count as usize + slot as usize) * 8 + addition.offset;
+                let add =
+                    Op::AtomicAdd(base, RZ, bytes, amount.expect("the body was chosen for this kernel"));
+                code.push_if(word.guard().unwrap_or(Guard::on(PT)), add);
+            }
+            return Ok(());
+        }
         if !body.is_called {
             code.paste(&renamed(scoreboards));
             return Ok(());

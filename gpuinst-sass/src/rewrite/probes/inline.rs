@@ -1,12 +1,17 @@
 //! Turns a callable probe into code that can be inlined.
 
-use crate::arch::{ALL_SCOREBOARDS, Arch, Flow, Op, Word};
-use crate::decode::Instruction;
-use crate::types::Family::*;
-use crate::types::Refusal;
+use crate::arch::{ALL_SCOREBOARDS, Arch, Flow, Op, STACK_POINTER, Word};
+use crate::decode::{Access, AccessKind, Instruction, Space};
+use crate::types::Family::{self, *};
+use crate::types::{Guard, Refusal, RegisterSet};
 
 /// The most instructions that are given a guard in place of a branch around them.
-const MAX_GUARDED: usize = 16;
+const MAX_GUARDED: usize = 24;
+/// What may be among them. A guarded `R2UR` must be dropped later, since it does not belong to one thread.
+const GUARDED: &[Family] = &[
+    ATOMG, BREV, FLO, HFMA2, IADD3, IMAD, LDC, LDG, LEA, LOP3, MOV, POPC, PRMT, R2UR, REDG, S2R, SEL, SHF,
+    STG, VIADD,
+];
 /// Each exit gets a copy of an ending, so a longer probe is called as at any other place.
 const MAX_ENDING: usize = 256;
 
@@ -23,46 +28,61 @@ pub fn inline(arch: &Arch, code: &[Instruction]) -> Result<Vec<Word>, Refusal> {
         *last = arch.before_wait(*last);
     }
     words.push(arch.single(Op::Wait).wait(ALL_SCOREBOARDS));
-    Ok(if_converted(arch, &words).unwrap_or(words))
+    Ok(words)
 }
 
-/// `body` without branches, if it is `BSSY; ...; @P BRA end; ...; end: BSYNC` and then does nothing.
+/// The inlined `body` with guards in place of its branches, if each is that of a short `if` with no other inside.
 ///
-/// Most probes end in such a short `if`, in which one lane adds to memory. ptxas keeps the branch in a callable
-/// function, although diverging and reconverging cost more than all the rest.
-fn if_converted(arch: &Arch, body: &[Word]) -> Option<Vec<Word>> {
+/// In most probes one lane adds to memory in such an `if`. ptxas keeps the branch in a callable function, although
+/// diverging and reconverging cost more than all the rest.
+pub fn if_converted(arch: &Arch, body: &[Word]) -> Option<Vec<Word>> {
     let code = Instruction::decode_all(arch, body).ok()?;
-    let end = code.iter().rfind(|it| it.family() != NOP).filter(|it| it.family() == BSYNC)?.id();
-    let goes_to =
-        |at: usize, to: usize| code[at].family() == BRA && code[at].target() == Some(code[to].offset());
-    // ptxas leaves a branch to the very next instruction ahead of the end.
-    let hop = end.checked_sub(1).filter(|&at| goes_to(at, end) && !code[at].is_conditional());
-    let branch = code.iter().position(|instruction| instruction.flow != Flow::Next)?;
-    let skips = goes_to(branch, end) || hop.is_some_and(|hop| goes_to(branch, hop));
-    let guard = code[branch].guard().filter(|_| skips && code[branch].opcode().as_str() == "BRA")?;
-    if code[branch].conditions().len() != 1 || end - branch > MAX_GUARDED {
-        return None;
-    }
-
-    let change = |(at, &word): (usize, &Word)| match code[at].family() {
-        family if family == BSSY || at == branch => Some(arch.single(Op::Nop).in_place_of(word)),
-        _ if at == end => Some(arch.single(Op::Wait).wait(word.wait_mask())),
-        _ if Some(at) == hop => Some(arch.single(Op::Nop).wait(word.wait_mask())),
-        _ if at < branch || at > end => Some(word),
-        // Nothing reads a register after the end, so what only sets a uniform one can always run.
-        NOP | ULDC | UMOV => Some(word),
-        _ if code[at].guard().is_some() || code[at].writes().contains(guard.predicate) => None,
-        ATOMG | HFMA2 | IADD3 | IMAD | LDG | LEA | LOP3 | MOV | POPC | PRMT | REDG | SEL | SHF | STG
-        | VIADD => Some(word.guarded(guard.inverse())),
-        _ => None,
+    // From there on no instruction relies on the stall of one that goes.
+    let is_over =
+        |at: &Instruction| code[at.id()..].iter().all(|it| matches!(it.family(), BRA | BSYNC | NOP));
+    // The guard of the latest `if`, and the id at which that ends.
+    let mut open: Option<(Guard, usize)> = None;
+    let change = |at: &Instruction| {
+        open.take_if(|&mut (_, end)| end <= at.id());
+        let (word, nothing) = (at.word, arch.single(Op::Nop).in_place_of(at.word));
+        let is_plain = at.opcode().as_str() == "BRA" && arch.has_form(word, Op::Branch);
+        let target = at.target().filter(|_| is_plain).map(|to| to as usize / Word::SIZE);
+        match (at.family(), target, open) {
+            (BSSY, ..) => Some(nothing),
+            (BSYNC, ..) => {
+                Some(if is_over(at) { arch.single(Op::Wait).wait(word.wait_mask()) } else { nothing })
+            }
+            // ptxas leaves a branch to the very next instruction ahead of the end.
+            (_, Some(end), _) if end == at.id() + 1 => {
+                Some(if is_over(at) { arch.single(Op::Nop).wait(word.wait_mask()) } else { nothing })
+            }
+            (_, Some(end), None) if (at.id() + 1..=at.id() + MAX_GUARDED).contains(&end) => {
+                open = Some((at.guard().filter(|_| at.conditions().len() == 1)?.inverse(), end));
+                Some(nothing)
+            }
+            _ if at.flow != Flow::Next => None,
+            (_, _, None) | (NOP, ..) => Some(word),
+            // What sets a uniform register can always run, if nothing after the end reads that.
+            (ULDC | UMOV, _, Some((_, end))) => {
+                let step = |live, it: &Instruction| {
+                    it.reads() | if it.guard().is_some() { live } else { live - it.writes() }
+                };
+                (code.get(end..)?.iter().rfold(RegisterSet::EMPTY, step) & at.writes())
+                    .is_empty()
+                    .then_some(word)
+            }
+            (_, _, Some((guard, _))) if at.guard().is_some() || at.writes().contains(guard.predicate) => None,
+            (family, _, Some((guard, _))) => GUARDED.contains(&family).then(|| word.guarded(guard)),
+        }
     };
-    body.iter().enumerate().map(change).collect()
+    code.iter().map(change).collect()
 }
 
-/// The probe as the last code that a warp runs: with exits for its returns, and without its convergence barriers.
+/// The probe as the last code that a warp runs: with exits for its returns, and without its convergence barriers or
+/// what only restores registers. Also says whether it still has a frame.
 ///
 /// One thread is left by then, with no others to wait for. Until it exits, the SM cannot start the next block.
-pub fn as_ending(arch: &Arch, words: &[Word]) -> Option<Vec<Word>> {
+pub fn as_ending(arch: &Arch, words: &[Word]) -> Option<(Vec<Word>, bool)> {
     let code = Instruction::decode_all(arch, words).ok()?;
     if code.len() > MAX_ENDING || code.iter().any(|it| matches!(it.flow, Flow::Call | Flow::JumpIndirect)) {
         return None;
@@ -73,13 +93,31 @@ pub fn as_ending(arch: &Arch, words: &[Word]) -> Option<Vec<Word>> {
         let is_plain = instruction.opcode().as_str() == "BRA" && arch.has_form(words[at], Op::Branch);
         let target =
             instruction.target().filter(|_| is_plain).and_then(|to| is_over.get(to as usize / Word::SIZE));
-        if instruction.flow == Flow::Return || target == Some(&true) {
+        let leaves = instruction.flow == Flow::Return || target == Some(&true);
+        let is_barrier = matches!(instruction.family(), BSSY | BSYNC | BREAK);
+        let restores = is_barrier || matches!(instruction.family(), IADD3 | LDL | VIADD);
+        is_over[at] = if leaves { !instruction.is_conditional() } else { restores && is_over[at + 1] };
+        if is_over[at] {
+            ended[at] = arch.single(Op::Exit);
+        } else if leaves {
             ended[at] = arch.single_for(Op::Exit, words[at]).in_place_of(words[at]);
-            is_over[at] = !instruction.is_conditional();
-        } else if matches!(instruction.family(), BSSY | BSYNC | BREAK) {
-            is_over[at] = is_over[at + 1];
-            ended[at] = arch.single(if is_over[at] { Op::Exit } else { Op::Nop }).in_place_of(words[at]);
+        } else if is_barrier {
+            ended[at] = arch.single(Op::Nop).in_place_of(words[at]);
         }
     }
-    Some(ended)
+
+    // What is saved at the start is never loaded, unless the stack has another use.
+    let is_own =
+        |it: &Access| it.space == Space::Constant || (it.space, it.kind) == (Space::Local, AccessKind::Store);
+    let start = code.iter().take_while(|it| it.flow == Flow::Next && it.accesses().iter().all(is_own));
+    let start =
+        code.iter().filter_map(|it| Some(it.target()? as usize / Word::SIZE)).fold(start.count(), usize::min);
+    let uses_stack = |it: &&Instruction| !is_over[it.id()] && it.reads().contains(STACK_POINTER);
+    let saves =
+        |it: &Instruction| it.id() < start && (it.family() == STL || it.writes() == STACK_POINTER.into());
+    let has_frame = !code.iter().filter(uses_stack).all(saves);
+    for it in code.iter().filter(uses_stack).filter(|_| !has_frame) {
+        ended[it.id()] = arch.single(Op::Nop).in_place_of(it.word);
+    }
+    Some(([arch.without_nops(&ended[..start]), ended[start..].into()].concat(), has_frame))
 }

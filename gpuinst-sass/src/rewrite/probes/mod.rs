@@ -11,6 +11,7 @@ mod frame;
 mod globals;
 mod inline;
 mod link;
+mod simplify;
 mod uniform_spill;
 mod warp_end;
 
@@ -118,6 +119,13 @@ impl<'a> Calls<'a> {
             uniform.map(|group| usize::from(group.count)).sum()
         };
         self.probes.iter().flat_map(|probe| &probe.bodies).map(count).max().unwrap_or(0)
+    }
+
+    /// Whether some call is shorter if the kernel keeps 1 in a pair.
+    pub fn add_ones(&self) -> bool {
+        let adds_one =
+            |call: &Call| self.probes[call.probe].bodies.iter().any(|it| it.needs_ones() && it.serves(call));
+        self.placed.values().flatten().any(|placed| adds_one(placed.0))
     }
 
     /// Adds the code of every call to `edits`.
