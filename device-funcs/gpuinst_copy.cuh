@@ -36,8 +36,17 @@ static_assert(sizeof(Tensor) == 144 && sizeof(Copy) == 24 + sizeof(Tensor), "the
 
 namespace detail {
 
-// The global side of a copy with this tensor map, except its corner. The layout is that of sm_90, where
-// `tensormap.replace` and the maps that the driver encodes show it. Sizes, tiles and steps are stored less 1.
+// The bits of a form. The list has the registers of each bit that is set, in this order, and then the corner.
+enum : uint32_t { ADDRESS = 1, UPPER_HALF = 2, BARRIER = 4, SIZE = 8, MULTICAST = 16, MAP = 32, IM2COL = 64 };
+
+// One dimension of a tensor, as in `Tensor`.
+struct Axis {
+  uint32_t tile, step;
+  uint64_t size, stride;
+};
+
+// The words of a tensor map. The layout is that of sm_90, where `tensormap.replace` and the maps that the driver
+// encodes show it. Sizes, tiles and steps are stored less 1.
 //
 //     words 0-1   the address
 //           2     bits 4-6 the rank, 7-10 the type, 11-12 the interleaving
@@ -47,35 +56,51 @@ namespace detail {
 //           13    three bits for each step, and in the top byte the first extent of the tile
 //           14    a byte for each of its other extents
 //           15    the pixels of im2col
-__host__ __device__ __forceinline__ Copy read_map(const uint32_t* map, bool is_im2col) {
-  // A digit for each type, from the right: u8, u16, u32, s32, u64, s64, f16, f32, f32.ftz, f64, bf16.
-  constexpr uint64_t TYPE_BYTES = 0x1111'1284'4288'4421;
-  uint32_t kind = map[2], upper_strides = map[7], steps = map[13], tiles = map[14];
-  uint32_t rank = (kind >> 4 & 7) + 1, interleaving = kind >> 11 & 3;
-  uint32_t element_bytes = interleaving ? 8 << interleaving : TYPE_BYTES >> 4 * (kind >> 7 & 15) & 15;
-  Copy copy = {map[0] | uint64_t(map[1]) << 32, element_bytes};
+struct Map {
+  const uint32_t* words;
+
+  __host__ __device__ __forceinline__ uint32_t rank() const { return (words[2] >> 4 & 7) + 1; }
+  __host__ __device__ __forceinline__ uint32_t interleaving() const { return words[2] >> 11 & 3; }
+
+  __host__ __device__ __forceinline__ uint32_t element_bytes() const {
+    // A digit for each type, from the right: u8, u16, u32, s32, u64, s64, f16, f32, f32.ftz, f64, bf16.
+    constexpr uint64_t TYPE_BYTES = 0x1111'1284'4288'4421;
+    return interleaving() ? 8 << interleaving() : TYPE_BYTES >> 4 * (words[2] >> 7 & 15) & 15;
+  }
+
+  // Of im2col, only the first has a tile.
+  __host__ __device__ __forceinline__ Axis axis(uint32_t index, bool is_im2col) const {
+    // Only an interleaved layout has a step in its first dimension.
+    uint32_t step = index > 0 || interleaving() ? (words[13] >> 3 * index & 7) + 1 : 1;
+    Axis axis = {(words[13] >> 24) + 1, step, uint64_t(words[8 + index]) + 1, element_bytes()};
+    if (index > 0) {
+      axis.stride = (words[2 + index] | uint64_t(words[7] >> 4 * (index - 1) & 15) << 32) * 16;
+      axis.tile = is_im2col ? 0 : (words[14] >> 8 * (index - 1) & 255) + 1;
+    }
+    // The last dimension but one counts the slices of a pixel, of which the GPU copies one whatever the map says.
+    if (interleaving() && !is_im2col && index + 2 == rank()) axis.tile = 1;
+    return axis;
+  }
+};
+
+// The global side of a copy with this tensor map, except its corner.
+__host__ __device__ __forceinline__ Copy read_map(const uint32_t* words, bool is_im2col) {
+  Map map{words};
+  Copy copy = {words[0] | uint64_t(words[1]) << 32, map.element_bytes()};
   Tensor& tensor = copy.tensor;
-  tensor = {uint8_t(rank), uint8_t(element_bytes), is_im2col};
-  tensor.strides[0] = element_bytes;
-  tensor.tile[0] = (steps >> 24) + 1;
+  tensor = {uint8_t(map.rank()), uint8_t(map.element_bytes()), is_im2col};
 #ifdef __CUDA_ARCH__
 #pragma unroll
 #endif
-  for (uint32_t axis = 0; axis < 5; axis++) {
-    if (axis >= rank) continue;
-    tensor.sizes[axis] = uint64_t(map[8 + axis]) + 1;
-    // Only an interleaved layout has a step in its first dimension.
-    tensor.steps[axis] = axis > 0 || interleaving ? (steps >> 3 * axis & 7) + 1 : 1;
-    if (axis > 0) {
-      tensor.strides[axis] = (map[2 + axis] | uint64_t(upper_strides >> 4 * (axis - 1) & 15) << 32) * 16;
-      if (!is_im2col) tensor.tile[axis] = (tiles >> 8 * (axis - 1) & 255) + 1;
-    }
-    // The last dimension but one counts the slices of a pixel, of which the GPU copies one whatever the map says.
-    if (interleaving && !is_im2col && axis + 2 == rank) tensor.tile[axis] = 1;
-    if (!is_im2col) copy.bytes *= (tensor.tile[axis] + tensor.steps[axis] - 1) / tensor.steps[axis];
+  for (uint32_t index = 0; index < 5; index++) {
+    if (index >= map.rank()) continue;
+    Axis axis = map.axis(index, is_im2col);
+    tensor.tile[index] = axis.tile, tensor.steps[index] = axis.step;
+    tensor.sizes[index] = axis.size, tensor.strides[index] = axis.stride;
+    if (!is_im2col) copy.bytes *= (axis.tile + axis.step - 1) / axis.step;
   }
   if (is_im2col) {
-    tensor.tile[1] = (map[15] & 1023) + 1;
+    tensor.tile[1] = (words[15] & 1023) + 1;
     copy.bytes *= tensor.tile[0] * tensor.tile[1];
   }
   return copy;
@@ -96,8 +121,7 @@ __device__ __forceinline__ void load_map(uint32_t (&words)[16], uint64_t map) {
 
 // The side of a copy that `arg::copy` described. All lanes get the same, by the same path.
 __device__ __forceinline__ Copy copy(List registers, uint32_t form) {
-  // The list has the registers of each bit that is set, in this order, and then the corner.
-  enum : uint32_t { ADDRESS = 1, UPPER_HALF = 2, BARRIER = 4, SIZE = 8, MULTICAST = 16, MAP = 32, IM2COL = 64 };
+  using namespace detail;
   uint32_t taken = 0;
   auto next = [&](uint32_t bit) { return form & bit ? registers[taken++] : 0; };
   uint32_t lower = next(ADDRESS), upper = next(UPPER_HALF), barrier = next(BARRIER);
@@ -106,8 +130,8 @@ __device__ __forceinline__ Copy copy(List registers, uint32_t form) {
   side.bytes = (size & 0xffff) * 16;
   if (form & MAP) {
     uint32_t words[16];
-    detail::load_map(words, map_lower | uint64_t(map_upper) << 32);
-    side = detail::read_map(words, form & IM2COL);
+    load_map(words, map_lower | uint64_t(map_upper) << 32);
+    side = read_map(words, form & IM2COL);
   }
   if (form & ADDRESS) {
     side.address = lower | uint64_t(upper) << 32;

@@ -68,21 +68,30 @@ static __device__ __forceinline__ void note_shared(uint32_t lanes, uint32_t addr
   if (conflicts != 0) gpuinst::add(&sums->conflicts, conflicts);
 }
 
-// Only threads in which `condition` is as `wanted` take part. The low bits of an address may hold something else.
-GPUINST_PROBE void global_access(uint64_t address, uint32_t bytes, bool condition, bool wanted, Global* sums) {
+// The low bits of an address may hold something else.
+GPUINST_PROBE void global_access(uint64_t address, uint32_t bytes, Global* sums) {
+  note_global(gpuinst::active_mask(), address & -uint64_t(bytes), bytes, sums);
+}
+
+// Only threads in which `condition` is as `wanted` take part.
+GPUINST_PROBE void global_access_if(uint64_t address, uint32_t bytes, bool condition, bool wanted, Global* sums) {
   uint32_t lanes = gpuinst::ballot(condition == wanted);
   if (condition == wanted) note_global(lanes, address & -uint64_t(bytes), bytes, sums);
 }
 
-// Only the lanes below `limit` give an address.
-GPUINST_PROBE void shared_access(uint64_t address, uint32_t bytes, uint32_t limit, Shared* sums) {
-  uint32_t lanes = gpuinst::ballot(gpuinst::lane() < limit);
-  if (gpuinst::lane() < limit) note_shared(lanes, address, bytes, false, sums);
+// Of a word or less.
+GPUINST_PROBE void shared_access(uint64_t address, Shared* sums) {
+  note_shared(gpuinst::active_mask(), address, BANK_BYTES, false, sums);
 }
 
-// For an `LDS` of more than a word.
-GPUINST_PROBE void wide_shared_load(uint64_t address, uint32_t bytes, Shared* sums) {
-  note_shared(gpuinst::active_mask(), address, bytes, true, sums);
+GPUINST_PROBE void wide_shared_access(uint64_t address, uint32_t bytes, bool may_pair, Shared* sums) {
+  note_shared(gpuinst::active_mask(), address, bytes, may_pair, sums);
+}
+
+// Only the lanes below `limit` give the address of a row.
+GPUINST_PROBE void matrix_access(uint64_t address, uint32_t limit, Shared* sums) {
+  uint32_t lanes = gpuinst::ballot(gpuinst::lane() < limit);
+  if (gpuinst::lane() < limit) note_shared(lanes, address, 16, false, sums);
 }
 
 GPUINST_PROBE void generic_access(uint64_t address, uint32_t bytes, bool condition, bool wanted, Global* global,
@@ -101,28 +110,39 @@ static __device__ __forceinline__ uint32_t sectors_of(uint32_t first, uint32_t b
 }
 
 // The global side of a bulk or tensor copy is one request. Of a tile, only what lies within its tensor is moved.
+//
+// One thread mostly makes all the copies of its block, and the others wait for it. `gpuinst::copy` would work out all
+// five dimensions and keep them on the stack, so this takes one at a time.
 GPUINST_PROBE void global_copy(gpuinst::List registers, uint32_t form, Global* sums) {
-  gpuinst::Copy copy = gpuinst::copy(registers, form);
-  const gpuinst::Tensor& tensor = copy.tensor;
+  using namespace gpuinst::detail;
   // Strides are multiples of half a sector, so each row starts where the first does, or half a sector from there.
-  uint32_t first = copy.address, row_bytes = copy.bytes, like_first = 1, others = 0;
+  uint32_t first, row_bytes, like_first = 1, others = 0;
+  if (form & MAP) {
+    uint32_t words[16], map_at = __popc(form % MAP);
+    load_map(words, registers[map_at] | uint64_t(registers[map_at + 1]) << 32);
+    Map map{words};
+    first = words[0], row_bytes = read_map(words, true).bytes;
 #pragma unroll
-  for (uint32_t axis = 0; axis < 5; ++axis) {
-    if (axis >= tensor.rank || tensor.is_im2col) continue;
-    int64_t corner = tensor.corner[axis];
-    uint32_t step = tensor.steps[axis], stride = tensor.strides[axis];
-    auto steps_below = [&](int64_t end) {
-      return (uint32_t(min(max(end - corner, int64_t(0)), int64_t(tensor.tile[axis]))) + step - 1) / step;
-    };
-    uint32_t skipped = steps_below(0), count = steps_below(tensor.sizes[axis]) - skipped;
-    first += (uint32_t(corner) + skipped * step) * stride;
-    if (axis == 0) {
-      row_bytes = count * tensor.element_bytes;
-    } else {
-      uint32_t odd = step * stride & 16 ? count / 2 : 0, even = count - odd, before = like_first;
-      like_first = before * even + others * odd;
-      others = others * even + before * odd;
+    for (uint32_t index = 0; index < 5; ++index) {
+      if (index >= map.rank() || form & IM2COL) break;
+      Axis axis = map.axis(index, false);
+      int64_t corner = int32_t(registers[map_at + 2 + index]);
+      auto below = [&](int64_t end) { return uint32_t(min(max(end - corner, int64_t(0)), int64_t(axis.tile))); };
+      uint32_t skipped = below(0), reached = below(axis.size), step = axis.step, stride = axis.stride;
+      if (__builtin_expect(step > 1, false)) skipped = (skipped + step - 1) / step, reached = (reached + step - 1) / step;
+      uint32_t count = reached - skipped;
+      first += (uint32_t(corner) + skipped * step) * stride;
+      if (index == 0) {
+        row_bytes = count * map.element_bytes();
+      } else {
+        uint32_t odd = step * stride & 16 ? count / 2 : 0, even = count - odd, before = like_first;
+        like_first = before * even + others * odd;
+        others = others * even + before * odd;
+      }
     }
+  } else {
+    gpuinst::Copy copy = gpuinst::copy(registers, form & ~MAP);
+    first = copy.address, row_bytes = copy.bytes;
   }
   if (!gpuinst::is_leader()) return;
   gpuinst::add(&sums->requests, 1);

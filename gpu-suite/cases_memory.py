@@ -6,7 +6,7 @@ import random
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import ncu
 from cases_engines import undisturbed
@@ -16,6 +16,7 @@ from harness import EVERY_KERNEL, HERE, KERNELS, Json, measure, table
 ALL = 0xFFFFFFFF
 # As in programs/patterns.cu.
 SHARED_BYTES = 8192
+SHIFTS = (0, 1, 4, 5, 8, 32, 33)
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,13 @@ def shared_cost(offsets: dict[int, int], width: int, may_pair: bool) -> list[int
 
 
 def cost(it: Pattern) -> list[int]:
+    if it.kernel == "shifted":
+        each = (
+            cost(replace(it, kernel=kernel, offsets=[offset + shift * it.width for offset in it.offsets]))
+            for kernel in ("global", "shared")
+            for shift in SHIFTS
+        )
+        return [sum(column) for column in zip(*each, strict=True)]
     in_global, in_shared = {
         "global": (it.lanes, 0),
         "shared": (0, it.lanes),
@@ -92,6 +100,7 @@ def total(launch: Json, name: str, column: str) -> int:
 
 def of_patterns(engine: str) -> Iterator[Check]:
     given = list(patterns())
+    given += [replace(it, kernel="shifted") for it in given if it.kernel == "shared" and it.width <= 4]
     with fed("patterns", given) as command:
         results = measure(command, f"--engine={engine}", tool="mem_profile")
     yield complete(results)

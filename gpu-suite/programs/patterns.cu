@@ -9,7 +9,7 @@
 
 #include "scenario.cuh"
 
-constexpr int SHARED_BYTES = 8192, MIB = 1 << 20;
+constexpr int SHARED_BYTES = 8192, ROOM_TO_SHIFT = 256, MIB = 1 << 20;
 
 struct Pattern {
   uint32_t bytes, lanes;
@@ -66,10 +66,27 @@ KERNEL(copy) {
                : "r"(in_tile(offset)), "l"(data + offset), "r"(pattern.lanes >> threadIdx.x & 1));
 }
 
+// Bytes or words of both memories, each several times in one block. Some of the shifts change the cost, and some cannot.
+template <class T>
+__device__ void load_shifted(const char *in_global, const char *in_shared) {
+  uint32_t sum = 0;
+#pragma unroll
+  for (int shift : {0, 1, 4, 5, 8, 32, 33}) {
+    sum ^= ((const volatile T *)in_global)[shift] ^ ((const volatile T *)in_shared)[shift];
+  }
+  mark(sum == 0x5a);
+}
+
+KERNEL(shifted) {
+  uint32_t offset = pattern.offsets[threadIdx.x], bytes = pattern.lanes >> threadIdx.x & 1 ? pattern.bytes : 0;
+  if (bytes == 1) load_shifted<uint8_t>(data + offset, tile + offset);
+  if (bytes == 4) load_shifted<uint32_t>(data + offset, tile + offset);
+}
+
 int main(int argc, char **argv) {
   const std::map<std::string, void (*)(Pattern, char *)> kernels = {
       {"global", global}, {"shared", shared}, {"store", store},
-      {"generic", generic}, {"matrices", matrices}, {"copy", copy}};
+      {"generic", generic}, {"matrices", matrices}, {"copy", copy}, {"shifted", shifted}};
   char *data = (char *)zeros((argc > 1 ? atoi(argv[1]) : 1) * (MIB / sizeof(int)));
   int reserved;
   CHECK(cudaDeviceGetAttribute(&reserved, cudaDevAttrReservedSharedMemoryPerBlock, 0));
@@ -77,7 +94,7 @@ int main(int argc, char **argv) {
   Pattern pattern;
   for (std::string name; std::cin >> name >> pattern.bytes >> pattern.lanes;) {
     for (uint64_t &offset : pattern.offsets) std::cin >> offset;
-    kernels.at(name)<<<1, 32, SHARED_BYTES>>>(pattern, data);
+    kernels.at(name)<<<1, 32, SHARED_BYTES + ROOM_TO_SHIFT>>>(pattern, data);
   }
   show((int *)data);
 }

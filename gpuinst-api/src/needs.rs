@@ -77,6 +77,16 @@ impl Needs {
         records[at].1
     }
 
+    /// Has the record `index` start at `slot` too. Gives false if it lies elsewhere already.
+    pub fn share(&mut self, key: Key, index: usize, slot: u32) -> bool {
+        let records = self.sums.entry(key).or_default();
+        let at = records.binary_search_by_key(&index, |record| record.0).unwrap_or_else(|at| {
+            records.insert(at, (index, slot));
+            at
+        });
+        records[at].1 == slot
+    }
+
     pub fn records(&self, key: Key) -> &[(usize, u32)] {
         self.sums.get(&key).map_or(&[], Vec::as_slice)
     }
@@ -110,5 +120,19 @@ impl Needs {
     pub fn bytes<'a>(&self, choices: &Choices, key: Key, cells: &'a [u64]) -> &'a [u8] {
         let extent = self.extents(choices).find(|(word, ..)| word.key == key);
         extent.map_or(&[], |(_, start, bytes)| &bytemuck::cast_slice(cells)[start..start + bytes])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shared_record_takes_no_slots_and_keeps_its_place() {
+        let (mut needs, key) = (Needs::default(), Key::new());
+        assert_eq!([7, 2].map(|index| needs.sum(key, 24, index)), [0, 3]);
+        assert!(needs.share(key, 5, 0) && needs.share(key, 2, 3) && !needs.share(key, 7, 3));
+        assert_eq!(needs.sum(key, 24, 5), 0);
+        assert_eq!((needs.records(key), needs.sum_slots), (&[(2, 3), (5, 0), (7, 0)][..], 6));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::anyhow;
+use anyhow::{anyhow, ensure};
 use gpuinst_results::record;
 use gpuinst_results::trace::{Site, Subject};
 use gpuinst_sass::probing::{Probing, Side};
@@ -16,7 +16,7 @@ use crate::init::ToolSettings;
 use crate::lowering::Lowering;
 use crate::needs::Needs;
 use crate::probe::Probe;
-use crate::{Block, Call, Error, Function, Result};
+use crate::{Block, Call, Error, Function, LaunchSums, Result, Summable};
 
 /// What is to be done to a kernel and its callees. The engine chooses how: it keeps one counter for
 /// all the instructions that are bound to have the same count.
@@ -137,6 +137,22 @@ impl<'a> Plan<'a> {
         if !tests.is_empty() {
             self.lower(instruction, |lowering| lowering.fast_path(run, Vec::new(), tests));
         }
+    }
+
+    /// Gives `instruction` the same record in `sums` as `other` has. Where both are bound to have the same sums,
+    /// one call then serves both. The plan must not have named the record of `instruction` before.
+    pub fn share_sums<T: Summable>(
+        &mut self,
+        sums: &LaunchSums<T>,
+        instruction: &Instruction,
+        other: &Instruction,
+    ) {
+        self.lower(other, |_| Ok(()));
+        self.lower(instruction, |Lowering { needs, .. }| {
+            let slot = needs.sum(sums.key, size_of::<T>(), other.id());
+            ensure!(needs.share(sums.key, instruction.id(), slot), "it has other sums already");
+            Ok(())
+        });
     }
 
     /// Has `instruction` do nothing. Its probes still run, and it is still counted.

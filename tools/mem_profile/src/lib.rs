@@ -2,13 +2,17 @@
 
 #![forbid(unsafe_code)]
 
+mod probed;
+
 use std::collections::BTreeMap;
 
 use gpuinst_core::Family::*;
 use gpuinst_core::{
-    AccessKind, Cell, Finished, Function, Guard, Instruction, LaunchSums, Output, Plan, Register,
+    Access, AccessKind, Cell, Finished, Function, Guard, Instruction, LaunchSums, Output, Plan, Register,
 };
 use gpuinst_core::{Result, Space, Tool, arg};
+
+use crate::probed::Probed;
 
 gpuinst_core::include_probes!();
 
@@ -25,33 +29,22 @@ struct MemProfile {
 
 impl Tool for MemProfile {
     fn instrument_function(&self, function: &Function, plan: &mut Plan) -> Result<()> {
-        for at in function.instructions() {
-            let family = at.family();
-            // Operations on an mbarrier move none of the program's data.
-            let accesses =
-                at.accesses().into_iter().enumerate().filter(|_| !matches!(family, SYNCS | ARRIVES));
-            for (index, access) in accesses.filter(|(_, access)| access.kind != AccessKind::Cache) {
-                if let Some((registers, form)) =
-                    arg::copy(at, index).filter(|_| access.space == Space::Global)
+        for block in function.blocks() {
+            let mut probed = Probed::default();
+            for at in block.instructions() {
+                // Operations on an mbarrier move none of the program's data.
+                let accesses =
+                    if matches!(at.family(), SYNCS | ARRIVES) { Vec::new() } else { at.accesses() };
+                for (index, access) in
+                    accesses.iter().enumerate().filter(|(_, it)| it.kind != AccessKind::Cache)
                 {
-                    plan.before(at, probes::global_copy(registers, form, self.global.of(at)).if_guard());
-                }
-                let (Some(bytes), Some(_)) = (access.bytes, access.address) else { continue };
-                let (address, only_if) = (arg::address(index), access.only_if.unwrap_or(ALWAYS));
-                let (condition, wanted) = (arg::predicate(only_if.predicate), !only_if.negated);
-                let (global, shared) = (self.global.of(at), self.shared.of(at));
-                let call = match (access.space, family) {
-                    (Space::Global, _) => probes::global_access(address, bytes, condition, wanted, global),
-                    (Space::Generic, _) => {
-                        probes::generic_access(address, bytes, condition, wanted, global, shared)
+                    match (probed.same_as(at, access), access.space) {
+                        (Some(first), Space::Global) => plan.share_sums(&self.global, at, first),
+                        (Some(first), _) => plan.share_sums(&self.shared, at, first),
+                        (None, _) => self.probe(plan, at, index, access),
                     }
-                    // For each matrix, eight lanes each give the address of a row.
-                    (Space::Shared, LDSM | STSM) => probes::shared_access(address, 16, 2 * bytes, shared),
-                    (Space::Shared, LDS) if bytes > 4 => probes::wide_shared_load(address, bytes, shared),
-                    (Space::Shared, _) => probes::shared_access(address, bytes, 32, shared),
-                    _ => continue,
-                };
-                plan.before(at, if at.guard().is_some() { call.if_guard() } else { call });
+                }
+                probed.step_over(at);
             }
         }
         Ok(())
@@ -70,6 +63,30 @@ impl Tool for MemProfile {
         report(launch, out, ["shared", "shared_lines"], ["requests", "conflicts"], &ratios, |at| {
             shared.of(at).map(|sums| [sums.requests, sums.conflicts])
         })
+    }
+}
+
+impl MemProfile {
+    /// `access` is the one of `at` with this index.
+    fn probe(&self, plan: &mut Plan, at: &Instruction, index: usize, access: &Access) {
+        let (global, shared) = (self.global.of(at), self.shared.of(at));
+        if let Some((registers, form)) = arg::copy(at, index).filter(|_| access.space == Space::Global) {
+            return plan.before(at, probes::global_copy(registers, form, global).if_guard());
+        }
+        let (Some(bytes), Some(_)) = (access.bytes, access.address) else { return };
+        let (address, only_if) = (arg::address(index), access.only_if.unwrap_or(ALWAYS));
+        let (condition, wanted) = (arg::predicate(only_if.predicate), !only_if.negated);
+        let call = match (access.space, at.family()) {
+            (Space::Global, _) if access.only_if.is_none() => probes::global_access(address, bytes, global),
+            (Space::Global, _) => probes::global_access_if(address, bytes, condition, wanted, global),
+            (Space::Generic, _) => probes::generic_access(address, bytes, condition, wanted, global, shared),
+            // For each matrix, eight lanes each give the address of a row.
+            (Space::Shared, LDSM | STSM) => probes::matrix_access(address, 2 * bytes, shared),
+            (Space::Shared, _) if bytes <= 4 => probes::shared_access(address, shared),
+            (Space::Shared, family) => probes::wide_shared_access(address, bytes, family == LDS, shared),
+            _ => return,
+        };
+        plan.before(at, if at.guard().is_some() { call.if_guard() } else { call });
     }
 }
 
