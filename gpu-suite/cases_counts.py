@@ -21,7 +21,7 @@ from harness import (
     workload,
 )
 
-STRATEGIES = ("fastest", "direct", "spill")
+STRATEGIES = ("fastest", "derived", "direct", "spill")
 # ncu takes a while for each launch, and `launches` repeats one launch a thousand times.
 PROFILED_LAUNCHES = 400
 ROUNDS = 200
@@ -143,6 +143,15 @@ def differing(expected: list[Json], seen: list[Json]) -> list[tuple[str, dict[st
     return found
 
 
+def derived(program: str) -> Iterator[Check]:
+    """Every kernel of the corpus and of the hard places, on a converged path."""
+    command = [str(HERE / program)]
+    in_full, results = (measure(command, variables={"GPUINST_STRATEGY": it}) for it in ("direct", "derived"))
+    yield unchanged(without_tool(command), results.run)
+    yield complete(results)
+    yield equal("launches that differ from a counter in each block", [], differing(in_full.launches, results.launches))
+
+
 OPERATORS = [sys.executable, str(HERE / "operators.py")]
 
 
@@ -176,11 +185,13 @@ def cases() -> Iterator[Case]:
         yield Case(f"instructions/{name}", functools.partial(per_instruction, name), ("ncu",))
     yield Case("instructions/diverging", diverging, ("ncu",))
     yield Case("instructions/generated", generated, ("ncu",))
+    for program in ("corpus", "hard"):
+        yield Case(f"derived/{program}", functools.partial(derived, program))
     ways = {strategy: (strategy,) for strategy in STRATEGIES}
     for way, arguments in {
         **ways,
         "threads_on": ("fastest", "--count=threads", "--exclude-predicated-off"),
     }.items():
         yield Case(f"operators/{way}", functools.partial(operators, *arguments), ("torch",))
-        for name in ("transformer", "resnet"):
+        for name in ("transformer", "resnet") if way != "derived" else ():
             yield Case(f"soak/{name}/{way}", functools.partial(soak, name, *arguments), ("torch",))

@@ -20,7 +20,7 @@ def corpus(release: str) -> Iterator[Check]:
         program.symlink_to(HERE / "corpus")
         plain = run([str(program)])
         yield equal("plain run", (0, ""), (plain.status, plain.stderr))
-        for strategy in ("fastest", "spill"):
+        for strategy in ("fastest", "derived", "spill"):
             counted = measure([str(program)], variables={"GPUINST_STRATEGY": strategy})
             yield unchanged(plain, counted.run)
             yield complete(counted)

@@ -75,6 +75,8 @@ def cases() -> Iterator[Case]:
                 yield case(f"{program}/{name}{way}", program, name)
                 if name not in NATIVE_ONLY and program not in ("nested", "calls_debug"):
                     yield case(f"nvbit/{program}/{name}{way}", program, name, "nvbit")
+            if program not in ("launches", "graphs", "processes"):
+                yield case(f"derived/{program}/{name}", program, name, GPUINST_STRATEGY="derived")
     for name in ("module_variables", "modules_reloaded", "libraries_reloaded"):
         yield case(f"eager/{name}", "launches", name, CUDA_MODULE_LOADING="EAGER")
     yield case("from_ptx/plain", "launches", "plain", CUDA_FORCE_PTX_JIT="1")

@@ -343,6 +343,33 @@ void conditional_nested() {
   show(total);
 }
 
+// Such replays are of gpuinst's own executable graph, which must be as the program's is.
+void changed_after_many_replays() {
+  int *total = zeros(2);
+  cudaGraph_t graph = new_graph();
+  cudaGraphNode_t memset, copy;
+  cudaMemsetParams fill = {total, 0, 5, sizeof(int), 1, 1};
+  CHECK(cudaGraphAddMemsetNode(&memset, graph, nullptr, 0, &fill));
+  cudaGraphNode_t kernel = Node{total, 3}.add_to(graph, {memset});
+  CHECK(cudaGraphAddMemcpyNode1D(&copy, graph, &kernel, 1, total + 1, total, sizeof(int), cudaMemcpyDefault));
+  cudaGraphExec_t first = instantiate(graph), second = instantiate(graph);
+  // Neither of those is affected.
+  fill.value = 6;
+  CHECK(cudaGraphMemsetNodeSetParams(memset, &fill));
+  cudaStream_t streams[] = {new_stream(), new_stream()};
+  auto replay_often = [&](cudaGraphExec_t exec) {
+    for (int i = 0; i < 8; ++i) {
+      replay(exec, {3}, streams[i % 2]), replay(exec, {3}, streams[i % 3 % 2]);
+      show(total, 2);
+    }
+  };
+  replay_often(first), replay_often(second);
+  fill.value = 7;
+  CHECK(cudaGraphExecMemsetNodeSetParams(first, memset, &fill));
+  CHECK(cudaGraphExecMemcpyNodeSetParams1D(second, copy, total, total + 1, sizeof(int), cudaMemcpyDefault));
+  replay_often(first), replay_often(second);
+}
+
 void conditional_updated() {
   int *total = zeros();
   cudaGraphNode_t body;
@@ -371,7 +398,8 @@ int main(int argc, char **argv) {
               SCENARIO(nodes_updated), SCENARIO(node_disabled), SCENARIO(whole_graph_updated), SCENARIO(cloned),
               SCENARIO(child_graphs), SCENARIO(nodes_around_child_graphs),
               SCENARIO(constants_set_between_replays), SCENARIO(constants_set_by_the_graph),
-              SCENARIO(updated_from_the_device), SCENARIO(replays_that_repeat), SCENARIO(conditional_loop),
+              SCENARIO(updated_from_the_device), SCENARIO(replays_that_repeat), SCENARIO(changed_after_many_replays),
+              SCENARIO(conditional_loop),
               SCENARIO(conditional_nested), SCENARIO(conditional_updated)},
              argc, argv);
 }

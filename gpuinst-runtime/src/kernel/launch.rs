@@ -102,7 +102,7 @@ impl Launch {
     /// Whether so many `warps` are too few for it to have run to its end.
     pub fn lacks_warps(&self, warps: u64) -> bool {
         if self.is_conditional {
-            !warps.is_multiple_of(self.shape.warps())
+            !warps.is_multiple_of(self.shape.warps()) || self.instrumented().readout.needs_warps()
         } else {
             warps < self.shape.warps()
         }

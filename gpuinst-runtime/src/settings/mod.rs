@@ -107,8 +107,12 @@ impl Settings {
             ("nvbit", Format::Nvbit),
             ("none", Format::None),
         ];
-        let strategies =
-            [("fastest", Strategy::Fastest), ("direct", Strategy::Direct), ("spill", Strategy::Spill)];
+        let strategies = [
+            ("fastest", Strategy::Fastest),
+            ("derived", Strategy::Derived),
+            ("direct", Strategy::Direct),
+            ("spill", Strategy::Spill),
+        ];
         let options =
             variables.iter().filter_map(|(name, value)| Some((name.strip_prefix(SET_PREFIX)?, value)));
         let frames = [("none", Frames::None), ("python", Frames::Python), ("all", Frames::All)];

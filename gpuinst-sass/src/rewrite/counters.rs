@@ -133,6 +133,12 @@ impl Counters {
         Self { may_derive: self.can_derive(&profile), profile: Some(profile), ..self.clone() }
     }
 
+    pub(crate) fn with_even_profile(&self) -> Self {
+        let mut profile = Profile::default();
+        profile.add(1, &vec![1; self.counters.len()], 1);
+        self.with_profile(&profile)
+    }
+
     /// The same counters, each of which is kept in full.
     pub fn without_derived(self) -> Self {
         Self { may_derive: false, ..self }

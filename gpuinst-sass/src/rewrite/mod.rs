@@ -116,6 +116,8 @@ pub fn rewrite<'a>(
     address_of: &mut AddressOf,
 ) -> Result<Rewritten, Refusal> {
     let Changes { counters, probing, probes, stack_limit } = changes.into();
+    let even = (strategy == Strategy::Derived).then(|| counters.with_even_profile());
+    let (counters, strategy) = even.as_ref().map_or((counters, strategy), |even| (even, Strategy::Fastest));
     let mut elf = kernel.module(cubin)?;
     module::check(&elf, kernel)?;
     let candidates = pointers::candidates(&elf, kernel, address_of)?;

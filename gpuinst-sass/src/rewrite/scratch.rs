@@ -7,14 +7,16 @@ use crate::arch::{ALL_SCOREBOARDS, PREDICATES, RESERVED_REGISTERS, STACK_POINTER
 use crate::types::Register::{self, General};
 use crate::types::{Family, Refusal, RegisterSet};
 
-/// Which methods the rewriter may use. All give the same counts. It falls back on the slower ones when registers are
-/// scarce, and tests ask for them to reach that code in any kernel.
+/// Which methods the rewriter may use. All give the same counts. It chooses among them by the kernel and its
+/// profile, and tests ask for them to reach that code in any kernel.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Strategy {
     /// The fastest that is safe.
     #[default]
     Fastest,
+    /// As `Fastest`, but tuned from the start, to a profile in which each warp executes every block once.
+    Derived,
     /// Every counter is added to in memory, through registers that are dead at that place.
     Direct,
     /// As `Direct`, but registers and predicates are saved and restored as if all were live, and

@@ -8,7 +8,9 @@ use crate::plans::{Plan, call};
 
 /// Each plan with its name.
 pub fn every_kind(kernel: &Kernel) -> Vec<(String, Plan)> {
-    let mut plans = Vec::new();
+    let mut derived = Plan { strategy: Strategy::Derived, has_addresses: true, ..Plan::default() };
+    derived.count_all(kernel, Counting::default());
+    let mut plans = vec![("an even profile".into(), derived)];
     for strategy in [Strategy::Fastest, Strategy::Direct, Strategy::Spill] {
         let mut add = |name: &str, fill: &dyn Fn(&mut Plan)| {
             let mut plan = Plan { strategy, has_addresses: true, ..Plan::default() };
