@@ -28,8 +28,8 @@ ROUNDS = 200
 
 
 def spinners(launches: list[Json]) -> set[str]:
-    """A kernel that spins on an mbarrier executes more the longer it waits."""
-    return {it["mangled"] for it in launches if any("TRYWAIT" in opcode for opcode in histogram(it))}
+    """A kernel that spins on an mbarrier, or until it gets more registers, executes more the longer it waits."""
+    return {it["mangled"] for it in launches if re.search("TRYWAIT|TRY_ALLOC", " ".join(histogram(it)))}
 
 
 def totals(name: str) -> Iterator[Check]:
@@ -122,12 +122,17 @@ def generated() -> Iterator[Check]:
     yield complete(results)
     derived = set(re.findall(r"tuned (.*) to its profile, with derived", results.run.stderr))
     yield equal("kernels with derived counts", len({it["mangled"] for it in results.launches}), len(derived))
-    more = [theirs - it["instructions"] for (_, theirs), it in zip(ncu.totals(command), results.launches, strict=True)]
+    more = [
+        theirs - it["instructions"]
+        for (_, theirs), it in zip(ncu.totals(command), results.launches, strict=True)
+    ]
     # Warps diverge only from the third of the five phases on. There the hardware issues a few instructions again.
     converged = 2 * len(more) // 5
     yield equal("ncu's total less ours, while no warp diverges", [0] * converged, more[:converged])
     most = max(abs(it) / launch["instructions"] for it, launch in zip(more, results.launches, strict=True))
-    yield Check("and later", "0 to 1%", f"{min(more)} instructions to {most:.2%}", min(more) >= 0 and most <= 0.01)
+    yield Check(
+        "and later", "0 to 1%", f"{min(more)} instructions to {most:.2%}", min(more) >= 0 and most <= 0.01
+    )
     in_full = measure(command, variables={"GPUINST_STRATEGY": "direct"}).launches
     yield equal("launches that differ from a counter in each block", [], differing(in_full, results.launches))
 
@@ -149,7 +154,9 @@ def derived(program: str) -> Iterator[Check]:
     in_full, results = (measure(command, variables={"GPUINST_STRATEGY": it}) for it in ("direct", "derived"))
     yield unchanged(without_tool(command), results.run)
     yield complete(results)
-    yield equal("launches that differ from a counter in each block", [], differing(in_full.launches, results.launches))
+    yield equal(
+        "launches that differ from a counter in each block", [], differing(in_full.launches, results.launches)
+    )
 
 
 OPERATORS = [sys.executable, str(HERE / "operators.py")]
@@ -171,7 +178,9 @@ def soak(name: str, strategy: str, *options: str) -> Iterator[Check]:
     # Busy kernels are instrumented anew on the way, which must not change what they count.
     size = len(results.launches) // ROUNDS
     untuned = measure(workload(name, 2), *options, variables={"GPUINST_STRATEGY": "direct"}).launches
-    yield equal("launches of the last iteration that differ", [], differing(untuned[-size:], results.launches[-size:]))
+    yield equal(
+        "launches of the last iteration that differ", [], differing(untuned[-size:], results.launches[-size:])
+    )
 
 
 def cases() -> Iterator[Case]:

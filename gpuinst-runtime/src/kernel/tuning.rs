@@ -1,6 +1,6 @@
 //! The execution profile of a kernel, from which it is instrumented again so that counting costs less.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
 
 use gpuinst_sass::{Counters, Profile, Readout};
 use once_cell::sync::OnceCell;
@@ -18,6 +18,10 @@ const RESULTS_BEFORE: [usize; 8] = [2, 2, 4, 8, 16, 32, 128, 512];
 /// About as many warps as run at once. What a smaller launch loses in one warp, it loses in full, so it counts as this many.
 const RESIDENT_WARPS: u64 = 4096;
 
+/// After so many launches of one form, only one in `SAMPLE` is observed. The worker must keep up with graphs of short kernels.
+const OBSERVED_IN_FULL: u32 = 256;
+const SAMPLE: u32 = 8;
+
 /// Which of a kernel's instrumented forms a launch runs. The default is the first, which has no profile.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Form(usize);
@@ -29,6 +33,8 @@ pub struct Tuning {
     /// Each is `None` if it failed, and then the form before it stays.
     tuned: [OnceCell<Option<Instrumented>>; RESULTS_BEFORE.len()],
     latest: AtomicUsize,
+    /// Since the latest form was made.
+    launches: AtomicU32,
 }
 
 #[derive(Default)]
@@ -58,6 +64,11 @@ impl Tuning {
         warps: u64,
         [sums, values]: [&[u64]; 2],
     ) {
+        // Multiples of the golden ratio have no period that the program's steps could share.
+        let launches = self.launches.fetch_add(1, Ordering::Relaxed);
+        if launches >= OBSERVED_IN_FULL && launches.wrapping_mul(0x9e37_79b9) > u32::MAX / SAMPLE {
+            return;
+        }
         let Observed { earlier, recent } = &mut *self.observed.lock();
         let Form(latest) = self.latest();
         if self.tuned.get(latest).is_none_or(|next| next.get().is_some()) {
@@ -104,6 +115,7 @@ impl Tuning {
         let counters = if latest + 1 == self.tuned.len() { counters.without_derived() } else { counters };
         if self.tuned[latest].get_or_init(|| instrument(counters)).is_some() {
             self.latest.store(latest + 1, Ordering::Release);
+            self.launches.store(0, Ordering::Relaxed);
         }
     }
 

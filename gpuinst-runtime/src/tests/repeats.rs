@@ -167,7 +167,8 @@ fn repeated_replays_run_a_clone_of_the_graph_as_it_was_instantiated() {
 #[test]
 fn any_change_by_the_program_ends_the_replays_of_the_clone() {
     let memset = [0_u64; 8];
-    let changes: [&dyn Fn(&Program, GraphExec); 4] = [
+    type Change<'a> = &'a dyn Fn(&Program, GraphExec);
+    let changes: [Change; 4] = [
         &|program, exec| program.set_node(exec, 0, NODES[0].0, NODES[0].1),
         &|program, exec| program.update(exec, program.graph(&NODES)),
         &|program, exec| program.call("cuGraphNodeSetEnabled", &[exec.0 as u64, 1, 1]),

@@ -11,10 +11,11 @@ pub struct Profile {
     diverged: Vec<u64>,
 }
 
-fn add(sums: &mut Vec<u64>, values: impl IntoIterator<Item = (usize, u64)>, times: u64) {
-    for (index, value) in values {
-        sums.resize(sums.len().max(index + 1), 0);
-        sums[index] = sums[index].saturating_add(value.saturating_mul(times));
+/// Adds `values` to the sums from the index `first` on.
+fn add(sums: &mut Vec<u64>, first: usize, values: &[u64], times: u64) {
+    sums.resize(sums.len().max(first + values.len()), 0);
+    for (sum, value) in sums[first..].iter_mut().zip(values) {
+        *sum = sum.saturating_add(value.saturating_mul(times));
     }
 }
 
@@ -22,20 +23,20 @@ impl Profile {
     /// Adds a launch of `warps`, whose counters reached `values`, this many `times`.
     pub fn add(&mut self, warps: u64, values: &[u64], times: u64) {
         self.warps = self.warps.saturating_add(warps.saturating_mul(times));
-        add(&mut self.values, values.iter().copied().enumerate(), times);
+        add(&mut self.values, 0, values, times);
     }
 
     /// Notes that `diverged` of the `executions` of a block were by a part of a warp.
     pub(crate) fn add_divergence(&mut self, block: usize, [diverged, executions]: [u64; 2], times: u64) {
-        add(&mut self.observed, [(block, executions)], times);
-        add(&mut self.diverged, [(block, diverged)], times);
+        add(&mut self.observed, block, &[executions], times);
+        add(&mut self.diverged, block, &[diverged], times);
     }
 
     /// Adds the launches of `other`, this many `times`.
     pub fn merge(&mut self, other: &Self, times: u64) {
         self.add(other.warps, &other.values, times);
-        add(&mut self.observed, other.observed.iter().copied().enumerate(), times);
-        add(&mut self.diverged, other.diverged.iter().copied().enumerate(), times);
+        add(&mut self.observed, 0, &other.observed, times);
+        add(&mut self.diverged, 0, &other.diverged, times);
     }
 
     /// The warps in the grids of its launches.
