@@ -28,7 +28,7 @@ ROUNDS = 200
 
 
 def spinners(launches: list[Json]) -> set[str]:
-    """A kernel that spins on an mbarrier, or until it gets more registers, executes more the longer it waits."""
+    """A kernel that spins on an mbarrier or on `setmaxnreg` executes more the longer it waits."""
     return {it["mangled"] for it in launches if re.search("TRYWAIT|TRY_ALLOC", " ".join(histogram(it)))}
 
 
@@ -115,7 +115,7 @@ def diverging() -> Iterator[Check]:
 
 
 def generated() -> Iterator[Check]:
-    """Counts that are derived from a few counters must hold on paths that the profile lacks, and in diverged warps."""
+    """Derived counts must hold on paths that the profile lacks, and in diverged warps."""
     command = [str(HERE / "generated")]
     results = measure(command, variables={"TOOL_VERBOSE": "1"})
     yield unchanged(without_tool(command), results.run)
@@ -126,7 +126,7 @@ def generated() -> Iterator[Check]:
         theirs - it["instructions"]
         for (_, theirs), it in zip(ncu.totals(command), results.launches, strict=True)
     ]
-    # Warps diverge only from the third of the five phases on. There the hardware issues a few instructions again.
+    # Warps diverge from the third of the five phases on, and the hardware issues some instructions again.
     converged = 2 * len(more) // 5
     yield equal("ncu's total less ours, while no warp diverges", [0] * converged, more[:converged])
     most = max(abs(it) / launch["instructions"] for it, launch in zip(more, results.launches, strict=True))
@@ -138,7 +138,7 @@ def generated() -> Iterator[Check]:
 
 
 def differing(expected: list[Json], seen: list[Json]) -> list[tuple[str, dict[str, int]]]:
-    """The kernel of each launch with another histogram, and the opcodes' differences. Kernels that spin are left out."""
+    """The kernel and the differences of each launch with another histogram, unless it spins."""
     spinning, found = spinners(expected), []
     for first, second in zip(expected, seen, strict=True):
         counts = Counter(histogram(second))

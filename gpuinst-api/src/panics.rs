@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::Once;
 
 thread_local! {
     /// Boxed and leaked between the hook and the catch, so that this needs no destructor.
@@ -12,11 +13,14 @@ thread_local! {
 /// Has the panics that we catch print nothing themselves. A tool's library has its own copy of the
 /// standard library, so this does not reach the program.
 pub fn quiet_panics() {
-    let loud = panic::take_hook();
-    panic::set_hook(Box::new(move |info| match IS_CATCHING.get() {
-        true => PANIC_PLACE.set(info.location().map(|place| &*place.to_string().leak())),
-        false => loud(info),
-    }));
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        let loud = panic::take_hook();
+        panic::set_hook(Box::new(move |info| match IS_CATCHING.get() {
+            true => PANIC_PLACE.set(info.location().map(|place| &*place.to_string().leak())),
+            false => loud(info),
+        }));
+    });
 }
 
 /// Runs `work`. If it panics, the error reads `panicked at FILE:LINE: MESSAGE`.

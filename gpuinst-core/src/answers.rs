@@ -11,8 +11,8 @@ use crate::library::borrowed::{Slice, write_reply};
 use crate::library::protocol::{BUILD_ID, Description, OptionDescription, Request, Rewrite};
 use crate::library::registry::{self, Definition};
 use crate::remote::server;
+use crate::requested::RequestedTools;
 use crate::testing::Planned;
-use crate::tool_set::ToolSet;
 
 pub fn answer(query: &[u8]) -> Vec<u8> {
     write_reply(catch(|| reply(query)).unwrap_or_else(|panic| Err(anyhow!("the tool {panic}"))))
@@ -32,7 +32,7 @@ fn reply(query: &[u8]) -> Result<Value> {
     let tool = registry::find(&names)?;
     Ok(match request {
         Request::Describe => to_value(describe(tool))?,
-        Request::Check(variables) => to_value(ToolSet::new(tool, &variables)?.check()?)?,
+        Request::Check(variables) => to_value(RequestedTools::new(tool, &variables)?.check()?)?,
         Request::Rewrite { variables, cubin, kernel } => {
             let settings = Settings::parse(&variables)?;
             let tool = GuardedTool::start(tool.name, tool.make, settings.for_tool(|_| true))?;

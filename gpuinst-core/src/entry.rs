@@ -15,7 +15,7 @@ use crate::answers;
 use crate::library::query::Query;
 use crate::library::registry;
 pub use crate::library::registry::{Definition, register_probes, register_tool};
-use crate::tool_set::ToolSet;
+use crate::requested::RequestedTools;
 
 /// Called by the driver when the program starts it.
 #[unsafe(no_mangle)]
@@ -42,7 +42,7 @@ fn start(status: Option<PathBuf>) -> Result<()> {
     );
     let library = PathBuf::from(std::env::var_os("CUDA_INJECTION64_PATH").unwrap_or_default());
     let variables = settings::environment();
-    let tools = ToolSet::new(registry::find(&registry::names_in(&library))?, &variables)?;
+    let tools = RequestedTools::new(registry::find(&registry::names_in(&library))?, &variables)?;
     // Otherwise `gpuinst run` has made them.
     for remark in settings::remarks(&variables).iter().filter(|_| status.is_none()) {
         os::write_stderr(format!("gpuinst: {remark}\n").as_bytes());
@@ -59,7 +59,6 @@ extern "C" fn InitializeInjectionNvtx2(tables: nvtx::Tables) -> c_int {
 /// Called by the `gpuinst` command, and by another library whose runtime runs a tool of this one.
 #[unsafe(no_mangle)]
 extern "C" fn gpuinst_query_v1(query: Query<'_>) {
-    static ONCE: Once = Once::new();
-    ONCE.call_once(quiet_panics);
+    quiet_panics();
     query.answer(&answers::answer);
 }

@@ -37,8 +37,8 @@ pub mod entry;
 pub mod launcher;
 mod library;
 mod remote;
+mod requested;
 pub mod testing;
-mod tool_set;
 
 #[doc(hidden)]
 pub use bytemuck;

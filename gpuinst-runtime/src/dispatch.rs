@@ -192,7 +192,7 @@ impl Dispatcher {
     #[inline(never)]
     fn leave_other(&self, call: &Call) {
         let (&Launcher { backends, extensions, .. }, driver) = (self.launcher, self.driver());
-        // Interception may have begun during the call.
+        // A launch's is not carried.
         let request = carried().request.take().unwrap_or_else(|| call.request(driver));
         let context = self.owner(call.context());
         self.after(ProgramCall { context, call, request });

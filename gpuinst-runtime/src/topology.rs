@@ -111,11 +111,14 @@ impl Topology {
                     let within = Within { is_preceded: has_predecessor, is_conditional };
                     Place::Child(self.read_level(from, child, within)?)
                 }
-                NodeKind::Conditional if let Some(bodies) = bodies.of(handle) => {
+                NodeKind::Conditional if bodies.of(handle).is_some() => {
                     // In a loop, even the first node of a body follows the others.
                     let within = Within { is_preceded: true, is_conditional: true };
-                    let levels =
-                        bodies.iter().map(|&body| self.read_level(from, body, within).map(Place::Child));
+                    let levels = bodies
+                        .of(handle)
+                        .into_iter()
+                        .flatten()
+                        .map(|body| self.read_level(from, body, within).map(Place::Child));
                     let levels = levels.collect::<Result<_>>()?;
                     self.levels.push(levels);
                     Place::Child(self.levels.len() - 1)

@@ -73,7 +73,7 @@ impl CallTable {
         let entry = self.entry(id)?;
         // SAFETY: the caller's promise, and a call takes its fields from these parameters.
         let edits = unsafe { Edits::new(id, parameters) };
-        let raw = Raw { parameters, default_stream: entry.default_stream, is_start: result.is_null() };
+        let raw = Raw { parameters, default_stream: entry.default_stream };
         Some(Call { entry, context, raw, edits, result })
     }
 }

@@ -42,7 +42,6 @@ pub enum Topic {
 pub struct Raw {
     pub parameters: *mut c_void,
     pub default_stream: Stream,
-    pub is_start: bool,
 }
 
 impl Raw {

@@ -146,9 +146,7 @@ pub static ROWS: &[Row] = &rows! {
             primary: driver.retained_primary(it.dev).ok()?,
         },
     }
-    Always: cuGreenCtxDestroy_params => {
-        request: DestroyGreenContext(call.is_start.then(|| driver.green_as_context(it.hCtx))?.ok()?),
-    }
+    Always: cuGreenCtxDestroy_params => { request: DestroyGreenContext(driver.green_as_context(it.hCtx).ok()?) }
     Always: cuDevicePrimaryCtxRetain_params => { effect: PrimaryRetained { device: it.dev, context: *it.pctx } }
     Always: cuDevicePrimaryCtxRelease_params, cuDevicePrimaryCtxRelease_v2_params => { request: ReleasePrimary(it.dev) }
     Always: cuDevicePrimaryCtxReset_params, cuDevicePrimaryCtxReset_v2_params => { request: ResetPrimary(it.dev) }

@@ -3,7 +3,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use gpuinst_api::Init;
-use gpuinst_api::internal::{GuardedTool, ToolSettings};
+use gpuinst_api::internal::{GuardedTool, RequestedToolstings};
 use gpuinst_nvbit_sys::BUILT;
 use gpuinst_runtime::choice::{self, Chosen};
 use gpuinst_runtime::settings::{MORE_TOOLS_VARIABLE, SET_PREFIX, Settings, Variables};
@@ -14,12 +14,12 @@ use crate::library::protocol::Request;
 use crate::library::registry::{self, Definition};
 use crate::remote::proxy::Proxy;
 
-pub struct ToolSet {
+pub struct RequestedTools {
     pub settings: Settings,
-    tools: Vec<Member>,
+    tools: Vec<RequestedTool>,
 }
 
-struct Member {
+struct RequestedTool {
     name: &'static str,
     options: Vec<String>,
     probes: Vec<&'static [u8]>,
@@ -31,7 +31,7 @@ enum Place {
     Elsewhere(ToolLibrary),
 }
 
-impl Member {
+impl RequestedTool {
     fn of(tool: Definition) -> Self {
         let options = (tool.make)().options().iter().map(|option| option.name.into()).collect();
         Self { name: tool.name, options, probes: tool.probes(), place: Place::Here(tool) }
@@ -48,15 +48,15 @@ impl Member {
     }
 }
 
-impl ToolSet {
+impl RequestedTools {
     pub fn new(first: Definition, variables: &Variables) -> Result<Self> {
-        let (settings, mut tools) = (Settings::parse(variables)?, vec![Member::of(first)]);
+        let (settings, mut tools) = (Settings::parse(variables)?, vec![RequestedTool::of(first)]);
         let Some(paths) = variables.get(MORE_TOOLS_VARIABLE).filter(|paths| !paths.is_empty()) else {
             return Ok(Self { settings, tools });
         };
         ensure!(!settings.verify, "only one tool at a time can be verified");
         for path in std::env::split_paths(paths) {
-            let tool = Member::open(ToolLibrary::open(&path)?)?;
+            let tool = RequestedTool::open(ToolLibrary::open(&path)?)?;
             ensure!(tools.iter().all(|other| other.name != tool.name), "{} is named twice", tool.name);
             tools.push(tool);
         }
@@ -71,7 +71,7 @@ impl ToolSet {
     }
 
     /// Of several tools, each gets those of the user's options that it declares.
-    fn settings_of(&self, tool: &Member) -> ToolSettings {
+    fn settings_of(&self, tool: &RequestedTool) -> RequestedToolstings {
         self.settings
             .for_tool(|name| self.tools.len() == 1 || tool.options.iter().any(|option| option == name))
     }
@@ -102,7 +102,7 @@ impl ToolSet {
 
     /// Makes each tool and calls its `at_init`.
     pub fn start(&self) -> Result<Vec<GuardedTool>> {
-        let start = |tool: &Member| match &tool.place {
+        let start = |tool: &RequestedTool| match &tool.place {
             Place::Here(definition) => GuardedTool::start(tool.name, definition.make, self.settings_of(tool)),
             Place::Elsewhere(library) => {
                 let proxy = Proxy::new(library.clone(), self.settings_of(tool));
