@@ -3,7 +3,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use gpuinst_api::Init;
-use gpuinst_api::internal::{GuardedTool, RequestedToolstings};
+use gpuinst_api::internal::{GuardedTool, ToolSettings};
 use gpuinst_nvbit_sys::BUILT;
 use gpuinst_runtime::choice::{self, Chosen};
 use gpuinst_runtime::settings::{MORE_TOOLS_VARIABLE, SET_PREFIX, Settings, Variables};
@@ -71,7 +71,7 @@ impl RequestedTools {
     }
 
     /// Of several tools, each gets those of the user's options that it declares.
-    fn settings_of(&self, tool: &RequestedTool) -> RequestedToolstings {
+    fn settings_of(&self, tool: &RequestedTool) -> ToolSettings {
         self.settings
             .for_tool(|name| self.tools.len() == 1 || tool.options.iter().any(|option| option == name))
     }
