@@ -35,6 +35,12 @@ namespace {
 
 enum Unit : uint32_t { THREAD, WARP, BLOCK };
 constexpr uint32_t BINS = 512, BINS_PER_CELL = sizeof(Class) / sizeof(uint32_t);
+// A large launch of warps has this many classes and histograms, and after them a count for each of the shortest lengths.
+constexpr uint32_t LARGE_CLASSES = 512, LARGE_HISTOGRAMS = 8, LENGTHS = 8192;
+constexpr uint32_t FIRST_LENGTH_CELL = 1 + LARGE_CLASSES + LARGE_HISTOGRAMS * BINS / BINS_PER_CELL;
+// The short warps of one in so many blocks are tallied in full, for the clock rate. A block ends with its last warp, so
+// single warps would delay more blocks.
+constexpr uint32_t RATED_BLOCKS = 64;
 
 struct Layout {
   uint32_t bits;
@@ -47,6 +53,8 @@ struct Layout {
   __device__ uint32_t last_bin() const { return bits >> 19; }
   // Without them, each thread or warp has a class to itself, and one bin stands in for all.
   __device__ bool has_histograms() const { return last_bin() != 0; }
+  // No other launch of warps has these two numbers.
+  __device__ bool has_lengths() const { return bits >> 9 == ((LARGE_HISTOGRAMS * BINS - 1) << 10 | (LARGE_CLASSES - 1)); }
   // Each has the complement of its start, and its end. They follow the spare class, the others, and the bins.
   __device__ uint64_t* blocks(Class* cells) const { return &cells[last_class() + 3 + last_bin() / BINS_PER_CELL].slowest; }
 };
@@ -68,9 +76,6 @@ __device__ __forceinline__ void keep_most(uint64_t* place, uint64_t value) {
 
 // Tallies `count` runs of one length. They go to the spare class if their cycles and their id do not fit into 64 bits,
 // as for a warp that moved to an SM with another clock, or a run of minutes in a huge grid.
-//
-// A short warp has fewer instructions than this, so each one shows in its time. A branch shows most: ptxas then reads the
-// warp's id late, and moves the memory descriptor anew for each access.
 __device__ __forceinline__ Class& tally(Class* cells, Layout layout, uint32_t spread, uint32_t count, uint64_t cycles,
                                         uint64_t with_id, bool fits, float rounded) {
   Class& own = cells[fits ? (spread & layout.last_class()) + 1 : 0];
@@ -164,13 +169,23 @@ GPUINST_PROBE uint64_t read_both() {
   return uint64_t(upper) << 32 | uint32_t(now.nanosecond);
 }
 
-// One thread calls it. `shape` has the warps of a block, and above them the limit for the upper half of a run's cycles.
-GPUINST_PROBE void end_warp(uint64_t clock, uint64_t both, Class* cells, uint32_t layout, uint64_t shape) {
+// One thread calls it. A warp's cycles and its id, of fewer than 32 bits, share one 64-bit word.
+//
+// Each atomic costs a short warp as much as a dozen instructions do. So in a large launch, such a warp adds to a count
+// for just its length, which gives the bin, the sum and the fastest with one atomic.
+GPUINST_PROBE void end_warp(uint64_t clock, uint64_t both, Class* cells, uint32_t layout, uint32_t warps_per_block) {
   Clocks end = Clocks::now();
   uint64_t cycles = end.cycle - clock - uint16_t((both >> 48) - clock);
-  uint32_t warp = uint32_t(gpuinst::block_in_grid()) * uint32_t(shape) + gpuinst::warp_in_block();
-  bool fits = uint32_t(cycles >> 32) < uint32_t(shape >> 32);
-  Class& own = tally(cells, {layout}, warp, 1, cycles, cycles << (layout & 31) | warp, fits, __ull2float_rz(cycles));
+  uint32_t block = gpuinst::block_in_grid(), warp = block * warps_per_block + gpuinst::warp_in_block();
+  uint64_t with_id = cycles << (layout & 31) | warp;
+  if ((cycles < LENGTHS) & Layout{layout}.has_lengths() & (block % RATED_BLOCKS != 0)) {
+    keep_most(&cells[warp % LARGE_CLASSES + 1].slowest, with_id);
+    // The odd factor puts neighbours in different cache lines.
+    gpuinst::add(reinterpret_cast<uint32_t*>(cells + FIRST_LENGTH_CELL) + uint32_t(cycles) * 33 % LENGTHS, 1);
+    return;
+  }
+  bool fits = (Layout{layout}.id_bits() < 32) & (with_id >> (layout & 31) == cycles);
+  Class& own = tally(cells, {layout}, warp, 1, cycles, with_id, fits, __ull2float_rz(cycles));
   gpuinst::add(&own.nanoseconds, (end.nanosecond - both) << 16 >> 16);
 }
 

@@ -144,6 +144,9 @@ def crowded(engine: str, per: str, count: int) -> Iterator[Check]:
         yield equal("how many were timed", count, table(launch, per + "s")[0]["timed"])
         rising = [statistics(launch)[name] for name in ("min", "p50", "p90", "p99", "max")]
         yield equal("statistics in order", sorted(rising), rising)
+        # Half of the runs take at least the median.
+        mean = statistics(launch)["mean"]
+        yield equal("the mean is possible", True, max(rising[0], 0.48 * rising[1]) <= mean <= rising[-1])
 
 
 def cases() -> Iterator[Case]:

@@ -47,7 +47,7 @@ struct ThreadTime {
     has_found: [AtomicBool; 2],
     trace: Option<Trace>,
     layout: LaunchValue<u32>,
-    shape: LaunchValue<u64>,
+    per_block: LaunchValue<u32>,
     cells: LaunchBuffer<probes::Class>,
     totals: LaunchSums<probes::Totals>,
     seats: ContextBuffer<probes::Seat>,
@@ -101,7 +101,7 @@ impl Tool for ThreadTime {
         }
         let layout = self.layout(launch);
         launch.set(&self.layout, layout.bits());
-        launch.set(&self.shape, layout.shape());
+        launch.set(&self.per_block, layout.per_block as u32);
         launch.reserve(&self.cells, layout.cells());
         Ok(())
     }
@@ -140,8 +140,8 @@ impl ThreadTime {
 
     /// The fast path for whole-warp statistics. It keeps the start time in registers, if the engine has free ones.
     fn time_in_registers(&self, plan: &mut Plan) -> bool {
-        let Self { cells, layout, shape, .. } = self;
-        let end = |[clock, both]: [_; 2]| probes::end_warp(clock, both, cells, layout, shape);
+        let Self { cells, layout, per_block, .. } = self;
+        let end = |[clock, both]: [_; 2]| probes::end_warp(clock, both, cells, layout, per_block);
         self.unit == Timed::Warp
             && self.region.is_none()
             && self.trace.is_none()

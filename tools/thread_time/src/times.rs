@@ -77,7 +77,7 @@ fn rank(percent: u64, count: u64) -> u64 {
     (u128::from(percent) * u128::from(count)).div_ceil(100) as u64
 }
 
-fn bin_of(cycles: u64) -> usize {
+pub fn bin_of(cycles: u64) -> usize {
     let (cycles, shift) = (cycles.max(16), cycles.max(16).ilog2() - 4);
     (16 * shift as usize + (cycles >> shift) as usize - 16).min(BINS - 1)
 }
