@@ -52,6 +52,8 @@ pub struct Requests {
     pub sampling: Option<SamplePeriod>,
     /// Whether `instrument_function` is called although the tool samples.
     pub plans_sampled_kernels: bool,
+    /// Whether launches of a kernel that have the same counts may share one call of `after_launch`.
+    pub reuses_tables: bool,
 }
 
 /// A handle stays in its tool's library. The runtime's library learns that there is one, and makes its own.
@@ -166,6 +168,12 @@ impl Init {
     pub fn allow_dumps(&mut self) {
         self.requests.dumps = true;
         self.track_allocations();
+    }
+
+    /// Promises that [`Tool::after_launch`](crate::Tool::after_launch) only reports tables, and that they follow from the
+    /// kernel and its counts alone. A launch with the same counts as a recent one then gets its tables without a call.
+    pub fn reuse_tables(&mut self) {
+        self.requests.reuses_tables = true;
     }
 
     /// Has the process end with a list of what the tool has found.

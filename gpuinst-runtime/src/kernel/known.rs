@@ -7,9 +7,11 @@ use dashmap::DashMap;
 use gpuinst_api::internal::{Code, KernelName, KernelPlan};
 use gpuinst_cuda::{Driver, Function, Result, Target, attribute};
 use once_cell::sync::OnceCell;
+use parking_lot::Mutex;
 use rustc_hash::FxBuildHasher;
 
 use super::instrumented::Instrumented;
+use super::recent::RecentTables;
 use super::tuning::Tuning;
 use crate::generation;
 use crate::modules::Unloaded;
@@ -41,6 +43,7 @@ pub struct Prepared {
     pub weights: Vec<u64>,
     /// Its entry in the results, from its first result on.
     pub record: OnceCell<gpuinst_results::Kernel>,
+    pub recent: Mutex<RecentTables>,
     /// Without what the GPU reserves.
     pub static_shared_bytes: u32,
 }

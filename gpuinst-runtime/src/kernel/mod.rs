@@ -4,6 +4,7 @@ mod instrumented;
 mod known;
 mod launch;
 mod pending;
+mod recent;
 mod tuning;
 
 pub use self::instrumented::{Instrumented, LaunchArguments, Launchable};

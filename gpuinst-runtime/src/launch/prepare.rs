@@ -111,7 +111,15 @@ impl Preparer {
                 list(tool, code, served);
             }
             let (plan, tuning, record) = (plan.into(), Tuning::default(), OnceCell::new());
-            Ok(Prepared { plan, instrumented, tuning, weights, record, static_shared_bytes })
+            Ok(Prepared {
+                plan,
+                instrumented,
+                tuning,
+                weights,
+                record,
+                recent: Default::default(),
+                static_shared_bytes,
+            })
         })
     }
 

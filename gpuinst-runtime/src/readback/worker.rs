@@ -201,10 +201,22 @@ impl Worker {
 
         let deliveries = &launch.id.as_ref().map(|id| id.source.deliveries()).unwrap_or_default();
         let (out, counting) = (&mut self.out, tool.settings.counting);
-        out.clear();
-        let finished = Finished { launch, plan, counting, values, sums, buffers, sampled, deliveries };
-        tool.hook("after_launch", |it| it.after_launch(&finished, out)).ok_or(Reason::ToolOff)?;
-        launch.id.iter().for_each(|id| launch.channels.finish(id, out));
+        // The runtime adds to the tables of a launch that has records.
+        let mut recent = (tool.requests.reuses_tables && launch.id.is_none()).then(|| prepared.recent.lock());
+        let tables = match recent.as_mut().and_then(|recent| recent.find(values)) {
+            Some(tables) if !tool.is_off() => tables,
+            _ => {
+                out.clear();
+                let finished =
+                    Finished { launch, plan, counting, values, sums, buffers, sampled, deliveries };
+                tool.hook("after_launch", |it| it.after_launch(&finished, out)).ok_or(Reason::ToolOff)?;
+                launch.id.iter().for_each(|id| launch.channels.finish(id, out));
+                match &mut recent {
+                    Some(recent) => recent.keep(values, &mut out.tables),
+                    None => &out.tables,
+                }
+            }
+        };
         let unseen = match plan.code.kernel.outside() {
             Outside::Nothing | Outside::Assert => None,
             Outside::Driver => Some("it may call the driver's code, such as printf or malloc"),
@@ -229,7 +241,7 @@ impl Worker {
             graph: launch.is_graph_node,
             instructions: weighted.reduce(|sum, part| sum + part),
         });
-        tool.sink.launch(&gpuinst_results::Launch::new(record, kernel, launch.caller(), &out.tables));
+        tool.sink.launch(&gpuinst_results::Launch::new(record, kernel, launch.caller(), tables));
         tool.summary.delivered();
         Ok(())
     }

@@ -2,13 +2,14 @@
 
 use gpuinst_results::Cell;
 use std::collections::HashSet;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use gpuinst_results::{LaunchRecord, record};
 
 use super::rig::cubins::length;
 use super::rig::{CountAll, ONE_WARP, Program};
 use crate::context::POOL_BYTES;
-use gpuinst_api::{Finished, Function, Output, Plan, Result, Tool};
+use gpuinst_api::{Finished, Function, Init, Output, Plan, Result, Tool};
 use gpuinst_cuda::{Shape, Stream};
 use gpuinst_sass::Opcode;
 
@@ -130,4 +131,35 @@ fn sums_by_opcode_are_those_of_the_instructions() {
     let program = Program::with_tool(Both);
     program.launch_each(&["busy"]);
     assert_eq!(program.finish().totals(), [(0, length("busy"))]);
+}
+
+#[test]
+fn launches_with_the_counts_of_a_recent_one_share_its_tables() {
+    static CALLS: AtomicU64 = AtomicU64::new(0);
+    struct Reusing;
+    impl Tool for Reusing {
+        fn at_init(&mut self, init: &mut Init) -> Result<()> {
+            init.reuse_tables();
+            Ok(())
+        }
+
+        fn instrument_function(&self, function: &Function, plan: &mut Plan) -> Result<()> {
+            CountAll.instrument_function(function, plan)
+        }
+
+        fn after_launch(&self, launch: &Finished, out: &mut Output) -> Result<()> {
+            CALLS.fetch_add(1, Ordering::Relaxed);
+            CountAll.after_launch(launch, out)
+        }
+    }
+    let program = Program::on(Default::default(), Reusing, &[("GPUINST_STRATEGY", "direct")]);
+    // The count 1 stays recent throughout, while 2 is given up and comes again.
+    let counts = Vec::from_iter((2..20).chain([19, 2]).flat_map(|count| [1, count]));
+    let launches = Vec::from_iter(counts.iter().flat_map(|&count| [("small", count), ("large", count)]));
+    launches.iter().for_each(|&(name, count)| program.launch(name, Stream::LEGACY, count));
+    let outcome = program.finish();
+    for (launch, (name, count)) in outcome.launches.iter().zip(&launches) {
+        assert_eq!(launch.tables[0].rows, [[name.to_string().into(), (count * length(name)).into()]]);
+    }
+    assert_eq!((outcome.launches.len(), CALLS.load(Ordering::Relaxed)), (launches.len(), 2 * 20));
 }

@@ -26,6 +26,7 @@ impl Tool for OpcodeHist {
 
     fn at_init(&mut self, init: &mut Init) -> Result<()> {
         self.modifiers = init.get(MODIFIERS)?;
+        init.reuse_tables();
         Ok(())
     }
 
