@@ -19,8 +19,6 @@ use crate::{CodeObject, LaunchBuffer, LaunchValue, Reach};
 /// What a launch tells of its kernel.
 #[derive(Debug)]
 #[doc(hidden)]
-// Its count of references, which each launch changes, must not share a cache line with what the worker reads.
-#[repr(align(128))]
 pub struct KernelName {
     pub mangled: String,
     pub demangled: OnceCell<String>,

@@ -4,7 +4,6 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use crossbeam_utils::CachePadded;
 use gpuinst_cuda::{Context, Stream};
 use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
@@ -16,7 +15,7 @@ use crate::kernel::{Kernels, Pending};
 pub struct OpenContext {
     state: ContextState,
     pub kernels: Kernels,
-    pub streams: CachePadded<Streams<Pending>>,
+    pub streams: Streams<Pending>,
     pub has_launched: AtomicBool,
 }
 
@@ -51,7 +50,7 @@ impl Contexts {
         let new = || OpenContext {
             state: ContextState::new(self.process, handle, self.next_id.fetch_add(1, Ordering::Relaxed)),
             kernels: Kernels::new(),
-            streams: CachePadded::default(),
+            streams: Streams::default(),
             has_launched: false.into(),
         };
         self.get(handle)

@@ -2,7 +2,6 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crossbeam_utils::CachePadded;
 use gpuinst_cuda::{self as cuda, Current, Device, Function, HostBuffer, Stream};
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
@@ -26,7 +25,7 @@ pub struct ContextState {
     pub idle: IdleWait,
     pub events: EventPool,
     /// The launches whose results have not been delivered.
-    pub outstanding: CachePadded<AtomicUsize>,
+    pub outstanding: AtomicUsize,
     /// Or why nothing in this context can be instrumented. Unset while it is being opened.
     pub opened: OnceCell<Result<Resources, Reason>>,
     /// Why no more results can come, once that is so.

@@ -21,8 +21,6 @@ use crate::reason::Reason;
 pub type Attempt<T> = OnceCell<std::result::Result<T, Reason>>;
 
 /// A kernel in one context.
-// Its count of references, which each launch changes, must not share a cache line with what the worker reads.
-#[repr(align(128))]
 pub struct Kernel {
     pub target: Target,
     pub name: Arc<KernelName>,

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
 
-use crossbeam_utils::CachePadded;
 use gpuinst_results::{Account, Reason as Stored, record};
 use parking_lot::Mutex;
 
@@ -40,14 +39,13 @@ impl Tally {
     }
 }
 
-/// The program's threads and the worker count in different cache lines.
 #[derive(Default)]
 pub struct LaunchSummary {
-    seen: CachePadded<AtomicU64>,
-    instrumented: CachePadded<AtomicU64>,
-    filtered: CachePadded<[AtomicU64; Filter::MESSAGES.len()]>,
+    seen: AtomicU64,
+    instrumented: AtomicU64,
+    filtered: [AtomicU64; Filter::MESSAGES.len()],
     tool_off: AtomicU64,
-    checked: CachePadded<AtomicU64>,
+    checked: AtomicU64,
     /// Whether a result is not enough for a launch to count as checked.
     needs_comparison: AtomicBool,
     unseen_graphs: AtomicU64,
@@ -130,7 +128,7 @@ impl LaunchSummary {
     }
 
     pub fn account(&self) -> Account {
-        let counts = Filter::MESSAGES.map(String::from).into_iter().zip(&*self.filtered);
+        let counts = Filter::MESSAGES.map(String::from).into_iter().zip(&self.filtered);
         let counts = counts.chain([(Reason::ToolOff.to_string(), &self.tool_off)]);
         let counted = counts
             .map(|(reason, count)| record!(Stored { reason, kernel: None, launches: count.load(Relaxed) }));

@@ -110,11 +110,9 @@ impl Worker {
                 return Ok(());
             }
             let weight = taken.iter().map(|(_, pending)| pending.weight()).sum();
-            for (start, pending) in &taken {
-                self.deliver_all((context, &resources.device), pending, &cells[*start..]);
+            for (start, pending) in taken {
+                self.deliver_all((context, &resources.device), &pending, &cells[start..]);
             }
-            // All at once, because this changes the same counts of references as the program's launches do.
-            drop(taken);
             readback.extensions.iter().for_each(|extension| extension.batch_delivered(context));
             readback.tools.iter().for_each(|tool| tool.sink.flush());
             let release = || _ = context.outstanding.fetch_sub(weight, Ordering::Release);

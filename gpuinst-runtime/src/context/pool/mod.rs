@@ -6,7 +6,6 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crossbeam_utils::CachePadded;
 use gpuinst_api::internal::BUFFER_ALIGNMENT;
 use gpuinst_sass::Destination;
 use parking_lot::Mutex;
@@ -114,7 +113,7 @@ struct Cursor {
 #[derive(Default)]
 pub struct Pool {
     state: Arc<Mutex<State>>,
-    cursor: CachePadded<Mutex<Option<Cursor>>>,
+    cursor: Mutex<Option<Cursor>>,
     /// Whether a lease has failed or got fewer sets, where another segment would have helped.
     pub is_short: AtomicBool,
 }
