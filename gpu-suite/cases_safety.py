@@ -105,7 +105,7 @@ def cases() -> Iterator[Case]:
     yield case("gate/updatable", gate_fails, GATE, "graphs", "updated_from_the_device", FAILED, "3 selected")
     for name, words, said in (
         ("gate", GATE, "40 instrumented"),
-        ("trace", "run mem_trace", "20 skipped: .*conditional node"),
+        ("trace", "run mem_trace", "10 skipped: .*conditional node.*work"),
         ("thread_time", "run thread_time", "20 skipped: not selected by the tool"),
     ):
         yield case(f"conditional/{name}", as_plain, words, "graphs", "conditional_loop", "result", said)
