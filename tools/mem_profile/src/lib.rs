@@ -12,12 +12,9 @@ use gpuinst_core::{
 };
 use gpuinst_core::{Result, Space, Tool, arg};
 
-use crate::probed::Probed;
+use crate::probed::{Probed, SECTOR_BYTES};
 
 gpuinst_core::include_probes!();
-
-const SECTOR_BYTES: u64 = 32;
-const ALWAYS: Guard = Guard { predicate: Register::Predicate(7), negated: false };
 
 /// Sectors per request, the share of fetched bytes that is used, and bank conflicts, by instruction and line.
 #[gpuinst_core::tool]

@@ -5,7 +5,7 @@
 
 use gpuinst_core::{Access, Address, Family, Guard, Instruction, RegisterSet, Space};
 
-use crate::SECTOR_BYTES;
+pub const SECTOR_BYTES: u64 = 32;
 
 const BANK_BYTES: u32 = 4;
 
