@@ -16,6 +16,8 @@ enum : uint32_t { SECOND = 1 << 24, CONVERTS = 2 << 24 };
 constexpr uint32_t UNLESS = 128;
 // Where a store goes, in bits 4 and 5 of its form.
 enum : uint32_t { TO_GLOBAL, TO_SHARED, TO_GENERIC };
+// In the form of a store, that a bulk reduction may add what it puts in shared memory.
+constexpr uint32_t SUMMED = 64;
 
 // The usual mask value in code that was written for floats. As a half it is minus infinity.
 constexpr double CUSTOMARY_MASK = -1e9;
@@ -51,6 +53,38 @@ __device__ double element_at(uint64_t address, uint32_t encoding, uint32_t index
   const volatile uint32_t* words = reinterpret_cast<const volatile uint32_t*>(address) + offset / 4;
   return number(words[0], words[encoding == F64], encoding | PRESENT | (offset % 4 ? UPPER : 0));
 }
+
+// `form` is a bulk reduction's encoding unless it has a `map`, and from bit 8 on those that no store announces.
+__device__ uint32_t encoding_summed(uint32_t form, uint64_t map) { return map ? encoding_of(map) : form & ENCODING; }
+
+__device__ bool may_overflow(Summary* summary, uint32_t form, uint32_t encoding) {
+  return (form | read_nearby(&summary->staged)) >> (ADDENDS_SHIFT + encoding) & 1;
+}
+
+// Calls `visit` with each large addend of a bulk reduction, its sum in memory and the address of that. The active threads share them.
+template <class Visit>
+__device__ void for_large_addends(const gpuinst::Copy& copy, uint32_t source, uint64_t map, uint32_t encoding, Visit visit) {
+  uint32_t lanes = gpuinst::active_mask(), swizzle = map ? swizzled_bits(map) : 0, bytes = bytes_of(encoding);
+#pragma unroll 1
+  for (uint32_t offset = 16 * __popc(lanes & gpuinst::lower_lanes()); offset < copy.bytes; offset += 16 * __popc(lanes)) {
+    uint32_t address = source + offset;
+    uint64_t low, high;
+    asm volatile("ld.shared.v2.u64 {%0, %1}, [%2];" : "=l"(low), "=l"(high) : "r"(address ^ (address >> 3 & swizzle)) : "memory");
+    auto is_large = [&](uint64_t pair) {
+      return has_large_addend(pair >> 32, encoding) || (encoding != F64 && has_large_addend(pair, encoding));
+    };
+    if (!is_large(low) && !is_large(high)) continue;
+#pragma unroll 1
+    for (uint32_t index = 0; index * bytes < 16; ++index) {
+      if (!(bytes_inside(copy.tensor, offset + index * bytes) & 1)) continue;
+      uint64_t target = target_of(copy, offset + index * bytes);
+      visit(element(low, high, encoding, index), element_at(target & ~3ull, encoding, target % 4 / 2), target);
+    }
+  }
+}
+
+// Whether `addend` can have made `sum` what it is, if that was something else before.
+__device__ bool explains(double addend, double sum) { return isnan(sum) ? isinf(addend) : isinf(sum) && sum * addend > 0; }
 
 }  // namespace
 
@@ -126,10 +160,51 @@ GPUINST_PROBE void check_sum(Kept* seats, Summary* summary, Sample* samples, uin
     double sum = element_at(address, encoding, index);
     double addend = element(__double_as_longlong(kept.operands[1]), __double_as_longlong(kept.operands[2]), encoding, index);
     // Other threads add too, so the sum must be one that this addend could have made.
-    bool could = isnan(sum) ? isinf(addend) && !(old & NOT_A_NUMBER) : isinf(sum) && !(old & 7) && sum * addend > 0;
+    bool could = explains(addend, sum) && !(old & (isnan(sum) ? NOT_A_NUMBER : 7));
     if (could && judge(summary, samples, tag, sum, addend, 0, 0)) note_written(summary, class_of(sum), address);
   }
 }
+
+// ---- Bulk reductions that add. The arguments after `form` are those of `store_tile`.
+
+GPUINST_PROBE bool has_small_addends(Summary* summary, uint32_t form, uint64_t map) {
+  return !may_overflow(summary, form, encoding_summed(form, map));
+}
+
+// Keeps how many of the sums look overflowed already. No seat is ours if no addend is large.
+GPUINST_PROBE void keep_tile_sums(Kept* seats, Summary* summary, uint32_t tag, uint32_t form, uint32_t source,
+                                  uint64_t map, gpuinst::List registers, uint32_t copy_form) {
+  uint32_t encoding = encoding_summed(form, map), large = 0, overflowed = 0;
+  if (may_overflow(summary, form, encoding)) {
+    for_large_addends(gpuinst::copy(registers, copy_form), source, map, encoding,
+                      [&](double addend, double sum, uint64_t) { large += 1, overflowed += explains(addend, sum); });
+  }
+  // The threads must share the addends in the same way afterwards, so all go on or none.
+  bool is_needed = __any_sync(gpuinst::active_mask(), large);
+  seat_of(seats, 0) = {{double(overflowed), __longlong_as_double(map)}, is_needed ? owner(tag) : 0};
+}
+
+// The program's own waits then find this reduction done, with all earlier ones.
+GPUINST_PROBE void check_tile_sums(Kept* seats, Summary* summary, Sample* samples, uint32_t tag, uint32_t form,
+                                   uint32_t source, gpuinst::List registers, uint32_t copy_form) {
+  const Kept& kept = seat_of(seats, 0);
+  double left = kept.operands[0], addend = 0, sum = 0;
+  uint64_t map = __double_as_longlong(kept.operands[1]), address = 0;
+  if (!__all_sync(gpuinst::active_mask(), kept.owner == owner(tag))) return;
+  asm volatile("cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;" ::: "memory");
+  for_large_addends(gpuinst::copy(registers, copy_form), source, map, encoding_summed(form, map),
+                    [&](double own_addend, double own_sum, uint64_t target) {
+                      if (!explains(own_addend, own_sum)) return;
+                      left -= 1;
+                      // An infinite sum of an infinite addend was only passed on.
+                      if (isnan(own_sum) || isfinite(own_addend)) addend = own_addend, sum = own_sum, address = target;
+                    });
+  if (left < 0 && address && judge(summary, samples, tag, sum, addend, 0, 0)) note_written(summary, class_of(sum), address);
+}
+
+// ---- What the tool cannot judge.
+
+GPUINST_PROBE void note_gap(Summary* summary, uint32_t gap) { set_bits(&summary->staged, 1 << (GAPS_SHIFT + gap)); }
 
 // ---- Values on their way out. `form` is the encoding, and from bit 8 on a bit for each byte that counts.
 
@@ -153,6 +228,9 @@ GPUINST_PROBE void store(Summary* summary, uint32_t tag, uint32_t form, uint64_t
   }
 #pragma unroll 1
   for (uint32_t bytes = form >> 8; bytes; bytes >>= 4, tag += NEXT_WATCH, a = b, b = c, c = d) {
+    if (form & SUMMED && space == TO_SHARED && has_large_addend(a, form & ENCODING)) {
+      set_bits(&summary->staged, 1 << (ADDENDS_SHIFT + (form & ENCODING)));
+    }
     uint32_t seen = classes_in(a, form & ENCODING, bytes);
     if (!seen) continue;
     if (space == TO_SHARED) set_bits(&summary->staged, 1 << (form & ENCODING));
@@ -168,12 +246,18 @@ GPUINST_PROBE bool are_finite_bytes(uint32_t exponent, uint32_t a, uint32_t b, u
   return ((is_full(a) | is_full(b) | is_full(c) | is_full(d)) & 0x80808080) == 0;
 }
 
-GPUINST_PROBE bool is_nothing_staged(Summary* summary) { return read_nearby(&summary->staged) == 0; }
+// The same where only 0x80 is a NaN: its seven lower bits carry nothing into its highest.
+GPUINST_PROBE bool are_finite_fnuz(uint32_t a, uint32_t b, uint32_t c, uint32_t d) {
+  auto is_nan = [](uint32_t word) { return word & ~((word & 0x7f7f7f7f) + 0x7f7f7f7f); };
+  return ((is_nan(a) | is_nan(b) | is_nan(c) | is_nan(d)) & 0x80808080) == 0;
+}
+
+GPUINST_PROBE bool is_nothing_staged(Summary* summary) { return uint8_t(read_nearby(&summary->staged)) == 0; }
 
 // For a copy from the shared address `source`. `map` is 0 unless it goes to a tensor.
 GPUINST_PROBE void store_tile(Summary* summary, uint32_t tag, uint32_t source, uint64_t map, gpuinst::List registers,
                               uint32_t form) {
-  uint32_t staged = read_nearby(&summary->staged);
+  uint32_t staged = uint8_t(read_nearby(&summary->staged));
   if (!staged) return;
   gpuinst::Copy copy = gpuinst::copy(registers, form);
   uint32_t swizzle = map ? swizzled_bits(map) : 0, seen = 0;

@@ -10,8 +10,11 @@
 struct Summary {
   // The complement of the lowest, and the highest, of some addresses to which a number that is not finite went.
   uint64_t lowest, highest;
-  // The classes of those numbers, and a bit for each encoding in which one went to shared memory.
-  uint32_t written, staged;
+  // The classes of those numbers.
+  uint32_t written;
+  // A bit for each encoding in which one went to shared memory. From bit 8 on, the same for addends that can overflow
+  // a sum. From bit 16 on, the gaps that the launch has met.
+  uint32_t staged;
 };
 
 // The first thread that made a NaN, or an infinity, at one watch.
@@ -25,7 +28,7 @@ namespace {
 
 // The marks: the classes that were made there, those that were seen there, and these two.
 enum : uint32_t { SEEN_SHIFT = 3, NAN_FROM_FINITE = 64, LOWEST = 128 };
-constexpr uint32_t NEXT_WATCH = 256, SAMPLES_TRIED = 8;
+constexpr uint32_t NEXT_WATCH = 256, SAMPLES_TRIED = 8, ADDENDS_SHIFT = 8, GAPS_SHIFT = 16;
 
 // It may miss what other blocks have written.
 __device__ uint32_t read_nearby(const uint32_t* place) {

@@ -5,7 +5,7 @@
 
 namespace {
 
-enum : uint32_t { F64, F32, F16, BF16, E4M3, E5M2, ENCODINGS };
+enum : uint32_t { F64, F32, F16, BF16, E4M3, E5M2, FNUZ, ENCODINGS };
 // A form is a byte that says how to read one number: its encoding, and these.
 enum : uint32_t { ENCODING = 7, UPPER = 8, NEGATED = 16, ABSOLUTE = 32, PRESENT = 64 };
 // The classes of numbers that are not finite, as bits of a set.
@@ -13,7 +13,7 @@ enum : uint32_t { NOT_A_NUMBER = 1, PLUS_INFINITY = 2, MINUS_INFINITY = 4 };
 
 constexpr double LOWEST_F16 = -65504;
 
-__device__ uint32_t bytes_of(uint32_t encoding) { return 0x112248 >> 4 * encoding & 15; }
+__device__ uint32_t bytes_of(uint32_t encoding) { return 0x1112248 >> 4 * encoding & 15; }
 
 // Of 16 bits or more. One that is not present is 0.
 __device__ double number(uint32_t low, uint32_t high, uint32_t form) {
@@ -39,9 +39,16 @@ __device__ uint32_t classes_in(uint32_t word, uint32_t encoding, uint32_t bytes)
 #pragma unroll 1
   for (uint32_t below = 0; below < 32; below += step) {
     uint32_t bits = word >> below << (32 - step), magnitude = bits << 1;
-    classes |= magnitude > infinity ? NOT_A_NUMBER : magnitude < infinity ? 0 : bits >> 31 ? MINUS_INFINITY : PLUS_INFINITY;
+    if (encoding == FNUZ) classes |= bits == 0x80000000 ? NOT_A_NUMBER : 0;
+    else classes |= magnitude > infinity ? NOT_A_NUMBER : magnitude < infinity ? 0 : bits >> 31 ? MINUS_INFINITY : PLUS_INFINITY;
   }
   return classes;
+}
+
+// Whether `word` has a number of 16 bits or more that can overflow a finite sum: half of the last place of the largest.
+__device__ bool has_large_addend(uint32_t word, uint32_t encoding) {
+  uint32_t least = encoding == F64 ? (1023u + 970) << 21 : encoding == F16 ? (15u + 4) << 27 : (127u + 103) << 24;
+  return word << 1 >= least || (bytes_of(encoding) == 2 && word << 17 >= least);
 }
 
 // Whether it is the lowest finite number of a format, which masks use in place of minus infinity.

@@ -1,4 +1,4 @@
-// Looks at the numbers that a bulk or tensor copy takes from shared memory to global memory.
+// Looks at the numbers that a bulk or tensor copy takes from shared memory to global memory, or adds there.
 #pragma once
 
 #include <gpuinst_copy.cuh>
@@ -23,6 +23,30 @@ __device__ uint32_t bytes_inside(const gpuinst::Tensor& tensor, uint32_t offset)
   }
   return bytes;
 }
+
+// Where the byte at `offset` in what `copy` takes goes, if that is inside its tensor.
+__device__ uint64_t target_of(const gpuinst::Copy& copy, uint32_t offset) {
+  const gpuinst::Tensor& tensor = copy.tensor;
+  if (tensor.rank == 0) return copy.address + offset;
+  uint32_t row_bytes = tensor.tile[0] * tensor.element_bytes, row = offset / row_bytes;
+  uint64_t address = copy.address + int64_t(tensor.corner[0]) * tensor.element_bytes + offset % row_bytes;
+#pragma unroll
+  for (uint32_t axis = 1; axis < 5; ++axis) {
+    if (axis >= tensor.rank) break;
+    uint32_t extent = (tensor.tile[axis] + tensor.steps[axis] - 1) / tensor.steps[axis];
+    address += (int64_t(tensor.corner[axis]) + row % extent * tensor.steps[axis]) * tensor.strides[axis];
+    row /= extent;
+  }
+  return address;
+}
+
+// That of a tensor's elements, or ENCODINGS if they are integers. `read_map` lists the types.
+__device__ uint32_t encoding_of(uint64_t map) {
+  uint32_t kind;
+  asm volatile("ld.relaxed.cta.u32 %0, [%1 + 8];" : "=r"(kind) : "l"(map));
+  return 0x7771'1301'1277'7777 >> 4 * (kind >> 7 & 15) & 7;
+}
+static_assert(F64 == 0 && F32 == 1 && F16 == 2 && BF16 == 3 && ENCODINGS == 7, "as in `encoding_of`");
 
 // Which of an address's bits 4 to 6 a tensor map has flipped by its bits 7 to 9.
 __device__ uint32_t swizzled_bits(uint64_t map) {

@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Iterator
 
-from checks import Case, Check, complete, equal, on_both, unchanged
+from checks import Case, Check, complete, equal, holds, on_both, unchanged
 from findings import as_planted, found, on_workloads
 from harness import HERE, measure, without_tool
 
@@ -14,21 +14,30 @@ SPECIALS = str(HERE / "specials")
 HEALTHY = (("llama", "causal"), ("gpt2", "bart"), ("bert", "lstm"), ("resnet", "vit"))
 
 
-def scenario(engine: str, name: str) -> Iterator[Check]:
-    results = measure([SPECIALS, name], f"--engine={engine}", tool="nan_check")
-    yield unchanged(without_tool([SPECIALS, name]), results.run)
+def scenario(engine: str, name: str, program: str = SPECIALS) -> Iterator[Check]:
+    results = measure([program, name], f"--engine={engine}", tool="nan_check")
+    yield unchanged(without_tool([program, name]), results.run)
     yield complete(results)
-    if name == "innocent":
+    if name.startswith("innocent"):
         yield equal("findings", "", str(found(results) or ""))
     else:
         yield from as_planted(results, "specials.cu")
 
 
-def in_python(name: str) -> Iterator[Check]:
+def unknown_format() -> Iterator[Check]:
+    results = measure([SPECIALS, "unknown_format"], "--engine=native", tool="nan_check")
+    closing = r"found 0 errors and 1 warning.*\n.*not checked: a conversion to 8 bits .* in to_e3m4"
+    yield holds("the closing lines", closing, results.run.stderr)
+
+
+def in_python(name: str, script: str = "specials.py") -> Iterator[Check]:
     """Each bug gives exactly one finding."""
-    command = [sys.executable, str(HERE / "specials.py"), name]
-    results = measure(command, "--engine=native", tool="nan_check")
-    yield unchanged(without_tool(command), results.run)
+    command, variables = (
+        [sys.executable, str(HERE / script), name],
+        {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"},
+    )
+    results = measure(command, "--engine=native", tool="nan_check", variables=variables)
+    yield unchanged(without_tool(command, variables), results.run)
     yield complete(results)
     unexplained = found(results)
     for kind, kernel, place in results.run.said("planted", "|") or [["something planted", "", ""]]:
@@ -52,9 +61,17 @@ def healthy(models: tuple[str, ...]) -> Iterator[Check]:
 
 
 def cases() -> Iterator[Case]:
-    for name in ("planted", "library", "ways_out", "one_cause", "innocent"):
+    for name in ("planted", "library", "ways_out", "bulk_sums", "one_cause", "innocent"):
         yield from on_both(f"nan_check/{name}", scenario, name)
-    for name in ("separate", "masked_row", "unshifted", "entropy", "gradient"):
+    for name in ("bytes_and_remainders", "innocent_bytes_and_remainders"):
+        yield from on_both(f"nan_check/{name}", scenario, name)
+        yield Case(
+            f"nan_check/debug/{name}", functools.partial(scenario, "native", name, f"{SPECIALS}_debug")
+        )
+    yield Case("nan_check/unknown_format", unknown_format)
+    for name in ("e4m3fn", "e5m2", "e4m3fnuz"):
+        yield Case(f"nan_check/jax/{name}", functools.partial(in_python, name, "specials_jax.py"), ("jax",))
+    for name in ("separate", "fnuz", "masked_row", "unshifted", "entropy", "gradient"):
         yield Case(f"nan_check/python/{name}", functools.partial(in_python, name), ("torch", "triton"))
     for models in HEALTHY:
         needs = ("torch", "torchvision", "transformers")

@@ -70,6 +70,9 @@ KERNEL(large_sinh, float, sinhf(a))
 KERNEL(arc_cosine, float, acosf(a))
 KERNEL(area_tangent, float, atanhf(a / 2))
 KERNEL(modulo_zero, float, fmodf(a, b))
+KERNEL(wide_modulo_zero, double, fmod(a, b))
+KERNEL(remainder_of_zero, float, remainderf(a, b))
+KERNEL(wide_remainder_of_zero, double, remainder(a, b))
 KERNEL(large_gamma, float, tgammaf(a))
 KERNEL(log_gamma, float, lgammaf(a))
 KERNEL(inverse_erf, float, erfinvf(a / 2))
@@ -179,6 +182,27 @@ extern "C" __global__ void atomic_shared(const float *in, float *out) {
     ((unsigned char *)out)[id] = expression;                     \
   }
 
+// A format without minus zero, which has its one NaN there. `overflow` is that, or the largest number.
+template <int FRACTION, int BIAS>
+__device__ unsigned char rounded(float number, unsigned overflow) {
+  unsigned bits = __float_as_uint(number), magnitude = bits & 0x7fffffff, dropped = 23 - FRACTION;
+  int byte = ((magnitude + (1 << (dropped - 1))) >> dropped) - ((127 - BIAS) << FRACTION);
+  return byte >= int(overflow) ? overflow : byte <= 0 ? 0 : byte | (bits >> 31 << 7);
+}
+
+// As in JAX: the hardware converts, and then an overflow is put back.
+__device__ unsigned char unsaturated(__half number) {
+  unsigned short bits = __half_as_ushort(number), magnitude = bits & 0x7fff;
+  unsigned char byte = __nv_cvt_halfraw_to_fp8(number, __NV_SATFINITE, __NV_E4M3);
+  return magnitude > 0x5f40 && magnitude <= 0x7c00 ? bits >> 8 | 0x7f : byte;
+}
+
+BYTES(to_e4m3_fnuz, (rounded<3, 8>(a, 0x80)))
+BYTES(to_e5m2_fnuz, (rounded<2, 16>(a, 0x80)))
+BYTES(saturated_fnuz, (rounded<3, 8>(a, 0x7f)))
+BYTES(to_e3m4, (rounded<4, 3>(a, 0x70)))
+BYTES(half_to_e4m3, unsaturated(a))
+BYTES(exponent_digit, (__float_as_uint(a) & 0x7fffffff) >> 20)
 BYTES(to_e4m3, __nv_cvt_float_to_fp8(a, __NV_NOSAT, __NV_E4M3))
 BYTES(to_e5m2, __nv_cvt_float_to_fp8(a, __NV_NOSAT, __NV_E5M2))
 BYTES(scaled_e4m3, __nv_cvt_float_to_fp8(a / b, __NV_SATFINITE, __NV_E4M3))
@@ -196,6 +220,41 @@ extern "C" __global__ void bulk(const float *in, float *out) {
                "cp.async.bulk.wait_group 0;" ::"l"(out + id), "r"(unsigned(__cvta_generic_to_shared(tile))) : "memory");
 }
 
+// Each block adds the second block's operands to the same sums, twice.
+#define BULK_SUM(name, Type, type, addend)                                                                      \
+  constexpr int name##_line = __LINE__;                                                                         \
+  extern "C" __global__ void name(const Type *in, Type *out) {                                                  \
+    __shared__ __align__(16) Type tile[THREADS];                                                                \
+    Type a = in[THREADS + threadIdx.x];                                                                         \
+    tile[threadIdx.x] = addend;                                                                                 \
+    asm volatile("fence.proxy.async;" ::: "memory");                                                            \
+    __syncthreads();                                                                                            \
+    if (threadIdx.x) return;                                                                                    \
+    for (int round = 0; round < 2; ++round)                                                                     \
+      asm volatile("cp.reduce.async.bulk.global.shared::cta.bulk_group.add." type " [%0], [%1], %2;" ::"l"(out), \
+                   "r"(unsigned(__cvta_generic_to_shared(tile))), "n"(sizeof tile) : "memory");                 \
+    asm volatile("cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;" ::: "memory");                       \
+  }
+
+BULK_SUM(bulk_float, float, "f32", a * in[0])
+BULK_SUM(bulk_loaded, float, "f32", a)
+BULK_SUM(bulk_double, double, "f64", a * in[0])
+BULK_SUM(bulk_half, __half, "noftz.f16", a * in[0])
+BULK_SUM(bulk_brain, bf16, "noftz.bf16", a * in[0])
+
+// Adds a swizzled tile, of which the floats from `first` on in both dimensions are large, at row 1 and column 4.
+constexpr int tiled_sum_line = __LINE__ + 8;
+extern "C" __global__ void tiled_sum(const __grid_constant__ CUtensorMap map, int2 first) {
+  __shared__ __align__(1024) float tile[8][32];
+  int column = threadIdx.x % 32, row = threadIdx.x / 32;
+  tile[row][column ^ row * 4] = 2e38f * (column >= first.x && row >= first.y) + row;
+  asm volatile("fence.proxy.async;" ::: "memory");
+  __syncthreads();
+  if (threadIdx.x) return;
+  asm volatile("cp.reduce.async.bulk.tensor.2d.global.shared::cta.add.bulk_group [%0, {4, 1}], [%1]; cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;"
+               ::"l"(&map), "r"(unsigned(__cvta_generic_to_shared(tile))) : "memory");
+}
+
 // Stores a swizzled tile of 8 rows of 32 floats. Those from `first` on in both dimensions are infinite.
 constexpr int tiled_line = __LINE__ + 4;
 extern "C" __global__ void tiled(const __grid_constant__ CUtensorMap map, int2 first) {
@@ -210,7 +269,7 @@ extern "C" __global__ void tiled(const __grid_constant__ CUtensorMap map, int2 f
 }
 
 // The tensor has 6 rows of 20 floats.
-void launch_tiled(int column, int row) {
+void launch_tiled(int column, int row, decltype(tiled) kernel = tiled, int blocks = 1) {
   int *out = zeros(8 * 32);
   CUtensorMap map;
   cuuint64_t sizes[] = {20, 6}, stride = 128;
@@ -218,7 +277,7 @@ void launch_tiled(int column, int row) {
   CHECK(DRIVER(cuTensorMapEncodeTiled)(&map, CU_TENSOR_MAP_DATA_TYPE_FLOAT32, 2, out, sizes, &stride, tile, steps,
                                        CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
                                        CU_TENSOR_MAP_L2_PROMOTION_NONE, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
-  tiled<<<1, 256>>>(map, {column, row});
+  kernel<<<blocks, 256>>>(map, {column, row});
   show(out, 8 * 32);
 }
 
@@ -317,7 +376,6 @@ void library() {
   PLANT_MANY(large_sinh, 100, 1, "infinity", "gives inf");
   PLANT_MANY(arc_cosine, 2, 1, "NaN", "gives NaN");
   PLANT_MANY(area_tangent, 2, 1, "infinity", "gives inf");
-  PLANT_MANY(modulo_zero, 5, 0, "NaN", "gives NaN");
   PLANT_MANY(large_gamma, 50, 1, "infinity", "gives inf");
   PLANT_MANY(log_gamma, 0, 1, "infinity", "inf");
   PLANT_MANY(inverse_erf, 2, 1, "infinity", "inf");
@@ -347,9 +405,50 @@ void ways_out() {
   PLANT_MANY(atomic_brains, 0x1p126, 1, "infinity", "gives inf");
   PLANT_MANY(atomic_vector, 3e38, 1, "infinity", "adding 3e38");
   PLANT_MANY(atomic_shared, 3e38, 1, "infinity", "gives inf");
+  PLANT(scaled_e4m3, 0, 0, "NaN", "0.0 / 0.0");
+}
+
+void bulk_sums() {
+  PLANT_MANY(bulk_float, 1e38, 1, "infinity", "adding 1e38");
+  PLANT_MANY(bulk_loaded, -1e38, 1, "infinity", "gives -inf");
+  PLANT_MANY(bulk_double, 1e308, 1, "infinity", "gives inf");
+  PLANT_MANY(bulk_half, 20000, 1, "infinity", "adding 20000.0");
+  PLANT_MANY(bulk_brain, 0x1p126, 1, "infinity", "gives inf");
+  printf("planted %d|any|0|infinity|adding 2e38\n", tiled_sum_line);
+  launch_tiled(15, 4, tiled_sum, 2);
+}
+
+// The tool cannot tell whether this overflows.
+void unknown_format() { launch(to_e3m4, 100, 1); }
+
+// This and the next are also run as built with -G.
+void bytes_and_remainders() {
   PLANT(to_e4m3, 2000, 1, "NaN", "2000.0 to 8 bits");
   PLANT(to_e5m2, -1e5, 1, "infinity", "100000.0 to 8 bits");
-  PLANT(scaled_e4m3, 0, 0, "NaN", "0.0 / 0.0");
+  PLANT(to_e4m3_fnuz, -250, 1, "NaN", "250.0 to 8 bits");
+  PLANT(to_e5m2_fnuz, 62000, 1, "NaN", "62000.0 to 8 bits");
+  PLANT(half_to_e4m3, 480, 1, "NaN", "480.0 to 8 bits");
+  PLANT_MANY(modulo_zero, 5, 0, "NaN", "gives NaN");
+  PLANT_MANY(wide_modulo_zero, 5, 0, "NaN", "gives NaN");
+  PLANT_MANY(remainder_of_zero, 5, 0, "NaN", "gives NaN");
+  PLANT_MANY(wide_remainder_of_zero, 5, 0, "NaN", "gives NaN");
+}
+
+void innocent_bytes_and_remainders() {
+  launch(to_e4m3, 448, 1);
+  launch(to_e4m3, NAN, 1);
+  launch(to_e5m2, INFINITY, 1);
+  launch(to_e4m3_fnuz, -240, 1);
+  launch(to_e4m3_fnuz, NAN, 1);
+  launch(saturated_fnuz, 1e4, 1);
+  launch(half_to_e4m3, 464, 1);
+  launch(exponent_digit, 65536, 1);
+  launch(scaled_e4m3, 2000, 0);
+  launch(quantized, 5, 0);
+  launch(modulo_zero, 1e30, 1e-30);
+  launch(wide_modulo_zero, NAN, 3);
+  launch(modulo_zero, NAN, 3);
+  launch(remainder_of_zero, 7, INFINITY);
 }
 
 // The logarithm of zeros is the one cause. It is passed on, and multiplied by the zeros, in a graph that runs twice.
@@ -406,13 +505,18 @@ void innocent() {
   launch(softmax, 5, 1);
   launch(atomic_half, 100, 1);
   launch(atomic_float, -INFINITY, 1);
-  launch(to_e4m3, 448, 1);
-  launch(scaled_e4m3, 2000, 0);
-  launch(quantized, 5, 0);
   launch_tiled(20, 0);
   launch_tiled(0, 6);
+  launch(bulk_float, 0x1p125, 1);
+  launch(bulk_float, -INFINITY, 1);
+  launch(bulk_loaded, INFINITY, 1);
+  launch(bulk_half, 8192, 1);
+  launch_tiled(0, 0, tiled_sum, 1);
+  launch_tiled(16, 0, tiled_sum, 2);
+  launch_tiled(0, 5, tiled_sum, 2);
 }
 
 int main(int argc, char **argv) {
-  return run({SCENARIO(planted), SCENARIO(library), SCENARIO(ways_out), SCENARIO(one_cause), SCENARIO(innocent)}, argc, argv);
+  return run({SCENARIO(planted), SCENARIO(library), SCENARIO(ways_out), SCENARIO(one_cause), SCENARIO(innocent),
+              SCENARIO(bulk_sums), SCENARIO(unknown_format), SCENARIO(bytes_and_remainders), SCENARIO(innocent_bytes_and_remainders)}, argc, argv);
 }

@@ -83,6 +83,13 @@ def separate() -> None:
     print("planted NaN|float8|")
 
 
+def fnuz() -> None:
+    for kind, large in ((torch.float8_e4m3fnuz, 250.0), (torch.float8_e5m2fnuz, -62000.0)):
+        print(torch.full((4096,), large / 2).cuda().to(kind).cpu()[0])
+        print(torch.full((4096,), large).cuda().to(kind).cpu()[0])
+        print("planted NaN|float8|")
+
+
 def masked_row() -> None:
     attention(1, lag=1, shifts=True)
     plant_in(attend, "NaN", "tl.max")
@@ -124,7 +131,9 @@ def gradient() -> None:
     print("planted infinity|Div|")
 
 
-SCENARIOS = {scenario.__name__: scenario for scenario in (separate, masked_row, unshifted, entropy, gradient)}
+SCENARIOS = {
+    scenario.__name__: scenario for scenario in (separate, fnuz, masked_row, unshifted, entropy, gradient)
+}
 
 if __name__ == "__main__":
     torch.manual_seed(0)

@@ -44,6 +44,7 @@ const PROGRAMS: &[Program] = &[
     Program("timed", "gpu-suite/programs/timed.cu", &["-lineinfo"]),
     Program("faults", "gpu-suite/programs/faults.cu", &["-lineinfo"]),
     Program("specials", "gpu-suite/programs/specials.cu", &["-lineinfo"]),
+    Program("specials_debug", "gpu-suite/programs/specials.cu", &["-G"]),
     Program("repeated", "gpu-suite/programs/repeated.cu", &["-lineinfo"]),
     Program("undone", "gpu-suite/programs/undone.cu", &[]),
     Program("contexts", "gpu-suite/programs/contexts.cu", &[]),

@@ -34,15 +34,15 @@ pub struct Answer {
     pub least: f32,
     pub number: f32,
     pub encoding: Encoding,
-    /// The values that hold it.
-    pub results: Vec<Value>,
+    /// The value that holds it.
+    pub result: Value,
     /// For a conversion, what is converted.
     pub converted: Option<Value>,
 }
 
 pub fn find(code: &Code, values: &Values, left_out: &FxHashSet<usize>) -> Vec<Answer> {
-    let (merges, shifts, doubles) = Default::default();
-    let mut search = Search { code, values, merges, shifts, doubles };
+    let (merges, doubles) = Default::default();
+    let mut search = Search { code, values, merges, doubles };
     for at in code.instructions.iter().filter(|at| matches!(at.family(), DADD | DFMA | DMUL | DSETP)) {
         let upper_words = read_operands(at).into_iter().filter_map(|operand| operand.registers().last());
         search.doubles.extend(upper_words.filter_map(|register| values.read(at.id(), register)));
@@ -50,23 +50,11 @@ pub fn find(code: &Code, values: &Values, left_out: &FxHashSet<usize>) -> Vec<An
     for (merge, definition) in values.all.iter().enumerate() {
         definition.inputs.iter().for_each(|&input| search.merges.entry(input).or_default().push(merge));
     }
-    // These leave 2 or 3 bits of the fraction of a float, or of a double's upper word.
-    for at in code.instructions.iter().filter(|at| matches!(shifts_right(at), Some(17 | 18 | 20 | 21))) {
-        for shifted in search.made_from(values.operands(at)) {
-            search.shifts.entry(shifted).or_default().extend(values.results(at.id()));
-        }
-    }
     let own = code.instructions.iter().filter(|at| !left_out.contains(&at.id()));
-    own.filter_map(|at| search.conversion(at).or_else(|| search.constant(at))).collect()
+    own.filter_map(|at| search.constant(at)).collect()
 }
 
-/// By how many bits `at` shifts a word to the right, if it always does the same.
-pub fn shifts_right(at: &Instruction) -> Option<i64> {
-    let is_shift = at.opcode().as_str().starts_with("SHF.R");
-    is_shift.then(|| integers(at).next())?
-}
-
-fn integers(at: &Instruction) -> impl Iterator<Item = i64> + use<> {
+pub fn integers(at: &Instruction) -> impl Iterator<Item = i64> + use<> {
     at.operands().into_iter().filter_map(|it| if let Operand::Integer(it) = it { Some(it) } else { None })
 }
 
@@ -95,53 +83,11 @@ struct Search<'a> {
     values: &'a Values,
     /// For each value, those of which it is an input.
     merges: FxHashMap<Value, Vec<Value>>,
-    /// For each value, the bytes that may be cut from it.
-    shifts: FxHashMap<Value, Vec<Value>>,
     /// The values that some instruction reads as the upper word of a double.
     doubles: FxHashSet<Value>,
 }
 
 impl Search<'_> {
-    /// The hardware's conversion to 8 bits saturates. One that does not is integer code, which compares the
-    /// magnitude with the end of the format's range and otherwise shifts it.
-    fn conversion(&self, at: &Instruction) -> Option<Answer> {
-        let end = (at.family() == ISETP).then(|| integers(at).next())?? as u32;
-        let (format, encoding) = match end.wrapping_add(1) & !1 {
-            0x43f0_0000 | 0x43e8_0000 => (Format::F32, Encoding::E4m3),
-            0x4780_0000 | 0x4770_0000 => (Format::F32, Encoding::E5m2),
-            0x407d_0000 => (Format::F64, Encoding::E4m3),
-            0x40ee_0000 => (Format::F64, Encoding::E5m2),
-            _ => return None,
-        };
-        let register = read_operands(at).first()?.first;
-        let magnitude = self.values.read(at.id(), register)?;
-        let shifted = self.made_from(vec![magnitude]).into_iter().filter_map(|it| self.shifts.get(&it));
-        let results: Vec<Value> = shifted.flatten().copied().collect();
-        let (least, number) =
-            if encoding == Encoding::E4m3 { (464.0, f32::NAN) } else { (61440.0, f32::INFINITY) };
-        let (argument, converted) = (Some(real_in(register, format)), Some(magnitude));
-        (!results.is_empty()).then_some(Answer {
-            id: at.id(),
-            only_if: None,
-            argument,
-            is_at_zero: false,
-            least,
-            number,
-            encoding,
-            results,
-            converted,
-        })
-    }
-
-    /// `values`, and those from which one or two instructions have computed them.
-    fn made_from(&self, mut values: Vec<Value>) -> Vec<Value> {
-        for _ in 0..2 {
-            let computed = values.iter().filter(|&&it| self.values.writer(it).is_some());
-            values.extend(Vec::from_iter(computed.flat_map(|&it| self.sources(it))));
-        }
-        values
-    }
-
     fn constant(&self, at: &Instruction) -> Option<Answer> {
         let (id, result) = (at.id(), self.values.results(at.id()).next()?);
         let (mut others, mut only_if) = (Vec::new(), None);
@@ -203,7 +149,7 @@ impl Search<'_> {
             least: 0.0,
             number,
             encoding,
-            results: vec![result],
+            result,
             converted: None,
         })
     }

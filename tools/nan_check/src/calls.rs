@@ -19,6 +19,7 @@ const NEGATED: u32 = 16;
 const ABSOLUTE: u32 = 32;
 const PRESENT: u32 = 64;
 const UNLESS: u32 = 128;
+const SUMMED: u32 = 64;
 const SECOND: u32 = 1 << 24;
 const CONVERTS: u32 = 2 << 24;
 /// Two entries, one for each half of a packed pair, for each lane of each warp slot.
@@ -90,6 +91,38 @@ fn second(result: &Real) -> u32 {
 
 fn unless(guard: Guard) -> u32 {
     if guard.negated { UNLESS } else { 0 }
+}
+
+fn sums_form(encoding: Option<Encoding>, unannounced: &[Encoding]) -> u32 {
+    unannounced.iter().fold(encoding.map_or(0, |it| it as u32), |all, &it| all | 256 << it as u32)
+}
+
+/// The arguments that describe a bulk or tensor copy from shared memory.
+struct Tile {
+    source: Word,
+    /// 0 unless it goes to a tensor.
+    map: arg::Wide,
+    registers: List,
+    form: u32,
+}
+
+impl Tile {
+    fn of(at: &Instruction) -> Option<Self> {
+        let sides = at.bulk_copy()?.sides;
+        let source =
+            sides.iter().find_map(|side| if let &CopySide::Shared(it) = side { Some(it) } else { None })?;
+        let (registers, form) =
+            arg::copy(at, sides.iter().position(|side| !matches!(side, CopySide::Shared(_)))?)?;
+        let map = sides
+            .iter()
+            .find_map(|side| if let &CopySide::Tensor { map, .. } = side { Some(map) } else { None });
+        Some(Self {
+            source: arg::register(source),
+            map: arg::pair(map.unwrap_or(Register::Uniform(63))),
+            registers,
+            form,
+        })
+    }
 }
 
 fn guarded(at: &Instruction, call: Call) -> Call {
@@ -185,15 +218,17 @@ impl<'a> Calls<'a> {
                 let [low, high] = words(Some(real));
                 plan.before(at, guarded(at, probes::observe_lowest(summary, tag, form(real), low, high)));
             }
-            Kind::Stores { words, encoding, bytes, space } => {
+            Kind::Stores { words, encoding, bytes, space, is_summed } => {
                 let masks =
                     words.iter().rev().fold(0, |all, word| all << 4 | word.map_or(0, |_| (1 << bytes) - 1));
                 let to = [Space::Global, Space::Shared, Space::Generic]
                     .iter()
                     .position(|it| it == space)
                     .unwrap_or(0);
-                let (form, [a, b, c, d]) =
-                    (*encoding as u32 | (to as u32) << 4 | masks << 8, four(words.iter().copied()));
+                let (form, [a, b, c, d]) = (
+                    *encoding as u32 | (to as u32) << 4 | if *is_summed { SUMMED } else { 0 } | masks << 8,
+                    four(words.iter().copied()),
+                );
                 let call = match space {
                     Space::Global | Space::Generic => {
                         probes::store(summary, tag, form, arg::address(0), a, b, c, d)
@@ -217,7 +252,22 @@ impl<'a> Calls<'a> {
                     },
                 );
             }
-            Kind::Copies => self.plan_tile(plan, at, tag),
+            Kind::Copies => {
+                let Some(Tile { source, map, registers, form }) = Tile::of(at) else { return };
+                plan.before(at, guarded(at, probes::store_tile(summary, tag, source, map, registers, form)));
+            }
+            Kind::AddsTile { encoding, unannounced } => {
+                let (Some(first), Some(second)) = (Tile::of(at), Tile::of(at)) else { return };
+                let sums = sums_form(*encoding, unannounced);
+                let Tile { source, map, registers, form } = first;
+                let call = probes::keep_tile_sums(seats, summary, tag, sums, source, map, registers, form);
+                plan.before(at, guarded(at, call));
+                let (summary, Tile { source, registers, form, .. }) = (self.summary(), second);
+                let call =
+                    probes::check_tile_sums(seats, summary, samples, tag, sums, source, registers, form);
+                plan.after(at, guarded(at, call));
+            }
+            &Kind::Misses(gap) => plan.before(at, guarded(at, probes::note_gap(summary, gap as u32))),
         }
     }
 
@@ -253,33 +303,22 @@ impl<'a> Calls<'a> {
         );
     }
 
-    fn plan_tile(&self, plan: &mut Plan, at: &Instruction, tag: u32) {
-        let sides = at.bulk_copy().map(|copy| copy.sides).unwrap_or_default();
-        let source =
-            sides.iter().find_map(|side| if let &CopySide::Shared(it) = side { Some(it) } else { None });
-        let global = sides.iter().position(|side| !matches!(side, CopySide::Shared(_)));
-        let (Some(source), Some((registers, form))) = (source, global.and_then(|index| arg::copy(at, index)))
-        else {
-            return;
-        };
-        let map = sides
-            .iter()
-            .find_map(|side| if let &CopySide::Tensor { map, .. } = side { Some(map) } else { None });
-        let map = arg::pair(map.unwrap_or(Register::Uniform(63)));
-        plan.before(
-            at,
-            guarded(at, probes::store_tile(self.summary(), tag, arg::register(source), map, registers, form)),
-        );
-    }
-
     /// Adds a fast path of small test probes to an instruction that range bounds cannot cover.
     pub fn plan_tests(&self, plan: &mut Plan, at: &Instruction, checks: &[Check]) {
         let test = |check: &Check| match &check.kind {
             Kind::Copies => Some(probes::is_nothing_staged(self.summary())),
-            Kind::Stores { words, encoding: encoding @ (Encoding::E4m3 | Encoding::E5m2), .. } => {
+            Kind::AddsTile { encoding, unannounced } => Some(probes::has_small_addends(
+                self.summary(),
+                sums_form(*encoding, unannounced),
+                Tile::of(at)?.map,
+            )),
+            Kind::Stores { words, encoding, .. } if encoding.format().is_none() => {
                 let [a, b, c, d] = four(words.iter().copied());
-                let exponent: u32 = if *encoding == Encoding::E4m3 { 0x7f7f_7f7f } else { 0x7c7c_7c7c };
-                Some(probes::are_finite_bytes(exponent, a, b, c, d))
+                Some(match encoding {
+                    Encoding::E4m3 => probes::are_finite_bytes(0x7f7f_7f7f_u32, a, b, c, d),
+                    Encoding::E5m2 => probes::are_finite_bytes(0x7c7c_7c7c_u32, a, b, c, d),
+                    _ => probes::are_finite_fnuz(a, b, c, d),
+                })
             }
             _ => None,
         };

@@ -4,6 +4,7 @@ use gpuinst_core::{Arithmetic, Guard, Real, Register, Space};
 
 use crate::answers::Answer;
 use crate::classes::{Classes, Encoding};
+use crate::gaps::Gap;
 
 /// A check, with the number of the watch whose marks it sets.
 #[derive(Clone, Debug)]
@@ -39,9 +40,15 @@ pub enum Kind {
     /// Notes whether an operand is a mask's value.
     Masks(Real),
     /// Notes what is stored. Each of the words has a watch, and `None` stands for one with no such number.
-    Stores { words: Vec<Option<Register>>, encoding: Encoding, bytes: u32, space: Space },
+    /// If it `is_summed`, also whether it is large enough to overflow the sum of a bulk reduction.
+    Stores { words: Vec<Option<Register>>, encoding: Encoding, bytes: u32, space: Space, is_summed: bool },
     /// Checks an atomic sum by the memory before and after it.
     Adds { words: Vec<Register>, encoding: Encoding },
     /// Notes what a bulk or tensor copy takes out.
     Copies,
+    /// Checks the sums of a bulk reduction by the memory before and after it. A tensor's map has its encoding.
+    /// Addends in the `unannounced` encodings are always looked at, and others only after a large one was stored.
+    AddsTile { encoding: Option<Encoding>, unannounced: Vec<Encoding> },
+    /// Notes that something was executed which the tool cannot judge.
+    Misses(Gap),
 }

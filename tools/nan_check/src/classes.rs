@@ -138,10 +138,13 @@ pub enum Encoding {
     Bf16,
     E4m3,
     E5m2,
+    /// Any format of 8 bits whose one NaN is in the place of minus zero.
+    Fnuz,
 }
 
 impl Encoding {
-    pub const ALL: [Self; 6] = [Self::F64, Self::F32, Self::F16, Self::Bf16, Self::E4m3, Self::E5m2];
+    pub const ALL: [Self; 7] =
+        [Self::F64, Self::F32, Self::F16, Self::Bf16, Self::E4m3, Self::E5m2, Self::Fnuz];
 
     pub fn of(format: Format) -> Self {
         match format {
@@ -158,7 +161,7 @@ impl Encoding {
     }
 
     pub fn bytes(self) -> u32 {
-        [8, 4, 2, 2, 1, 1][self as usize]
+        [8, 4, 2, 2, 1, 1, 1][self as usize]
     }
 }
 

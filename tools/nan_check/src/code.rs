@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use gpuinst_core::{Arithmetic, Control, Function, Guard, Instruction, Register, RegisterSet};
+use gpuinst_core::{Arithmetic, Control, Format, Function, Guard, Instruction, Register, RegisterSet};
 
 /// `PT`.
 pub const ALWAYS: Guard = Guard { predicate: Register::Predicate(7), negated: false };
@@ -94,14 +94,23 @@ impl<'a> Code<'a> {
         &all[ids.start - all[0].id()..ids.end - all[0].id()]
     }
 
-    /// Whether `function` is the part of a division, reciprocal or root that the compiler calls for unusual operands.
+    /// Whether `function` is the part of a division, reciprocal or root that the compiler calls for unusual operands,
+    /// or a remainder, which counts as one operation in the same way.
     pub fn is_slow_path(&self, function: usize) -> bool {
         let name = self.functions[function].mangled_name();
         let has = |parts: &[&str]| parts.iter().any(|part| name.contains(part));
-        function > 0
-            && has(&["__cuda_sm"])
-            && has(&["div_", "rcp_", "sqrt_"])
-            && has(&["_f32", "_f64", "dblrcp"])
+        let is_part =
+            has(&["__cuda_sm"]) && has(&["div_", "rcp_", "sqrt_"]) && has(&["_f32", "_f64", "dblrcp"]);
+        function > 0 && (is_part || self.remainder(function).is_some())
+    }
+
+    /// The format of `function`, if it is one of C's remainders. Only code built with `-G` calls those.
+    pub fn remainder(&self, function: usize) -> Option<Format> {
+        match self.functions[function].mangled_name() {
+            "fmodf" | "remainderf" => Some(Format::F32),
+            "fmod" | "remainder" => Some(Format::F64),
+            _ => None,
+        }
     }
 
     /// What each function may write, with its callees.

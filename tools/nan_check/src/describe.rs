@@ -37,6 +37,7 @@ pub fn describe(at: &Instruction, origin: &Origin) -> String {
         (_, Some(Operation::FromInteger)) => "converting an integer".into(),
         (Role::Deferred(_), _) => "a step between two matrix products, whose operands were not seen,".into(),
         (Role::SlowPath(Formula::Quotient), _) => format!("{a} / {b}"),
+        (Role::SlowPath(Formula::Remainder), _) => format!("the remainder of {a} / {b}"),
         (Role::SlowPath(Formula::Reciprocal), _) | (Role::Arithmetic, Some(Operation::Reciprocal)) => {
             format!("1 / {a}")
         }

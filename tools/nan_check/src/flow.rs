@@ -6,7 +6,7 @@ use gpuinst_core::{
 };
 use rustc_hash::FxHashMap;
 
-use crate::answers::{Answer, shifts_right};
+use crate::answers::{Answer, integers};
 use crate::classes::{Carry, Encoding, Encodings};
 use crate::code::{ALWAYS, Code};
 use crate::ranges::sign_of;
@@ -82,8 +82,14 @@ pub fn stored_registers(at: &Instruction) -> Vec<Register> {
     data.map(|it| it.registers().collect()).unwrap_or_default()
 }
 
+/// By how many bits `at` shifts a word to the right, if it always does the same.
+pub fn shifts_right(at: &Instruction) -> Option<i64> {
+    let is_shift = at.opcode().as_str().starts_with("SHF.R");
+    is_shift.then(|| integers(at).next())?
+}
+
 /// Whether `at` moves the upper half of a word to the lower, as code does that rounds to bf16 by itself.
-fn takes_upper_half(at: &Instruction) -> bool {
+pub fn takes_upper_half(at: &Instruction) -> bool {
     let selects =
         |operand: &Operand| matches!(operand, Operand::Integer(selector) if selector & 0xff == 0x32);
     shifts_right(at) == Some(16) || at.family() == PRMT && at.operands().iter().any(selects)
@@ -293,15 +299,8 @@ impl Builder<'_> {
             read: None,
             checkpoint: None,
         }));
-        let edge = |&to| Edge {
-            from: node,
-            to,
-            carry: Carry::EITHER_SIGN,
-            way: Way::Copied,
-            read: None,
-            checkpoint: None,
-        };
-        self.edges.extend(answer.results.iter().map(edge));
+        let (carry, way) = (Carry::EITHER_SIGN, Way::Copied);
+        self.edges.push(Edge { from: node, to: answer.result, carry, way, read: None, checkpoint: None });
         node
     }
 

@@ -14,6 +14,7 @@
 //! | answer | A constant NaN or infinity that a library function returns, as `logf(0)` does |
 //! | deferred | An instruction that is too hot for its own probe. Its result is checked where it is used |
 //! | run | Consecutive instructions whose probes a warp skips after one range test of their inputs |
+//! | gap | An operation that the tool cannot judge |
 //! | seat | A hardware warp slot, which indexes the buffer in which one probe leaves operands for the next |
 
 #![forbid(unsafe_code)]
@@ -24,10 +25,13 @@ mod causes;
 mod checks;
 mod classes;
 mod code;
+mod conversions;
 mod deferred;
 mod describe;
 mod flow;
+mod gaps;
 mod history;
+mod interpreter;
 mod marks;
 mod origins;
 mod ranges;
@@ -48,6 +52,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use self::calls::{Buffers, Calls};
 use self::causes::Causes;
 use self::code::Code;
+use self::gaps::{Gap, Gaps};
 use self::history::Visit;
 use self::marks::Marks;
 use self::origins::{Origins, Tracer};
@@ -71,6 +76,7 @@ struct NanCheck {
     /// For the kernels that have made a NaN or an infinity, by a hash of their code.
     tracers: Mutex<FxHashMap<u64, Tracer>>,
     causes: Mutex<Causes>,
+    gaps: Mutex<Gaps>,
 }
 
 impl Tool for NanCheck {
@@ -118,6 +124,9 @@ impl Tool for NanCheck {
     fn after_launch(&self, launch: &Finished, _: &mut Output) -> Result<()> {
         let pointers = self.pointers.lock().remove(&launch.number()).unwrap_or_default();
         let buffer = launch.buffer(&self.buffers.marks);
+        for gap in Gap::among(marks::gaps(&buffer)) {
+            self.gaps.lock().add(gap, launch.name(), &self.findings);
+        }
         let marks = Marks::new(&buffer, || launch.buffer(&self.buffers.samples));
         let origins = self.trace(launch, &marks);
         let visit = Visit::new(pointers, marks.written, marks.addresses, origins.has_read_nan);

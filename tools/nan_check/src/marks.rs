@@ -8,6 +8,12 @@ use crate::probes::{Sample, Summary};
 const SEEN_SHIFT: u8 = 3;
 const NAN_FROM_FINITE: u8 = 64;
 const LOWEST: u8 = 128;
+const GAPS_SHIFT: u32 = 16;
+
+/// A bit for each gap that the launch has met. `buffer` ends with the summary.
+pub fn gaps(buffer: &[Summary]) -> u32 {
+    buffer.last().map_or(0, |summary| summary.staged >> GAPS_SHIFT)
+}
 
 /// What happened at one watch.
 #[derive(Clone, Copy, Debug, Default)]

@@ -18,6 +18,7 @@ pub enum Formula {
     Reciprocal,
     Root,
     ReciprocalRoot,
+    Remainder,
 }
 
 /// One call.
@@ -81,7 +82,9 @@ pub fn find(code: &Code, values: &Values) -> SlowPaths {
         };
         let is_whole =
             |it: &(Register, _)| matches!(it.0, Register::General(n) if *format != Format::F64 || n % 2 == 1);
-        let results = values.results(id).map(with_steps).filter(is_whole);
+        // A function of C's returns its result where it gets its first argument.
+        let is_returned = |it: &(Register, _)| *formula != Formula::Remainder || it.0 == registers[0];
+        let results = values.results(id).map(with_steps).filter(is_whole).filter(is_returned);
         let Some((result, path)) = results.max_by_key(|it| (it.1.steps.len(), std::cmp::Reverse(it.0)))
         else {
             continue;
@@ -121,6 +124,10 @@ fn pair_or_single(register: Register, format: Format) -> Real {
 
 /// What a slow path computes, in which format, and the registers of its operands. It tests each for a NaN.
 fn signature(code: &Code, values: &Values, function: usize) -> (Formula, Format, Vec<Register>) {
+    if let Some(format) = code.remainder(function) {
+        let numbers = if format == Format::F64 { [5, 7] } else { [4, 5] };
+        return (Formula::Remainder, format, numbers.map(Register::General).into());
+    }
     let (name, body) = (code.functions[function].mangled_name(), code.functions[function].instructions());
     let formulas =
         [("div_", Formula::Quotient), ("rcp_", Formula::Reciprocal), ("rsqrt_", Formula::ReciprocalRoot)];

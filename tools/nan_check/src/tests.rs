@@ -8,20 +8,26 @@ use xtask::toolkit::Toolkit;
 
 use crate::NanCheck;
 use crate::checks::Kind;
-use crate::classes::Classes;
+use crate::classes::{Classes, Encoding};
 use crate::code::Code;
+use crate::gaps::Gap;
 use crate::history::{History, Made, Visit, pointers};
 use crate::marks::{Mark, Marks};
 use crate::origins::{Operands, Origins, Tracer};
 use crate::runs;
+use crate::slow_paths::Formula;
 use crate::values::{Values, registers_of};
 use crate::watches::{self, Checks, Role, Watch};
 
-static CUBIN: LazyLock<Vec<u8>> = LazyLock::new(|| {
+static CUBIN: LazyLock<Vec<u8>> = LazyLock::new(|| compiled(""));
+static DEBUG_CUBIN: LazyLock<Vec<u8>> = LazyLock::new(|| compiled("-G"));
+
+fn compiled(flags: &str) -> Vec<u8> {
     let program = xtask::workspace_root().join("gpu-suite/programs/specials.cu");
-    let source = format!("#include \"{}\"", program.display());
-    Toolkit::find().and_then(|toolkit| toolkit.compile(&source, "-cubin -arch=sm_90")).unwrap()
-});
+    let (source, flags) =
+        (format!("#include \"{}\"", program.display()), format!("-cubin -arch=sm_90 {flags}"));
+    Toolkit::find().and_then(|toolkit| toolkit.compile(&source, flags.trim())).unwrap()
+}
 
 // As in nan_marks.cuh.
 const MADE_PLUS: u8 = 2;
@@ -41,10 +47,18 @@ struct Kernel {
 
 impl Kernel {
     fn new(name: &str) -> Self {
-        let planned = Planned::new(NanCheck::default(), &CUBIN, name).unwrap();
+        Self::of(&CUBIN, name)
+    }
+
+    fn of(cubin: &[u8], name: &str) -> Self {
+        let planned = Planned::new(NanCheck::default(), cubin, name).unwrap();
         let code = Code::new(planned.functions());
         let (watches, checks) = watches::choose(&code, &Values::new(&code));
         Self { watches: watches.all, checks, planned }
+    }
+
+    fn kinds(&self) -> impl Iterator<Item = &Kind> {
+        self.checks.values().flatten().map(|it| &it.kind)
     }
 
     fn code(&self) -> Code<'_> {
@@ -149,14 +163,89 @@ fn the_constants_of_library_functions_are_told_from_those_of_masks() {
             .filter(|it| matches!(it.kind, Kind::Answers(_)))
             .count()
     };
-    for name in
-        ["log_of_zero", "wide_log_of_zero", "large_expm1", "modulo_zero", "wide_cosh", "to_e4m3", "to_e5m2"]
-    {
+    for name in ["log_of_zero", "wide_log_of_zero", "large_expm1", "modulo_zero", "wide_cosh"] {
         assert_eq!(answers(name), 1, "{name}");
     }
     for name in ["mask", "masked_product", "top_k", "empty_row", "softmax", "mask_by_product"] {
         assert_eq!(answers(name), 0, "{name}");
     }
+}
+
+#[test]
+fn conversions_to_8_bits_are_recognised_by_what_they_do() {
+    // Halfway from each format's largest number to the next that its fraction would give.
+    let expected = [
+        ("to_e4m3", Some((Encoding::E4m3, (448.0 + 480.0) / 2.0))),
+        ("half_to_e4m3", Some((Encoding::E4m3, (448.0 + 480.0) / 2.0))),
+        ("to_e5m2", Some((Encoding::E5m2, (57344.0 + 65536.0) / 2.0))),
+        ("to_e4m3_fnuz", Some((Encoding::Fnuz, (240.0 + 256.0) / 2.0))),
+        ("to_e5m2_fnuz", Some((Encoding::Fnuz, (57344.0 + 65536.0) / 2.0))),
+        ("saturated_fnuz", None),
+        ("scaled_e4m3", None),
+        ("exponent_digit", None),
+        ("quantized", None),
+        ("to_e3m4", None),
+    ];
+    for (cubin, store) in [(&CUBIN, "STG"), (&DEBUG_CUBIN, "ST.")] {
+        for (name, expected) in expected {
+            let kernel = Kernel::of(cubin, name);
+            let found = kernel.kinds().filter_map(|kind| match kind {
+                Kind::Answers(it) if it.converted.is_some() => Some((it.encoding, it.least)),
+                _ => None,
+            });
+            assert_eq!(Vec::from_iter(found), Vec::from_iter(expected), "{name}, {store}");
+            let has_gap = kernel.kinds().any(|it| matches!(it, Kind::Misses(Gap::UnknownFormat)));
+            assert_eq!(has_gap, name == "to_e3m4", "{name}, {store}");
+
+            let Some((encoding, _)) = expected else { continue };
+            let (made, seen) =
+                if encoding == Encoding::E5m2 { (MADE_PLUS, SEEN_PLUS) } else { (MADE_NAN, SEEN_NAN) };
+            let start = kernel.watched(|role| *role == Role::Conversion)[0];
+            let origins = kernel.trace(&[(start, made), (store, seen)]).all;
+            assert!(origins.iter().any(|it| it.role == Role::Conversion), "{name}, {store}");
+            assert!(kernel.trace(&[(start, made)]).all.is_empty(), "{name}, {store}");
+        }
+    }
+}
+
+#[test]
+fn a_remainder_in_debug_code_is_one_operation() {
+    // As the calling convention has them: the registers with the exponents of both arguments.
+    for (name, expected) in [("modulo_zero", [4, 5]), ("wide_remainder_of_zero", [5, 7])] {
+        let kernel = Kernel::of(&DEBUG_CUBIN, name);
+        assert_eq!(kernel.watched(|role| *role == Role::SlowPath(Formula::Remainder)), ["CALL.ABS.NOINC"]);
+        let Some(Kind::Calls { operands, result }) =
+            kernel.kinds().find(|it| matches!(it, Kind::Calls { .. }))
+        else {
+            panic!()
+        };
+        let numbers = operands.iter().chain([result]).flat_map(registers_of).map(|it| it.number());
+        assert_eq!(Vec::from_iter(numbers), [expected[0], expected[1], expected[0]]);
+        assert_eq!(kernel.causes(&[("CALL", MADE_NAN), ("ST.", SEEN_NAN)]), ["CALL"]);
+    }
+}
+
+#[test]
+fn a_bulk_reduction_is_read_back_after_a_large_addend_or_if_no_store_announces_one() {
+    let unannounced = |name| {
+        let kernel = Kernel::new(name);
+        kernel.kinds().find_map(|it| {
+            if let Kind::AddsTile { unannounced, .. } = it { Some(unannounced.clone()) } else { None }
+        })
+    };
+    assert_eq!(unannounced("bulk"), None);
+    assert_eq!(unannounced("bulk_float"), Some(vec![]));
+    assert_eq!(unannounced("bulk_loaded"), Some(vec![Encoding::F32]));
+    assert_eq!(unannounced("bulk_half"), Some(vec![Encoding::F16]));
+    assert_eq!(unannounced("tiled_sum"), Some(vec![Encoding::F64, Encoding::F16, Encoding::Bf16]));
+    let announces =
+        |name| Kernel::new(name).kinds().any(|it| matches!(it, Kind::Stores { is_summed: true, .. }));
+    assert_eq!(["bulk", "bulk_float", "tiled_sum"].map(announces), [false, true, true]);
+
+    let kernel = Kernel::new("tiled_sum");
+    assert_eq!(kernel.causes(&[("UTMAREDG", MADE_PLUS)]), ["UTMAREDG"]);
+    // The tile held an infinity.
+    assert_eq!(kernel.causes(&[("UTMAREDG", MADE_PLUS | SEEN_PLUS)]), [""; 0]);
 }
 
 #[test]

@@ -88,7 +88,7 @@ impl Run {
             Kind::Receives(..) | Kind::Passes(..) => {
                 self.rule_out(step, &check.kind, &mut demands, &mut Vec::new()).is_some()
             }
-            Kind::Copies => false,
+            Kind::Copies | Kind::AddsTile { .. } => false,
             Kind::Stores { encoding, .. } if encoding.format().is_none() => false,
             _ => step.at.guard().and_then(|guard| self.knowledge.never(guard, &mut demands)).is_some(),
         });
@@ -139,9 +139,13 @@ impl Run {
             Kind::Masks(ref real) if step.values.fixed(step.at.id(), real).is_none() => {
                 knowledge.keep(cells(real), Range::within(largest(Format::F16) - 1.0), demands)
             }
-            Kind::Stores { ref words, encoding, bytes, .. } => words.iter().flatten().try_for_each(|&word| {
-                knowledge.keep(cells_in(word, encoding, bytes)?, Range::FINITE, demands)
-            }),
+            Kind::Stores { ref words, encoding, bytes, is_summed, .. } => {
+                let range = if is_summed { Range::within(harmless_addend(encoding)) } else { Range::FINITE };
+                words
+                    .iter()
+                    .flatten()
+                    .try_for_each(|&word| knowledge.keep(cells_in(word, encoding, bytes)?, range, demands))
+            }
             Kind::Adds { ref words, encoding } => {
                 let range = Range::within(harmless_addend(encoding));
                 let mut words = words.iter().skip((encoding == Encoding::F64).into());
@@ -153,9 +157,13 @@ impl Run {
                 }
                 (_, guard) => knowledge.never(guard?, demands),
             },
-            Kind::Applies { .. } | Kind::Calls { .. } | Kind::Returns(_) | Kind::Masks(_) | Kind::Copies => {
-                None
-            }
+            Kind::Applies { .. }
+            | Kind::Calls { .. }
+            | Kind::Returns(_)
+            | Kind::Masks(_)
+            | Kind::Copies
+            | Kind::AddsTile { .. }
+            | Kind::Misses(_) => None,
         }
     }
 

@@ -12,10 +12,12 @@ use rustc_hash::FxHashMap;
 
 use crate::answers::{self, Answer};
 use crate::checks::{Check, Kind};
-use crate::classes::Classes;
+use crate::classes::{Classes, Encoding};
 use crate::code::Code;
+use crate::conversions::{self, Conversions};
 use crate::deferred::{Deferred, operation};
 use crate::flow::{Checkpoint, Direction, Flow, Node, Way};
+use crate::gaps::Gap;
 use crate::slow_paths::{self, Formula, SlowPaths};
 use crate::values::{Values, registers_of};
 
@@ -61,7 +63,8 @@ pub type Checks = BTreeMap<usize, Vec<Check>>;
 
 pub fn choose(code: &Code, values: &Values) -> (Watches, Checks) {
     let slow_paths = slow_paths::find(code, values);
-    let answers = answers::find(code, values, &slow_paths.steps);
+    let Conversions { mut answers, unknown } = conversions::find(code, values, &slow_paths.steps);
+    answers.extend(answers::find(code, values, &slow_paths.steps));
     let flow = Flow::new(code, values, &slow_paths, &answers);
     let deferred = Deferred::new(code, values, &flow);
     let reach = |is_strict: bool| {
@@ -76,6 +79,7 @@ pub fn choose(code: &Code, values: &Values) -> (Watches, Checks) {
         values,
         flow: &flow,
         deferred,
+        announced: stores::announced(code, &flow),
         leads_out,
         leaves_as_it_is,
         all,
@@ -88,6 +92,7 @@ pub fn choose(code: &Code, values: &Values) -> (Watches, Checks) {
     chooser.watch_answers(answers);
     let own = || code.instructions.iter().filter(|at| !slow_paths.steps.contains(&at.id()));
     own().for_each(|at| chooser.watch_arithmetic(at, None));
+    unknown.into_iter().for_each(|id| chooser.watch_gap(id, Gap::UnknownFormat));
     chooser.watch_drops();
     own().for_each(|at| chooser.watch_store(at));
     let Chooser { all, at_checkpoint, checks, .. } = chooser;
@@ -102,6 +107,8 @@ struct Chooser<'a> {
     /// For each node, the classes that may lead to one in global memory. In the second no infinity becomes a NaN.
     leads_out: Vec<Classes>,
     leaves_as_it_is: Vec<Classes>,
+    /// The encodings in which stores to shared memory announce large addends to bulk reductions.
+    announced: Vec<Encoding>,
     all: Vec<Watch>,
     at_checkpoint: FxHashMap<Checkpoint, usize>,
     checks: Checks,
@@ -115,6 +122,11 @@ impl Chooser<'_> {
 
     fn add_check(&mut self, id: usize, watch: usize, kind: Kind) {
         self.checks.entry(id).or_default().push(Check { watch, kind });
+    }
+
+    fn watch_gap(&mut self, id: usize, gap: Gap) {
+        let watch = self.add_watch(id, Vec::new(), Role::Witness);
+        self.add_check(id, watch, Kind::Misses(gap));
     }
 
     fn nodes_of(&self, id: usize, result: &Real) -> Vec<Node> {

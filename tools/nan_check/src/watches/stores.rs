@@ -1,11 +1,13 @@
 //! Watches the stores, atomics and copies that may take a floating-point result towards global memory.
 
-use gpuinst_core::{AccessKind, Instruction};
+use gpuinst_core::{AccessKind, CopySide, Family, Instruction, Space};
 
 use super::{Chooser, Role};
 use crate::checks::Kind;
 use crate::classes::Encoding;
-use crate::flow::{Checkpoint, Node, stored_registers};
+use crate::code::Code;
+use crate::flow::{Checkpoint, Flow, Node, stored_registers};
+use crate::gaps::Gap;
 
 /// One call looks at so many words of a store.
 const STORED_WORDS: usize = 4;
@@ -13,6 +15,9 @@ const STORED_WORDS: usize = 4;
 impl Chooser<'_> {
     pub(super) fn watch_store(&mut self, at: &Instruction) {
         let (id, accesses) = (at.id(), at.accesses());
+        if at.opcode().as_str().starts_with("LDGMC") && summed(at).is_some() {
+            return self.watch_gap(id, Gap::MultimemSum);
+        }
         let Some(access) =
             accesses.iter().find(|it| matches!(it.kind, AccessKind::Store | AccessKind::Atomic))
         else {
@@ -29,7 +34,7 @@ impl Chooser<'_> {
                 self.at_checkpoint.insert(Checkpoint::Tile(id), watch);
                 self.add_check(id, watch, Kind::Copies);
             }
-            return;
+            return self.watch_tile_sums(at);
         }
         let (registers, bytes, summed) = (stored_registers(at), access.bytes.unwrap_or(4).min(4), summed(at));
         let node = |word: usize| {
@@ -49,7 +54,10 @@ impl Chooser<'_> {
                 let word = |word| holds(word, encoding).then_some(registers[word]);
                 let words: Vec<_> = (first..registers.len()).take(STORED_WORDS).map(word).collect();
                 if words.iter().any(Option::is_some) {
-                    kinds.push((first, Kind::Stores { words, encoding, bytes, space: access.space }));
+                    let space = access.space;
+                    let is_summed =
+                        matches!(space, Space::Shared | Space::Generic) && self.announced.contains(&encoding);
+                    kinds.push((first, Kind::Stores { words, encoding, bytes, space, is_summed }));
                 }
             }
         }
@@ -67,6 +75,38 @@ impl Chooser<'_> {
             self.add_check(id, watch, Kind::Adds { words: registers, encoding });
         }
     }
+
+    fn watch_tile_sums(&mut self, at: &Instruction) {
+        let (id, mut unannounced) = (at.id(), tile_sums(at));
+        let is_im2col = |side: &CopySide| matches!(side, CopySide::Tensor { is_im2col: true, .. });
+        if unannounced.is_empty() {
+            return;
+        } else if at.bulk_copy().is_some_and(|copy| copy.sides.iter().any(is_im2col)) {
+            return self.watch_gap(id, Gap::PixelSum);
+        }
+        unannounced.retain(|it| !self.announced.contains(it));
+        let addends = Vec::from_iter(self.at_checkpoint.get(&Checkpoint::Tile(id)).copied());
+        let watch = self.add_watch(id, vec![self.flow.out], Role::Atomic(addends));
+        self.add_check(id, watch, Kind::AddsTile { encoding: summed(at), unannounced });
+    }
+}
+
+/// The encodings in which `at` may add to global memory, if it is a bulk reduction.
+fn tile_sums(at: &Instruction) -> Vec<Encoding> {
+    match at.family() {
+        Family::UBLKRED => Vec::from_iter(summed(at)),
+        Family::UTMAREDG if at.opcode().has_modifier("ADD") => {
+            Encoding::ALL.into_iter().filter(|it| it.format().is_some()).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// The encodings that the kernel both computes into shared memory and may add from there. In fp16, ordinary
+/// numbers are large enough to overflow a sum, so announcing them would slow kernels that never add any.
+pub(super) fn announced(code: &Code, flow: &Flow) -> Vec<Encoding> {
+    let added = Vec::from_iter(code.instructions.iter().flat_map(|at| tile_sums(at)));
+    flow.encodings[flow.shared].iter().filter(|it| *it != Encoding::F16 && added.contains(it)).collect()
 }
 
 /// The encoding in which `at` adds to memory, if it is an atomic sum of floating-point numbers.
