@@ -182,26 +182,29 @@ extern "C" __global__ void atomic_shared(const float *in, float *out) {
     ((unsigned char *)out)[id] = expression;                     \
   }
 
-// A format without minus zero, which has its one NaN there. `overflow` is that, or the largest number.
-template <int FRACTION, int BIAS>
-__device__ unsigned char rounded(float number, unsigned overflow) {
-  unsigned bits = __float_as_uint(number), magnitude = bits & 0x7fffffff, dropped = 23 - FRACTION;
-  int byte = ((magnitude + (1 << (dropped - 1))) >> dropped) - ((127 - BIAS) << FRACTION);
-  return byte >= int(overflow) ? overflow : byte <= 0 ? 0 : byte | (bits >> 31 << 7);
-}
+// To a format without minus zero. `overflow` is its one NaN, which is in that place, or its largest number.
+#define ROUNDED(name, fraction, bias, overflow)                                                             \
+  __device__ unsigned char name##_of(float number) {                                                        \
+    unsigned bits = __float_as_uint(number), magnitude = bits & 0x7fffffff;                                 \
+    int byte = ((magnitude + (1 << (22 - fraction))) >> (23 - fraction)) - ((127 - bias) << fraction);      \
+    return byte >= overflow ? overflow : byte <= 0 ? 0 : byte | (bits >> 31 << 7);                          \
+  }                                                                                                         \
+  BYTES(name, name##_of(a))
 
-// As in JAX: the hardware converts, and then an overflow is put back.
-__device__ unsigned char unsaturated(__half number) {
-  unsigned short bits = __half_as_ushort(number), magnitude = bits & 0x7fff;
-  unsigned char byte = __nv_cvt_halfraw_to_fp8(number, __NV_SATFINITE, __NV_E4M3);
-  return magnitude > 0x5f40 && magnitude <= 0x7c00 ? bits >> 8 | 0x7f : byte;
-}
+// As in JAX: the hardware converts a half, and then an overflow is put back.
+#define UNSATURATED(name)                                                            \
+  __device__ unsigned char name##_of(__half number) {                                \
+    unsigned short bits = __half_as_ushort(number), magnitude = bits & 0x7fff;       \
+    unsigned char byte = __nv_cvt_halfraw_to_fp8(number, __NV_SATFINITE, __NV_E4M3); \
+    return magnitude > 0x5f40 && magnitude <= 0x7c00 ? bits >> 8 | 0x7f : byte;      \
+  }                                                                                  \
+  BYTES(name, name##_of(a))
 
-BYTES(to_e4m3_fnuz, (rounded<3, 8>(a, 0x80)))
-BYTES(to_e5m2_fnuz, (rounded<2, 16>(a, 0x80)))
-BYTES(saturated_fnuz, (rounded<3, 8>(a, 0x7f)))
-BYTES(to_e3m4, (rounded<4, 3>(a, 0x70)))
-BYTES(half_to_e4m3, unsaturated(a))
+ROUNDED(to_e4m3_fnuz, 3, 8, 0x80)
+ROUNDED(to_e5m2_fnuz, 2, 16, 0x80)
+ROUNDED(saturated_fnuz, 3, 8, 0x7f)
+ROUNDED(to_e3m4, 4, 3, 0x70)
+UNSATURATED(half_to_e4m3)
 BYTES(exponent_digit, (__float_as_uint(a) & 0x7fffffff) >> 20)
 BYTES(to_e4m3, __nv_cvt_float_to_fp8(a, __NV_NOSAT, __NV_E4M3))
 BYTES(to_e5m2, __nv_cvt_float_to_fp8(a, __NV_NOSAT, __NV_E5M2))
@@ -243,7 +246,7 @@ BULK_SUM(bulk_half, __half, "noftz.f16", a * in[0])
 BULK_SUM(bulk_brain, bf16, "noftz.bf16", a * in[0])
 
 // Adds a swizzled tile, of which the floats from `first` on in both dimensions are large, at row 1 and column 4.
-constexpr int tiled_sum_line = __LINE__ + 8;
+constexpr int tiled_sum_line = __LINE__ + 9;
 extern "C" __global__ void tiled_sum(const __grid_constant__ CUtensorMap map, int2 first) {
   __shared__ __align__(1024) float tile[8][32];
   int column = threadIdx.x % 32, row = threadIdx.x / 32;

@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::classes::Encoding;
 use crate::code::Code;
 use crate::slow_paths::real_in;
-use crate::values::{Source, Value, Values, immediate, read_operands, registers_of};
+use crate::values::{Definition, Source, Value, Values, immediate, read_operands, registers_of};
 
 /// The other result of a function is at least this many operations from its argument.
 const LEAST_STEPS: usize = 4;
@@ -38,6 +38,8 @@ pub struct Answer {
     pub result: Value,
     /// For a conversion, what is converted.
     pub converted: Option<Value>,
+    /// The comparisons of a float's bits that lead to it, with their registers. A NaN there is only passed on.
+    pub bit_tests: Vec<(usize, Register)>,
 }
 
 pub fn find(code: &Code, values: &Values, left_out: &FxHashSet<usize>) -> Vec<Answer> {
@@ -51,7 +53,7 @@ pub fn find(code: &Code, values: &Values, left_out: &FxHashSet<usize>) -> Vec<An
         definition.inputs.iter().for_each(|&input| search.merges.entry(input).or_default().push(merge));
     }
     let own = code.instructions.iter().filter(|at| !left_out.contains(&at.id()));
-    own.filter_map(|at| search.constant(at)).collect()
+    own.filter_map(|at| search.constant(at).or_else(|| search.nan_at_zero(at))).collect()
 }
 
 pub fn integers(at: &Instruction) -> impl Iterator<Item = i64> + use<> {
@@ -76,6 +78,8 @@ struct Tested {
     register: Register,
     value: Value,
     is_against_zero: bool,
+    /// A test of integers counts as one of a number only where they are the bits of a double.
+    is_number: bool,
 }
 
 struct Search<'a> {
@@ -114,7 +118,8 @@ impl Search<'_> {
             },
             _ => return None,
         };
-        let tested = self.tested(at, only_if);
+        let (tested, others_tested): (Vec<_>, Vec<_>) =
+            self.tested(at, only_if).into_iter().partition(|it| it.is_number);
         // Unless this is a select instruction, the function's normal result merges with the constant later.
         let mut merged = vec![result];
         for _ in 0..=MOST_BRANCHES {
@@ -135,10 +140,7 @@ impl Search<'_> {
         }
         let argument =
             tested.iter().find(|tested| others.iter().any(|&other| self.is_function_of(other, tested)))?;
-        let is_held = self.code.block_of(argument.id) == self.code.block_of(id)
-            && self.code.instructions[argument.id.min(id)..id]
-                .iter()
-                .all(|it| !it.writes().contains(argument.register));
+        let is_held = self.is_held(argument, id);
         let is_at_zero = argument.is_against_zero && tested.len() == 1;
         let argument = is_held.then(|| real_in(argument.register, encoding.format().unwrap_or(Format::F32)));
         Some(Answer {
@@ -151,6 +153,51 @@ impl Search<'_> {
             encoding,
             result,
             converted: None,
+            bit_tests: others_tested
+                .iter()
+                .filter(|_| number.is_nan())
+                .map(|it| (it.id, it.register))
+                .collect(),
+        })
+    }
+
+    /// Whether the tested number is still in its register at the instruction `id`.
+    fn is_held(&self, tested: &Tested, id: usize) -> bool {
+        self.code.block_of(tested.id) == self.code.block_of(id)
+            && self.code.instructions[tested.id.min(id)..id]
+                .iter()
+                .all(|it| !it.writes().contains(tested.register))
+    }
+
+    /// The remainders of doubles load their NaN first, and then branch to their end if the divisor is zero. They
+    /// compute with integers otherwise, but no mask is a NaN.
+    fn nan_at_zero(&self, at: &Instruction) -> Option<Answer> {
+        let (result, block) = (self.values.results(at.id()).next()?, self.code.block_of(at.id()));
+        let Source::Constant(own, bits) = self.values.all[result].source else { return None };
+        let (number, encoding) =
+            special(bits).filter(|it| own == at.id() && it.0.is_nan() && it.1 == Encoding::F64)?;
+        let is_at_target = |&merge: &Value| {
+            let Definition { source, inputs, blocks, .. } = &self.values.all[merge];
+            *source != Source::Joined(block + 1)
+                && inputs.iter().zip(blocks).any(|it| it == (&result, &Some(block)))
+        };
+        let branch = self.code.last_of(block);
+        self.merges.get(&result)?.iter().find(|it| is_at_target(it) && branch.guard().is_some())?;
+        let [divisor] = &self.tested(branch, None)[..] else { return None };
+        let is_meant = divisor.is_against_zero
+            && self.doubles.contains(&divisor.value)
+            && self.is_held(divisor, branch.id());
+        is_meant.then(|| Answer {
+            id: branch.id(),
+            only_if: None,
+            argument: Some(real_in(divisor.register, Format::F64)),
+            is_at_zero: true,
+            least: 0.0,
+            number,
+            encoding,
+            result,
+            converted: None,
+            bit_tests: Vec::new(),
         })
     }
 
@@ -192,9 +239,8 @@ impl Search<'_> {
                 tested.extend(registers.filter(|_| is_comparison).filter_map(|register| {
                     let value =
                         self.values.read(id, register).filter(|&it| self.values.bits(it).is_none())?;
-                    // A test of integers counts only where they are the bits of a double.
                     let is_number = test.family() != ISETP || self.doubles.contains(&value);
-                    is_number.then_some(Tested { id, register, value, is_against_zero })
+                    Some(Tested { id, register, value, is_against_zero, is_number })
                 }));
             }
         }

@@ -165,7 +165,9 @@ fn try_on(code: &Code, values: &Values, input: Input) -> Option<Conversion> {
     let end = |exponent: i32| (2.0 - 0.5_f32.powi(fraction + 1)) * 2_f32.powi(exponent - bias);
     let (encoding, least, number) = match (fraction, bias, overflow) {
         (_, _, 0x80) => (Encoding::Fnuz, end(0x7f >> fraction), f32::NAN),
-        (3, 7, 0x7f) => (Encoding::E4m3, 464.0, f32::NAN),
+        // Here the tie rounds down. Of a double only the upper word is seen, which hides what is just above it.
+        (3, 7, 0x7f) if input.format == Format::F64 => (Encoding::E4m3, 464.0, f32::NAN),
+        (3, 7, 0x7f) => (Encoding::E4m3, 464_f32.next_up(), f32::NAN),
         (2, 15, 0x7c) => (Encoding::E5m2, end(30), f32::INFINITY),
         _ => {
             return (overflow == 0x7f >> fraction << fraction).then_some(Conversion {
@@ -186,6 +188,7 @@ fn try_on(code: &Code, values: &Values, input: Input) -> Option<Conversion> {
         encoding,
         result: values.read(output.0, output.1)?,
         converted: values.read(id, register),
+        bit_tests: Vec::new(),
     };
     Some(Conversion { input, answer: Some(answer), steps })
 }

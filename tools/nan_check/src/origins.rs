@@ -121,7 +121,7 @@ impl Tracer {
         })
     }
 
-    /// What the watch with this number has made, except what masks and other threads' addends explain.
+    /// What the watch with this number has made, except what masks, arguments and other threads' addends explain.
     fn made(&self, marks: &Marks, number: usize) -> Classes {
         let watch = &self.watches.all[number];
         let is_masked = watch.masks.iter().any(|&mask| marks.of(mask).saw_mask());
@@ -129,7 +129,9 @@ impl Tracer {
             Role::Atomic(addends) => addends.iter().fold(Classes::NONE, |all, &it| all | marks.of(it).seen()),
             _ => Classes::NONE,
         };
-        marks.of(number).made() - Classes::MINUS.only_if(is_masked) - added
+        let given =
+            watch.arguments.iter().fold(Classes::NONE, |all, &it| all | marks.of(it).seen()) & Classes::NAN;
+        marks.of(number).made() - Classes::MINUS.only_if(is_masked) - added - given
     }
 
     fn origin(&self, marks: &Marks, number: usize, class: Classes) -> Origin {

@@ -190,7 +190,7 @@ fn conversions_to_8_bits_are_recognised_by_what_they_do() {
         for (name, expected) in expected {
             let kernel = Kernel::of(cubin, name);
             let found = kernel.kinds().filter_map(|kind| match kind {
-                Kind::Answers(it) if it.converted.is_some() => Some((it.encoding, it.least)),
+                Kind::Answers(it) if it.converted.is_some() => Some((it.encoding, it.least.floor())),
                 _ => None,
             });
             assert_eq!(Vec::from_iter(found), Vec::from_iter(expected), "{name}, {store}");
@@ -205,6 +205,21 @@ fn conversions_to_8_bits_are_recognised_by_what_they_do() {
             assert!(origins.iter().any(|it| it.role == Role::Conversion), "{name}, {store}");
             assert!(kernel.trace(&[(start, made)]).all.is_empty(), "{name}, {store}");
         }
+    }
+}
+
+#[test]
+fn a_remainder_makes_a_nan_at_zero_and_passes_one_on() {
+    let (kernel, made) =
+        (Kernel::new("modulo_zero"), [("FSEL", MADE_NAN | SEEN_NAN), ("FMUL", SEEN_NAN), ("STG", SEEN_NAN)]);
+    assert_eq!(kernel.causes(&made), ["FSEL"]);
+    assert_eq!(kernel.causes(&[&made[..], &[("ISETP", SEEN_NAN)]].concat()), [""; 0]);
+    for name in ["wide_modulo_zero", "wide_remainder_of_zero"] {
+        assert_eq!(
+            Kernel::new(name).causes(&[("BRA", MADE_NAN | SEEN_NAN), ("STG", SEEN_NAN)]),
+            ["BRA"],
+            "{name}"
+        );
     }
 }
 

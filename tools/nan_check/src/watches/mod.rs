@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use crate::answers::{self, Answer};
 use crate::checks::{Check, Kind};
 use crate::classes::{Classes, Encoding};
-use crate::code::Code;
+use crate::code::{ALWAYS, Code};
 use crate::conversions::{self, Conversions};
 use crate::deferred::{Deferred, operation};
 use crate::flow::{Checkpoint, Direction, Flow, Node, Way};
@@ -49,6 +49,8 @@ pub struct Watch {
     pub role: Role,
     /// Minus infinity is no finding if one of these watches saw a mask's value.
     pub masks: Vec<usize>,
+    /// A NaN is none if one of these saw a NaN.
+    pub arguments: Vec<usize>,
 }
 
 /// All that the tool knows of a kernel before it runs.
@@ -116,7 +118,7 @@ struct Chooser<'a> {
 
 impl Chooser<'_> {
     fn add_watch(&mut self, id: usize, nodes: Vec<Node>, role: Role) -> usize {
-        self.all.push(Watch { id, nodes, role, masks: Vec::new() });
+        self.all.push(Watch { id, nodes, role, masks: Vec::new(), arguments: Vec::new() });
         self.all.len() - 1
     }
 
@@ -164,6 +166,15 @@ impl Chooser<'_> {
                     None => Role::Function { has_argument: answer.argument.is_some() || answer.is_at_zero },
                 };
                 let watch = self.add_watch(answer.id, vec![node], role);
+                for &(id, register) in &answer.bit_tests {
+                    let is_float = |&node: &Node| self.flow.encodings[node].only() == Some(Encoding::F32);
+                    if let Some(node) = self.values.read(id, register).filter(is_float) {
+                        let witness = self.add_watch(id, vec![node], Role::Witness);
+                        let guard = self.code.instructions[id].guard().unwrap_or(ALWAYS);
+                        self.add_check(id, witness, Kind::Passes(register, Encoding::F32, guard));
+                        self.all[watch].arguments.push(witness);
+                    }
+                }
                 self.add_check(answer.id, watch, Kind::Answers(answer));
             }
         }
