@@ -54,17 +54,18 @@ __device__ double element_at(uint64_t address, uint32_t encoding, uint32_t index
   return number(words[0], words[encoding == F64], encoding | PRESENT | (offset % 4 ? UPPER : 0));
 }
 
-// `form` is a bulk reduction's encoding unless it has a `map`, and from bit 8 on those that no store announces.
-__device__ uint32_t encoding_summed(uint32_t form, uint64_t map) { return map ? encoding_of(map) : form & ENCODING; }
+// `form` is a bulk reduction's encoding unless it has a map of some `kind`, and from bit 8 on those that no store announces.
+__device__ uint32_t encoding_summed(uint32_t form, uint32_t kind) { return kind ? encoding_of(kind) : form & ENCODING; }
 
 __device__ bool may_overflow(Summary* summary, uint32_t form, uint32_t encoding) {
   return (form | read_nearby(&summary->staged)) >> (ADDENDS_SHIFT + encoding) & 1;
 }
 
-// Calls `visit` with each large addend of a bulk reduction, its sum in memory and the address of that. The active threads share them.
+// Calls `visit` with each large addend of a bulk reduction, its sum in memory and the address of that. The threads in `lanes` share them.
 template <class Visit>
-__device__ void for_large_addends(const gpuinst::Copy& copy, uint32_t source, uint64_t map, uint32_t encoding, Visit visit) {
-  uint32_t lanes = gpuinst::active_mask(), swizzle = map ? swizzled_bits(map) : 0, bytes = bytes_of(encoding);
+__device__ void for_large_addends(const gpuinst::Copy& copy, uint32_t source, uint32_t kind, uint32_t encoding,
+                                  uint32_t lanes, Visit visit) {
+  uint32_t swizzle = swizzled_bits(kind), bytes = bytes_of(encoding);
 #pragma unroll 1
   for (uint32_t offset = 16 * __popc(lanes & gpuinst::lower_lanes()); offset < copy.bytes; offset += 16 * __popc(lanes)) {
     uint32_t address = source + offset;
@@ -168,31 +169,32 @@ GPUINST_PROBE void check_sum(Kept* seats, Summary* summary, Sample* samples, uin
 // ---- Bulk reductions that add. The arguments after `form` are those of `store_tile`.
 
 GPUINST_PROBE bool has_small_addends(Summary* summary, uint32_t form, uint64_t map) {
-  return !may_overflow(summary, form, encoding_summed(form, map));
+  return !may_overflow(summary, form, encoding_summed(form, kind_of(map, summary)));
 }
 
-// Keeps how many of the sums look overflowed already. No seat is ours if no addend is large.
+// Keeps how many of the sums look overflowed already. A thread with no large addend does not own its seat.
 GPUINST_PROBE void keep_tile_sums(Kept* seats, Summary* summary, uint32_t tag, uint32_t form, uint32_t source,
                                   uint64_t map, gpuinst::List registers, uint32_t copy_form) {
-  uint32_t encoding = encoding_summed(form, map), large = 0, overflowed = 0;
-  if (may_overflow(summary, form, encoding)) {
-    for_large_addends(gpuinst::copy(registers, copy_form), source, map, encoding,
-                      [&](double addend, double sum, uint64_t) { large += 1, overflowed += explains(addend, sum); });
-  }
-  // The threads must share the addends in the same way afterwards, so all go on or none.
-  bool is_needed = __any_sync(gpuinst::active_mask(), large);
-  seat_of(seats, 0) = {{double(overflowed), __longlong_as_double(map)}, is_needed ? owner(tag) : 0};
+  uint32_t lanes = gpuinst::active_mask(), kind = kind_of(map, summary), encoding = encoding_summed(form, kind);
+  Kept& kept = seat_of(seats, 0);
+  kept = {{0, double(kind)}, 0};
+  if (!may_overflow(summary, form, encoding)) return;
+  for_large_addends(gpuinst::copy(registers, copy_form), source, kind, encoding, lanes, [&](double addend, double sum, uint64_t) {
+    kept.owner = owner(tag);
+    if (explains(addend, sum)) kept.operands[0] += 1;
+  });
 }
 
-// The program's own waits then find this reduction done, with all earlier ones.
+// Any thread of the warp can wait for it. The program's own waits then find this reduction done, with all earlier ones.
 GPUINST_PROBE void check_tile_sums(Kept* seats, Summary* summary, Sample* samples, uint32_t tag, uint32_t form,
                                    uint32_t source, gpuinst::List registers, uint32_t copy_form) {
   const Kept& kept = seat_of(seats, 0);
   double left = kept.operands[0], addend = 0, sum = 0;
-  uint64_t map = __double_as_longlong(kept.operands[1]), address = 0;
-  if (!__all_sync(gpuinst::active_mask(), kept.owner == owner(tag))) return;
+  uint64_t address = 0;
+  uint32_t lanes = gpuinst::active_mask(), kind = kept.operands[1];
+  if (kept.owner != owner(tag)) return;
   asm volatile("cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;" ::: "memory");
-  for_large_addends(gpuinst::copy(registers, copy_form), source, map, encoding_summed(form, map),
+  for_large_addends(gpuinst::copy(registers, copy_form), source, kind, encoding_summed(form, kind), lanes,
                     [&](double own_addend, double own_sum, uint64_t target) {
                       if (!explains(own_addend, own_sum)) return;
                       left -= 1;
@@ -260,7 +262,7 @@ GPUINST_PROBE void store_tile(Summary* summary, uint32_t tag, uint32_t source, u
   uint32_t staged = uint8_t(read_nearby(&summary->staged));
   if (!staged) return;
   gpuinst::Copy copy = gpuinst::copy(registers, form);
-  uint32_t swizzle = map ? swizzled_bits(map) : 0, seen = 0;
+  uint32_t swizzle = swizzled_bits(kind_of(map, summary)), seen = 0;
 #pragma unroll 1
   for (uint32_t encoding = 0; encoding < ENCODINGS; ++encoding) {
     // A map may describe its tensor as bytes, whatever they hold.

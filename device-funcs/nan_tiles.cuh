@@ -40,20 +40,20 @@ __device__ uint64_t target_of(const gpuinst::Copy& copy, uint32_t offset) {
   return address;
 }
 
-// That of a tensor's elements, or ENCODINGS if they are integers. `read_map` lists the types.
-__device__ uint32_t encoding_of(uint64_t map) {
+// The word of a tensor map that has its type and its swizzling, or 0 without a map. The load then reads `spare`:
+// one with a guard would keep the native engine from calling the probe where few registers are free.
+__device__ uint32_t kind_of(uint64_t map, const void* spare) {
   uint32_t kind;
-  asm volatile("ld.relaxed.cta.u32 %0, [%1 + 8];" : "=r"(kind) : "l"(map));
-  return 0x7771'1301'1277'7777 >> 4 * (kind >> 7 & 15) & 7;
+  asm volatile("ld.relaxed.cta.u32 %0, [%1];" : "=r"(kind) : "l"(map ? map + 8 : reinterpret_cast<uint64_t>(spare)));
+  return map ? kind : 0;
 }
+
+// That of a tensor's elements, or ENCODINGS if they are integers. `read_map` lists the types.
+__device__ uint32_t encoding_of(uint32_t kind) { return 0x7771'1301'1277'7777 >> 4 * (kind >> 7 & 15) & 7; }
 static_assert(F64 == 0 && F32 == 1 && F16 == 2 && BF16 == 3 && ENCODINGS == 7, "as in `encoding_of`");
 
 // Which of an address's bits 4 to 6 a tensor map has flipped by its bits 7 to 9.
-__device__ uint32_t swizzled_bits(uint64_t map) {
-  uint32_t words[16];
-  gpuinst::detail::load_map(words, map);
-  return ((1 << (words[2] >> 13 & 3)) - 1) << 4;
-}
+__device__ uint32_t swizzled_bits(uint32_t kind) { return ((1 << (kind >> 13 & 3)) - 1) << 4; }
 
 // The classes of the numbers that `copy` takes from the shared address `source`. The active threads share the work.
 __device__ uint32_t classes_copied(const gpuinst::Copy& copy, uint32_t source, uint32_t swizzle, uint32_t encoding) {

@@ -180,6 +180,11 @@ impl Encodings {
         if others == self { self } else { others | Encoding::Bf16.into() }
     }
 
+    /// Without those that fill a word.
+    pub fn narrow(self) -> Self {
+        Self(self.0 & !(Self::from(Encoding::F64) | Encoding::F32.into()).0)
+    }
+
     /// Its one member, unless it has none or several.
     pub fn only(self) -> Option<Encoding> {
         self.iter().next().filter(|_| self.0.is_power_of_two())

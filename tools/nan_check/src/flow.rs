@@ -4,7 +4,7 @@ use gpuinst_core::Family::*;
 use gpuinst_core::{
     AccessKind, Arithmetic, Control, Family, Guard, Instruction, Operand, Operation, Register, Space,
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::answers::{Answer, integers};
 use crate::classes::{Carry, Encoding, Encodings};
@@ -154,6 +154,8 @@ impl Flow {
                 );
             }
         }
+        let bytes =
+            FxHashSet::from_iter(answers.iter().filter(|it| it.converted.is_some()).map(|it| it.result));
         let answers = answers.iter().map(|answer| builder.add_answer(answer)).collect();
         let Builder { edges, encodings, .. } = builder;
         let (mut leaving, mut entering) =
@@ -164,6 +166,8 @@ impl Flow {
         }
         let mut flow = Self { edges, leaving, entering, encodings: Vec::new(), out, shared, answers };
         flow.encodings = flow.spread(encodings, Direction::Forward, |edge, from, to| match edge.read {
+            // A conversion may get its subnormal results from the bits of a float.
+            _ if bytes.contains(&edge.to) => from.narrow() | to,
             _ if edge.way == Way::Computed => to,
             Some((id, _)) if edge.way == Way::Moved && takes_upper_half(code.instructions[id]) => {
                 from.halved() | to

@@ -263,6 +263,34 @@ fn a_bulk_reduction_is_read_back_after_a_large_addend_or_if_no_store_announces_o
     assert_eq!(kernel.causes(&[("UTMAREDG", MADE_PLUS | SEEN_PLUS)]), [""; 0]);
 }
 
+/// As in the backward pass of fused attention, the warp has few general registers and many live uniform ones.
+#[test]
+fn a_reduction_can_be_checked_in_a_warp_with_24_registers() {
+    let source = r#"
+        extern "C" __global__ void __launch_bounds__(384, 1) producer(const void *map, float *in, int count) {
+          extern __shared__ float tile[];
+          if (__shfl_sync(~0u, threadIdx.x / 128, 0)) {
+            asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+            tile[threadIdx.x] = in[0] * in[threadIdx.x];
+            return;
+          }
+          asm volatile("setmaxnreg.dec.sync.aligned.u32 24;");
+          int corners[20], is_elected;
+          for (int index = 0; index < 20; ++index) corners[index] = blockIdx.x * (index + count) + blockIdx.y;
+          _Pragma("unroll 1") for (int step = 0; step < count; ++step) {
+            asm volatile("{.reg .pred p; elect.sync _|p, -1; selp.u32 %0, 1, 0, p;}" : "=r"(is_elected));
+            _Pragma("unroll") for (int &corner : corners) {
+              corner = corner * count + step;
+              if (is_elected)
+                asm volatile("cp.reduce.async.bulk.tensor.2d.global.shared::cta.add.bulk_group [%0, {0, %1}], [%2];"
+                             ::"l"(map), "r"(corner), "r"(unsigned(__cvta_generic_to_shared(tile))) : "memory");
+            }
+          }
+        }"#;
+    let cubin = Toolkit::find().and_then(|toolkit| toolkit.compile(source, "-cubin -arch=sm_90a")).unwrap();
+    assert_eq!(Kernel::of(&cubin, "producer").watched(|role| matches!(role, Role::Atomic(_))).len(), 20);
+}
+
 #[test]
 fn a_division_is_watched_only_where_it_calls_its_slow_path() {
     for name in
