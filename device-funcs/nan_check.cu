@@ -16,8 +16,6 @@ enum : uint32_t { SECOND = 1 << 24, CONVERTS = 2 << 24 };
 constexpr uint32_t UNLESS = 128;
 // Where a store goes, in bits 4 and 5 of its form.
 enum : uint32_t { TO_GLOBAL, TO_SHARED, TO_GENERIC };
-// In the form of a store, that a bulk reduction may add what it puts in shared memory.
-constexpr uint32_t SUMMED = 64;
 
 // The usual mask value in code that was written for floats. As a half it is minus infinity.
 constexpr double CUSTOMARY_MASK = -1e9;
@@ -168,6 +166,12 @@ GPUINST_PROBE void check_sum(Kept* seats, Summary* summary, Sample* samples, uin
 
 // ---- Bulk reductions that add. The arguments after `form` are those of `store_tile`.
 
+// For a store of these words to shared memory.
+GPUINST_PROBE void announce(Summary* summary, uint32_t encoding, uint32_t a, uint32_t b, uint32_t c, uint32_t d) {
+  auto is_large = [&](uint32_t word) { return has_large_addend(word, encoding); };
+  if (is_large(a) | is_large(b) | is_large(c) | is_large(d)) set_bits(&summary->staged, 1 << (ADDENDS_SHIFT + encoding));
+}
+
 GPUINST_PROBE bool has_small_addends(Summary* summary, uint32_t form, uint64_t map) {
   return !may_overflow(summary, form, encoding_summed(form, kind_of(map, summary)));
 }
@@ -230,9 +234,6 @@ GPUINST_PROBE void store(Summary* summary, uint32_t tag, uint32_t form, uint64_t
   }
 #pragma unroll 1
   for (uint32_t bytes = form >> 8; bytes; bytes >>= 4, tag += NEXT_WATCH, a = b, b = c, c = d) {
-    if (form & SUMMED && space == TO_SHARED && has_large_addend(a, form & ENCODING)) {
-      set_bits(&summary->staged, 1 << (ADDENDS_SHIFT + (form & ENCODING)));
-    }
     uint32_t seen = classes_in(a, form & ENCODING, bytes);
     if (!seen) continue;
     if (space == TO_SHARED) set_bits(&summary->staged, 1 << (form & ENCODING));
@@ -248,10 +249,8 @@ GPUINST_PROBE bool are_finite_bytes(uint32_t exponent, uint32_t a, uint32_t b, u
   return ((is_full(a) | is_full(b) | is_full(c) | is_full(d)) & 0x80808080) == 0;
 }
 
-// The same where only 0x80 is a NaN: its seven lower bits carry nothing into its highest.
 GPUINST_PROBE bool are_finite_fnuz(uint32_t a, uint32_t b, uint32_t c, uint32_t d) {
-  auto is_nan = [](uint32_t word) { return word & ~((word & 0x7f7f7f7f) + 0x7f7f7f7f); };
-  return ((is_nan(a) | is_nan(b) | is_nan(c) | is_nan(d)) & 0x80808080) == 0;
+  return !(fnuz_nans(a) | fnuz_nans(b) | fnuz_nans(c) | fnuz_nans(d));
 }
 
 GPUINST_PROBE bool is_nothing_staged(Summary* summary) { return uint8_t(read_nearby(&summary->staged)) == 0; }

@@ -30,17 +30,20 @@ __device__ uint32_t class_of(double value) {
   return isnan(value) ? NOT_A_NUMBER : isfinite(value) ? 0 : value > 0 ? PLUS_INFINITY : MINUS_INFINITY;
 }
 
+// The highest bit of each byte that is 0x80, the NaN of the fnuz formats: its seven lower bits carry nothing.
+__device__ uint32_t fnuz_nans(uint32_t word) { return word & ~((word & 0x7f7f7f7f) + 0x7f7f7f7f) & 0x80808080; }
+
 // The classes of the numbers in those bytes of `word` that have a bit in `bytes`. Of a double it is the upper word.
 __device__ uint32_t classes_in(uint32_t word, uint32_t encoding, uint32_t bytes) {
   word &= ((bytes & 15) * 0x204081 & 0x1010101) * 0xff;
+  if (encoding == FNUZ) return fnuz_nans(word) ? NOT_A_NUMBER : 0;
   // E4M3 has no infinity, and only its greatest magnitude is a NaN.
   uint32_t top = encoding == F64 ? 0xffe : encoding == F16 || encoding == E5M2 ? 0xf80 : encoding == E4M3 ? 0xfd0 : 0xff0;
   uint32_t infinity = top << 20, step = min(8 * bytes_of(encoding), 32), classes = 0;
 #pragma unroll 1
   for (uint32_t below = 0; below < 32; below += step) {
     uint32_t bits = word >> below << (32 - step), magnitude = bits << 1;
-    if (encoding == FNUZ) classes |= bits == 0x80000000 ? NOT_A_NUMBER : 0;
-    else classes |= magnitude > infinity ? NOT_A_NUMBER : magnitude < infinity ? 0 : bits >> 31 ? MINUS_INFINITY : PLUS_INFINITY;
+    classes |= magnitude > infinity ? NOT_A_NUMBER : magnitude < infinity ? 0 : bits >> 31 ? MINUS_INFINITY : PLUS_INFINITY;
   }
   return classes;
 }

@@ -19,7 +19,6 @@ const NEGATED: u32 = 16;
 const ABSOLUTE: u32 = 32;
 const PRESENT: u32 = 64;
 const UNLESS: u32 = 128;
-const SUMMED: u32 = 64;
 const SECOND: u32 = 1 << 24;
 const CONVERTS: u32 = 2 << 24;
 /// Two entries, one for each half of a packed pair, for each lane of each warp slot.
@@ -225,10 +224,8 @@ impl<'a> Calls<'a> {
                     .iter()
                     .position(|it| it == space)
                     .unwrap_or(0);
-                let (form, [a, b, c, d]) = (
-                    *encoding as u32 | (to as u32) << 4 | if *is_summed { SUMMED } else { 0 } | masks << 8,
-                    four(words.iter().copied()),
-                );
+                let (form, [a, b, c, d]) =
+                    (*encoding as u32 | (to as u32) << 4 | masks << 8, four(words.iter().copied()));
                 let call = match space {
                     Space::Global | Space::Generic => {
                         probes::store(summary, tag, form, arg::address(0), a, b, c, d)
@@ -236,6 +233,13 @@ impl<'a> Calls<'a> {
                     _ => probes::store(summary, tag, form, 0_u64, a, b, c, d),
                 };
                 plan.before(at, guarded(at, call));
+                if *is_summed {
+                    let [a, b, c, d] = four(words.iter().copied());
+                    plan.before(
+                        at,
+                        guarded(at, probes::announce(self.summary(), *encoding as u32, a, b, c, d)),
+                    );
+                }
             }
             Kind::Adds { words, encoding } => {
                 let form = *encoding as u32 | (4 * words.len() as u32 / encoding.bytes()) << 4;
