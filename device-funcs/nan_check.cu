@@ -59,7 +59,8 @@ __device__ bool may_overflow(Summary* summary, uint32_t form, uint32_t encoding)
   return (form | read_nearby(&summary->staged)) >> (ADDENDS_SHIFT + encoding) & 1;
 }
 
-// Calls `visit` with each large addend of a bulk reduction, its sum in memory and the address of that. The threads in `lanes` share them.
+// Calls `visit` with each large addend of a bulk reduction, its sum in memory and the address of that.
+// The threads in `lanes` share them.
 template <class Visit>
 __device__ void for_large_addends(const gpuinst::Copy& copy, uint32_t source, uint32_t kind, uint32_t encoding,
                                   uint32_t lanes, Visit visit) {
@@ -166,10 +167,10 @@ GPUINST_PROBE void check_sum(Kept* seats, Summary* summary, Sample* samples, uin
 
 // ---- Bulk reductions that add. The arguments after `form` are those of `store_tile`.
 
-// For a store of these words to shared memory.
+// For a store of these words to shared memory. Infinities do not count, since attention pads its rows with them.
 GPUINST_PROBE void announce(Summary* summary, uint32_t encoding, uint32_t a, uint32_t b, uint32_t c, uint32_t d) {
-  auto is_large = [&](uint32_t word) { return has_large_addend(word, encoding); };
-  if (is_large(a) | is_large(b) | is_large(c) | is_large(d)) set_bits(&summary->staged, 1 << (ADDENDS_SHIFT + encoding));
+  auto is_large = [&](uint32_t word) { return has_large_addend(word, encoding) && !classes_in(word, encoding, 15); };
+  if (is_large(a) || is_large(b) || is_large(c) || is_large(d)) set_bits(&summary->staged, 1 << (ADDENDS_SHIFT + encoding));
 }
 
 GPUINST_PROBE bool has_small_addends(Summary* summary, uint32_t form, uint64_t map) {
