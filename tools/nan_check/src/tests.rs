@@ -265,7 +265,7 @@ fn a_bulk_reduction_is_read_back_after_a_large_addend_or_if_no_store_announces_o
 
 /// As in the backward pass of fused attention, the warp has few general registers and many live uniform ones.
 #[test]
-fn a_reduction_can_be_checked_in_a_warp_with_24_registers() {
+fn a_warp_with_24_registers_has_its_addends_checked_and_not_its_sums() {
     let source = r#"
         extern "C" __global__ void __launch_bounds__(384, 1) producer(const void *map, float *in, int count) {
           extern __shared__ float tile[];
@@ -288,7 +288,11 @@ fn a_reduction_can_be_checked_in_a_warp_with_24_registers() {
           }
         }"#;
     let cubin = Toolkit::find().and_then(|toolkit| toolkit.compile(source, "-cubin -arch=sm_90a")).unwrap();
-    assert_eq!(Kernel::of(&cubin, "producer").watched(|role| matches!(role, Role::Atomic(_))).len(), 20);
+    let kernel = Kernel::of(&cubin, "producer");
+    assert_eq!(kernel.kinds().filter(|it| matches!(it, Kind::Copies)).count(), 20);
+    assert!(
+        !kernel.kinds().any(|it| matches!(it, Kind::AddsTile { .. } | Kind::Stores { is_summed: true, .. }))
+    );
 }
 
 #[test]

@@ -76,12 +76,14 @@ pub fn choose(code: &Code, values: &Values) -> (Watches, Checks) {
     };
     let (leads_out, leaves_as_it_is) = (reach(false), reach(true));
     let (all, at_checkpoint, checks) = Default::default();
+    let checks_tile_sums = stores::checks_tile_sums(code);
     let mut chooser = Chooser {
         code,
         values,
         flow: &flow,
         deferred,
-        announced: stores::announced(code, &flow),
+        checks_tile_sums,
+        announced: if checks_tile_sums { stores::announced(code, &flow) } else { Vec::new() },
         leads_out,
         leaves_as_it_is,
         all,
@@ -109,6 +111,7 @@ struct Chooser<'a> {
     /// For each node, the classes that may lead to one in global memory. In the second no infinity becomes a NaN.
     leads_out: Vec<Classes>,
     leaves_as_it_is: Vec<Classes>,
+    checks_tile_sums: bool,
     /// The encodings in which stores to shared memory announce large addends to bulk reductions.
     announced: Vec<Encoding>,
     all: Vec<Watch>,

@@ -79,7 +79,7 @@ impl Chooser<'_> {
     fn watch_tile_sums(&mut self, at: &Instruction) {
         let (id, mut unannounced) = (at.id(), tile_sums(at));
         let is_im2col = |side: &CopySide| matches!(side, CopySide::Tensor { is_im2col: true, .. });
-        if unannounced.is_empty() {
+        if unannounced.is_empty() || !self.checks_tile_sums {
             return;
         } else if at.bulk_copy().is_some_and(|copy| copy.sides.iter().any(is_im2col)) {
             return self.watch_gap(id, Gap::PixelSum);
@@ -100,6 +100,12 @@ fn tile_sums(at: &Instruction) -> Vec<Encoding> {
         }
         _ => Vec::new(),
     }
+}
+
+/// Whether bulk reductions are read back. A warp that has given up registers may have too few for those probes, and
+/// then nothing in its kernel would be checked.
+pub(super) fn checks_tile_sums(code: &Code) -> bool {
+    code.instructions.iter().all(|at| at.family() != Family::USETMAXREG)
 }
 
 /// The encodings that the kernel both computes into shared memory and may add from there. In fp16, ordinary
