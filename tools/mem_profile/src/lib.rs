@@ -16,6 +16,8 @@ use crate::probed::{Probed, SECTOR_BYTES};
 
 gpuinst_core::include_probes!();
 
+const ALWAYS: Guard = Guard { predicate: Register::Predicate(7), negated: false };
+
 /// Sectors per request, the share of fetched bytes that is used, and bank conflicts, by instruction and line.
 #[gpuinst_core::tool]
 #[derive(Default)]
