@@ -4,6 +4,7 @@
 mod arithmetic;
 mod results;
 mod stores;
+mod sums;
 
 use std::collections::BTreeMap;
 
@@ -76,14 +77,14 @@ pub fn choose(code: &Code, values: &Values) -> (Watches, Checks) {
     };
     let (leads_out, leaves_as_it_is) = (reach(false), reach(true));
     let (all, at_checkpoint, checks) = Default::default();
-    let checks_tile_sums = stores::checks_tile_sums(code);
+    let checks_tile_sums = sums::checks_tile_sums(code);
     let mut chooser = Chooser {
         code,
         values,
         flow: &flow,
         deferred,
         checks_tile_sums,
-        announced: if checks_tile_sums { stores::announced(code, &flow) } else { Vec::new() },
+        announced: if checks_tile_sums { sums::announced(code, &flow) } else { Vec::new() },
         leads_out,
         leaves_as_it_is,
         all,

@@ -1,12 +1,12 @@
 //! Watches the stores, atomics and copies that may take a floating-point result towards global memory.
 
-use gpuinst_core::{AccessKind, CopySide, Family, Instruction, Space};
+use gpuinst_core::{AccessKind, CopySide, Instruction, Space};
 
+use super::sums::{summed, tile_sums};
 use super::{Chooser, Role};
 use crate::checks::Kind;
 use crate::classes::Encoding;
-use crate::code::Code;
-use crate::flow::{Checkpoint, Flow, Node, stored_registers};
+use crate::flow::{Checkpoint, Node, stored_registers};
 use crate::gaps::Gap;
 
 /// One call looks at so many words of a store.
@@ -89,36 +89,4 @@ impl Chooser<'_> {
         let watch = self.add_watch(id, vec![self.flow.out], Role::Atomic(addends));
         self.add_check(id, watch, Kind::AddsTile { encoding: summed(at), unannounced });
     }
-}
-
-/// The encodings in which `at` may add to global memory, if it is a bulk reduction.
-fn tile_sums(at: &Instruction) -> Vec<Encoding> {
-    match at.family() {
-        Family::UBLKRED => Vec::from_iter(summed(at)),
-        Family::UTMAREDG if at.opcode().has_modifier("ADD") => {
-            Encoding::ALL.into_iter().filter(|it| it.format().is_some()).collect()
-        }
-        _ => Vec::new(),
-    }
-}
-
-/// Whether bulk reductions are read back. A warp that has given up registers may have too few for those probes, and
-/// then nothing in its kernel would be checked.
-pub(super) fn checks_tile_sums(code: &Code) -> bool {
-    code.instructions.iter().all(|at| at.family() != Family::USETMAXREG)
-}
-
-/// The encodings that the kernel both computes into shared memory and may add from there. In fp16, ordinary
-/// numbers are large enough to overflow a sum, so announcing them would slow kernels that never add any.
-pub(super) fn announced(code: &Code, flow: &Flow) -> Vec<Encoding> {
-    let added = Vec::from_iter(code.instructions.iter().flat_map(|at| tile_sums(at)));
-    flow.encodings[flow.shared].iter().filter(|it| *it != Encoding::F16 && added.contains(it)).collect()
-}
-
-/// The encoding in which `at` adds to memory, if it is an atomic sum of floating-point numbers.
-fn summed(at: &Instruction) -> Option<Encoding> {
-    let names =
-        [("F64", Encoding::F64), ("F32", Encoding::F32), ("F16", Encoding::F16), ("BF16", Encoding::Bf16)];
-    let named = |modifier: &str| names.into_iter().find(|name| modifier.starts_with(name.0)).map(|it| it.1);
-    at.opcode().modifiers().find_map(named).filter(|_| at.opcode().has_modifier("ADD"))
 }
