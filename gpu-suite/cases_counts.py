@@ -139,7 +139,9 @@ def generated() -> Iterator[Check]:
 
 def differing(expected: list[Json], seen: list[Json]) -> list[tuple[str, dict[str, int]]]:
     """The kernel and the differences of each launch with another histogram, unless it spins."""
-    spinning, found = spinners(expected), []
+    # ptxas puts a YIELD into a loop that polls memory, as that of `grid.sync()` does.
+    spinning = spinners(expected) | {it["mangled"] for it in expected if "YIELD" in histogram(it)}
+    found = []
     for first, second in zip(expected, seen, strict=True):
         counts = Counter(histogram(second))
         counts.subtract(histogram(first))
