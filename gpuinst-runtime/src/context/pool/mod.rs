@@ -210,10 +210,10 @@ impl Pool {
     fn lease_to_node(&self, size: Size) -> Option<Lease> {
         let mut state = self.state.lock();
         let set_bytes = match state.used[Term::Graph as usize] >> 20 {
-            ..16 => CHUNK_BYTES,
-            16..32 => CHUNK_BYTES / 4,
-            32..64 => CHUNK_BYTES / 16,
-            64..256 => CHUNK_BYTES / 64,
+            ..64 => CHUNK_BYTES,
+            64..128 => CHUNK_BYTES / 4,
+            128..256 => CHUNK_BYTES / 16,
+            256..512 => CHUNK_BYTES / 64,
             _ => 0,
         };
         let layout = Layout::new(size, set_bytes);
@@ -258,7 +258,7 @@ mod tests {
             extents.sort_by_key(|extent| extent.start);
             assert!(extents.windows(2).all(|pair| pair[0].end <= pair[1].start));
             assert!(extents.last().unwrap().end <= POOL_BYTES as u64);
-            let last = if term == Term::Launch { 1 } else { 4 };
+            let last = if term == Term::Launch { 1 } else { 64 };
             assert_eq!((leases[0].destination.sets, leases.last().unwrap().destination.sets), (256, last));
 
             drop(leases);
