@@ -10,12 +10,13 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from harness import HERE, Failed, Run, print_table, report, require_every_result, require_no_finding, run
+from turns import run_in_turns
 
 CAPTURED = ("llama_train", "llama_prefill", "llama_decode", "vit", "efficientnet", "lstm", "moe_decode")
 STEPS = (*CAPTURED, "moe_prefill", *(f"{name}_graph" for name in CAPTURED))
 ATTENTION = tuple(kind + part for kind in ("flash", "cudnn", "efficient") for part in ("", "_gradient"))
 # Seconds for one step. The peer takes 0.4 s for each new kernel, and hundreds of times a step's own time.
-TIMEOUT, PEER_TIMEOUT = 60, 120
+TIMEOUT, PEER_TIMEOUT = 120, 120
 NAME_WIDTH = 150
 
 
@@ -52,7 +53,9 @@ class Measured:
 
     def require_same_output(self, plain: "Measured") -> None:
         for name, timing in list(self.steps.items()):
-            if plain.steps[name].checksum not in ("varies", timing.checksum):
+            if name not in plain.steps:
+                del self.steps[name]
+            elif plain.steps[name].checksum not in ("varies", timing.checksum):
                 self.problems.append(f"{name}: the checksum differs from the plain run's")
                 del self.steps[name]
 
@@ -61,23 +64,27 @@ def command(names: Sequence[str], timeout: int, *options: str) -> list[str]:
     return [sys.executable, str(HERE / "steps.py"), f"--timeout={timeout}", *options, *names]
 
 
-def measure(names: Sequence[str], library: Path | None, lists_kernels: bool) -> Measured:
-    """In one process, and in another for the steps after each that fails."""
-    measured = Measured()
+def measure(names: Sequence[str], libraries: Sequence[Path], lists_kernels: bool) -> list[Measured]:
+    """Plain and under each library, in turns. New processes run the steps after one that fails."""
+    ways = [Measured() for _ in (None, *libraries)]
     while names:
-        with tempfile.TemporaryDirectory() as folder:
-            tool = {"CUDA_INJECTION64_PATH": str(library), "GPUINST_FORMAT": "none", "GPUINST_OUT": folder}
-            words = command(names, TIMEOUT, *["--kernels"] * lists_kernels)
-            finished = run(words, tool if library else None, TIMEOUT * (len(names) + 2))
-            names = measured.read(finished, names)
-            try:
-                if library:
+        with tempfile.TemporaryDirectory() as root:
+            folders = [f"{root}/{number}" for number in range(len(libraries))]
+            tools = [
+                {"CUDA_INJECTION64_PATH": str(library), "GPUINST_FORMAT": "none", "GPUINST_OUT": folder}
+                for library, folder in zip(libraries, folders, strict=True)
+            ]
+            runs = run_in_turns(command(names, TIMEOUT, *["--kernels"] * lists_kernels), [{}, *tools])
+            names = max([way.read(it, names) for way, it in zip(ways, runs, strict=True)], key=len)
+            for way, finished, folder in zip(ways[1:], runs[1:], folders, strict=True):
+                try:
                     require_no_finding(finished)
                     require_every_result(finished, report(folder, "kernel"))
-            except Failed as failure:
-                measured.problems.append(str(failure))
-    print(library or "plain", *(f"{name}={it.ms}" for name, it in measured.steps.items()), file=sys.stderr)
-    return measured
+                except Failed as failure:
+                    way.problems.append(str(failure))
+    for library, way in zip(("plain", *libraries), ways, strict=True):
+        print(library, *(f"{name}={it.ms}" for name, it in way.steps.items()), file=sys.stderr)
+    return ways
 
 
 def measure_peer(names: Sequence[str], library: Path) -> Measured:
@@ -161,14 +168,13 @@ def show_kernels(plain: Measured, tool: Measured, most: int) -> None:
 
 
 def speed(names: Sequence[str], libraries: Sequence[Path], peer: Path | None, most_kernels: int) -> None:
-    plain = measure(names, None, most_kernels > 0)
+    plain, *under_tools = measure(names, libraries, most_kernels > 0)
     labels = [it.stem.removeprefix("lib") for it in libraries]
     if len(set(labels)) < len(labels):
         labels = [f"{number}:{it.parent.name}" for number, it in enumerate(libraries, 1)]
-    ways = {}
-    for label, library in zip(labels, libraries, strict=True):
-        ways[label] = measure(list(plain.steps), library, most_kernels > 0)
-        ways[label].require_same_output(plain)
+    ways = dict(zip(labels, under_tools, strict=True))
+    for way in under_tools:
+        way.require_same_output(plain)
     show_steps(names, plain, ways)
     for label, way in ways.items() if most_kernels else ():
         print(f"The kernels that lose the most time under {label}, in one iteration")

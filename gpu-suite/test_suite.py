@@ -3,6 +3,7 @@
 import contextlib
 import io
 import sys
+import tempfile
 import unittest
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +14,7 @@ import bench_models
 import suite
 from checks import Case, Check, equal
 from harness import Failed, Run
+from turns import run_in_turns
 
 PASSING = Case("passing", lambda: [equal("sum", 2, 1 + 1)])
 
@@ -67,16 +69,16 @@ def result(name: str, ms: float, checksum: str = "ab") -> str:
 
 
 def benchmark(names: str, *runs: Run, stored: int = 5) -> tuple[str, list[str]]:
-    """What is printed and raised, with single spaces, and the steps that each process was given."""
+    """What is printed and raised, with single spaces, and the steps that each set of processes was given."""
     printed, given, left = io.StringIO(), [], iter(runs)
 
-    def run(command: list[str], *_: object) -> Run:
+    def run_in_turns(command: list[str], ways: list[object]) -> list[Run]:
         given.append(" ".join(word for word in command[2:] if not word.startswith("--")))
-        return next(left)
+        return [next(left) for _ in ways]
 
     process = {"kernels": [{"launches": stored}], "account": {"seen": 5}}
     with (
-        patch.multiple(bench_models, run=run, report=lambda *_: process),
+        patch.multiple(bench_models, run_in_turns=run_in_turns, report=lambda *_: process),
         contextlib.redirect_stdout(printed),
         contextlib.redirect_stderr(io.StringIO()),
     ):
@@ -100,8 +102,9 @@ class Models(unittest.TestCase):
 
     def test_a_death_loses_one_step(self) -> None:
         first, last = Run(-6, result("a", 1), "aborted"), Run(0, result("c", 1), "")
-        printed, given = benchmark("a b c", first, last, Run(0, result("a", 2) + result("c", 2), ""))
-        self.assertEqual(given, ["a b c", "c", "a c"])
+        tool = Run(0, result("a", 2) + result("b", 9) + result("c", 9), "")
+        printed, given = benchmark("a b c", first, tool, last, Run(0, result("c", 2), ""))
+        self.assertEqual(given, ["a b c", "c"])
         self.assertIn("2.000x of 2", printed)
         self.assertIn("raised plain, b: status -6: aborted", printed)
 
@@ -111,6 +114,13 @@ class Models(unittest.TestCase):
         self.assertIn("3.000x of 1", printed)
         self.assertIn("raised tool, a: the checksum differs", printed)
         self.assertIn("raised tool, not every launch", benchmark("a b", plain, plain, stored=4)[0])
+
+    def test_processes_take_turns_until_each_has_ended(self) -> None:
+        script = 'for i in $TURNS; do echo TURN; read x; printf $i >> "$0"; cat "$0"; echo; done'
+        script += "; echo $i >&2; exit 3"
+        with tempfile.NamedTemporaryFile() as log:
+            runs = run_in_turns(["sh", "-c", script, log.name], [{"TURNS": "a b c"}, {"TURNS": "x"}])
+        self.assertEqual(runs, [Run(3, "a\naxb\naxbc\n", "c\n"), Run(3, "ax\n", "x\n")])
 
 
 if __name__ == "__main__":

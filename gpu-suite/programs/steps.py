@@ -10,6 +10,7 @@ import faulthandler
 import functools
 import hashlib
 import statistics
+import sys
 import time
 import traceback
 from collections.abc import Callable
@@ -21,6 +22,14 @@ from networks import Experts, Step, SwiGLU
 from torch.nn.attention import SDPBackend
 
 TRACED_ITERATIONS = 3
+TURNS = 5
+
+
+def take_turn() -> None:
+    """Lets the processes that this one is compared with run, if it has any: see turns.py."""
+    if not sys.stdin.isatty():
+        print("\nTURN", flush=True)
+        sys.stdin.readline()
 
 
 def as_graph(make: Callable[[], Step]) -> Step:
@@ -85,9 +94,11 @@ def measure(name: str, step: Step, warm_up: int, seconds: float) -> None:
     for _ in range(warm_up):
         timed(step)
     ms: list[float] = []
-    while len(ms) < (9 if seconds else 1) or sum(ms) < seconds * 1e3:
-        took, out = timed(step)
-        ms.append(took)
+    for turn in range(1, TURNS + 1) if seconds else (1,):
+        take_turn()
+        while len(ms) < (3 * turn if seconds else 1) or sum(ms) < seconds * 1e3 * turn / TURNS:
+            took, out = timed(step)
+            ms.append(took)
     times = f"first_ms={first_ms:.3f} steady_ms={statistics.median(ms):.4f}"
     # A tool that prints may have left a line open.
     print(f"\nRESULT {name} {times} checksum={first if checksum(out) == first else 'varies'}", flush=True)
@@ -119,18 +130,21 @@ def main() -> None:
     steps = {}
     for name in arguments.steps:
         faulthandler.dump_traceback_later(arguments.timeout, exit=True)
+        take_turn()
         try:
             torch.manual_seed(0)
             with torch.device("cuda"):
                 step = makers[name]()
             measure(name, step, arguments.warm_up, arguments.seconds)
             steps[name] = step
+            torch.cuda.empty_cache()
         except Exception as error:
             traceback.print_exc()
             print(f"\nFAILED {name} {error!r}", flush=True)
             break
     if arguments.kernels and steps:
         faulthandler.dump_traceback_later(arguments.timeout, exit=True)
+        take_turn()
         trace_kernels(steps)
     faulthandler.cancel_dump_traceback_later()
 
