@@ -12,6 +12,7 @@ use crate::support::{section_range, sections};
 #[derive(Clone)]
 pub struct Step {
     pub offset: u32,
+    pub bits: u128,
     pub opcode: &'static str,
     pub family: &'static str,
     pub pipe: Pipe,
@@ -56,6 +57,7 @@ impl Step {
         let listed = if family == "DEPBAR" { field(32, 6) } else { 0 };
         Self {
             offset: instruction.offset(),
+            bits: instruction.bits(),
             opcode,
             family,
             pipe,

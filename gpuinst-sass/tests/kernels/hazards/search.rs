@@ -156,8 +156,11 @@ impl Path {
         }
         let failed = checks.into_iter().find(|(_, registers, is_safe)| !is_safe && !registers.is_empty());
         // Where threads have different texture handles, a loop runs the instruction once for each group.
-        let is_next_group =
-            std::ptr::eq(first, second) && first.guard.is_some() && first.read_queue.contains("TEX");
+        // Another round may be that of its copy on the converged path.
+        let is_copy = first.bits == second.bits && first.is_added != second.is_added;
+        let is_next_group = (std::ptr::eq(first, second) || is_copy)
+            && first.guard.is_some()
+            && first.read_queue.contains("TEX");
         failed.filter(|_| self.shares_threads_with(second) && !is_next_group).map(|check| check.0.into())
     }
 }
