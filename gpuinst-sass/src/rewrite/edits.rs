@@ -85,3 +85,10 @@ impl Edits {
         }
     }
 }
+
+/// Clears the operand reuse flags of the last word, for when another word than before will follow it.
+pub fn clear_last_reuse(code: &mut [Word]) {
+    if let Some(last) = code.last_mut() {
+        *last = last.without_reuse();
+    }
+}

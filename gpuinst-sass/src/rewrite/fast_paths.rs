@@ -1,7 +1,7 @@
 //! Lays out fast paths. The run without calls stays in line. The slow path follows the section's code, where it takes
 //! no room in the instruction cache.
 
-use super::edits::{Edits, FastPath};
+use super::edits::{Edits, FastPath, clear_last_reuse};
 use super::probing::Side;
 use crate::arch::{Arch, Op, Word};
 use crate::types::Refusal;
@@ -63,11 +63,5 @@ impl<'a> FastPaths<'a> {
             code.push(arch.retarget(arch.single(Op::Branch), code.len(), meeting)?);
         }
         Ok(copies)
-    }
-}
-
-fn clear_last_reuse(code: &mut [Word]) {
-    if let Some(last) = code.last_mut() {
-        *last = last.without_reuse();
     }
 }

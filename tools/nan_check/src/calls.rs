@@ -97,6 +97,7 @@ fn sums_form(encoding: Option<Encoding>, unannounced: &[Encoding]) -> u32 {
 }
 
 /// The arguments that describe a bulk or tensor copy from shared memory.
+#[derive(Clone)]
 struct Tile {
     source: Word,
     /// 0 unless it goes to a tensor.
@@ -261,12 +262,12 @@ impl<'a> Calls<'a> {
                 plan.before(at, guarded(at, probes::store_tile(summary, tag, source, map, registers, form)));
             }
             Kind::AddsTile { encoding, unannounced } => {
-                let (Some(first), Some(second)) = (Tile::of(at), Tile::of(at)) else { return };
+                let Some(tile) = Tile::of(at) else { return };
                 let sums = sums_form(*encoding, unannounced);
-                let Tile { source, map, registers, form } = first;
+                let Tile { source, map, registers, form } = tile.clone();
                 let call = probes::keep_tile_sums(seats, summary, tag, sums, source, map, registers, form);
                 plan.before(at, guarded(at, call));
-                let (summary, Tile { source, registers, form, .. }) = (self.summary(), second);
+                let (summary, Tile { source, registers, form, .. }) = (self.summary(), tile);
                 let call =
                     probes::check_tile_sums(seats, summary, samples, tag, sums, source, registers, form);
                 plan.after(at, guarded(at, call));

@@ -494,10 +494,7 @@ impl Driver for Scripted {
 
     fn set_cloned_kernel_node(&self, clone: Graph, node: Node, launch: &KernelNode) -> Result<()> {
         self.node_kind(node)?;
-        let mut gpu = self.enter()?;
-        found(gpu.clones.get_mut(&clone).into_iter().flatten().find(|known| known.0 == node))?.1 =
-            launch.clone();
-        Ok(())
+        set_launch(self.enter()?.clones.get_mut(&clone), node, launch)
     }
 
     fn instantiate_like(&self, graph: Graph, _: GraphExec) -> Result<GraphExec> {
@@ -514,9 +511,11 @@ impl Driver for Scripted {
     fn set_kernel_node(&self, exec: GraphExec, node: Node, launch: &KernelNode) -> Result<()> {
         // A node's handle dies with the graph that it came from.
         self.node_kind(node)?;
-        let mut gpu = self.enter()?;
-        found(gpu.execs.get_mut(&exec).into_iter().flatten().find(|known| known.0 == node))?.1 =
-            launch.clone();
-        Ok(())
+        set_launch(self.enter()?.execs.get_mut(&exec), node, launch)
     }
+}
+
+fn set_launch(nodes: Option<&mut Vec<(Node, KernelNode)>>, node: Node, launch: &KernelNode) -> Result<()> {
+    found(nodes.into_iter().flatten().find(|known| known.0 == node))?.1 = launch.clone();
+    Ok(())
 }

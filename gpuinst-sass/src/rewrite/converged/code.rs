@@ -5,9 +5,9 @@ use rustc_hash::FxHashMap;
 use super::ending::Ending;
 use super::plan::{ConvergedPath, Edge, Kind};
 use crate::analysis::Kernel;
-use crate::arch::{Arch, Op, PT, Word};
-use crate::rewrite::edits::{ConvergedCode, Edits};
-use crate::types::{Guard, Refusal};
+use crate::arch::{Arch, Op, Word};
+use crate::rewrite::edits::{ConvergedCode, Edits, clear_last_reuse};
+use crate::types::Refusal;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Label {
@@ -119,15 +119,17 @@ impl Assembler<'_> {
                 self.add(&[arch.single(Op::Nop).in_place_of(word)]);
                 taken
             }
-            (Ending::Branch(to), None, Some(_)) if following == Some(to) && only_guard.is_some() => {
-                self.branch(if_any_has(only_guard.map_or(Guard::on(PT), Guard::inverse)), leave)?;
-                taken
-            }
-            (Ending::Branch(_), ..) => {
-                self.branch(if_all, taken)?;
-                self.branch(if_any, leave.filter(|_| next.is_some()))?;
-                next
-            }
+            (Ending::Branch(to), ..) => match (only_guard, next, taken) {
+                (Some(guard), None, Some(_)) if following == Some(to) => {
+                    self.branch(if_any_has(guard.inverse()), leave)?;
+                    taken
+                }
+                _ => {
+                    self.branch(if_all, taken)?;
+                    self.branch(if_any, leave.filter(|_| next.is_some()))?;
+                    next
+                }
+            },
             (Ending::UniformBranch(_), ..) => {
                 self.branch(word, taken.or(leave))?;
                 next
@@ -198,7 +200,7 @@ impl Assembler<'_> {
     }
 
     fn place(&mut self, label: Label) {
-        self.clear_reuse();
+        clear_last_reuse(&mut self.code.words);
         self.labels.insert(label, self.code.words.len());
     }
 
@@ -209,12 +211,8 @@ impl Assembler<'_> {
 
     fn add(&mut self, words: &[Word]) {
         if !words.is_empty() {
-            self.clear_reuse();
+            clear_last_reuse(&mut self.code.words);
             self.code.words.extend(words);
         }
-    }
-
-    fn clear_reuse(&mut self) {
-        self.code.words.last_mut().into_iter().for_each(|last| *last = last.without_reuse());
     }
 }
