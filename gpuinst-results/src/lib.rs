@@ -36,7 +36,9 @@ mod writer;
 pub use account::{Account, Reason};
 pub use error::Error;
 pub use reader::{Process, Reader, open};
-pub use record::{Caller, FORMAT_VERSION, Header, Kernel, Launch, LaunchRecord, Unit};
+pub use record::{
+    Activity, Caller, FORMAT_VERSION, Header, Kernel, Launch, LaunchRecord, Time, Transfer, Unit,
+};
 pub use table::{Cell, Ratio, Table, TableKind, Text};
 #[doc(hidden)]
 pub use writer::{Writer, check_writable};

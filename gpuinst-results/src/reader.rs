@@ -8,7 +8,8 @@ use rustc_hash::FxHashMap;
 
 use crate::folders::{find, process_name};
 use crate::record::{FILE_NAME, FORMAT_NAME, Line, Signature};
-use crate::{Account, Caller, Error, FORMAT_VERSION, Header, Kernel, Launch, Table};
+use crate::{Account, Activity, Caller, Error, FORMAT_VERSION, Header, Kernel};
+use crate::{Launch, LaunchRecord, Table, Transfer};
 
 /// The longest line that is read. No real launch comes near it, and it stops a foreign file from filling the memory.
 const MAX_LINE_BYTES: u64 = 256 << 20;
@@ -66,6 +67,7 @@ impl Process {
             kernels: FxHashMap::default(),
             callers: FxHashMap::default(),
             caller: None,
+            transfer: Transfer::default(),
             summary: Vec::new(),
             account: None,
         })
@@ -123,6 +125,11 @@ impl Lines {
     }
 }
 
+enum Next {
+    Launch(LaunchRecord),
+    Transfer,
+}
+
 /// Reads one process's results in the order in which its launches finished.
 #[derive(Debug)]
 pub struct Reader {
@@ -132,6 +139,8 @@ pub struct Reader {
     kernels: FxHashMap<u32, (Kernel, Vec<Table>, u64)>,
     callers: FxHashMap<u32, Caller>,
     caller: Option<u32>,
+    /// The latest.
+    transfer: Transfer,
     summary: Vec<Table>,
     account: Option<Account>,
 }
@@ -147,8 +156,34 @@ impl Reader {
         Ok(self.next_with_tables_line()?.map(|(launch, _)| launch))
     }
 
+    /// The next launch, copy or memset.
+    pub fn next_activity(&mut self) -> Result<Option<Activity<'_>>, Error> {
+        Ok(self.advance()?.map(|next| match next {
+            Next::Launch(record) => Activity::Launch(self.launch(record).0),
+            Next::Transfer => Activity::Transfer(&self.transfer, self.caller()),
+        }))
+    }
+
     /// Like `next_launch`, with the number of the line that held the launch's tables, or 0 if there was none.
     pub(crate) fn next_with_tables_line(&mut self) -> Result<Option<(Launch<'_>, u64)>, Error> {
+        while let Some(next) = self.advance()? {
+            if let Next::Launch(record) = next {
+                return Ok(Some(self.launch(record)));
+            }
+        }
+        Ok(None)
+    }
+
+    fn caller(&self) -> &Caller {
+        self.caller.map_or(Caller::UNKNOWN, |id| &self.callers[&id])
+    }
+
+    fn launch(&self, record: LaunchRecord) -> (Launch<'_>, u64) {
+        let (kernel, tables, line) = &self.kernels[&record.kernel];
+        (Launch { record, kernel, caller: self.caller(), tables }, *line)
+    }
+
+    fn advance(&mut self) -> Result<Option<Next>, Error> {
         while let Some(line) = self.lines.next()? {
             let unknown = |id| self.lines.damaged(format!("kernel {id} was not introduced"));
             let checked = |tables: std::borrow::Cow<[Table]>| {
@@ -172,11 +207,13 @@ impl Reader {
                     return Err(self.lines.damaged(format!("caller {id} was not introduced")));
                 }
                 Line::CalledBy(id) => self.caller = id,
-                Line::Launch(record) => {
-                    let caller = self.caller.map_or(Caller::UNKNOWN, |id| &self.callers[&id]);
-                    let (kernel, tables, line) =
-                        self.kernels.get(&record.kernel).ok_or_else(|| unknown(record.kernel))?;
-                    return Ok(Some((Launch { record, kernel, caller, tables }, *line)));
+                Line::Launch(record) if !self.kernels.contains_key(&record.kernel) => {
+                    return Err(unknown(record.kernel));
+                }
+                Line::Launch(record) => return Ok(Some(Next::Launch(record))),
+                Line::Transfer(transfer) => {
+                    self.transfer = transfer.into_owned();
+                    return Ok(Some(Next::Transfer));
                 }
                 Line::Summary(tables) => self.summary.extend(checked(tables)?),
                 Line::Account(account) => self.account = Some(account.into_owned()),

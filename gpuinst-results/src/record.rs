@@ -4,10 +4,10 @@ use std::borrow::{Borrow, Cow};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Account, Table};
+use crate::{Account, Table, Text};
 
-/// The version of the stored format that this crate writes, and the newest that it reads.
-pub const FORMAT_VERSION: u32 = 1;
+/// The newest version of the stored format. Results that are not [timed](Header::timed) are written as version 1.
+pub const FORMAT_VERSION: u32 = 2;
 pub(crate) const FORMAT_NAME: &str = "gpuinst-results";
 pub(crate) const FILE_NAME: &str = "results.jsonl";
 
@@ -37,6 +37,8 @@ pub(crate) enum Line<'a> {
     /// The caller of the following launches, by the id of an earlier `Caller` line. `None` if they have none.
     CalledBy(Option<u32>),
     Launch(LaunchRecord),
+    /// Since version 2.
+    Transfer(Cow<'a, Transfer>),
     /// What the tool reported about the process or a context as a whole.
     Summary(Cow<'a, [Table]>),
     Account(Cow<'a, Account>),
@@ -76,6 +78,9 @@ pub struct Header {
     pub unit: Unit,
     /// Whether the counts leave out threads whose guard was false.
     pub exclude_predicated_off: bool,
+    /// Whether launches have their [`Time`], and copies and memsets are stored too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub timed: bool,
 }
 
 /// A kernel. Two with the same name are different code.
@@ -112,6 +117,38 @@ pub struct LaunchRecord {
     /// The sum of the counts, if the tool counts instructions.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub instructions: Option<u64>,
+    /// When it ran, if the tool times launches.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time: Option<Time>,
+}
+
+/// When and where the GPU ran a launch, a copy or a memset. A launch that is timed runs unchanged.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Time {
+    /// Its start, in nanoseconds since 1970.
+    pub start_ns: u64,
+    /// How long it ran.
+    pub duration_ns: u64,
+    /// The id of its stream, which is unique within the process.
+    pub stream: u32,
+}
+
+/// A copy or a memset.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Transfer {
+    /// `memset`, or a copy's direction, as in `copy host to device`.
+    pub kind: Text,
+    /// Its size.
+    pub bytes: u64,
+    /// The ordinal of the GPU.
+    pub device: u32,
+    /// Whether it was a node of a graph.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub graph: bool,
+    /// When it ran.
+    pub time: Time,
 }
 
 /// Where in the host program a launch was made.
@@ -124,11 +161,14 @@ pub struct Caller {
     /// The host's stack, the innermost frame first. It is empty unless the user asked for it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stack: Vec<String>,
+    /// The innermost Python frame that is in no installed package, in the form of a frame of `stack`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub line: Option<String>,
 }
 
 impl Caller {
     /// The caller of a launch that has no NVTX range and no stack.
-    pub const UNKNOWN: &Self = &Self { ranges: Vec::new(), stack: Vec::new() };
+    pub const UNKNOWN: &Self = &Self { ranges: Vec::new(), stack: Vec::new(), line: None };
 
     /// Whether `matches` accepts one of its ranges, or their path, as in `forward > aten::mm`.
     pub fn is_within(&self, matches: impl Fn(&str) -> bool) -> bool {
@@ -164,6 +204,16 @@ impl<'a> Launch<'a> {
     pub fn new(record: LaunchRecord, kernel: &'a Kernel, caller: &'a Caller, tables: &'a [Table]) -> Self {
         Self { record, kernel, caller, tables }
     }
+}
+
+/// Something that the GPU did.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Activity<'a> {
+    /// A kernel ran.
+    Launch(Launch<'a>),
+    /// A copy or a memset ran. Only [timed](Header::timed) results have these.
+    Transfer(&'a Transfer, &'a Caller),
 }
 
 fn names<S: serde::Serializer>(kernel: &&Kernel, serializer: S) -> Result<S::Ok, S::Error> {

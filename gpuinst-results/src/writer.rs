@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use crate::latest::Latest;
 use crate::record::{FILE_NAME, FORMAT_NAME, Line, Signature, write_json};
-use crate::{Account, Caller, Error, FORMAT_VERSION, Header, Launch, Table};
+use crate::{Account, Caller, Error, FORMAT_VERSION, Header, Launch, Table, Transfer};
 
 /// Beyond this many callers their ids are reused, to bound the memory.
 const MAX_CALLERS: usize = 1 << 12;
@@ -59,7 +59,8 @@ impl Writer {
         let file = File::create_new(&path).map_err(Error::write(&path))?;
         let (buffer, tables, callers) = Default::default();
         let mut writer = Self { path, file, buffer, tables, callers, caller: None };
-        writer.line(&Signature { format: FORMAT_NAME.into(), version: FORMAT_VERSION });
+        let version = if header.timed { FORMAT_VERSION } else { 1 };
+        writer.line(&Signature { format: FORMAT_NAME.into(), version });
         writer.line(&Line::Header(Cow::Borrowed(header)));
         writer.flush().map(|()| writer)
     }
@@ -78,6 +79,12 @@ impl Writer {
         self.tables.entry(kernel).or_default().write(&mut self.buffer, kernel, launch.tables);
         self.name_caller(launch.caller);
         self.line(&Line::Launch(launch.record));
+    }
+
+    /// Adds a copy or a memset to timed results.
+    pub fn transfer(&mut self, transfer: &Transfer, caller: &Caller) {
+        self.name_caller(caller);
+        self.line(&Line::Transfer(Cow::Borrowed(transfer)));
     }
 
     fn name_caller(&mut self, caller: &Caller) {

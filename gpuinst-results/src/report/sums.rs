@@ -6,26 +6,32 @@ use serde::{Serialize, Serializer};
 
 use super::checked::{add, overflow};
 use super::packed::{Dictionary, Packed};
-use crate::{Error, Table};
+use crate::{Error, LaunchRecord, Table};
 
 #[derive(Clone, Default)]
 pub struct Sums {
     pub launches: u64,
     pub instructions: Option<u64>,
+    pub time_ns: Option<u64>,
     /// Tables, and the factor that they are multiplied by. Launches that repeat their tables share them, as they do in
     /// the file.
     tables: Option<(Rc<Packed>, u64)>,
 }
 
 impl Sums {
-    pub fn of_launch(instructions: Option<u64>, tables: &Rc<Packed>) -> Self {
-        Self { launches: 1, instructions, tables: (!tables.is_empty()).then(|| (tables.clone(), 1)) }
+    pub fn of_launch(record: &LaunchRecord, tables: &Rc<Packed>) -> Self {
+        let (instructions, time_ns) = (record.instructions, record.time.map(|time| time.duration_ns));
+        Self { launches: 1, instructions, time_ns, tables: (!tables.is_empty()).then(|| (tables.clone(), 1)) }
     }
 
     pub fn add(&mut self, other: &Self) -> Result<(), Error> {
         self.launches += other.launches;
-        if let Some(count) = other.instructions {
-            self.instructions = Some(add(self.instructions.unwrap_or(0), count)?);
+        for (ours, theirs) in
+            [(&mut self.instructions, other.instructions), (&mut self.time_ns, other.time_ns)]
+        {
+            if let Some(theirs) = theirs {
+                *ours = Some(add(ours.unwrap_or(0), theirs)?);
+            }
         }
         let Some((theirs, their_times)) = &other.tables else { return Ok(()) };
         let (ours, times) = self.tables.get_or_insert_with(|| (theirs.clone(), 0));

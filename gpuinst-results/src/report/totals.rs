@@ -97,7 +97,7 @@ impl<'a> ProcessTotals<'a> {
             if *line != tables_line {
                 (*tables, *line) = (shared.dictionary.pack(launch.tables)?.into(), tables_line);
             }
-            let sums = Sums::of_launch(launch.record.instructions, tables);
+            let sums = Sums::of_launch(&launch.record, tables);
             kernel.sums.add(&sums)?;
             if let Choice::SummedIn(nest) = choice {
                 in_ranges.entry((nest, kernel.id)).or_default().add(&sums)?;

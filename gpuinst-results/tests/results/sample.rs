@@ -9,6 +9,8 @@ use tempfile::TempDir;
 
 /// Every later version must read this file, so it never changes.
 pub const VERSION_1: &str = include_str!("version1.jsonl");
+/// The same holds for this one, whose results are timed.
+pub const VERSION_2: &str = include_str!("version2.jsonl");
 
 /// A launch that owns its parts.
 pub type Owned = (LaunchRecord, Kernel, Vec<Table>);

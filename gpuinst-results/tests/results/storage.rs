@@ -3,9 +3,10 @@
 use std::fs;
 use std::path::Path;
 
-use gpuinst_results::{Account, Caller, Error, Header, Launch, Table, Writer, check_writable, open, record};
+use gpuinst_results::{Account, Activity, Caller, Error, Header, Launch, Table, Writer};
+use gpuinst_results::{check_writable, open, record};
 
-use crate::sample::{self, Owned, VERSION_1, borrowed, stored};
+use crate::sample::{self, Owned, VERSION_1, VERSION_2, borrowed, stored};
 
 type Contents = (Header, Vec<Owned>, Vec<Table>, Option<Account>);
 
@@ -49,6 +50,42 @@ fn the_writer_gives_version_1_and_stores_repeated_tables_once() {
     write(&folder.path().join("not/there/yet"), &everything());
     let file = folder.path().join("not/there/yet/node-41/results.jsonl");
     assert_eq!(fs::read_to_string(file).unwrap(), VERSION_1);
+}
+
+#[test]
+fn timed_results_are_version_2_and_keep_their_transfers_in_order() {
+    let (folder, copy) = (stored(VERSION_2), tempfile::tempdir().unwrap());
+    let mut reader = open(folder.path()).unwrap()[0].read().unwrap();
+    let (mut writer, mut seen) = (Writer::create(copy.path(), reader.header()).unwrap(), Vec::new());
+    while let Some(activity) = reader.next_activity().unwrap() {
+        seen.push(match activity {
+            Activity::Launch(launch) => {
+                writer.launch(&launch);
+                (
+                    launch.kernel.name.clone(),
+                    launch.record.time.unwrap().duration_ns,
+                    launch.caller.line.clone(),
+                )
+            }
+            Activity::Transfer(transfer, caller) => {
+                writer.transfer(transfer, caller);
+                (transfer.kind.to_string(), transfer.time.duration_ns, caller.line.clone())
+            }
+            _ => unreachable!(),
+        });
+    }
+    let line = || Some("step (train.py:12)".to_owned());
+    let expected = [
+        ("copy host to device".into(), 4000, None),
+        ("fill(int*)".into(), 2000, line()),
+        ("memset".into(), 1000, line()),
+        ("fill(int*)".into(), 3000, None),
+    ];
+    assert_eq!(seen, expected);
+    assert_eq!(read(folder.path()).unwrap().1.len(), 2);
+    writer.account(reader.account().unwrap());
+    writer.flush().unwrap();
+    assert_eq!(fs::read_to_string(copy.path().join("node-41/results.jsonl")).unwrap(), VERSION_2);
 }
 
 #[test]
@@ -112,8 +149,8 @@ fn unknown_fields_and_what_editors_add_are_ignored() {
 
 #[test]
 fn a_newer_version_is_named() {
-    let error = read(stored(&VERSION_1.replace("\"version\":1", "\"version\":2")).path()).unwrap_err();
-    assert!(error.to_string().ends_with("has format version 2, which needs a newer gpuinst"), "{error}");
+    let error = read(stored(&VERSION_1.replace("\"version\":1", "\"version\":3")).path()).unwrap_err();
+    assert!(error.to_string().ends_with("has format version 3, which needs a newer gpuinst"), "{error}");
 }
 
 #[test]
