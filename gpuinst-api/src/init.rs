@@ -54,6 +54,8 @@ pub struct Requests {
     pub plans_sampled_kernels: bool,
     /// Whether launches of a kernel that have the same counts may share one call of `after_launch`.
     pub reuses_tables: bool,
+    /// Whether launches run unchanged, and are timed.
+    pub times_launches: bool,
 }
 
 /// A handle stays in its tool's library. The runtime's library learns that there is one, and makes its own.
@@ -191,6 +193,13 @@ impl Init {
     /// Not every engine can do this.
     pub fn sample_pcs(&mut self, period: SamplePeriod) {
         self.requests.sampling = Some(period);
+    }
+
+    /// Has each selected launch run unchanged, and [`Tool::after_timed_launch`](crate::Tool::after_timed_launch) get its
+    /// time. That and `at_term` are then the only hooks. The results also have the times of copies and memsets. The tool
+    /// cannot run together with another one.
+    pub fn time_launches(&mut self) {
+        self.requests.times_launches = true;
     }
 
     /// The value of an option that the tool need not have declared.

@@ -3,10 +3,11 @@
 use std::any::TypeId;
 
 use gpuinst_cuda::Transfer;
+use gpuinst_results::Time;
 use gpuinst_results::print::NvbitLines;
 
 use crate::{Allocation, AllocationEvent, CodeEvent, CodeObject, Records, Starting, ToolOption};
-use crate::{Context, DriverCall, Finished, Function, Init, Module, Output, Plan, Result};
+use crate::{Context, DriverCall, Finished, Function, Init, Launch, Module, Output, Plan, Result};
 
 /// A tool. Every hook is optional, and doing nothing leaves the program as it is.
 ///
@@ -90,6 +91,12 @@ pub trait Tool: Send + Sync + 'static {
     /// When an instrumented launch has finished, on a thread of our own, one launch at a time. The
     /// launches of a stream come in their order.
     fn after_launch(&self, launch: &Finished, out: &mut Output) -> Result<()> {
+        Ok(())
+    }
+
+    /// After [`Init::time_launches`], some time after a launch has finished, one launch at a time. It may run inside a
+    /// driver call, so it must not call CUDA.
+    fn after_timed_launch(&self, launch: &Launch, time: Time, out: &mut Output) -> Result<()> {
         Ok(())
     }
 

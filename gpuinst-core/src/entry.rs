@@ -1,6 +1,6 @@
 //! The C functions that a tool's library exports, and what the code of `#[tool]` calls. Not for use by hand.
 
-use std::ffi::c_int;
+use std::ffi::{CStr, CString, c_char, c_int};
 use std::path::PathBuf;
 use std::sync::Once;
 
@@ -47,7 +47,37 @@ fn start(status: Option<PathBuf>) -> Result<()> {
     for remark in settings::remarks(&variables).iter().filter(|_| status.is_none()) {
         os::write_stderr(format!("gpuinst: {remark}\n").as_bytes());
     }
-    gpuinst_runtime::start(&tools.settings, || tools.start(), &tools.probes(), status.as_deref())
+    gpuinst_runtime::start(&tools.settings, tools.start()?, &tools.probes(), status.as_deref())
+}
+
+/// Called by the Python package, which has loaded this library: starts to time the process's work. `request` is the JSON
+/// of a tool's name and its variables. Gives null, or the cause of a failure.
+///
+/// # Safety
+/// `request` is a C string.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn gpuinst_start_timing(request: *const c_char) -> *const c_char {
+    // SAFETY: the caller's promise.
+    let request = unsafe { CStr::from_ptr(request) };
+    quiet_panics();
+    os::watch_forks();
+    failure_of(|| {
+        let (name, variables): (String, settings::Variables) = serde_json::from_slice(request.to_bytes())?;
+        let tools = RequestedTools::new(registry::find(&[name])?, &variables)?;
+        gpuinst_runtime::start_timing(&tools.settings, tools.start()?)
+    })
+}
+
+/// Stores the results of the work that has finished, and leaves CUPTI to the program. Gives null, or the cause of a failure.
+#[unsafe(no_mangle)]
+extern "C" fn gpuinst_stop_timing() -> *const c_char {
+    failure_of(gpuinst_runtime::stop_timing)
+}
+
+/// The message is never freed.
+fn failure_of(work: impl FnOnce() -> Result<()>) -> *const c_char {
+    let failure = catch(|| work().map_err(|error| format!("{error:#}"))).flatten().err();
+    failure.map_or(std::ptr::null(), |text| CString::new(text).unwrap_or_default().into_raw())
 }
 
 /// Called by NVTX when the program first uses it.

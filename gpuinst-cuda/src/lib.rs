@@ -2,6 +2,7 @@
 
 #![allow(missing_docs, reason = "only gpuinst's own crates use it, and most names are the driver's")]
 
+mod activity;
 #[allow(unsafe_code)]
 mod arguments;
 #[allow(unsafe_code)]
@@ -33,9 +34,10 @@ mod symbols;
 mod sys;
 mod types;
 
+pub use self::activity::{ActivityRecord, Work};
 pub use self::arguments::RawLaunch;
 pub use self::calls::{Call, CallTable, Listener, LoadedCode, Topic};
-pub use self::cupti::{Cupti, PcSampling, Subscription};
+pub use self::cupti::{Activities, Cupti, PcSampling, Subscription};
 pub use self::driver::{Current, Driver, HostBuffer};
 pub use self::event::{
     CodeHandle, Effect, ExecChange, Instantiation, NewAllocation, Operands, Request, Sharing,

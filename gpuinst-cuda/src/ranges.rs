@@ -10,15 +10,15 @@ use parking_lot::Mutex;
 /// Of each kind. A program that never closes its ranges loses the oldest.
 const MOST_OPEN: usize = 64;
 
-/// Ranges with the numbers by which they are closed, the oldest first.
-struct Open(Vec<(u64, String)>);
+/// Ranges with the numbers by which they are closed and their sequence numbers, the oldest first.
+struct Open(Vec<(u64, String, Option<u64>)>);
 
 impl Open {
     fn add(&mut self, number: u64, name: &str) {
         if self.0.len() == MOST_OPEN {
             self.0.remove(0);
         }
-        self.0.push((number, without_running_numbers(name)));
+        self.0.push((number, without_running_numbers(name), sequence_number(name)));
     }
 
     fn close(&mut self, number: u64) {
@@ -87,6 +87,18 @@ pub fn open() -> Option<Arc<Caller>> {
         known.get_or_insert_with(gather).1.clone()
     };
     PUSHED.try_with(look).ok().flatten()
+}
+
+/// Those of this thread's ranges, the outermost first. PyTorch's `emit_nvtx` gives the range of a backward function the
+/// number that the operator had in the forward pass.
+pub fn sequence_numbers() -> Vec<u64> {
+    PUSHED
+        .try_with(|pushed| pushed.borrow().open.0.iter().filter_map(|range| range.2).collect())
+        .unwrap_or_default()
+}
+
+fn sequence_number(name: &str) -> Option<u64> {
+    name.split(", ").find_map(|part| part.strip_prefix("seq = ")?.parse().ok())
 }
 
 /// PyTorch's `emit_nvtx` numbers each call of an operator, which would make every range a different one.

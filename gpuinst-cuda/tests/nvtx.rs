@@ -8,7 +8,7 @@ use std::process::Command;
 use gpuinst_cuda::{nvtx, ranges};
 use libloading::Library;
 use parking_lot::Mutex;
-use xtask::toolkit::install_wheels;
+use xtask::toolkit::nvtx_headers;
 
 /// It names its tool by a pointer, which NVTX allows in place of the variable.
 const ANNOTATED: &str = r#"
@@ -44,11 +44,10 @@ fn each_way_to_open_a_range_is_heard() {
     extern "C" fn look() {
         SEEN.lock().push(ranges::open().map(|caller| caller.ranges.join("/")).unwrap_or_default());
     }
-    let (headers, folder) =
-        (install_wheels("nvtx", &["nvidia-nvtx==13.0.85"]).unwrap(), tempfile::tempdir().unwrap());
+    let (headers, folder) = (nvtx_headers().unwrap(), tempfile::tempdir().unwrap());
     std::fs::write(folder.path().join("a.cpp"), ANNOTATED).unwrap();
     let mut compiler = Command::new("c++");
-    compiler.args(["-shared", "-fPIC", "a.cpp", "-o", "a.so", "-I"]).arg(headers.join("nvidia/cu13/include"));
+    compiler.args(["-shared", "-fPIC", "a.cpp", "-o", "a.so", "-I"]).arg(headers);
     xtask::output(compiler.current_dir(&folder)).unwrap();
     type Annotate = unsafe extern "C" fn(extern "C" fn(nvtx::Tables) -> c_int, extern "C" fn()) -> c_int;
     // SAFETY: that is the function above.

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use gpuinst_api::DriverCall;
-use gpuinst_cuda::{self as cuda, AllocationKind, Call, Context, Driver, Effect, Listener, Request, Stream};
+use gpuinst_cuda::{self as cuda, AllocationKind, Call, Context, Driver, Effect, Listener, Request};
 
 use crate::context::Inside;
 use crate::graph::{Executable, Graphs, Replaying};
@@ -214,7 +214,7 @@ impl Dispatcher {
 
     /// Whether the call has succeeded or not.
     fn after(&self, ProgramCall { context, call, request }: ProgramCall) {
-        let (&Launcher { lifecycle, readback, .. }, driver) = (self.launcher, self.driver());
+        let &Launcher { lifecycle, readback, .. } = self.launcher;
         let (process, has_succeeded) = (lifecycle.contexts.process, || call.result() == Some(0));
         match request {
             Request::Replay { stream, .. } => {
@@ -228,15 +228,7 @@ impl Dispatcher {
             // The program may end in any way now, so what it has seen done is stored first.
             Request::Synchronize if self.may_vanish => readback.store_finished_results(),
             Request::Synchronize => readback.await_written_records(),
-            // Many errors end a capture and others do not, so the driver is asked. The legacy stream cannot be
-            // captured, and only tells of the others.
-            Request::BeginCapture(stream) | Request::EndCapture(stream)
-                if stream == Stream::LEGACY || !driver.is_capturing(stream) =>
-            {
-                process.captures.end_on(stream);
-            }
-            Request::DestroyStream(stream) if has_succeeded() => process.captures.end_on(stream),
-            _ => {}
+            _ => process.follow_captures(request, has_succeeded()),
         }
     }
 

@@ -6,6 +6,7 @@
 #![allow(missing_docs, reason = "only gpuinst's own crates use it")]
 
 mod backend;
+mod bounded_map;
 mod caller;
 mod channel;
 mod context;
@@ -31,6 +32,7 @@ pub mod settings;
 mod start;
 #[cfg(test)]
 mod tests;
+mod timing;
 mod tool;
 mod topology;
 
@@ -41,3 +43,4 @@ pub use self::backend::rewrite::{check_device as check_native_device, probes};
 pub use self::ext::attach;
 pub use self::output::status;
 pub use self::start::start;
+pub use self::timing::{start_timing, stop_timing};

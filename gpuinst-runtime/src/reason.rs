@@ -55,6 +55,8 @@ pub enum Reason {
     DeviceLaunchable,
     #[error("the graph that its node came from has lost nodes")]
     SourceGraphChanged,
+    #[error("CUPTI has no time for it: it had not finished, it faulted, or another profiler took its record")]
+    NoTime,
     /// The error of the decoder, the tool's plan, the driver, a back end or an extension.
     #[error("{0}")]
     Other(String),

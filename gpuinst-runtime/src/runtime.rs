@@ -52,7 +52,7 @@ impl Base {
                 index.checked_sub(1).map_or(PathBuf::from(first), |it| make_later_tools_folder(first, it))
             };
             let status = status.map(folder);
-            let sink = Sink::new(console, [tool.name, engine], tool.nvbit_lines, &settings, out, status)?;
+            let sink = Sink::new(console, &tool, engine, &settings, out, status)?;
             Ok(ToolInstance::new(index, tool, sink))
         };
         let tools = leak(ToolSet(tools.into_iter().enumerate().map(instance).collect::<Result<_>>()?));

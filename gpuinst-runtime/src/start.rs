@@ -15,24 +15,28 @@ use crate::backend::nvbit::{self, Nvbit};
 use crate::backend::rewrite::Rewrite;
 use crate::leak::leak;
 use crate::output::StandardStreams;
-use crate::reentry;
 use crate::runtime::{Base, Environment, Runtime};
 use crate::settings::Settings;
+use crate::{reentry, timing};
 
 /// With the process that it belongs to: a forked child has no worker and no driver.
 static RUNNING: OnceCell<(&'static Runtime, u32)> = OnceCell::new();
 
-/// Once in a process, from the driver's call of `InitializeInjection`. `tools` starts the tools. `probes` is the device
-/// code of their probes, for NVBit. `status` is the folder in which `gpuinst run` looks for this process.
+/// Once in a process, from the driver's call of `InitializeInjection`. `probes` is the device code of the tools'
+/// probes, for NVBit. `status` is the folder in which `gpuinst run` looks for this process.
 pub fn start(
     settings: &Settings,
-    tools: impl FnOnce() -> Result<Vec<GuardedTool>>,
+    tools: Vec<GuardedTool>,
     probes: &[&[u8]],
     status: Option<&Path>,
 ) -> Result<()> {
-    let (_inside, driver) = (reentry::enter(), leak(LibCuda::load()?));
+    let _inside = reentry::enter();
+    if tools.iter().any(|tool| tool.requests.times_launches) {
+        return timing::time_process(settings, tools, status);
+    }
+    let driver = leak(LibCuda::load()?);
     let chosen = choice::choose(settings.engine, BUILT.as_ref(), nvml::architectures)?;
-    let base = |engine| Base::new((driver, &StandardStreams), settings.clone(), tools()?, engine, status);
+    let base = |engine| Base::new((driver, &StandardStreams), settings.clone(), tools, engine, status);
     let environment = |sampler| Environment { sampler, on_context, may_vanish: os::is_copy_of_parent() };
     let runtime = match chosen {
         Chosen::Native => {
@@ -45,6 +49,7 @@ pub fn start(
             let intercept = |calls| cupti.intercept(calls, &runtime.dispatcher, may_share);
             let calls = runtime.call_table(cupti.driver_functions());
             let subscription = calls.and_then(intercept).inspect_err(|_| runtime.stop())?;
+            cupti.guard_subscription();
             base.switch.set_interception(move |on| subscription.intercept(on));
             threads::expect_cupti_thread();
             runtime

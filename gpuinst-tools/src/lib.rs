@@ -16,5 +16,6 @@ use memcheck as _;
 use nan_check as _;
 use opcode_hist as _;
 use pc_sample as _;
+use profile as _;
 use reg_trace as _;
 use thread_time as _;

@@ -15,6 +15,7 @@ use self::unpacked::STOCK_LIBRARY;
 use crate::os;
 
 pub const STOCK: &[&str] = &[
+    "profile",
     "opcode_hist",
     "instr_count",
     "bb_count",

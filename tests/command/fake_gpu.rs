@@ -4,6 +4,7 @@
 
 mod machine;
 mod remote;
+mod timing;
 
 use self::machine::{Run, length};
 use crate::support::library;

@@ -139,6 +139,11 @@ pub fn newest_headers() -> Result<PathBuf> {
     Release::Newest.runtime_and_cupti().map(|[runtime, _]| runtime.join("include"))
 }
 
+/// The include folder that holds `nvtx3`. Its wheel is installed on first use.
+pub fn nvtx_headers() -> Result<PathBuf> {
+    Ok(install_wheels("nvtx", &["nvidia-nvtx==13.0.85"])?.join("nvidia/cu13/include"))
+}
+
 /// Runs this test program again with the pinned libclang, unless it has that one. True if it has been run and passed.
 pub fn rerun_with_libclang() -> Result<bool> {
     let libclang = install_wheels("clang", &["libclang==18.1.1"])?.join("clang/native");

@@ -10,7 +10,7 @@ use std::{env, fs};
 
 use bindgen::callbacks::{DeriveTrait, ImplementsTrait, ParseCallbacks};
 use regex::{Captures, Regex};
-use xtask::toolkit::{install_wheels, newest_headers, rerun_with_libclang};
+use xtask::toolkit::{install_wheels, newest_headers, nvtx_headers, rerun_with_libclang};
 
 const OUTPUT: &str = "../gpuinst-cuda/src/sys.rs";
 
@@ -76,9 +76,8 @@ fn used_names(folder: &Path, names: &mut BTreeSet<String>) {
 /// `wanted` is a pattern for the names.
 fn generate(wanted: &str) -> String {
     let more = install_wheels("more-headers", &["nvidia-cuda-crt==13.5.79", "nvidia-nvml-dev==13.5.79"]);
-    let nvtx = install_wheels("nvtx", &["nvidia-nvtx==13.0.85"]);
-    let folders = [more, nvtx].map(|wheels| wheels.unwrap().join("nvidia/cu13/include"));
-    let folders = folders.into_iter().chain([newest_headers().unwrap()]);
+    let folders =
+        [more.unwrap().join("nvidia/cu13/include"), nvtx_headers().unwrap(), newest_headers().unwrap()];
     // The wheel of libclang has no `stddef.h`.
     let compilers = Command::new("cc").arg("-print-file-name=include").output().unwrap().stdout;
     let builder = bindgen::builder()

@@ -74,7 +74,7 @@ impl CallTable {
         // SAFETY: the caller's promise, and a call takes its fields from these parameters.
         let edits = unsafe { Edits::new(id, parameters) };
         let raw = Raw { parameters, default_stream: entry.default_stream };
-        Some(Call { entry, context, raw, edits, result })
+        Some(Call { entry, context, raw, edits, result, correlation: 0 })
     }
 }
 
@@ -87,6 +87,15 @@ pub trait Listener: Sync {
     fn module_unloading(&self, context: Context, number: u32);
     /// The driver may not be called any more.
     fn context_destroyed(&self, context: Context);
+
+    /// Whether the next is to be called.
+    fn wants_nodes(&self) -> bool {
+        false
+    }
+
+    /// Inside the call that adds a node to a graph, or clones it from `original`. Instantiating clones each node. These
+    /// are the ids that [`ActivityRecord::node`](crate::ActivityRecord::node) has.
+    fn node_made(&self, _node: u64, _original: Option<u64>) {}
 }
 
 /// A driver call at its start or at its end. The methods that change its arguments work at its start, and
@@ -97,6 +106,8 @@ pub struct Call<'a> {
     raw: Raw,
     edits: Edits,
     result: *mut u32,
+    /// CUPTI's number for it, which the records of its work have too.
+    pub correlation: u32,
 }
 
 /// What it is.
@@ -145,6 +156,11 @@ impl Call<'_> {
     /// Whether its name starts with `cuLaunch`, or it replays a graph.
     pub fn starts_work(&self) -> bool {
         self.entry.starts_work
+    }
+
+    /// Whether it copies or sets memory, which a stream may capture.
+    pub fn is_transfer(&self) -> bool {
+        ["cuMemcpy", "cuMemset"].iter().any(|start| self.name().starts_with(start))
     }
 
     fn has_succeeded(&self) -> bool {

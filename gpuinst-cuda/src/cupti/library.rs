@@ -28,6 +28,7 @@ pub struct Cupti {
     pub(super) subscribe_v2: Option<cuptiSubscribe_v2>,
     pub(super) unsubscribe: cuptiUnsubscribe,
     pub(super) enable: cuptiEnableCallback,
+    pub(super) node_id: Option<cuptiGetGraphNodeId>,
     callback_name: cuptiGetCallbackName,
 }
 
@@ -75,6 +76,7 @@ impl Cupti {
                 subscribe_v2: symbol!(library, cuptiSubscribe_v2).ok(),
                 unsubscribe: symbol!(library, cuptiUnsubscribe)?,
                 enable: symbol!(library, cuptiEnableCallback)?,
+                node_id: symbol!(library, cuptiGetGraphNodeId).ok(),
                 callback_name: symbol!(library, cuptiGetCallbackName)?,
             };
             std::mem::forget(library);

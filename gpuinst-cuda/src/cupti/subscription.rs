@@ -11,6 +11,7 @@ use super::library::Cupti;
 use super::profilers;
 use super::queries::Queries;
 use crate::calls::{CallTable, Listener};
+use crate::handles::Node;
 use crate::sys::*;
 
 const RESOURCES: [u32; 3] = [
@@ -18,6 +19,8 @@ const RESOURCES: [u32; 3] = [
     CUPTI_CBID_RESOURCE_MODULE_LOADED,
     CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING,
 ];
+
+const NODES: [u32; 2] = [CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED, CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED];
 
 /// Why CUPTI does not serve us.
 #[derive(Debug, thiserror::Error)]
@@ -35,11 +38,14 @@ struct Receiver {
     table: &'static CallTable,
     listener: &'static dyn Listener,
     queries: OnceLock<Queries>,
+    /// If the listener hears of graph nodes.
+    node_id: Option<cuptiGetGraphNodeId>,
 }
 
-/// Some calls in our place among CUPTI's subscribers, which lasts as long as the process.
+/// Some calls in our place among CUPTI's subscribers.
 pub struct Subscription {
     enable: cuptiEnableCallback,
+    unsubscribe: cuptiUnsubscribe,
     handle: usize,
     /// The calls that it switches.
     ids: Vec<u32>,
@@ -54,10 +60,17 @@ impl Cupti {
         listener: &'static dyn Listener,
         may_share: bool,
     ) -> Result<Subscription> {
-        let receiver = Box::leak(Box::new(Receiver { table, listener, queries: OnceLock::new() }));
+        let node_id = self.node_id.filter(|_| listener.wants_nodes());
+        let receiver = Box::leak(Box::new(Receiver { table, listener, queries: OnceLock::new(), node_id }));
         let handle = self.subscribe(receiver, may_share)?;
-        let mut subscription = Subscription { enable: self.enable, handle: handle as usize, ids: Vec::new() };
-        let resources = RESOURCES.into_iter().map(|id| (CUPTI_CB_DOMAIN_RESOURCE, id));
+        let mut subscription = Subscription {
+            enable: self.enable,
+            unsubscribe: self.unsubscribe,
+            handle: handle as usize,
+            ids: Vec::new(),
+        };
+        let nodes = NODES.into_iter().filter(|_| node_id.is_some());
+        let resources = RESOURCES.into_iter().chain(nodes).map(|id| (CUPTI_CB_DOMAIN_RESOURCE, id));
         for (domain, id) in resources.chain(table.ids().map(|id| (CUPTI_CB_DOMAIN_DRIVER_API, id))) {
             match (domain, subscription.enable(domain, id, true)) {
                 (CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_SUCCESS) if table.is_launch(id) => {
@@ -66,8 +79,7 @@ impl Cupti {
                 // The driver may be older than CUPTI, and lack the function.
                 (_, CUPTI_SUCCESS) | (CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_ERROR_INVALID_PARAMETER) => {}
                 (_, code) => {
-                    // SAFETY: the handle is CUPTI's, and is not used again.
-                    unsafe { (self.unsubscribe)(handle) };
+                    subscription.end();
                     return Err(Refusal::Enabling { code, domain, id }.into());
                 }
             }
@@ -75,8 +87,13 @@ impl Cupti {
         let queries =
             Subscription { ids: table.ids().filter(|&id| table.is_query(id)).collect(), ..subscription };
         receiver.queries.get_or_init(|| Queries::new(move |on| queries.intercept(on)));
-        profilers::watch(self.version as usize);
         Ok(subscription)
+    }
+
+    /// For a subscription that lasts as long as the process: keeps the program's own profilers from ending it, and says
+    /// why they are refused.
+    pub fn guard_subscription(&self) {
+        profilers::watch(self.version as usize);
     }
 
     fn subscribe(&self, receiver: &'static Receiver, may_share: bool) -> Result<CUpti_SubscriberHandle> {
@@ -109,6 +126,12 @@ impl Subscription {
         self.ids.iter().for_each(|&id| _ = self.enable(CUPTI_CB_DOMAIN_DRIVER_API, id, on));
     }
 
+    /// Leaves CUPTI to the program.
+    pub fn end(self) {
+        // SAFETY: the handle is CUPTI's. Only callbacks have a copy, and they end here.
+        unsafe { (self.unsubscribe)(self.handle as CUpti_SubscriberHandle) };
+    }
+
     fn enable(&self, domain: u32, id: u32, on: bool) -> u32 {
         // SAFETY: the handle is the one that CUPTI has given.
         unsafe { (self.enable)(on.into(), self.handle as CUpti_SubscriberHandle, domain, id) }
@@ -139,7 +162,8 @@ impl Receiver {
         // SAFETY: the table has CUPTI's own name for this id.
         let call =
             unsafe { self.table.call(id, data.context, data.functionParams.cast_mut(), result.cast()) };
-        let Some(call) = call else { return };
+        let Some(mut call) = call else { return };
+        call.correlation = data.correlationId;
         self.listener.call(&call);
         if !call.is_launch()
             && !result.is_null()
@@ -159,6 +183,18 @@ impl Receiver {
         if id == CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING {
             return self.listener.context_destroyed(data.context);
         }
+        if NODES.contains(&id) {
+            // SAFETY: these callbacks are about a graph.
+            let Some(graph) = (unsafe { data.resourceDescriptor.cast::<CUpti_GraphData>().as_ref() }) else {
+                return;
+            };
+            let original =
+                (id == CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED).then(|| self.id_of(graph.originalNode));
+            return self
+                .id_of(graph.node)
+                .into_iter()
+                .for_each(|node| self.listener.node_made(node, original.flatten()));
+        }
         // SAFETY: the other callbacks are about a module.
         let Some(module) = (unsafe { data.resourceDescriptor.cast::<CUpti_ModuleResourceData>().as_ref() })
         else {
@@ -172,6 +208,13 @@ impl Receiver {
             self.listener.module_loaded(data.context, module.moduleId, cubin);
             self.queries.get().into_iter().for_each(Queries::loaded);
         }
+    }
+
+    /// For a node that CUPTI has just passed.
+    fn id_of(&self, node: Node) -> Option<u64> {
+        let mut id = 0;
+        // SAFETY: it writes one number.
+        (unsafe { self.node_id?(node, &raw mut id) } == CUPTI_SUCCESS).then_some(id)
     }
 }
 
@@ -198,8 +241,10 @@ mod tests {
     fn a_forked_child_passes_no_callback_on() {
         static CALLS: Counter = Counter(AtomicI32::new(0));
         let table = Box::leak(Box::new(CallTable::new(Vec::new(), &[], &[]).unwrap()));
-        let (receiver, data) =
-            (Receiver { table, listener: &CALLS, queries: OnceLock::new() }, CUpti_ResourceData::default());
+        let (receiver, data) = (
+            Receiver { table, listener: &CALLS, queries: OnceLock::new(), node_id: None },
+            CUpti_ResourceData::default(),
+        );
         let calls_after_one_more = || {
             let (receiver, data) = ((&raw const receiver).cast_mut().cast(), (&raw const data).cast());
             // SAFETY: these are what CUPTI would pass.

@@ -1,5 +1,6 @@
 //! Where in the host program a launch is made: its NVTX ranges, and on request its stack.
 
+mod line;
 #[allow(unsafe_code)]
 mod native;
 #[allow(unsafe_code)]
@@ -32,11 +33,12 @@ impl CallSite {
     pub fn caller(&self, frames: Frames) -> Option<Arc<Caller>> {
         let with_stack = || {
             let python = python::frames();
+            let line = line::of_user(&python, &ranges::sequence_numbers());
             let mut stack =
                 if frames == Frames::All { native::frames(!python.is_empty()) } else { Vec::new() };
             stack.extend(python);
             let ranges = ranges::open().map(|it| it.ranges.clone()).unwrap_or_default();
-            Arc::new(record!(Caller { ranges, stack }))
+            Arc::new(record!(Caller { ranges, stack, line }))
         };
         if frames == Frames::None { ranges::open() } else { Some(self.0.get_or_init(with_stack).clone()) }
     }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use gpuinst_api::internal::DeviceMemory;
-use gpuinst_cuda::{Context, Driver, Stream};
+use gpuinst_cuda::{Context, Driver, Request, Stream};
 
 use super::barrier::Barrier;
 use super::captures::Captures;
@@ -27,6 +27,21 @@ impl Process {
     /// A captured launch only adds a node to a graph. It is seen when the graph is replayed.
     pub fn is_captured(&self, stream: Stream) -> bool {
         self.captures.any() && self.driver.is_capturing(stream)
+    }
+
+    /// Notes the end of a capture, after a call that may have ended one.
+    pub fn follow_captures(&self, request: Request, has_succeeded: bool) {
+        match request {
+            // Many errors end a capture and others do not, so the driver is asked. The legacy stream cannot be
+            // captured, and only tells of the others.
+            Request::BeginCapture(stream) | Request::EndCapture(stream)
+                if stream == Stream::LEGACY || !self.driver.is_capturing(stream) =>
+            {
+                self.captures.end_on(stream)
+            }
+            Request::DestroyStream(stream) if has_succeeded => self.captures.end_on(stream),
+            _ => {}
+        }
     }
 
     /// The green context that `stream` belongs to on this thread, if it belongs to one.

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
+use gpuinst_api::internal::GuardedTool;
 use gpuinst_os as os;
-use gpuinst_results::print::{self, Nvbit, NvbitLines, printable};
-use gpuinst_results::{Account, Header, Launch, Table, Writer, record};
+use gpuinst_results::print::{self, Nvbit, printable};
+use gpuinst_results::{Account, Caller, Header, Launch, Table, Transfer, Writer, record};
 use gpuinst_sass::Unit;
 use parking_lot::Mutex;
 
@@ -62,15 +63,15 @@ struct State {
 impl Sink {
     pub fn new(
         console: &'static dyn Console,
-        [tool, engine]: [&str; 2],
-        lines: NvbitLines,
+        tool: &GuardedTool,
+        engine: &str,
         settings: &Settings,
         out: Option<&Path>,
         status: Option<PathBuf>,
     ) -> Result<Self> {
         let is_warps = settings.counting.unit == Unit::Warps;
         let header = record!(Header {
-            tool: tool.into(),
+            tool: tool.name.into(),
             gpuinst: env!("CARGO_PKG_VERSION").into(),
             engine: engine.into(),
             command: os::command_line(),
@@ -79,10 +80,11 @@ impl Sink {
             rank: settings.rank,
             unit: if is_warps { gpuinst_results::Unit::Warps } else { gpuinst_results::Unit::Threads },
             exclude_predicated_off: settings.counting.exclude_predicated_off,
+            timed: tool.requests.times_launches,
         });
         let writer =
             out.map(|folder| os::without_write_signals(|| Writer::create(folder, &header))).transpose()?;
-        let nvbit = Nvbit::new(lines, settings.mangled_names);
+        let nvbit = Nvbit::new(tool.nvbit_lines, settings.mangled_names);
         let state =
             State { text: Vec::new(), launches: 0, nvbit, writer, snapshot: None, is_finished: false };
         let is_gate = status.as_deref().is_some_and(|folder| Flag::Gate.is_set(folder));
@@ -125,8 +127,9 @@ impl Sink {
     pub fn launch(&self, launch: &Launch) {
         let state = &mut *self.state.lock();
         let text = &mut state.text;
+        let has_figures = launch.record.instructions.is_some() || launch.record.time.is_some();
         let printed = match self.format {
-            Format::Text if launch.tables.is_empty() && launch.record.instructions.is_none() => Ok(()),
+            Format::Text if launch.tables.is_empty() && !has_figures => Ok(()),
             Format::Text => print::launch(text, &self.header, launch),
             Format::Json => json_line(text, launch),
             Format::Nvbit => state.nvbit.launch(text, launch),
@@ -138,6 +141,11 @@ impl Sink {
         if state.launches >= PIECE {
             self.write_out(state);
         }
+    }
+
+    /// A copy or a memset is only stored.
+    pub fn transfer(&self, transfer: &Transfer, caller: &Caller) {
+        self.state.lock().writer.iter_mut().for_each(|writer| writer.transfer(transfer, caller));
     }
 
     /// Tables that belong to no launch.

@@ -8,11 +8,11 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use serde_json::Value;
-use xtask::toolkit::newest_headers;
+use xtask::toolkit::{newest_headers, nvtx_headers};
 
 use crate::support::{Desk, Outcome, TOOLKIT};
 
-static BUILT: LazyLock<PathBuf> = LazyLock::new(build);
+pub static BUILT: LazyLock<PathBuf> = LazyLock::new(build);
 
 fn build() -> PathBuf {
     let sources = xtask::workspace_root().join("tests/command/stand_ins/gpu");
@@ -21,14 +21,16 @@ fn build() -> PathBuf {
     write_entries(&sources, &folder);
     let compile = |compiler: &str, source: PathBuf, words: &str| {
         let mut command = Command::new(compiler);
-        command.arg("-I").arg(newest_headers().unwrap()).arg("-I").arg(TOOLKIT.root().join("include"));
+        for headers in [newest_headers().unwrap(), TOOLKIT.root().join("include"), nvtx_headers().unwrap()] {
+            command.arg("-I").arg(headers);
+        }
         xtask::output(command.args(["-I.", "-fPIC"]).arg(source).args(words.split(' ')).current_dir(&folder))
             .unwrap();
     };
     compile("cc", "missing.c".into(), "-c");
     compile("c++", sources.join("driver.cpp"), "missing.o -std=gnu++17 -shared -ldl -o libcuda.so.1");
     compile("c++", sources.join("cupti.cpp"), "libcuda.so.1 -shared -o libcupti.so.13");
-    compile("cc", sources.join("program.c"), "libcuda.so.1 -pthread -o program");
+    compile("cc", sources.join("program.c"), "libcuda.so.1 -pthread -ldl -o program");
     let mut ptxas = Command::new(TOOLKIT.bin("ptxas"));
     xtask::output(
         ptxas.arg(sources.join("kernels.ptx")).args(["-arch=sm_90", "-o"]).arg(folder.join("kernels.cubin")),

@@ -7,7 +7,7 @@ use crate::interface::Extension;
 use crate::launch::Switch;
 use crate::tool::ToolSet;
 
-pub(super) struct Attach {
+pub(crate) struct Attach {
     pub tools: &'static ToolSet,
     pub switch: &'static Switch,
 }

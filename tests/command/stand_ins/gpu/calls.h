@@ -46,6 +46,10 @@ struct Call {
   bool is_programs;
   CUstream default_stream;
   std::string line;
+  unsigned correlation;
+  // Those of the work that it is doing.
+  CUstream stream;
+  uint64_t node;
 };
 static thread_local Call *call;
 static thread_local CUcontext contexts[16];
@@ -53,6 +57,8 @@ static thread_local int depth;
 
 // Once a kernel has faulted, nothing runs and every wait fails.
 static bool has_faulted;
+
+static unsigned last_correlation;
 
 static CUcontext current() { return contexts[depth]; }
 
@@ -101,6 +107,14 @@ static void tell_resource(CUpti_CallbackId id, CUcontext context, void *descript
   gpu.unlock(), tell(CUPTI_CB_DOMAIN_RESOURCE, id, &data), gpu.lock();
 }
 
+// Each piece of work starts 500 ns after the last one's end.
+static void record(Activity work, uint64_t duration) {
+  static uint64_t clock = 1'000'000;
+  work.stream = (size_t)call->stream, work.correlation = call->correlation, work.node = call->node;
+  if (!has_faulted) work.start = clock += 500, work.end = clock += duration;
+  if (fake_subscriber.record) fake_subscriber.record(work);
+}
+
 // The program is small, and no library is loaded near it.
 static bool is_in_program(void *address) { return labs((long)address - (long)getauxval(AT_ENTRY)) < 1 << 20; }
 
@@ -111,6 +125,7 @@ static CUresult enter(CUpti_CallbackId id, const char *name, CUresult (*act)(P &
   P first = params;
   CUresult result = CUDA_SUCCESS;
   CUpti_CallbackData data = {CUPTI_API_ENTER, name, &params, &result, nullptr, current()};
+  data.correlationId = __atomic_add_fetch(&last_correlation, 1, __ATOMIC_RELAXED);
   tell(CUPTI_CB_DOMAIN_DRIVER_API, id, &data);
 
   Call own = {is_in_program(caller), strstr(name, "_ptsz") ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY}, *outer = call;
@@ -119,6 +134,7 @@ static CUresult enter(CUpti_CallbackId id, const char *name, CUresult (*act)(P &
     prctl(PR_GET_NAME, thread);
     own.line = text("%s %s", own.is_programs ? "program" : strncmp(thread, "gpuinst", 7) ? "tool" : "worker", name);
   }
+  own.correlation = data.correlationId;
   gpu.lock(), call = &own;
   result = act(ignores_changes ? first : params);
   fake_log((result ? own.line + text(" = %d", result) : own.line).c_str());

@@ -47,6 +47,8 @@ CUptiResult cuptiEnableCallback(uint32_t on, CUpti_SubscriberHandle handle, CUpt
                                               : LOG("%s %d of domain %d", verb, id, domain);
 }
 
+#include "activities.h"
+
 static const char *const REASONS[] = {"smsp__pcsamp_sample_count", "smsp__pcsamp_warps_issue_stalled_wait",
                                       "smsp__pcsamp_warps_issue_stalled_wait_not_issued"};
 enum { FIRST_REASON = 10 };

@@ -11,6 +11,7 @@ struct Node {
   CUgraphNode cloned_from;
   // What cuGraphKernelNodeGetParams lends.
   std::vector<void *> pointers;
+  uint64_t id_in_exec;
 };
 // The nodes' handles die with the graph that they came from.
 using Exec = std::vector<std::pair<CUgraphNode, Node>>;
@@ -19,8 +20,15 @@ static auto &graphs = lasting<Table<CUgraph, std::vector<CUgraphNode>, 0x80000>>
 static auto &execs = lasting<Table<CUgraphExec, Exec, 0x90000>>();
 
 static CUresult perform(const Node &node) {
-  return node.type == CU_GRAPH_NODE_TYPE_KERNEL ? run(node.launch)
-                                                : fill(node.memset.dst, node.memset.value, node.memset.width);
+  call->node = node.id_in_exec;
+  if (node.type == CU_GRAPH_NODE_TYPE_KERNEL) return run(node.launch);
+  return fill(node.memset.dst, node.memset.value, node.memset.width) ?: record_transfer(Activity::MEMSET, node.memset.width);
+}
+
+// The fake CUPTI takes a node's handle as its id.
+static void tell_node(CUpti_CallbackId id, uint64_t node, CUgraphNode original = nullptr) {
+  CUpti_GraphData data = {.node = (CUgraphNode)node, .originalNode = original};
+  tell_resource(id, current(), &data);
 }
 
 static CUresult submit(CUstream stream, Node node) {
@@ -29,6 +37,7 @@ static CUresult submit(CUstream stream, Node node) {
   if (!graph) return perform(node);
   node.previous = graphs[graph].empty() ? nullptr : graphs[graph].back();
   graphs[graph].push_back(nodes.add(node));
+  tell_node(CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED, (uint64_t)graphs[graph].back());
   NOTE("captured");
   return CUDA_SUCCESS;
 }
@@ -155,6 +164,12 @@ ON(cuGraphInstantiateWithFlags) {
   FIND(graph, graphs, p.hGraph);
   Exec exec;
   for (CUgraphNode node : *graph) exec.push_back({node, nodes[node]});
+  static uint64_t last_id = 1ull << 32;
+  for (auto &[original, node] : exec) {
+    node.id_in_exec = ++last_id;
+    tell_node(CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED, node.id_in_exec);
+    tell_node(CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED, node.id_in_exec, original);
+  }
   *p.phGraphExec = execs.add(exec);
   return CUDA_SUCCESS;
 }

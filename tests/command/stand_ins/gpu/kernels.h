@@ -1,7 +1,8 @@
 // Launches. No code runs: each kernel of the program's and of gpuinst's is written out here.
 //
 // An instrumented kernel, which the log marks with an apostrophe, also adds its number of warps to each of its
-// counters that is not derived. That is right for a kernel without a branch. A kernel faults if it is given null. The switches:
+// counters that is not derived. That is right for a kernel without a branch. A kernel faults if it is given null.
+// It takes 1,000 ns for each warp. The switches:
 //
 //     FAKE_REJECTS         the driver refuses to launch an instrumented kernel
 //     FAKE_FILLS_BUFFER    it adds its warps to the first cell of its launch's buffer too
@@ -96,7 +97,10 @@ static CUresult run(const Launch &launch) {
   } else {
     NOTE("warps=%lu amount=%lu", launch.warps(), launch.word(1));
     CHECK(!rejects || !function.is_instrumented, LAUNCH_OUT_OF_RESOURCES);
-    if (!launch.word(0)) return has_faulted = true, CUDA_SUCCESS;
+    has_faulted |= !launch.word(0);
+    Activity work = {Activity::KERNEL, "", launch.grid[0], launch.shared_bytes};
+    strcpy(work.name, function.name.c_str()), record(work, 1000 * launch.warps());
+    if (!launch.word(0)) return CUDA_SUCCESS;
     cell(launch.word(0)) += launch.word(1);
     strcpy(fake_subscriber.kernel, function.name.c_str()), fake_subscriber.warps += launch.warps();
     fake_subscriber.cubin_size = modules[function.module].cubin.size();

@@ -156,9 +156,18 @@ ON(cuPointerGetAttributes) {
   return CUDA_SUCCESS;
 }
 
-ON(cuMemcpyHtoD_v2) { return copy(p.dstDevice, (CUdeviceptr)p.srcHost, p.ByteCount); }
+// A copy or a memset takes 10 ns for each byte.
+static CUresult record_transfer(decltype(Activity::kind) kind, size_t bytes) {
+  return record({.kind = kind, .bytes = bytes}, 10 * bytes), CUDA_SUCCESS;
+}
 
-ON(cuMemcpyDtoH_v2) { return copy((CUdeviceptr)p.dstHost, p.srcDevice, p.ByteCount); }
+ON(cuMemcpyHtoD_v2) {
+  return copy(p.dstDevice, (CUdeviceptr)p.srcHost, p.ByteCount) ?: record_transfer(Activity::TO_DEVICE, p.ByteCount);
+}
+
+ON(cuMemcpyDtoH_v2) {
+  return copy((CUdeviceptr)p.dstHost, p.srcDevice, p.ByteCount) ?: record_transfer(Activity::TO_HOST, p.ByteCount);
+}
 
 ON(cuMemcpyHtoDAsync_v2) { return use(p.hStream) ?: copy(p.dstDevice, (CUdeviceptr)p.srcHost, p.ByteCount); }
 

@@ -3,6 +3,7 @@
 // A launch of N blocks has N warps and adds N, so the log and the results tell each launch by one number.
 #define _GNU_SOURCE
 #include <cuda.h>
+#include <nvtx3/nvToolsExt.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -131,6 +132,19 @@ static void graphs(void) {
   DO(cuGraphLaunch(exec, stream));
   DO(cuStreamSynchronize(stream));
   DO(cuGraphExecDestroy(exec));
+}
+
+static void ranges(void) {
+  CUgraphExec exec;
+  nvtxRangePushA("model"), nvtxRangePushA("aten::mm, seq = 3");
+  launch(add, 7);
+  CUgraph graph = capture(add, 1, sum);
+  nvtxRangePop();
+  DO(cuGraphInstantiate(&exec, graph, 0));
+  nvtxRangePushA("decode");
+  DO(cuGraphLaunch(exec, stream));
+  nvtxRangePop(), nvtxRangePop();
+  DO(cuGraphLaunch(exec, stream));
 }
 
 static void allocations(void) {
@@ -274,6 +288,7 @@ int main(int argc, char **argv) {
           {"launches", launches}, {"mistakes", mistakes}, {"graphs", graphs},     {"allocations", allocations},
           {"code", code},         {"contexts", contexts}, {"profiler", profiler}, {"repeat", repeat},
           {"green", green},       {"fault", fault},       {"export", export},     {"queries", queries},
+          {"ranges", ranges},
       },
     *scenario = scenarios;
   while (strcmp(scenario->name, argv[1])) scenario++;

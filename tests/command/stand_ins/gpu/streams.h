@@ -15,6 +15,7 @@ static int captures;
 static CUresult use(CUstream stream, CUgraph *capture = nullptr) {
   if (!stream) stream = call->default_stream;
   NOTE("stream=%#zx", (size_t)stream);
+  call->stream = stream;
   CHECK(!has_faulted, ILLEGAL_ADDRESS);
   if (stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD) {
     NEEDS_CONTEXT;

@@ -4,6 +4,16 @@
 #include <cupti_callbacks.h>
 #include <cupti_driver_cbid.h>
 
+#include <stdint.h>
+
+// A launch, a copy or a memset that has run. One that has faulted has no times.
+struct Activity {
+  enum { KERNEL, TO_DEVICE, TO_HOST, MEMSET } kind;
+  char name[64];
+  unsigned grid, shared_bytes, stream, correlation;
+  uint64_t bytes, node, start, end;
+};
+
 struct Subscriber {
   CUpti_CallbackFunc callback;
   void *data;
@@ -12,6 +22,8 @@ struct Subscriber {
   char kernel[64];
   size_t cubin_size;
   unsigned warps;
+  // While CUPTI records.
+  void (*record)(const Activity &);
 };
 
 extern "C" {
