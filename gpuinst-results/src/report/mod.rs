@@ -17,6 +17,7 @@ mod html;
 mod idle;
 mod inputs;
 mod json;
+mod names;
 mod nests;
 mod opcodes;
 mod ordered;
@@ -35,6 +36,7 @@ pub use self::diff::Diff;
 pub use self::gap::Gap;
 pub use self::html::write_html;
 pub use self::inputs::{Inputs, is_page};
+pub use self::names::{short_name, short_names};
 pub use self::selection::{By, Selection};
 use crate::Error;
 
