@@ -1,5 +1,6 @@
 //! `gpuinst report`.
 
+use std::convert::Infallible;
 use std::fs;
 use std::io::Write;
 use std::num::NonZeroUsize;
@@ -9,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use gpuinst_core::launcher::Pattern;
 use gpuinst_results::Process;
-use gpuinst_results::report::{self, Gap, Inputs, Selection};
+use gpuinst_results::report::{self, Gap, Inputs, Measure, Selection};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -17,7 +18,7 @@ pub struct Arguments {
     #[arg(value_name = "DIR", required = true)]
     folders: Vec<PathBuf>,
     /// Write one self-contained web page
-    #[arg(long, conflicts_with_all = ["format", "by", "table", "depth"])]
+    #[arg(long, conflicts_with_all = ["format", "by", "table", "depth", "kernel", "sort", "top"])]
     html: bool,
     /// With --html: the file to write [default: report.html in the first DIR]
     #[arg(long, value_name = "FILE", requires = "html")]
@@ -28,15 +29,21 @@ pub struct Arguments {
     /// The output format
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
-    /// Give one entry for each kernel, each kernel of each rank, each NVTX range, or each launch
+    /// Give one entry for each kernel, kernel of a rank, operator, line of the program, path of NVTX ranges, or launch
     #[arg(long, value_enum, default_value_t = By::Kernel)]
     by: By,
     #[command(flatten)]
     filter: Filter,
-    /// With --by range: group by the N outermost ranges alone
+    /// The column to rank by, such as time, launches, instructions, spills, sectors or conflicts
+    #[arg(long, value_name = "COLUMN")]
+    sort: Option<Measure>,
+    /// How many rows of the ranked table to give [default: 20 as text, otherwise all]
+    #[arg(long, value_name = "N")]
+    top: Option<NonZeroUsize>,
+    /// With --by range or --by op: group by the N outermost ranges alone
     #[arg(long, value_name = "N")]
     depth: Option<NonZeroUsize>,
-    /// For CSV: which table, if the tool reports several
+    /// For CSV: which table, if the tool reports several. `ranking` is the ranked table
     #[arg(long, value_name = "NAME")]
     table: Option<String>,
 }
@@ -47,12 +54,20 @@ pub struct Filter {
     /// Only launches in an NVTX range that matches. Nested ranges also match as "outer > inner"
     #[arg(long, value_name = "REGEX")]
     range: Option<Pattern>,
+    /// Only kernels whose full, mangled or short name matches
+    #[arg(long, value_name = "REGEX", value_parser = with_text)]
+    kernel: Option<(String, Pattern)>,
+}
+
+fn with_text(text: &str) -> Result<(String, Pattern), Infallible> {
+    Ok((text.into(), text.into()))
 }
 
 impl Filter {
     pub fn select<'a>(&'a self, processes: &'a [Process]) -> Selection<'a> {
         let all = Selection::new(processes);
-        self.range.iter().fold(all, |all, pattern| all.within(|range| pattern.is_match(range)))
+        let all = self.range.iter().fold(all, |all, pattern| all.within(|range| pattern.is_match(range)));
+        self.kernel.iter().fold(all, |all, (text, it)| all.of_kernels(text.clone(), |name| it.is_match(name)))
     }
 }
 
@@ -64,31 +79,49 @@ enum Format {
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum By {
+pub enum By {
     Kernel,
     Rank,
+    Op,
+    Line,
     Range,
     Launch,
 }
 
+impl From<By> for report::By {
+    fn from(by: By) -> Self {
+        match by {
+            By::Kernel => Self::Kernel,
+            By::Rank => Self::Rank,
+            By::Op => Self::Op,
+            By::Line => Self::Line,
+            By::Range => Self::Range,
+            By::Launch => Self::Launch,
+        }
+    }
+}
+
 pub fn report(out: &mut impl Write, arguments: &Arguments) -> Result<()> {
     ensure!(arguments.table.is_none() || arguments.format == Format::Csv, "--table goes with --format csv");
-    ensure!(arguments.depth.is_none() || arguments.by == By::Range, "--depth goes with --by range");
+    let (by, &Arguments { sort, top, depth, .. }) = (report::By::from(arguments.by), arguments);
+    ensure!(
+        depth.is_none() || matches!(arguments.by, By::Range | By::Op),
+        "--depth goes with --by range or --by op"
+    );
+    ensure!(
+        sort.is_none() && top.is_none() || by.is_ranked(),
+        "--sort and --top go with --by kernel, rank, op or line"
+    );
     let format = match arguments.format {
         Format::Text => report::Format::Text,
         Format::Json => report::Format::Json,
         Format::Csv => report::Format::Csv(arguments.table.clone()),
     };
-    let by = match arguments.by {
-        By::Kernel => report::By::Kernel,
-        By::Rank => report::By::Rank,
-        By::Range => report::By::Range,
-        By::Launch => report::By::Launch,
-    };
     let inputs = Inputs::open(&arguments.folders)?;
     inputs.passed_over.iter().for_each(|cause| crate::say(&format!("left out: {cause}")));
     let selection =
-        arguments.filter.select(&inputs.processes).to_depth(arguments.depth.map_or(usize::MAX, usize::from));
+        arguments.filter.select(&inputs.processes).to_depth(depth.map_or(usize::MAX, usize::from));
+    let selection = selection.ranked(sort, top.map(usize::from));
     let gaps = match arguments.html {
         true => page(out, &selection, &inputs.first, arguments)?,
         false => report::write(out, &selection, &format, by)?,

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 
 pub use crate::nvbit_lines::{Nvbit, NvbitLines};
 use crate::record::range_path;
-pub use crate::wording::{Grouped, plural, printable};
-use crate::{Cell, Header, Launch, Table, TableKind, Unit};
+pub use crate::wording::{Grouped, duration, plural, printable};
+use crate::{Caller, Cell, Header, Launch, Table, TableKind, Transfer, Unit};
 
 const BAR_WIDTH: u128 = 30;
 
@@ -34,12 +34,26 @@ pub fn launch(out: &mut impl Write, header: &Header, launch: &Launch) -> io::Res
     writeln!(out, "launch {}{node}: {}", record.number, printable(&launch.kernel.name))?;
     write!(out, "  grid {}, block {}", shape(record.grid), shape(record.block))?;
     record.instructions.iter().try_for_each(|&count| write!(out, ", {}", instructions(count, header)))?;
+    record.time.iter().try_for_each(|time| write!(out, ", {}", duration(time.duration_ns)))?;
     writeln!(out)?;
-    if !launch.caller.ranges.is_empty() {
-        writeln!(out, "  in {}", printable(&range_path(&launch.caller.ranges)))?;
-    }
-    launch.caller.stack.iter().try_for_each(|frame| writeln!(out, "  from {}", printable(frame)))?;
+    caller(out, launch.caller)?;
     tables(out, launch.tables)
+}
+
+/// A copy or a memset, in the layout of a launch.
+pub fn transfer(out: &mut impl Write, transfer: &Transfer, called_by: &Caller) -> io::Result<()> {
+    let node = if transfer.graph { " (graph node)" } else { "" };
+    let (bytes, time) = (plural(transfer.bytes, "byte", "bytes"), duration(transfer.time.duration_ns));
+    writeln!(out, "{}{node}\n  {bytes}, {time}", printable(&transfer.kind))?;
+    caller(out, called_by)
+}
+
+fn caller(out: &mut impl Write, caller: &Caller) -> io::Result<()> {
+    if !caller.ranges.is_empty() {
+        writeln!(out, "  in {}", printable(&range_path(&caller.ranges)))?;
+    }
+    let mut frames = caller.stack.iter().chain(caller.line.iter().filter(|_| caller.stack.is_empty()));
+    frames.try_for_each(|frame| writeln!(out, "  from {}", printable(frame)))
 }
 
 /// Tables in aligned columns. A histogram is sorted by its counts, and gets shares and bars.

@@ -153,25 +153,28 @@ impl Reader {
 
     /// The next launch. A file that was cut short ends with its last whole launch.
     pub fn next_launch(&mut self) -> Result<Option<Launch<'_>>, Error> {
-        Ok(self.next_with_tables_line()?.map(|(launch, _)| launch))
+        while let Some(next) = self.advance()? {
+            if let Next::Launch(record) = next {
+                return Ok(Some(self.launch(record).0));
+            }
+        }
+        Ok(None)
     }
 
     /// The next launch, copy or memset.
     pub fn next_activity(&mut self) -> Result<Option<Activity<'_>>, Error> {
-        Ok(self.advance()?.map(|next| match next {
-            Next::Launch(record) => Activity::Launch(self.launch(record).0),
-            Next::Transfer => Activity::Transfer(&self.transfer, self.caller()),
-        }))
+        Ok(self.next_with_tables_line()?.map(|(activity, _)| activity))
     }
 
-    /// Like `next_launch`, with the number of the line that held the launch's tables, or 0 if there was none.
-    pub(crate) fn next_with_tables_line(&mut self) -> Result<Option<(Launch<'_>, u64)>, Error> {
-        while let Some(next) = self.advance()? {
-            if let Next::Launch(record) = next {
-                return Ok(Some(self.launch(record)));
+    /// Like `next_activity`, with the number of the line that held a launch's tables, or 0 if there was none.
+    pub(crate) fn next_with_tables_line(&mut self) -> Result<Option<(Activity<'_>, u64)>, Error> {
+        Ok(self.advance()?.map(|next| match next {
+            Next::Launch(record) => {
+                let (launch, line) = self.launch(record);
+                (Activity::Launch(launch), line)
             }
-        }
-        Ok(None)
+            Next::Transfer => (Activity::Transfer(&self.transfer, self.caller()), 0),
+        }))
     }
 
     fn caller(&self) -> &Caller {

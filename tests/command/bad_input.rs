@@ -207,6 +207,16 @@ fn bad_input_to_report_and_diff() {
         report notes --format xml => possible values: text, json, csv
         report notes --table opcode => --table goes with --format csv
         report good --depth 1 => --depth goes with --by range
+        report good --sort time => no column time; `gpuinst profile --out DIR -- PROGRAM` stores that
+        report good --sort sectors --format json => `gpuinst run mem_profile --out DIR -- PROGRAM`
+        report good --sort speed => choose from time, launches
+        report good --top 0 => --top
+        report good --top 1 --by launch => --sort and --top go with --by kernel
+        report good --top 1 --format csv => in CSV, --sort and --top go with --table ranking
+        report good --by op => no launch is in an NVTX range; for PyTorch's operators run `gpuinst profile
+        report good --by line --format json => run the tool again with --stack
+        report good --by op --format csv --table opcode => the table opcode is not summed by op
+        report good --kernel gemm => no kernel matches gemm
         report good --range linear => no launch is in an NVTX range
         report good --html --by launch => '--html' cannot be used with '--by
         report good --to page.html => --html

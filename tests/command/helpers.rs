@@ -6,7 +6,7 @@ use crate::html::browser::ask;
 use crate::report::RESULTS;
 use crate::support::{Desk, Outcome};
 
-const NO_LAUNCH: &str =
+pub const NO_LAUNCH: &str =
     "{\"account\":{\"seen\":0,\"instrumented\":0,\"skipped\":[],\"lost\":[],\"partial\":[]}}\n";
 
 fn worker(program: &str, ending: &str) -> String {

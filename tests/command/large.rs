@@ -5,8 +5,9 @@ use std::process::Command;
 
 use serde_json::json;
 
+use crate::helpers::NO_LAUNCH;
 use crate::html::browser::ask;
-use crate::report::RESULTS;
+use crate::report::{RESULTS, TIMED};
 use crate::support::{Desk, GPUINST, Outcome};
 
 const KERNELS: u64 = 200;
@@ -54,17 +55,31 @@ fn a_range_for_each_launch_takes_little_memory_in_every_form() {
         let script = format!("gpuinst report out --by range --format {form} | grep -c '{line}'");
         assert_eq!(limited(&desk, &script), format!("{count}\n"), "{form}");
     }
+    assert!(limited(&desk, "gpuinst report out --by op").contains("  op199\n"));
     // 25 times the sum of 1 to 200.
     let script = "gpuinst report out --by range --depth 1 | grep -c '^  200 launches, 502,500 warp'";
     assert_eq!(limited(&desk, script), "100\n");
 }
 
 #[test]
+fn the_busy_share_of_many_launches_takes_little_memory() {
+    let desk = Desk::new();
+    let mut text = String::from_iter(TIMED.split_inclusive('\n').take(2));
+    // Each pair is stored in the wrong order.
+    for start in (0..400_000_u64).map(|index| 10_000 * (index ^ 1)) {
+        let time = format!(r#"{{"start_ns":{start},"duration_ns":2500,"stream":7}}"#);
+        writeln!(text, r#"{{"transfer":{{"kind":"memset","bytes":4,"device":0,"time":{time}}}}}"#).unwrap();
+    }
+    desk.write("out/results.jsonl", text + NO_LAUNCH);
+    assert!(limited(&desk, "gpuinst report out").contains("\nwall time 4.00 s, GPU busy 25.0%\n"));
+}
+
+#[test]
 fn many_ranks_take_little_memory() {
     let desk = Desk::new();
     (0..64).for_each(|rank| store(&desk, rank, 1));
-    assert!(limited(&desk, "gpuinst report out").contains("k199\n  64 launches, 320,000 warp"));
-    assert_eq!(limited(&desk, "gpuinst report out --by rank | grep -c '^k199$'"), "64\n");
+    assert!(limited(&desk, "gpuinst report out --kernel .").contains("k199\n  64 launches, 320,000 warp"));
+    assert_eq!(limited(&desk, "gpuinst report out --by rank | grep -c '  k199$'"), "64\n");
     assert!(limited(&desk, "gpuinst diff out out --fail-above 0").starts_with("no change in 200 kernels"));
 }
 

@@ -5,6 +5,7 @@ use std::process::Command;
 use crate::support::{Desk, GPUINST, Outcome};
 
 pub const RESULTS: &str = include_str!("../../gpuinst-results/tests/results/version1.jsonl");
+pub const TIMED: &str = include_str!("../../gpuinst-results/tests/results/version2.jsonl");
 
 fn desk(results: &str) -> Desk {
     let desk = Desk::new();
@@ -26,6 +27,33 @@ fn the_options_choose_the_form() {
         let mut inside = desk.gpuinst(&format!("report {place} --format csv --table opcode"));
         assert_eq!(Outcome::of(inside.current_dir(desk.path("out/node-41"))).quiet_success(), csv);
     }
+}
+
+#[test]
+fn the_options_choose_the_rows() {
+    let desk = desk(TIMED);
+    let names = |options: &str| {
+        let csv = desk.printed(&format!("report out --format csv --table ranking {options}"));
+        Vec::from_iter(csv.lines().skip(1).map(|row| row.split(',').nth(2).unwrap())).join("; ")
+    };
+    assert_eq!(names(""), "fill; copy host to device; memset");
+    assert_eq!(names("--sort Copied --top 2"), "copy host to device; memset");
+    assert_eq!(names("--kernel ^(fill|memset)$"), "fill; memset");
+    assert_eq!(names("--kernel fill(int*) --by line"), "(no line); step (train.py:12)");
+    assert_eq!(names("--by op --depth 1"), "(in no range); step");
+}
+
+#[test]
+fn a_name_from_the_table_finds_its_kernel_alone() {
+    let desk = desk(
+        &RESULTS
+            .replace("fill(int*)", "void scale<int>()")
+            .replace("scale(float*, int)", "void scale<float>()"),
+    );
+    assert!(desk.printed("report out").contains("  scale [int]\n"));
+    let report = Outcome::of(desk.gpuinst("report out --kernel").arg("scale [int]")).quiet_success();
+    assert!(report.contains("<0.1%") && report.contains("STG.E") && !report.contains("FMUL"), "{report}");
+    assert!(report.ends_with("gpuinst:   3 left out: of no kernel that matches\n"), "{report}");
 }
 
 #[test]

@@ -1,16 +1,19 @@
 //! The CSV report: columns that identify the process and the kernel or launch, then the columns of one table.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use super::ranges::Ranges;
 use super::totals::Totals;
-use super::{By, Selection};
+use super::{By, Measure, Selection, ranking};
 use crate::print::shape;
 use crate::record::range_path;
 use crate::{Cell, Error, Launch, Table, TableKind};
 
 /// Stands for the total of each launch's counts, unless the tool has a table of this name.
 const TOTALS: &str = "instructions";
+/// Stands for the ranked table, with the same exception.
+const RANKING: &str = "ranking";
 
 pub fn write(
     out: &mut impl Write,
@@ -19,22 +22,35 @@ pub fn write(
     wanted: Option<&str>,
     by: By,
 ) -> Result<(), Error> {
+    if by.is_by_caller() || by.is_ranked() && wanted == Some(RANKING) && choose(totals, wanted).is_err() {
+        return match wanted {
+            None | Some(RANKING) => ranked(out, selection, totals, by),
+            Some(name) => {
+                Err(Error::Report(format!("the table {name} is not summed by {}; use --by range", by.name())))
+            }
+        };
+    }
+    if selection.sort.is_some() || selection.top.is_some() {
+        return Err(Error::Report(format!("in CSV, --sort and --top go with --table {RANKING}")));
+    }
     let chosen = choose(totals, wanted)?;
+    let is_timed = totals.processes.iter().any(|process| process.header.timed);
     if let Some(table) = chosen.filter(|table| table.kind == TableKind::Single && by != By::Launch) {
         return Err(Error::Report(format!("the table {} cannot be summed; use --by launch", table.name)));
     }
     let mut csv = ::csv::Writer::from_writer(out);
     let lead: &[&str] = match by {
-        By::Kernel | By::Rank => &["process", "kernel", "launches"],
         By::Launch => &["process", "kernel", "launch", "grid", "block", "range"],
         By::Range => &["process", "range", "kernel", "launches"],
+        _ => &["process", "kernel", "launches"],
     };
+    let sums = &[TOTALS, "time_ns"][..1 + usize::from(is_timed)];
     let columns: Vec<&str> =
-        chosen.map_or(vec![TOTALS], |table| table.shown_columns().map(|c| &**c).collect());
+        chosen.map_or(sums.into(), |table| table.shown_columns().map(|c| &**c).collect());
     csv.write_record(lead.iter().chain(&columns).map(|name| without_formula(name))).map_err(output_error)?;
 
-    let mut rows = |lead: &[Cell], instructions: Option<u64>, tables: &[Table]| {
-        let total = [vec![instructions.map_or(Cell::from(""), Cell::from)]];
+    let mut rows = |lead: &[Cell], numbers: [Option<u64>; 2], tables: &[Table]| {
+        let total = [Vec::from_iter(numbers[..sums.len()].iter().copied().map(number))];
         let alike = tables.iter().filter(|table| chosen.is_some_and(|chosen| same_shape(table, chosen)));
         let lead = Vec::from_iter(lead.iter().map(field));
         let mut rows = alike.flat_map(|table| &table.rows).chain(total.iter().filter(|_| chosen.is_none()));
@@ -53,25 +69,47 @@ pub fn write(
                 let range = range_path(&caller.ranges).into();
                 let lead =
                     [text(&process.name), text(&kernel.name), record.number.into(), grid, block, range];
-                rows(&lead, record.instructions, tables)
+                rows(&lead, [record.instructions, record.time.map(|time| time.duration_ns)], tables)
             })?;
         }
         for kernel in process.kernels.iter().filter(|_| matches!(by, By::Kernel | By::Rank)) {
             let lead = [text(&process.name), text(&kernel.name), kernel.sums.launches.into()];
-            rows(&lead, kernel.sums.instructions, &kernel.sums.tables(dictionary))?;
+            rows(&lead, [kernel.sums.instructions, kernel.sums.time_ns], &kernel.sums.tables(dictionary))?;
         }
         for (ranges, (kernel, sums)) in Ranges::new(process, &totals.shared, &positions).each_kernel() {
             let lead =
                 [text(&process.name), range_path(&ranges).into(), text(&kernel.name), sums.launches.into()];
-            rows(&lead, sums.instructions, &sums.tables(dictionary))?;
+            rows(&lead, [sums.instructions, sums.time_ns], &sums.tables(dictionary))?;
         }
         if chosen.is_some() {
             let mut process_only = vec![text(&process.name)];
             process_only.resize(lead.len(), "".into());
-            rows(&process_only, None, &process.summary)?;
+            rows(&process_only, [None; 2], &process.summary)?;
         }
     }
     Ok(csv.flush()?)
+}
+
+/// The rows of the ranked tables, with the columns that any of them has.
+fn ranked(out: &mut impl Write, selection: &Selection, totals: &Totals, by: By) -> Result<(), Error> {
+    let rankings = ranking::all(selection, totals, by)?;
+    let columns = BTreeSet::from_iter(rankings.iter().flat_map(|ranking| ranking.columns()));
+    let mut csv = ::csv::Writer::from_writer(out);
+    let lead = ["process", by.name(), "short_name"];
+    csv.write_record(lead.into_iter().chain(columns.iter().copied().map(Measure::field)))
+        .map_err(output_error)?;
+    for ranking in &rankings {
+        for row in ranking.top(selection.top) {
+            let lead = [&ranking.runs[0].name, row.name, &row.short_name].map(without_formula);
+            let numbers = columns.iter().map(|&measure| field(&number(row.figures.get(measure))));
+            csv.write_record(lead.into_iter().chain(numbers)).map_err(output_error)?;
+        }
+    }
+    Ok(csv.flush()?)
+}
+
+fn number(number: Option<u64>) -> Cell {
+    number.map_or("".into(), Cell::from)
 }
 
 fn same_shape(a: &Table, b: &Table) -> bool {

@@ -6,6 +6,7 @@ use super::totals::ProcessTotals;
 
 fn has_results(process: &ProcessTotals) -> bool {
     process.stored_launches() > 0
+        || !process.tally.gpus.is_empty()
         || process.account.as_ref().is_some_and(|account| account.seen > 0)
         || process.summary.iter().any(|table| !table.rows.is_empty())
 }

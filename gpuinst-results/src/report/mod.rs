@@ -9,6 +9,7 @@
 //! # Ok::<(), gpuinst_results::Error>(())
 //! ```
 
+mod busy;
 mod checked;
 mod csv;
 mod diff;
@@ -17,15 +18,19 @@ mod html;
 mod idle;
 mod inputs;
 mod json;
+mod measure;
 mod names;
 mod nests;
 mod opcodes;
 mod ordered;
 mod packed;
+mod programs;
 mod ranges;
+mod ranking;
 mod ranks;
 mod selection;
 mod sums;
+mod tally;
 mod text;
 mod totals;
 
@@ -36,6 +41,7 @@ pub use self::diff::Diff;
 pub use self::gap::Gap;
 pub use self::html::write_html;
 pub use self::inputs::{Inputs, is_page};
+pub use self::measure::Measure;
 pub use self::names::{short_name, short_names};
 pub use self::selection::{By, Selection};
 use crate::Error;
@@ -67,6 +73,19 @@ pub fn write(
         Format::Json => json::write(out, selection, &totals, by)?,
         Format::Csv(table) => csv::write(out, selection, &totals, table.as_deref(), by)?,
     }
+    out.flush()?;
+    Ok(totals.gaps)
+}
+
+/// Writes the one screen of `gpuinst profile`, and returns what is missing from the results: the wall time, the share
+/// of it in which the GPU was busy, and a ranked table. Without `by`, that is the top kernels, and then the top
+/// operators if there are NVTX ranges. It has no launch summary, which the run itself prints.
+pub fn write_profile(out: &mut impl Write, selection: &Selection, by: Option<By>) -> Result<Vec<Gap>, Error> {
+    if let Some(by) = by.filter(|by| !by.is_ranked()) {
+        return write(out, selection, &Format::Text, by);
+    }
+    let totals = selection.totals(by.unwrap_or(By::Op), |_, _, _| ())?;
+    text::profile(out, selection, &totals, by)?;
     out.flush()?;
     Ok(totals.gaps)
 }

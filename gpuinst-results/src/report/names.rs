@@ -89,6 +89,15 @@ pub fn short_names<'a>(names: impl IntoIterator<Item = &'a str>) -> Vec<String> 
     short
 }
 
+/// Whether [`short_names`] may give `shown` for `name`, in some table.
+pub fn may_be_shown_as(name: &str, shown: &str) -> bool {
+    let Some(rest) = shown.strip_prefix(&short_name(name)) else { return false };
+    let rest = rest.split_once(" #").map_or(rest, |(hints, _)| hints);
+    let hints = rest.strip_prefix(" [").and_then(|rest| rest.strip_suffix(']'));
+    let mut parts = last_parts(name);
+    rest.is_empty() || hints.is_some_and(|hints| hints.split(", ").all(|hint| parts.any(|part| part == hint)))
+}
+
 /// The words of `name`, without the namespaces of all but the first, which is where the kernel's own are.
 fn last_parts(name: &str) -> impl Iterator<Item = &str> {
     let (own, rest) = name.split_at(name.find('<').unwrap_or(0));
@@ -167,5 +176,9 @@ mod tests {
             ("copy(int*)", "copy"),
         ];
         assert_eq!(short_names(names.map(|it| it.0)), names.map(|it| it.1));
+        for (name, shown) in names {
+            let matching = names.iter().filter(|other| may_be_shown_as(other.0, shown));
+            assert_eq!(matching.map(|other| other.0).collect::<Vec<_>>().first(), Some(&name));
+        }
     }
 }

@@ -38,11 +38,11 @@ impl<'a> Ranges<'a> {
         Self { process, shared, positions, kernels: process.kernels.iter().map(|it| (it.id, it)).collect() }
     }
 
-    /// The position of its nest, its kernel's id, and its instructions.
+    /// The position of its nest, its kernel's id, and its work.
     fn key(&self, entry: Entry) -> (u32, u32, Reverse<Option<u64>>) {
         let ((nest, kernel), sums) =
             self.process.in_ranges.get_index(entry as usize).expect("it is an entry");
-        (self.positions[nest.index()], *kernel, Reverse(sums.instructions))
+        (self.positions[nest.index()], *kernel, Reverse(sums.work()))
     }
 
     fn sorted<Key: Ord>(&self, key: impl Fn((u32, u32, Reverse<Option<u64>>)) -> Key) -> Vec<Entry> {
@@ -61,13 +61,13 @@ impl<'a> Ranges<'a> {
 
     /// Each kernel in each nest, the busiest first.
     pub fn each_kernel(&self) -> impl Iterator<Item = (Vec<&'a str>, (&'a KernelTotals, &'a Sums))> {
-        let entries = self.sorted(|(nest, kernel, instructions)| (instructions, kernel, nest));
+        let entries = self.sorted(|(nest, kernel, work)| (work, kernel, nest));
         entries.into_iter().map(|entry| (self.ranges(entry), self.kernel(entry)))
     }
 
     /// Each nest, the busiest first.
     pub fn each_nest(&self, mut visit: impl FnMut(&RangeTotals) -> Result<(), Error>) -> Result<(), Error> {
-        let entries = self.sorted(|(nest, kernel, instructions)| (nest, instructions, kernel));
+        let entries = self.sorted(|(nest, kernel, work)| (nest, work, kernel));
         let nests = |start: usize| entries[start..].chunk_by(|&a, &b| self.key(a).0 == self.key(b).0);
         let (mut order, mut start) = (Vec::new(), 0);
         for nest in nests(0) {

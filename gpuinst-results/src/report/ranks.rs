@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use super::checked::add;
 use super::ordered::Map;
 use super::sums::sum;
+use super::tally::Tally;
 use super::totals::{Identity, KernelTotals, ProcessTotals};
 use crate::{Account, Error, Header, Reason};
 
@@ -45,6 +46,8 @@ pub fn merge(processes: Vec<ProcessTotals>) -> Result<Vec<ProcessTotals>, Error>
             sources: job.iter().flat_map(|process| process.sources.clone()).collect(),
             name: format!("ranks {}{again}", ranges(ranks)),
             left_out: job.iter().map(|process| process.left_out).sum(),
+            of_other_kernels: job.iter().map(|process| process.of_other_kernels).sum(),
+            tally: Tally::default(),
             header: job[0].header.clone(),
             summary,
             account: accounts.map(account).transpose()?,
@@ -77,16 +80,20 @@ fn add_kernels(whole: &mut ProcessTotals, job: Vec<ProcessTotals>) -> Result<(),
             let id = entry.index() as u32;
             ids.insert(std::mem::replace(&mut kernel.id, id), id);
             match entry {
-                Entry::Occupied(mut known) => known.get_mut().sums.add(&kernel.sums)?,
+                Entry::Occupied(mut known) => {
+                    known.get_mut().sums.add(&kernel.sums)?;
+                    known.get_mut().figures.add(&kernel.figures)?;
+                }
                 Entry::Vacant(place) => _ = place.insert(kernel),
             }
         }
+        whole.tally.add(process.tally)?;
         for ((nest, kernel), sums) in process.in_ranges {
             whole.in_ranges.entry((nest, ids[&kernel])).or_default().add(&sums)?;
         }
     }
     whole.kernels = all.into_values().collect();
-    whole.kernels.sort_by_key(|kernel| std::cmp::Reverse(kernel.sums.instructions));
+    whole.kernels.sort_by_key(|kernel| std::cmp::Reverse(kernel.sums.work()));
     Ok(())
 }
 

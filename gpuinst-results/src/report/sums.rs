@@ -47,6 +47,11 @@ impl Sums {
         Rc::make_mut(ours).add(theirs, *their_times)
     }
 
+    /// What makes one kernel or range busier than another of the same run.
+    pub fn work(&self) -> Option<u64> {
+        self.time_ns.or(self.instructions)
+    }
+
     /// A copy without the tables that `is_kept` rejects.
     pub fn only(&self, dictionary: &Dictionary, is_kept: impl Fn(&Table) -> bool) -> Self {
         let mut kept = self.clone();
@@ -67,7 +72,8 @@ impl Sums {
     }
 
     pub fn shown<'a>(&'a self, dictionary: &'a Dictionary) -> Shown<'a> {
-        Shown { launches: self.launches, instructions: self.instructions, tables: Tables(self, dictionary) }
+        let Self { launches, instructions, time_ns, .. } = *self;
+        Shown { launches, instructions, time_ns, tables: Tables(self, dictionary) }
     }
 }
 
@@ -77,6 +83,8 @@ pub struct Shown<'a> {
     launches: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     instructions: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    time_ns: Option<u64>,
     pub tables: Tables<'a>,
 }
 

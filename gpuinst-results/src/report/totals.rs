@@ -1,16 +1,20 @@
 //! Sums a process's launches for each kernel, and for each kernel in each path of NVTX ranges.
 
 use std::cmp::{Ordering, Reverse};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::busy::Busy;
 use super::gap::{Gap, GapKind};
+use super::measure::Figures;
 use super::nests::{Nest, Nests};
 use super::ordered::Map;
 use super::packed::{Dictionary, Packed};
 use super::sums::{Sums, sum};
-use crate::{Account, Error, Header, Kernel, Launch, Process, Table};
+use super::tally::Tally;
+use crate::{Account, Activity, Error, Header, Kernel, Process, Table};
 
 /// The sums from which a report is written.
 #[derive(Default)]
@@ -41,8 +45,11 @@ pub struct ProcessTotals<'a> {
     pub in_ranges: Map<(Nest, u32), Sums>,
     pub summary: Vec<Table>,
     pub account: Option<Account>,
-    /// The launches that were not selected.
+    /// The launches that are in no selected range.
     pub left_out: u64,
+    /// Those that are in one, and whose kernels were not chosen by name.
+    pub of_other_kernels: u64,
+    pub tally: Tally,
 }
 
 pub struct KernelTotals {
@@ -52,17 +59,31 @@ pub struct KernelTotals {
     /// How many of the process's kernels with a lower id have the same mangled name.
     occurrence: usize,
     pub sums: Sums,
+    pub figures: Figures,
 }
 
 /// The key that matches a kernel across processes.
 pub type Identity = (Rc<str>, usize);
 
-/// How a launch is counted.
+/// How a launch, a copy or a memset is counted.
+#[derive(Clone, Copy)]
 pub enum Choice {
     LeftOut,
+    /// Only towards the figures of the whole run.
+    OtherKernel,
     Summed,
     /// For its kernel, and for its kernel in this nest too.
     SummedIn(Nest),
+    /// For its kernel, and for this operator or line too.
+    Grouped(Nest),
+}
+
+/// A kernel's latest tables, as far as they are needed, and the line that they came from.
+#[derive(Default)]
+struct Latest {
+    line: u64,
+    figures: Figures,
+    packed: Rc<Packed>,
 }
 
 impl Shared {
@@ -72,7 +93,8 @@ impl Shared {
             self.names.insert(shared.clone());
             shared
         });
-        KernelTotals { id: kernel.id, name, mangled, occurrence: 0, sums: Sums::default() }
+        let (sums, figures) = Default::default();
+        KernelTotals { id: kernel.id, name, mangled, occurrence: 0, sums, figures }
     }
 }
 
@@ -80,41 +102,84 @@ impl<'a> ProcessTotals<'a> {
     pub fn read(
         source: &'a Process,
         shared: &mut Shared,
-        mut choose: impl FnMut(&Launch, &mut Nests) -> Choice,
+        mut choose: impl FnMut(&Activity, &mut Nests) -> Choice,
     ) -> Result<Self, Error> {
-        let (mut reader, mut left_out) = (source.read()?, 0);
-        // Each with its latest tables, and the line that they came from.
-        let mut kernels = FxHashMap::<u32, (KernelTotals, Rc<Packed>, u64)>::default();
-        let mut in_ranges = Map::<_, Sums>::default();
-        while let Some((launch, tables_line)) = reader.next_with_tables_line()? {
-            let choice = choose(&launch, &mut shared.nests);
-            if let Choice::LeftOut = choice {
-                left_out += 1;
-                continue;
-            }
-            let first = || (shared.kernel(launch.kernel), Rc::default(), 0);
-            let (kernel, tables, line) = kernels.entry(launch.kernel.id).or_insert_with(first);
-            if *line != tables_line {
-                (*tables, *line) = (shared.dictionary.pack(launch.tables)?.into(), tables_line);
-            }
-            let sums = Sums::of_launch(&launch.record, tables);
-            kernel.sums.add(&sums)?;
-            if let Choice::SummedIn(nest) = choice {
-                in_ranges.entry((nest, kernel.id)).or_default().add(&sums)?;
+        let (mut reader, mut left_out, mut of_other_kernels) = (source.read()?, 0, 0);
+        let mut kernels = FxHashMap::<u32, (KernelTotals, Latest)>::default();
+        let (mut in_ranges, mut tally) = (Map::<_, Sums>::default(), Tally::default());
+        let mut devices = BTreeMap::<u32, Busy>::new();
+        while let Some((activity, line)) = reader.next_with_tables_line()? {
+            let choice = choose(&activity, &mut shared.nests);
+            let is_chosen = !matches!(choice, Choice::OtherKernel);
+            let (figures, device, time) = match activity {
+                _ if matches!(choice, Choice::LeftOut) => {
+                    left_out += u64::from(matches!(activity, Activity::Launch(_)));
+                    continue;
+                }
+                Activity::Launch(launch) => {
+                    let first = || (shared.kernel(launch.kernel), Latest::default());
+                    let (kernel, latest) = kernels.entry(launch.kernel.id).or_insert_with(first);
+                    if latest.line != line {
+                        let packed =
+                            shared.dictionary.pack(if is_chosen { launch.tables } else { &[] })?.into();
+                        *latest = Latest { line, figures: Figures::of_tables(launch.tables)?, packed };
+                    }
+                    let sums = Sums::of_launch(&launch.record, &latest.packed);
+                    let figures = latest.figures.with_launch(&launch.record);
+                    match is_chosen {
+                        true => kernel.sums.add(&sums).and(kernel.figures.add(&figures))?,
+                        false => of_other_kernels += 1,
+                    }
+                    if let Choice::SummedIn(nest) = choice {
+                        in_ranges.entry((nest, kernel.id)).or_default().add(&sums)?;
+                    }
+                    (figures, launch.record.device, launch.record.time)
+                }
+                Activity::Transfer(transfer, _) => {
+                    let figures = Figures::of_transfer(transfer);
+                    if is_chosen {
+                        tally.transfers.entry(transfer.kind.clone()).or_default().add(&figures)?;
+                    }
+                    (figures, transfer.device, Some(transfer.time))
+                }
+            };
+            tally.whole.add(&figures)?;
+            time.into_iter().for_each(|time| devices.entry(device).or_default().add(time));
+            if let Choice::Grouped(nest) = choice {
+                tally.groups.entry(nest).or_default().add(&figures)?;
             }
         }
-        let mut kernels = Vec::from_iter(kernels.into_values().map(|(kernel, ..)| kernel));
+        let mut kernels =
+            Vec::from_iter(kernels.into_values().map(|it| it.0).filter(|it| it.sums.launches > 0));
         kernels.sort_by_key(|kernel| kernel.id);
         let mut seen = FxHashMap::<Rc<str>, usize>::default();
         for kernel in &mut kernels {
             kernel.occurrence = *seen.entry(kernel.mangled.clone()).and_modify(|it| *it += 1).or_default();
         }
-        kernels.sort_by_key(|kernel| Reverse(kernel.sums.instructions));
+        kernels.sort_by_key(|kernel| Reverse(kernel.sums.work()));
         // A tool may report one table in many pieces.
         let (header, summary, account) =
             (reader.header().clone(), sum(reader.summary())?, reader.account().cloned());
         let (sources, name) = (vec![source], source.name());
-        Ok(Self { sources, name, header, kernels, in_ranges, summary, account, left_out })
+        tally.set_times(&name, &devices);
+        Ok(Self {
+            sources,
+            name,
+            header,
+            kernels,
+            in_ranges,
+            summary,
+            account,
+            left_out,
+            of_other_kernels,
+            tally,
+        })
+    }
+
+    /// As in `profile in process node-41`.
+    pub fn title(&self) -> String {
+        let what = if self.sources.len() == 1 { "process " } else { "" };
+        format!("{} in {what}{}", self.header.tool, self.name)
     }
 
     /// What its results lack. It must be one process, not a sum of ranks.
@@ -137,7 +202,12 @@ impl<'a> ProcessTotals<'a> {
 
     /// The launches in its results, selected or not.
     pub fn stored_launches(&self) -> u64 {
-        self.left_out + self.kernels.iter().map(|kernel| kernel.sums.launches).sum::<u64>()
+        self.left_out + self.launches_in_ranges()
+    }
+
+    /// The launches in the selected ranges, of any kernel.
+    pub fn launches_in_ranges(&self) -> u64 {
+        self.of_other_kernels + self.kernels.iter().map(|kernel| kernel.sums.launches).sum::<u64>()
     }
 }
 

@@ -23,7 +23,7 @@ fn folder() -> TempDir {
     folder
 }
 
-fn written(
+pub fn written(
     folder: &TempDir,
     narrow: fn(Selection) -> Selection,
     format: Format,

@@ -34,6 +34,12 @@ fn text_sums_each_kernel_and_puts_the_busiest_first() {
     let expected = "\
 opcode_hist in process node-41: ./app --size 64
 
+4 launches, 10,000,000,008 warp instructions
+
+  launches  instructions   share  spills  kernel
+         3        10.0 G  100.0%       0  scale
+         1             8   <0.1%       0  fill
+
 scale(float*, int)
   3 launches, 10,000,000,000 warp instructions
   FMUL  6,000,000,000   60.0%  ##############################

@@ -1,0 +1,136 @@
+//! The ranked table of a program: a row for each kernel, operator or line, with columns from all its tools.
+
+mod json;
+mod rows;
+mod text;
+
+use std::cmp::Reverse;
+
+use serde::Serialize;
+
+use self::rows::Row;
+use super::measure::{self, Figures, Measure};
+use super::nests::Nest;
+use super::programs::{self, Runs};
+use super::tally::Gpu;
+use super::totals::{ProcessTotals, Totals};
+use super::{By, Selection};
+use crate::Error;
+use crate::print::{Grouped, plural};
+
+/// Unless the user chooses, rows are ranked by the first of these that is not 0 throughout.
+const BEST_FIRST: [Measure; 7] = {
+    use Measure::*;
+    [Time, Instructions, Cycles, Samples, Sectors, Errors, Launches]
+};
+
+pub struct Ranking<'a> {
+    /// The timed one first, and then those with the most launches.
+    pub runs: Runs<'a>,
+    pub by: By,
+    /// What the runs hold, each with the first run that does. All its values are from that one.
+    sources: Vec<(Measure, &'a ProcessTotals<'a>)>,
+    sorted_by: Measure,
+    /// Of all rows, and of the kernels that were not chosen by name.
+    total: Figures,
+    pub rows: Vec<Row<'a>>,
+    notes: Vec<String>,
+}
+
+/// The table of each program. It is an error if none has the operators or lines, or the column, that were asked for.
+pub fn all<'a>(selection: &Selection, totals: &'a Totals<'a>, by: By) -> Result<Vec<Ranking<'a>>, Error> {
+    if !totals.processes.iter().any(|run| can_rank(run, by)) {
+        let lack = match by {
+            By::Op => {
+                "no launch is in an NVTX range; for PyTorch's operators run `gpuinst profile --out DIR -- PROGRAM`"
+            }
+            By::Line => "no launch has a line or a stack; run the tool again with --stack",
+            _ => return Ok(Vec::new()),
+        };
+        return Err(Error::Report(lack.into()));
+    }
+    let rank = |runs| Ranking::new(runs, totals, by, selection.sort);
+    let rankings = programs::all(&totals.processes).into_iter().map(rank).collect::<Result<Vec<_>, _>>()?;
+    let held = || Measure::all().filter(|&it| rankings.iter().any(|ranking| ranking.total.get(it).is_some()));
+    match selection.sort.filter(|&wanted| !held().any(|it| it == wanted)) {
+        Some(wanted @ (Measure::Errors | Measure::Warnings)) if by.is_by_caller() => {
+            Err(Error::Report(format!("{wanted} are counted only for kernels; use --by kernel")))
+        }
+        Some(wanted) => Err(Error::Report(format!(
+            "the results have no column {wanted}; {}, or sort by one of: {}",
+            wanted.advice(),
+            measure::names(held())
+        ))),
+        None => Ok(rankings),
+    }
+}
+
+/// Whether `run` knows the operator or the line of any launch, if that is what the table is `by`.
+pub fn can_rank(run: &ProcessTotals, by: By) -> bool {
+    !by.is_by_caller() || run.tally.groups.keys().any(|nest| *nest != Nest::default())
+}
+
+impl<'a> Ranking<'a> {
+    fn new(mut runs: Runs<'a>, totals: &'a Totals<'a>, by: By, sort: Option<Measure>) -> Result<Self, Error> {
+        runs.sort_by_cached_key(|run| Reverse((run.header.timed, run.launches_in_ranges())));
+        let (mut used, mut unused): (Runs, Runs) = runs.iter().partition(|run| can_rank(run, by));
+        if used.is_empty() {
+            std::mem::swap(&mut used, &mut unused);
+        }
+        let source =
+            |measure| Some((measure, *used.iter().find(|run| run.tally.whole.get(measure).is_some())?));
+        let sources = Vec::from_iter(Measure::all().filter_map(source));
+        let mut total =
+            sources.iter().fold(Figures::default(), |sum, (it, run)| sum.with(*it, run.tally.whole.get(*it)));
+        let mut rows = rows::joined(&used, &sources, &totals.shared.nests, by);
+        if !by.is_by_caller() {
+            rows::count_findings(&used, &mut rows, &mut total)?;
+        }
+        let best = BEST_FIRST.into_iter().find(|&it| total.get(it) > Some(0)).unwrap_or(Measure::Launches);
+        let sorted_by = sort.filter(|&it| total.get(it).is_some()).unwrap_or(best);
+        rows.sort_by_key(|row| Reverse([sorted_by, best, Measure::Launches].map(|it| row.figures.get(it))));
+        rows::shorten_names(&mut rows);
+        let notes = notes(&used, &unused, by);
+        Ok(Self { runs, by, sources, sorted_by, total, rows, notes })
+    }
+
+    pub fn columns(&self) -> Vec<Measure> {
+        self.total.stored().collect()
+    }
+
+    /// The first `top` rows.
+    pub fn top(&self, top: Option<usize>) -> &[Row<'a>] {
+        &self.rows[..self.rows.len().min(top.unwrap_or(usize::MAX))]
+    }
+
+    fn source(&self, measure: Measure) -> Option<&'a ProcessTotals<'a>> {
+        self.sources.iter().find(|source| source.0 == measure).map(|source| source.1)
+    }
+
+    fn times(&self) -> Option<Times<'a>> {
+        let tally = &self.source(Measure::Time)?.tally;
+        let sum: u128 = tally.gpus.iter().map(|gpu| u128::from(gpu.busy_ns)).sum();
+        let busy_ns = sum.checked_div(tally.gpus.len() as u128)? as u64;
+        Some(Times { wall_ns: tally.wall_ns, busy_ns, gpus: &tally.gpus })
+    }
+}
+
+/// Says which runs are not in the table, and which cover other launches than the first.
+fn notes(used: &Runs, unused: &Runs, by: By) -> Vec<String> {
+    let lack = if by == By::Op { "NVTX ranges" } else { "lines or stacks" };
+    let left_out = unused.iter().map(|run| format!("{} is left out: it stored no {lack}", run.header.tool));
+    let (first, expected) = (&used[0].header.tool, used[0].launches_in_ranges());
+    let others = used.iter().filter(|run| run.launches_in_ranges() != expected).map(|run| {
+        let (tool, launches) = (&run.header.tool, plural(run.launches_in_ranges(), "launch", "launches"));
+        format!("the columns of {tool} cover {launches}, and those of {first} {}", Grouped(expected))
+    });
+    left_out.chain(others).collect()
+}
+
+#[derive(Serialize)]
+struct Times<'a> {
+    wall_ns: u64,
+    /// The mean of the GPUs.
+    busy_ns: u64,
+    gpus: &'a [Gpu],
+}
