@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
-use gpuinst_results::report::{Diff, Inputs};
+use gpuinst_results::report::{Diff, Inputs, Limit};
 
 use crate::report::Filter;
 
@@ -19,9 +19,10 @@ pub struct Arguments {
     /// The results of the later run
     #[arg(value_name = "B")]
     after: PathBuf,
-    /// Fail if a kernel's instruction count rose by more than this, or a kernel ran in only one of the runs
-    #[arg(long, value_name = "PERCENT", value_parser = percent, allow_hyphen_values = true)]
-    fail_above: Option<f64>,
+    /// Fail if a kernel's instructions or time rose by more than this, or it ran in only one of the runs, unless it
+    /// got faster. MEASURE=PERCENT is a limit on just time, instructions, spills, bytes, sectors, conflicts or copied
+    #[arg(long, value_name = "[MEASURE=]PERCENT", value_delimiter = ',', allow_hyphen_values = true)]
+    fail_above: Vec<Limit>,
     #[command(flatten)]
     filter: Filter,
     /// The output format
@@ -35,29 +36,22 @@ enum Format {
     Json,
 }
 
-fn percent(text: &str) -> Result<f64, &'static str> {
-    let number = text.trim().trim_end_matches('%').trim_end().parse().ok();
-    number.filter(|it: &f64| it.is_finite() && *it >= 0.0).ok_or("give a percentage from 0, such as 2.5")
-}
-
 pub fn diff(arguments: &Arguments) -> Result<ExitCode> {
     let open = |path| Inputs::open(std::slice::from_ref(path)).map(|inputs| inputs.processes);
     let (before, after) = (open(&arguments.before)?, open(&arguments.after)?);
-    let diff = Diff::between(&arguments.filter.select(&before), &arguments.filter.select(&after))?;
+    let [before, after] = [&before, &after].map(|processes| arguments.filter.select(processes));
+    let diff = Diff::between(&before, &after, &arguments.fail_above)?;
     match print(&diff, arguments.format) {
         // `gpuinst diff A B --fail-above 1 | head` must still give the verdict.
         Err(error) if crate::is_closed_pipe(&error) => {}
         outcome => outcome?,
     }
-    diff.doubts().iter().for_each(|doubt| crate::say(doubt));
-    let Some(limit) = arguments.fail_above else { return Ok(ExitCode::SUCCESS) };
-    let failures = diff.failures(limit);
-    failures.iter().for_each(|failure| crate::say(&format!("fails the limit of {limit}%: {failure}")));
+    [diff.doubts(), diff.warnings(), diff.failures()].concat().iter().for_each(|line| crate::say(line));
     ensure!(
-        diff.doubts().is_empty(),
+        arguments.fail_above.is_empty() || diff.doubts().is_empty(),
         "the runs may not cover the same work, so --fail-above cannot judge them"
     );
-    Ok(if failures.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if diff.failures().is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 fn print(diff: &Diff, format: Format) -> Result<()> {

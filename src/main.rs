@@ -55,7 +55,7 @@ enum Command {
     Tools(tools::Arguments),
     /// Show results that were stored with --out
     Report(report::Arguments),
-    /// Compare the instruction counts of two runs
+    /// Compare the times and counts of two runs
     Diff(diff::Arguments),
     /// Convert a stored trace to Parquet, CSV, JSON Lines or NVBit's lines
     Export(export::Arguments),

@@ -17,6 +17,7 @@ use tempfile::TempDir;
 use xxhash_rust::xxh3::xxh3_64;
 
 const RESULTS: &str = include_str!("../../gpuinst-results/tests/results/version1.jsonl");
+const TIMED: &str = include_str!("../../gpuinst-results/tests/results/version2.jsonl");
 const TRACE: &[u8] = include_bytes!("../../gpuinst-results/tests/traces/version1.bin");
 const DUMP: &[u8] = include_bytes!("../../gpuinst-results/tests/results/version1.dump");
 const SIGNATURE_BYTES: usize = 16;
@@ -36,7 +37,7 @@ pub fn results_seeds() -> Vec<Vec<u8>> {
             format!(r#""kind":"{kind}","ratios":[{{"name":"all","over":"count","under":"count"}}],"rows""#);
         RESULTS.replace(r#"["count"],"rows""#, &format!(r#"["count"],{more}"#))
     });
-    kinds.into_iter().chain([RESULTS.into()]).map(Vec::from).collect()
+    kinds.into_iter().chain([RESULTS.into(), TIMED.into()]).map(Vec::from).collect()
 }
 
 pub fn results(input: &[u8]) -> Option<()> {
@@ -49,8 +50,19 @@ pub fn results(input: &[u8]) -> Option<()> {
         // There may be no such table.
         black_box([None, Some("opcode".into())].map(|table| write(Format::Csv(table))));
     }
+    // There may be no ranges, and no lines.
+    for by in [By::Op, By::Line] {
+        black_box(
+            [Format::Text, Format::Json, Format::Csv(None)]
+                .map(|it| report::write(&mut io::sink(), &all, &it, by).ok()),
+        );
+    }
     // The tool may count nothing.
-    black_box(Diff::between(&all, &all).and_then(|diff| diff.write_text(&mut io::sink())).ok());
+    black_box(
+        Diff::between(&all, &all, &["1".parse().ok()?])
+            .and_then(|diff| diff.write_text(&mut io::sink()))
+            .ok(),
+    );
     report::write_html(&mut io::sink(), &all, &[]).ok()?;
     Some(())
 }

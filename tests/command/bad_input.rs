@@ -223,6 +223,9 @@ fn bad_input_to_report_and_diff() {
         report good --html --source nowhere => --source names nowhere, which is no folder
         report good --html --to nowhere/page.html => cannot write to nowhere/page.html
         diff good good --range linear => in A, no launch is in an NVTX range
+        diff good good --fail-above time=5 => A holds no time, only results of opcode_hist; `gpuinst profile
+        diff good good --fail-above launches=5 => before the = give one of instructions, spills, time
+        diff good good --fail-above 1,5 => two limits for the same thing
         diff good good --fail-above -1 => give a percentage from 0
         diff good good --fail-above NaN => give a percentage from 0";
     check(&desk, table, "");

@@ -1,6 +1,6 @@
 //! `gpuinst diff`. What a comparison holds is tested with `gpuinst-results`.
 
-use crate::report::RESULTS;
+use crate::report::{RESULTS, TIMED};
 use crate::support::{Desk, Outcome};
 
 /// In `new`, `fill` executes 10 instructions for 8. `cut` is `old` without its account.
@@ -33,6 +33,27 @@ fn the_status_tells_a_pass_a_failure_and_runs_that_cannot_be_judged() {
             "{cut:?}"
         );
     }
+}
+
+#[test]
+fn each_measure_has_its_limit() {
+    let desk = desk();
+    desk.write("old/timed/results.jsonl", TIMED);
+    // `fill` takes 10 µs for 5.
+    desk.write("new/timed/results.jsonl", TIMED.replace("\"duration_ns\":3000", "\"duration_ns\":8000"));
+    for run in ["old", "new"] {
+        std::fs::create_dir(desk.path(run).join("counted")).unwrap();
+        std::fs::rename(desk.path(run).join("results.jsonl"), desk.path(run).join("counted/results.jsonl"))
+            .unwrap();
+    }
+    let gate = |limits| Outcome::of(&mut desk.gpuinst(&format!("diff old new --fail-above {limits}")));
+    assert!(
+        gate("time=100%,instructions=25").quiet_success().contains("  time 5.00 µs -> 10.0 µs (+100.00%)\n")
+    );
+    gate("Time=99 --fail-above 25")
+        .ends_with_one_line(1, "fails the limit of 99% on time: +100.00%: fill(int*)");
+    gate("time=100,instructions=24").ends_with_one_line(1, "of 24% on instructions: +25.00%: fill(int*)");
+    gate("instructions=0 --kernel scale").quiet_success();
 }
 
 #[test]

@@ -37,7 +37,7 @@ mod totals;
 use std::io::Write;
 
 pub use self::csv::without_formula;
-pub use self::diff::Diff;
+pub use self::diff::{Diff, Limit};
 pub use self::gap::Gap;
 pub use self::html::write_html;
 pub use self::inputs::{Inputs, is_page};

@@ -21,16 +21,28 @@ fn run(launches: &[Counted]) -> TempDir {
     run_of(header(), launches, Some(all_of(launches)))
 }
 
-fn between(before: &TempDir, after: &TempDir) -> Result<Diff, Error> {
+pub fn judged(before: &TempDir, after: &TempDir, limits: &str) -> Result<Diff, Error> {
     let [before, after] = [before, after].map(|folder| gpuinst_results::open(folder.path()).unwrap());
-    Diff::between(&Selection::new(&before), &Selection::new(&after))
+    let limits = Vec::from_iter(limits.split_whitespace().map(|limit| limit.parse().unwrap()));
+    Diff::between(&Selection::new(&before), &Selection::new(&after), &limits)
+}
+
+fn between(before: &TempDir, after: &TempDir) -> Result<Diff, Error> {
+    judged(before, after, "")
+}
+
+/// What follows the plain limit in each failure.
+fn failures(before: &[Counted], after: &[Counted], limit: f64) -> Vec<String> {
+    let diff = judged(&run(before), &run(after), &limit.to_string()).unwrap();
+    let start = format!("fails the limit of {limit}%: ");
+    diff.failures().iter().map(|line| line.strip_prefix(&start).unwrap().into()).collect()
 }
 
 fn diff(before: &[Counted], after: &[Counted]) -> Diff {
     between(&run(before), &run(after)).unwrap()
 }
 
-fn text(diff: &Diff) -> String {
+pub fn text(diff: &Diff) -> String {
     let mut out = Vec::new();
     diff.write_text(&mut out).unwrap();
     String::from_utf8(out).unwrap()
@@ -42,22 +54,24 @@ fn a_change_in_one_kernel_is_found_though_the_total_hardly_moves() {
     let expected = "\
 gemm
   1 launch, 1,000 -> 1,050 warp instructions (+5.00%)
+  spills 0 -> 60 (new)
   LDL      0 ->  60     new
   LDG.E  150 -> 140  -6.67%
 
 1 of 2 kernels changed
   2 launches, 100,000 -> 100,050 warp instructions (+0.05%)
+  spills 0 -> 60 (new)
 ";
     assert_eq!(text(&diff), expected);
-    assert_eq!(diff.failures(4.99), ["+5.00%: gemm"]);
-    assert!(diff.failures(5.0).is_empty() && diff.doubts().is_empty());
+    assert_eq!(failures(&[GEMM, FILL], &[FILL, SLOWER], 4.99), ["+5.00%: gemm"]);
+    assert!(failures(&[GEMM, FILL], &[FILL, SLOWER], 5.0).is_empty() && diff.doubts().is_empty());
 
     let mut out = Vec::new();
     diff.write_json(&mut out).unwrap();
     let kernels = json!([{
         "name": "gemm", "mangled": "_Zgemm",
         "launches": {"before": 1, "after": 1}, "instructions": {"before": 1000, "after": 1050},
-        "waiting": {"before": 0, "after": 0},
+        "waiting": {"before": 0, "after": 0}, "spills": {"before": 0, "after": 60},
         "opcodes": [{"opcode": "LDL", "before": 0, "after": 60}, {"opcode": "LDG.E", "before": 150, "after": 140}],
     }]);
     assert_eq!(serde_json::from_slice::<Value>(&out).unwrap()["kernels"], kernels);
@@ -67,31 +81,31 @@ gemm
 fn the_order_of_launches_is_no_change() {
     let diff = diff(&[GEMM, FILL, GEMM], &[FILL, GEMM, GEMM]);
     assert_eq!(text(&diff), "no change in 2 kernels\n  3 launches, 101,000 warp instructions (same)\n");
-    assert!(diff.failures(0.0).is_empty());
+    assert!(failures(&[GEMM, FILL, GEMM], &[FILL, GEMM, GEMM], 0.0).is_empty());
 }
 
 #[test]
 fn a_fall_passes_but_more_launches_and_unpaired_kernels_fail() {
     let faster = diff(&[SLOWER], &[GEMM]);
-    assert!(text(&faster).contains("(-4.76%)") && faster.failures(0.0).is_empty());
-    assert_eq!(diff(&[GEMM], &[GEMM, GEMM]).failures(99.0), ["+100.00%: gemm"]);
-    assert_eq!(diff(&[GEMM], &[FILL]).failures(1e9), ["only in B: fill", "only in A: gemm"]);
+    assert!(text(&faster).contains("(-4.76%)") && failures(&[SLOWER], &[GEMM], 0.0).is_empty());
+    assert_eq!(failures(&[GEMM], &[GEMM, GEMM], 99.0), ["+100.00%: gemm"]);
+    assert_eq!(failures(&[GEMM], &[FILL], 1e9), ["only in B: fill", "only in A: gemm"]);
 }
 
 #[test]
 fn waiting_for_a_barrier_is_told_apart_from_work() {
     const WAIT: &str = "SYNCS.PHASECHK.TRANS64.TRYWAIT";
     let first: Counted = ("gemm", "", &[("HGMMA", 100), (WAIT, 10), ("BRA", 20)]);
-    let again = diff(&[first], &[("gemm", "", &[("HGMMA", 100), (WAIT, 50), ("BRA", 60)])]);
+    let again: Counted = ("gemm", "", &[("HGMMA", 100), (WAIT, 50), ("BRA", 60)]);
     let expected = "no change in 1 kernel
   1 launch, 100 warp instructions (same)
   and 30 -> 110 that depend on timing, which are not compared
 ";
-    assert_eq!(text(&again), expected);
-    assert!(again.failures(0.0).is_empty());
-    let more = diff(&[first], &[("gemm", "", &[("HGMMA", 105), (WAIT, 1), ("BRA", 11)])]);
-    assert_eq!(more.failures(1.0), ["+5.00%: gemm"]);
-    assert_eq!(diff(&[("f", "", &[("BRA", 20)])], &[("f", "", &[("BRA", 21)])]).failures(1.0), ["+5.00%: f"]);
+    assert_eq!(text(&diff(&[first], &[again])), expected);
+    assert!(failures(&[first], &[again], 0.0).is_empty());
+    let more = failures(&[first], &[("gemm", "", &[("HGMMA", 105), (WAIT, 1), ("BRA", 11)])], 1.0);
+    assert_eq!(more, ["+5.00%: gemm"]);
+    assert_eq!(failures(&[("f", "", &[("BRA", 20)])], &[("f", "", &[("BRA", 21)])], 1.0), ["+5.00%: f"]);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod diffs;
 mod dumps;
+mod gates;
 mod printing;
 mod ranges;
 mod rankings;

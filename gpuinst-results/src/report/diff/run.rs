@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::print::{counted, plural};
 use crate::report::checked::add;
-use crate::report::sums::Sums;
+use crate::report::measure::{Figures, Measure};
 use crate::report::totals::Totals;
 use crate::report::{By, Gap, Selection, opcodes, ranks};
 use crate::{Account, Error, Header, Reason};
@@ -13,6 +13,12 @@ use crate::{Account, Error, Header, Reason};
 /// Launches that were skipped for these reasons were filtered out by the user, so their number may differ between the
 /// runs.
 const FILTERED_OUT: [&str; 2] = [Reason::BY_NAME, Reason::BY_RANGE];
+
+/// What a comparison covers. Launches are shown as the tool of the first of these has them.
+pub const COMPARED: [Measure; 7] = {
+    use Measure::*;
+    [Instructions, Spills, Time, Copied, Bytes, Sectors, Conflicts]
+};
 
 /// The stored results of run A or run B, from all its tools.
 pub struct Side<'a> {
@@ -25,8 +31,7 @@ pub struct Run {
     name: &'static str,
     /// The header of the first rank. If that has several processes, of the one with the most launches.
     pub header: Header,
-    /// By mangled name.
-    pub kernels: BTreeMap<String, Counted>,
+    pub kernels: BTreeMap<Key, Counted>,
     /// The rank of each process, sorted.
     ranks: Vec<Option<u32>>,
     /// The processes that are left out because they launched nothing.
@@ -35,41 +40,60 @@ pub struct Run {
     account: Account,
 }
 
+/// Runs A and B of one tool, and the measures that are taken from it.
+pub struct Pair {
+    pub runs: [Run; 2],
+    pub measures: Vec<Measure>,
+}
+
+/// A kernel's mangled name, or the kind of a copy or a memset.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub enum Key {
+    Kernel(String),
+    Transfer(String),
+}
+
 #[derive(Default)]
 pub struct Counted {
     pub name: String,
-    pub launches: u64,
-    pub instructions: u64,
+    figures: Figures,
     pub opcodes: BTreeMap<String, u64>,
+}
+
+impl Counted {
+    pub fn get(&self, measure: Measure) -> u64 {
+        self.figures.get(measure).unwrap_or(0)
+    }
 }
 
 impl<'a> Side<'a> {
     pub fn read(name: &'static str, selection: &Selection<'a>) -> Result<Self, Error> {
         match selection.totals(By::Rank, |_, _, _| ()) {
+            Ok(totals)
+                if totals.processes.iter().all(|it| it.tally.whole.get(Measure::Launches).is_none()) =>
+            {
+                Err(Error::Report(format!("{name} holds no launch")))
+            }
             Ok(totals) => Ok(Self { name, totals }),
             Err(Error::Report(problem)) => Err(Error::Report(format!("in {name}, {problem}"))),
             Err(error) => Err(error),
         }
     }
 
-    /// The tools with a kernel whose sums satisfy `test`.
-    fn tools(&self, test: impl Fn(&Sums) -> bool) -> BTreeSet<&str> {
-        let all =
-            self.totals.processes.iter().filter(|it| it.kernels.iter().any(|kernel| test(&kernel.sums)));
+    /// The tools that stored `measure`.
+    pub fn tools(&self, measure: Measure) -> BTreeSet<&str> {
+        let needed = match measure {
+            // Timed results with no copy say that none was made.
+            Measure::Copied => &[Measure::Time][..],
+            Measure::Spills => &[Measure::Instructions, Measure::Spills],
+            _ => &[measure],
+        };
+        let all = self
+            .totals
+            .processes
+            .iter()
+            .filter(|it| needed.iter().all(|&measure| it.tally.whole.get(measure).is_some()));
         all.map(|process| &*process.header.tool).collect()
-    }
-
-    fn counting_tools(&self) -> Result<BTreeSet<&str>, Error> {
-        let (counting, all) = (self.tools(|sums| sums.instructions.is_some()), self.tools(|_| true));
-        match (counting.is_empty(), all.is_empty()) {
-            (false, _) => Ok(counting),
-            (true, true) => Err(Error::Report(format!("{} holds no launch", self.name))),
-            (true, false) => Err(Error::Report(format!(
-                "{} holds no instruction counts, only results of {}; opcode_hist stores them",
-                self.name,
-                list(all)
-            ))),
-        }
     }
 }
 
@@ -77,28 +101,47 @@ fn list(names: BTreeSet<&str>) -> String {
     Vec::from_iter(names).join(", ")
 }
 
-impl Run {
-    /// Chooses a tool that both runs have, if possible one that counts opcodes.
-    pub fn pair(before: Side, after: Side) -> Result<[Self; 2], Error> {
-        let (ours, theirs) = (before.counting_tools()?, after.counting_tools()?);
-        let detailed = [&before, &after].map(|side| {
-            side.tools(|sums| opcodes::counts(&sums.tables(&side.totals.shared.dictionary)).is_some())
-        });
-        let best = ours.intersection(&theirs).max_by_key(|&tool| detailed.iter().all(|it| it.contains(tool)));
-        let Some(&tool) = best else {
-            let (ours, theirs) = (list(ours), list(theirs));
-            return Err(Error::Report(format!("A was counted by {ours} and B by {theirs}; use one tool")));
+/// Why the runs have no tool in common that stored `measure`.
+pub fn lack(sides: &[Side; 2], measure: Measure) -> String {
+    let what = if measure == Measure::Instructions { "instruction counts" } else { measure.name() };
+    match sides.iter().find(|side| side.tools(measure).is_empty()) {
+        Some(side) => {
+            let tools = list(side.tools(Measure::Launches));
+            format!("{} holds no {what}, only results of {tools}; {}", side.name, measure.advice())
+        }
+        None => {
+            let [ours, theirs] = sides.each_ref().map(|side| list(side.tools(measure)));
+            format!("A was counted by {ours} and B by {theirs}; use one tool")
+        }
+    }
+}
+
+/// Chooses for each measure a tool that stored it in both runs, if possible one that counts opcodes.
+pub fn pairs(sides: &[Side; 2]) -> Result<Vec<Pair>, Error> {
+    let common = |measure| &sides[0].tools(measure) & &sides[1].tools(measure);
+    let (mut pairs, detailed) = (Vec::<Pair>::new(), common(Measure::Spills));
+    for measure in COMPARED {
+        let Some(tool) = common(measure).into_iter().max_by_key(|tool| detailed.contains(tool)) else {
+            continue;
         };
-        let headers =
-            [&before, &after].into_iter().flat_map(|side| &side.totals.processes).map(|it| &it.header);
+        let headers = sides.iter().flat_map(|side| &side.totals.processes).map(|it| &it.header);
         let ways = BTreeSet::from_iter(headers.filter(|header| header.tool == tool).map(counted));
-        if ways.len() > 1 {
+        if measure == Measure::Instructions && ways.len() > 1 {
             let ways = Vec::from_iter(ways).join(" and ");
             return Err(Error::Report(format!("the runs count different things: {ways}")));
         }
-        Ok([Self::of(&before, tool)?, Self::of(&after, tool)?])
+        match pairs.iter_mut().find(|pair| pair.runs[0].header.tool == tool) {
+            Some(pair) => pair.measures.push(measure),
+            None => {
+                let runs = [Run::of(&sides[0], tool)?, Run::of(&sides[1], tool)?];
+                pairs.push(Pair { runs, measures: vec![measure] });
+            }
+        }
     }
+    Ok(pairs)
+}
 
+impl Run {
     fn of(side: &Side, tool: &str) -> Result<Self, Error> {
         let mut processes = Vec::from_iter(side.totals.processes.iter().filter(|it| it.header.tool == tool));
         processes.sort_by_cached_key(|process| (process.header.rank, Reverse(process.stored_launches())));
@@ -111,14 +154,18 @@ impl Run {
             gaps: side.totals.gaps.clone(),
             account: ranks::account(processes.iter().filter_map(|it| it.account.as_ref()).collect())?,
         };
-        let mut total = 0;
+        // The sums over kernels are no larger than this.
+        let mut total = Figures::default();
+        processes.iter().try_for_each(|process| total.add(&process.tally.whole))?;
+        for (kind, figures) in processes.iter().flat_map(|process| &process.tally.transfers) {
+            let sums = run.kernels.entry(Key::Transfer(kind.to_string())).or_default();
+            sums.name = kind.to_string();
+            sums.figures.add(figures)?;
+        }
         for kernel in processes.iter().flat_map(|process| &process.kernels) {
-            let (launches, instructions) = (kernel.sums.launches, kernel.sums.instructions.unwrap_or(0));
-            total = add(total, instructions)?;
-            let sums = run.kernels.entry(kernel.mangled.to_string()).or_default();
+            let sums = run.kernels.entry(Key::Kernel(kernel.mangled.to_string())).or_default();
             sums.name = kernel.name.to_string();
-            sums.launches += launches;
-            sums.instructions += instructions;
+            sums.figures.add(&kernel.figures)?;
             let tables = kernel.sums.tables(&side.totals.shared.dictionary);
             for (opcode, count) in opcodes::counts(&tables).into_iter().flatten() {
                 let sum = sums.opcodes.entry(opcode.into()).or_default();
