@@ -57,7 +57,7 @@ enum Command {
     Report(report::Arguments),
     /// Compare the times and counts of two runs
     Diff(diff::Arguments),
-    /// Convert a stored trace to Parquet, CSV, JSON Lines or NVBit's lines
+    /// Convert a stored trace to Parquet, CSV, JSON Lines or NVBit's lines, or a profile for Perfetto
     Export(export::Arguments),
     /// List the kernels in a file, or show one's code
     Inspect(inspect::Arguments),

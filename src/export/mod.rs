@@ -5,6 +5,8 @@ mod columns;
 mod nvbit;
 mod output;
 mod parquet;
+mod perfetto;
+mod profile;
 mod text;
 mod times;
 mod walk;
@@ -16,13 +18,17 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use gpuinst_core::launcher::{self, Pattern};
-use gpuinst_results::Process;
 use gpuinst_results::report::Inputs;
 use gpuinst_results::trace::{self, Trace};
+use gpuinst_results::{Error, Process};
 
 use columns::Table;
+use perfetto::Document;
+use profile::Profile;
 use times::{Gathered, Origin, Perfetto, Rows};
 use walk::{Selection, Walk};
+
+const RUN_THREAD_TIME: &str = "`gpuinst run thread_time --set trace=true`";
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -74,15 +80,44 @@ impl Arguments {
         })
     }
 
-    /// The GPU's timer at the start of the first selected run.
-    fn origin(&self) -> Result<u64> {
+    /// The GPU's timer at the start of the first selected run, if there is one.
+    fn origin(&self) -> Result<Option<u64>> {
         let (traces, mut origin) = (trace::open(&self.folder)?, None);
         ensure!(
             traces.iter().all(|trace| trace.path().is_file()),
             "exporting times needs a file, not a pipe"
         );
         Walk::new(traces, self.selection()?, false)?.through(Origin(&mut origin))?;
-        Ok(origin.unwrap_or(0))
+        Ok(origin)
+    }
+
+    /// Runs `export` on a walk through the traces, and gives all warnings.
+    fn with_traces(&self, export: impl FnOnce(Walk) -> Result<Vec<String>>) -> Result<Vec<String>> {
+        // A progress bar would mix with the output.
+        let shows_progress = self.to.is_some() || !io::stdout().is_terminal();
+        let traces = trace::open(&self.folder)?;
+        let missing = missing_traces(&self.folder, &traces);
+        Ok([missing, export(Walk::new(traces, self.selection()?, shows_progress)?)?].concat())
+    }
+
+    /// The timed results, and the runs that `thread_time` has traced.
+    fn timeline(&self, out: &mut impl Write) -> Result<Vec<String>> {
+        let timed = timed_processes(&self.folder);
+        let is_file_of_results = self.folder.is_file() && !timed.is_empty();
+        let has_no_trace = is_file_of_results || matches!(trace::open(&self.folder), Err(Error::NoTrace(_)));
+        let origin = if has_no_trace { None } else { self.origin()? };
+        ensure!(
+            origin.is_some() || !timed.is_empty(),
+            "nothing was timed; `gpuinst profile --out DIR` stores the times of launches, and {RUN_THREAD_TIME} those of warps"
+        );
+        let profile = Profile::read(&timed, &self.selection()?)?;
+        output::text(out, self.to.as_deref(), |lines| {
+            let mut document = Document::new(lines);
+            profile.write(&mut document)?;
+            let Some(origin) = origin else { return Ok(document.finish().map(|()| profile.warnings)?) };
+            let runs = Gathered::new(Perfetto::new(document), origin);
+            Ok([profile.warnings, self.with_traces(|walk| walk.through(runs))?].concat())
+        })
     }
 
     fn one_table<S: text::Syntax>(&self, out: &mut impl Write, walk: Walk) -> Result<Vec<String>> {
@@ -91,7 +126,9 @@ impl Arguments {
             TableName::Launches => Table::Launches,
             TableName::Uploads => Table::Uploads,
             TableName::Times => {
-                let origin = self.origin()?;
+                let origin = self
+                    .origin()?
+                    .with_context(|| format!("no run was timed; {RUN_THREAD_TIME} stores them"))?;
                 let rows = |out: output::Lines<'_>| walk.through(Gathered::new(Rows::<S>::new(out), origin));
                 return output::text(out, self.to.as_deref(), rows);
             }
@@ -103,32 +140,35 @@ impl Arguments {
 pub fn export(out: &mut impl Write, arguments: &Arguments) -> Result<()> {
     let holds_one_table = matches!(arguments.format, Format::Csv | Format::Jsonl);
     ensure!(arguments.table.is_none() || holds_one_table, "--table goes with --format csv or jsonl");
-    let (to, selection) = (arguments.to.as_deref(), arguments.selection()?);
+    // A mistake in the options comes before one in the folder.
+    arguments.selection()?;
     arguments.launches.as_deref().and_then(launcher::launches_remark).iter().for_each(|it| crate::say(it));
-    // A progress bar would mix with the output.
-    let shows_progress = to.is_some() || !io::stdout().is_terminal();
-    let traces = trace::open(&arguments.folder)?;
-    let missing = missing_traces(&arguments.folder, &traces);
-    let walk = Walk::new(traces, selection, shows_progress)?;
+    let to = arguments.to.as_deref();
     let warnings = match arguments.format {
-        Format::Perfetto => {
-            let origin = arguments.origin()?;
-            output::text(out, to, |out| walk.through(Gathered::new(Perfetto::new(out), origin)))
-        }
-        Format::Parquet => {
+        Format::Perfetto => arguments.timeline(out),
+        Format::Parquet => arguments.with_traces(|walk| {
             let to = to.context("--format parquet writes a folder; name it with --to")?;
             output::folder(to, |folder| walk.through(parquet::Parquet::new(folder)?))
-        }
-        Format::Accelsim => {
+        }),
+        Format::Accelsim => arguments.with_traces(|walk| {
             let to = to.context("--format accelsim writes a folder; name it with --to")?;
             output::folder(to, |folder| walk.through(accelsim::Accelsim::new(folder)))
+        }),
+        Format::Csv => arguments.with_traces(|walk| arguments.one_table::<text::Csv>(out, walk)),
+        Format::Jsonl => arguments.with_traces(|walk| arguments.one_table::<text::Json>(out, walk)),
+        Format::Nvbit => {
+            arguments.with_traces(|walk| output::text(out, to, |out| walk.through(nvbit::Nvbit::new(out))))
         }
-        Format::Csv => arguments.one_table::<text::Csv>(out, walk),
-        Format::Jsonl => arguments.one_table::<text::Json>(out, walk),
-        Format::Nvbit => output::text(out, to, |out| walk.through(nvbit::Nvbit::new(out))),
     }?;
-    missing.iter().chain(&warnings).for_each(|warning| crate::say(warning));
+    warnings.iter().for_each(|warning| crate::say(warning));
     Ok(())
+}
+
+/// The processes in `folder` whose results are timed. A pipe has none, since it can be read only once.
+fn timed_processes(folder: &Path) -> Vec<Process> {
+    let found = (folder.is_dir() || folder.is_file()).then(|| gpuinst_results::open(folder).ok()).flatten();
+    let is_timed = |process: &Process| process.read().is_ok_and(|reader| reader.header().timed);
+    found.into_iter().flatten().filter(is_timed).collect()
 }
 
 /// A warning for each process in `folder` that has no trace, though its tool has stored one for another.

@@ -94,12 +94,17 @@ pub struct Selection {
 }
 
 impl Selection {
-    fn has_launch(&self, number: u64) -> bool {
+    pub fn has_all(&self) -> bool {
+        self.launches.is_none() && self.kernel.is_none()
+    }
+
+    pub fn has_launch(&self, number: u64) -> bool {
         self.launches.as_ref().is_none_or(|ranges| ranges.iter().any(|range| range.contains(&number)))
     }
 
-    fn has_kernel(&self, kernel: &Kernel) -> bool {
-        self.kernel.as_ref().is_none_or(|name| name.is_match(&kernel.mangled) || name.is_match(&kernel.name))
+    /// `names` are the demangled and the mangled one.
+    pub fn has_kernel(&self, names: [&str; 2]) -> bool {
+        self.kernel.as_ref().is_none_or(|pattern| names.iter().any(|name| pattern.is_match(name)))
     }
 }
 
@@ -162,7 +167,7 @@ impl Walk {
             }
         }
         if self.launches == 0 {
-            let selects_all = self.selection.launches.is_none() && self.selection.kernel.is_none();
+            let selects_all = self.selection.has_all();
             let by = self.selection.kernel.map(|name| format!(" with --kernel {name}")).unwrap_or_default();
             ensure!(
                 selects_all,
@@ -185,7 +190,11 @@ impl Walk {
             match item {
                 Item::Launch { launch, kernel } => {
                     after_launch = Some(launch.number);
-                    let select = || self.selection.has_kernel(kernel).then(|| Arc::new(kernel.clone()));
+                    let select = || {
+                        self.selection
+                            .has_kernel([&kernel.name, &kernel.mangled])
+                            .then(|| Arc::new(kernel.clone()))
+                    };
                     if self.selection.has_launch(launch.number)
                         && let Some(kernel) = kernels.entry(kernel.id).or_insert_with(select).clone()
                     {

@@ -3,6 +3,7 @@
 mod accelsim;
 mod nvbit;
 mod parquet;
+mod profile;
 mod text;
 mod times;
 

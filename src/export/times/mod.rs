@@ -5,7 +5,7 @@ mod table;
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use gpuinst_results::record;
 use gpuinst_results::trace::{ClockRate, Event, Run, Subject, Timed};
 use rustc_hash::FxHashMap;
@@ -77,7 +77,6 @@ impl Exporter for Origin<'_> {
     }
 
     fn finish(self) -> Result<Vec<String>> {
-        ensure!(self.0.is_some(), "no run was timed; `gpuinst run thread_time --set trace=true` stores them");
         Ok(Vec::new())
     }
 }

@@ -7,7 +7,7 @@ use crate::support::{Desk, Outcome};
 use crate::traces::{Tracer, event, kernel, sample};
 
 /// Three warps on SM 9 at 2,000 MHz. Block 5 starts while block 0 still runs.
-fn timed(of: Timed) -> Desk {
+pub fn timed(of: Timed) -> Desk {
     let desk = Desk::new();
     let sites = vec![Site::new(0, "LDC", Subject::Run { of, has_region: false })];
     let mut tracer = Tracer::new(&desk, "node-41", &[kernel(0, "fill(\"int\")", "_Z4fillPi", sites)]);
@@ -41,10 +41,9 @@ fn the_table_has_a_row_for_each_thread_warp_or_block() {
     assert_eq!(threads, ["0", "33", "34", "0"]);
 }
 
-#[test]
-fn the_timeline_gives_blocks_that_overlap_different_rows() {
-    let document: Value =
-        serde_json::from_str(&timed(Timed::Warp).printed("export results --format perfetto")).unwrap();
+/// Each slice of a timeline as `group / row: name start+duration`.
+pub fn slices(document: &str) -> Vec<String> {
+    let document: Value = serde_json::from_str(document).unwrap();
     let events = document["traceEvents"].as_array().unwrap();
     let name = |kind: &str, key: &str, slice: &Value| {
         let named = events.iter().find(|it| it["name"] == kind && it[key] == slice[key]).unwrap();
@@ -54,8 +53,13 @@ fn the_timeline_gives_blocks_that_overlap_different_rows() {
         let (group, row) = (name("process_name", "pid", it), name("thread_name", "tid", it));
         format!("{group} / {row}: {} {}+{}", it["name"].as_str().unwrap(), it["ts"], it["dur"])
     };
+    events.iter().filter(|it| it["ph"] == "X").map(show).collect()
+}
+
+#[test]
+fn the_timeline_gives_blocks_that_overlap_different_rows() {
     assert_eq!(
-        Vec::from_iter(events.iter().filter(|it| it["ph"] == "X").map(show)),
+        slices(&timed(Timed::Warp).printed("export results --format perfetto")),
         [
             "Launches of context 2, stream 7 / launches 00: fill(\"int\") 0.0+4.0",
             "SM 009 / blocks 00: launch 2 0.0+1.5",
