@@ -2,9 +2,12 @@
 
 mod diffs;
 mod dumps;
+mod gates;
 mod printing;
 mod ranges;
+mod rankings;
 mod ranks;
 mod reports;
 mod sample;
 mod storage;
+mod tools;
