@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from checks import Case, Check, complete, equal, holds, on_both, unchanged
 from findings import as_planted, found, on_workloads
-from harness import HERE, measure, without_tool
+from harness import HERE, UNCHECKED_SUM, measure, without_tool
 
 SPECIALS = str(HERE / "specials")
 # The models of programs/healthy.py, as many in each process as start together in reasonable time.
@@ -57,7 +57,8 @@ def healthy(models: tuple[str, ...]) -> Iterator[Check]:
     said = [fields[:2] for fields in results.run.said("healthy", "|")]
     yield equal("losses and outputs", [[model, "finite"] for model in models], said)
     yield complete(results)
-    yield equal("findings", "", str(found(results) or ""))
+    unexpected = [row for row in found(results) if not re.search(UNCHECKED_SUM, str(row))]
+    yield equal("findings", "", str(unexpected or ""))
 
 
 def cases() -> Iterator[Case]:

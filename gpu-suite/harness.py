@@ -24,6 +24,8 @@ MODELS = ("gemm", "transformer", "resnet", "graph")
 WORKLOADS = (*KERNELS, "launches", *MODELS)
 # In kernels.cu, each of saxpy's threads loads two floats, makes one FFMA and stores one.
 SAXPY_THREADS = 1 << 24
+# What nan_check says of the backward pass of cuDNN's attention.
+UNCHECKED_SUM = "not checked.*the sum of a bulk reduction"
 
 Json = dict[str, Any]
 Variables = Mapping[str, str]
@@ -163,7 +165,7 @@ def require_every_result(finished: Run, process: Json) -> None:
 
 def require_no_finding(finished: Run) -> None:
     # The workloads never free their memory.
-    if re.search("^gpuinst: (error|warning): (?!leak)", finished.stderr, re.MULTILINE):
+    if re.search(f"^gpuinst: (error|warning): (?!leak|{UNCHECKED_SUM})", finished.stderr, re.MULTILINE):
         raise Failed(f"the tool has found something: {finished.stderr[:1500]}")
 
 

@@ -9,14 +9,16 @@ pub enum Gap {
     UnknownFormat,
     PixelSum,
     MultimemSum,
+    /// Known from the code alone, since the warps that have it may lack the registers for a probe.
+    TileSum,
 }
 
 impl Gap {
-    const ALL: [Self; 3] = [Self::UnknownFormat, Self::PixelSum, Self::MultimemSum];
+    const PROBED: [Self; 3] = [Self::UnknownFormat, Self::PixelSum, Self::MultimemSum];
 
     /// Those that have their bit in `bits`.
     pub fn among(bits: u32) -> impl Iterator<Item = Self> {
-        Self::ALL.into_iter().filter(move |&gap| bits >> gap as u32 & 1 != 0)
+        Self::PROBED.into_iter().filter(move |&gap| bits >> gap as u32 & 1 != 0)
     }
 
     fn text(self) -> &'static str {
@@ -24,6 +26,7 @@ impl Gap {
             Self::UnknownFormat => "a conversion to 8 bits that is not to e4m3fn, e5m2 or a fnuz format",
             Self::PixelSum => "the sum of an im2col reduction",
             Self::MultimemSum => "the sum of a multimem load",
+            Self::TileSum => "the sum of a bulk reduction in a warp that may have given up registers",
         }
     }
 }

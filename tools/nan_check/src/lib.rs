@@ -47,7 +47,7 @@ use std::hash::BuildHasher;
 
 use gpuinst_core::{Context, Findings, Finished, Function, Init, Output, Plan, Result, Starting, Tool};
 use parking_lot::Mutex;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use self::calls::{Buffers, Calls};
 use self::causes::Causes;
@@ -77,6 +77,8 @@ struct NanCheck {
     tracers: Mutex<FxHashMap<u64, Tracer>>,
     causes: Mutex<Causes>,
     gaps: Mutex<Gaps>,
+    /// The mangled names of the kernels that have [`Gap::TileSum`].
+    with_unchecked_sums: Mutex<FxHashSet<String>>,
 }
 
 impl Tool for NanCheck {
@@ -95,6 +97,9 @@ impl Tool for NanCheck {
             return Ok(());
         }
         let code = Code::new(function.kernel_functions());
+        if watches::has_unchecked_sums(&code) {
+            self.with_unchecked_sums.lock().insert(function.mangled_name().into());
+        }
         let values = Values::new(&code);
         let (watches, checks) = watches::choose(&code, &values);
         let calls = Calls::new(&self.buffers, &watches);
@@ -124,7 +129,8 @@ impl Tool for NanCheck {
     fn after_launch(&self, launch: &Finished, _: &mut Output) -> Result<()> {
         let pointers = self.pointers.lock().remove(&launch.number()).unwrap_or_default();
         let buffer = launch.buffer(&self.buffers.marks);
-        for gap in Gap::among(marks::gaps(&buffer)) {
+        let of_code = self.with_unchecked_sums.lock().contains(launch.mangled_name()).then_some(Gap::TileSum);
+        for gap in Gap::among(marks::gaps(&buffer)).chain(of_code) {
             self.gaps.lock().add(gap, launch.name(), &self.findings);
         }
         let marks = Marks::new(&buffer, || launch.buffer(&self.buffers.samples));

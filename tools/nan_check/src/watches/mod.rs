@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 use gpuinst_core::{Control, Operation, Real};
 use rustc_hash::FxHashMap;
 
+pub use self::sums::has_unchecked_sums;
 use crate::answers::{self, Answer};
 use crate::checks::{Check, Kind};
 use crate::classes::{Classes, Encoding};

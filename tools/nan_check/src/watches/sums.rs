@@ -23,6 +23,11 @@ pub fn checks_tile_sums(code: &Code) -> bool {
     code.instructions.iter().all(|at| at.family() != Family::USETMAXREG)
 }
 
+/// Whether it has a bulk reduction that is not read back for that reason.
+pub fn has_unchecked_sums(code: &Code) -> bool {
+    !checks_tile_sums(code) && code.instructions.iter().any(|at| !tile_sums(at).is_empty())
+}
+
 /// The encodings that the kernel both computes into shared memory and may add from there. In fp16, ordinary
 /// numbers are large enough to overflow a sum, so announcing them would slow kernels that never add any.
 pub fn announced(code: &Code, flow: &Flow) -> Vec<Encoding> {
