@@ -69,11 +69,6 @@ impl Counted {
 impl<'a> Side<'a> {
     pub fn read(name: &'static str, selection: &Selection<'a>) -> Result<Self, Error> {
         match selection.totals(By::Rank, |_, _, _| ()) {
-            Ok(totals)
-                if totals.processes.iter().all(|it| it.tally.whole.get(Measure::Launches).is_none()) =>
-            {
-                Err(Error::Report(format!("{name} holds no launch")))
-            }
             Ok(totals) => Ok(Self { name, totals }),
             Err(Error::Report(problem)) => Err(Error::Report(format!("in {name}, {problem}"))),
             Err(error) => Err(error),
@@ -118,6 +113,9 @@ pub fn lack(sides: &[Side; 2], measure: Measure) -> String {
 
 /// Chooses for each measure a tool that stored it in both runs, if possible one that counts opcodes.
 pub fn pairs(sides: &[Side; 2]) -> Result<Vec<Pair>, Error> {
+    if let Some(side) = sides.iter().find(|side| side.tools(Measure::Launches).is_empty()) {
+        return Err(Error::Report(format!("{} holds no launch", side.name)));
+    }
     let common = |measure| &sides[0].tools(measure) & &sides[1].tools(measure);
     let (mut pairs, detailed) = (Vec::<Pair>::new(), common(Measure::Spills));
     for measure in COMPARED {
