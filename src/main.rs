@@ -40,6 +40,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a program, and show which kernels and operators take the GPU's time
+    Profile(Box<run::profile::Arguments>),
     /// Run a program under a tool
     Run(Box<run::Arguments>),
     /// Check that a tool changes no result: run each launch with and without it, and compare the memory
@@ -81,6 +83,7 @@ fn main() -> ExitCode {
     };
     let out = &mut io::BufWriter::new(io::stdout().lock());
     let outcome = match cli.command {
+        Command::Profile(arguments) => run::profile::profile(*arguments),
         Command::Run(arguments) => run::run(&arguments),
         Command::Verify(arguments) => run::verify(*arguments),
         Command::Replay(arguments) => replay::replay(out, &arguments),

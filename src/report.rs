@@ -79,7 +79,7 @@ enum Format {
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum By {
+enum By {
     Kernel,
     Rank,
     Op,

@@ -1,6 +1,7 @@
 //! `gpuinst run` and `gpuinst verify`: start the program with the tool injected, and end as the program does.
 
 mod gate;
+pub mod profile;
 
 use std::ffi::OsString;
 use std::io;
@@ -99,13 +100,15 @@ impl Options {
         ];
         let mut variables = self.settings.variables()?;
         variables.extend(options.into_iter().filter_map(|(name, value)| Some((name.into(), value.clone()?))));
-        // The program may change its folder before it starts CUDA.
-        let inherited = std::env::var_os("GPUINST_OUT").filter(|out| !out.is_empty()).map(PathBuf::from);
-        if let Some(out) = self.out.clone().or(inherited) {
-            let out = gpuinst_os::expand_home(&out)?;
-            variables.insert("GPUINST_OUT".into(), std::path::absolute(out)?.to_string_lossy().into());
-        }
+        variables.extend(self.out()?.map(|out| ("GPUINST_OUT".into(), out.to_string_lossy().into())));
         Ok(variables)
+    }
+
+    /// It is absolute, since the program may change its folder before it starts CUDA.
+    fn out(&self) -> Result<Option<PathBuf>> {
+        let inherited = std::env::var_os("GPUINST_OUT").filter(|out| !out.is_empty()).map(PathBuf::from);
+        let absolute = |out: PathBuf| Ok(std::path::absolute(gpuinst_os::expand_home(&out)?)?);
+        self.out.clone().or(inherited).map(absolute).transpose()
     }
 
     fn error_exitcode(&self) -> Result<Option<NonZeroU8>> {
@@ -120,7 +123,7 @@ impl Options {
 /// A hint for a usage error, if the command is a `run` without its `--`.
 pub fn hint(error: &clap::Error) -> &'static str {
     let words: Vec<OsString> = std::env::args_os().skip(1).collect();
-    let lacks_it = words.first().is_some_and(|word| word == "run" || word == "verify")
+    let lacks_it = words.first().is_some_and(|word| ["run", "verify", "profile"].iter().any(|it| word == it))
         && !words.iter().any(|word| word == "--");
     match error.kind() {
         ErrorKind::UnknownArgument | ErrorKind::MissingRequiredArgument if lacks_it => {
@@ -141,6 +144,24 @@ pub fn verify(mut arguments: Arguments) -> Result<ExitCode> {
 
 /// Runs the program that `words` name under `tools`.
 pub fn start(tools: &str, options: &Options, words: &[OsString]) -> Result<ExitCode> {
+    execute(tools, options, words).map(Ending::exit)
+}
+
+/// How the program has ended.
+struct Ending {
+    code: ExitCode,
+    signal: Option<i32>,
+}
+
+impl Ending {
+    /// Ends this process in the same way.
+    fn exit(self) -> ExitCode {
+        self.signal.into_iter().for_each(os::die_of);
+        self.code
+    }
+}
+
+fn execute(tools: &str, options: &Options, words: &[OsString]) -> Result<Ending> {
     let mut later = tools::find_all(tools)?;
     let library = later.remove(0);
     let (mut variables, error_exitcode) = (options.variables()?, options.error_exitcode()?);
@@ -183,15 +204,13 @@ pub fn start(tools: &str, options: &Options, words: &[OsString]) -> Result<ExitC
         Ok(child) => wait(child, &mut signals)?,
         Err(error) => {
             let status = if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { NOT_EXECUTABLE };
-            return Ok(fail(&format!("cannot start {}: {error}", words[0].display()), status));
+            let code = fail(&format!("cannot start {}: {error}", words[0].display()), status);
+            return Ok(Ending { code, signal: None });
         }
     };
 
     let own = status.code().unwrap_or(128 + status.signal().unwrap_or(0)) as u8;
-    let code = gate.close(statuses.path(), own);
-    drop(statuses);
-    status.signal().into_iter().for_each(os::die_of);
-    Ok(code.into())
+    Ok(Ending { code: gate.close(statuses.path(), own).into(), signal: status.signal() })
 }
 
 fn is_same_file(one: &Path, other: &Path) -> bool {

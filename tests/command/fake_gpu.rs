@@ -3,6 +3,7 @@
 //! In the log, an apostrophe marks a kernel's instrumented copy.
 
 mod machine;
+mod python;
 mod remote;
 mod timing;
 

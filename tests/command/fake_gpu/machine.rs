@@ -83,6 +83,13 @@ pub fn lines_in(folder: &Path) -> Vec<Value> {
     text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
+/// Has `command` run in `desk`, with the fake in place of the driver and CUPTI.
+pub fn on_fake<'a>(command: &'a mut Command, desk: &Desk) -> &'a mut Command {
+    fs::copy(BUILT.join("kernels.cubin"), desk.path("kernels.cubin")).unwrap();
+    command.current_dir(desk.path("")).env("LD_LIBRARY_PATH", &*BUILT);
+    command.env("GPUINST_CUPTI", BUILT.join("libcupti.so.13")).env("FAKE_PTXAS", TOOLKIT.bin("ptxas"))
+}
+
 /// A run of the program under a tool.
 pub struct Run {
     desk: Desk,
@@ -118,15 +125,7 @@ impl Run {
     /// The program must print what it does without a tool, and the driver must have taken no offence.
     fn with(scenario: &str, command: impl FnOnce(&Desk) -> Command) -> Self {
         let desk = Desk::new();
-        fs::copy(BUILT.join("kernels.cubin"), desk.path("kernels.cubin")).unwrap();
-        let run = |command: &mut Command| {
-            command.arg(scenario).current_dir(desk.path("")).env("LD_LIBRARY_PATH", &*BUILT);
-            Outcome::of(
-                command
-                    .env("GPUINST_CUPTI", BUILT.join("libcupti.so.13"))
-                    .env("FAKE_PTXAS", TOOLKIT.bin("ptxas")),
-            )
-        };
+        let run = |command: &mut Command| Outcome::of(on_fake(command.arg(scenario), &desk));
         let plain = run(Command::new(BUILT.join("program")).env_clear()).quiet_success();
         let Outcome { status, out, err } = run(command(&desk).env("FAKE_LOG", "log"));
         let run = Self { said: err, log: fs::read_to_string(desk.path("log")).unwrap_or_default(), desk };

@@ -1,10 +1,13 @@
 //! The `profile` tool. On the fake, a launch takes 1,000 ns for each block, a byte takes 10 ns, and 500 ns lie between.
 
+use std::os::unix::process::ExitStatusExt;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use regex::Regex;
 use serde_json::{Value, json};
 
-use super::machine::{Run, lines_in};
+use super::machine::{BUILT, Run, lines_in, on_fake};
+use crate::support::{Desk, Outcome};
 
 fn number(value: &Value) -> u64 {
     value.as_u64().unwrap()
@@ -151,4 +154,36 @@ fn it_is_refused_together_with_a_tool_that_changes_code() {
         let run = Run::of(words, "profiler", &[]);
         assert!(run.said.contains(cause) && run.calls("'").is_empty(), "{}", run.said);
     }
+}
+
+#[test]
+fn the_command_shows_only_this_run_and_ends_as_the_program_does() {
+    let desk = Desk::new();
+    let profile = |options: &str, script: &str| {
+        let mut command = desk.gpuinst(&format!("profile {options} -- sh -c"));
+        Outcome::of(on_fake(
+            command.arg(script).arg(BUILT.join("program")).env("TMPDIR", desk.path("tmp")),
+            &desk,
+        ))
+    };
+    desk.write("tmp/none", "");
+    let outcome = profile("", "$0 ranges; exit 7");
+    assert_eq!((outcome.status.code(), outcome.out.lines().count()), (Some(7), 1), "{outcome:?}");
+    // Launches of 7, 1, 2, 1 and 2 µs, four transfers of 80 ns, and eight gaps of 500 ns.
+    for expected in
+        [r"wall time 17\.3 µs, GPU busy 76\.9%", r"9\.00 µs +67\.6% +3 .* add\n", r"13\.2 µs .* aten::mm\n"]
+    {
+        assert!(Regex::new(expected).unwrap().is_match(&outcome.err), "{expected}: {}", outcome.err);
+    }
+    assert_eq!(std::fs::read_dir(desk.path("tmp")).unwrap().count(), 1);
+
+    assert!(profile("--out kept", "$0 ranges").err.contains(" slow\n"));
+    let outcome = profile("--out kept --by kernel", "$0 profiler; kill -TERM $$");
+    assert!(outcome.err.contains(" add\n") && !outcome.err.contains("slow"), "{}", outcome.err);
+    assert_eq!(outcome.status.signal(), Some(libc::SIGTERM));
+    assert_eq!(std::fs::read_dir(desk.path("kept")).unwrap().count(), 2);
+
+    profile("", "true").ends_with_one_line(0, "no kernel launch was seen");
+    let outcome = profile("--by op", "$0 profiler");
+    assert!(outcome.status.success() && outcome.err.contains("range"), "{outcome:?}");
 }

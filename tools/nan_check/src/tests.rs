@@ -294,7 +294,8 @@ fn a_warp_with_24_registers_has_its_addends_checked_and_not_its_sums() {
         !kernel.kinds().any(|it| matches!(it, Kind::AddsTile { .. } | Kind::Stores { is_summed: true, .. }))
     );
     assert!(watches::has_unchecked_sums(&kernel.code()));
-    let unlimited = Toolkit::find().unwrap().compile(&source.replace("setmaxnreg", "// "), "-cubin -arch=sm_90a");
+    let unlimited =
+        Toolkit::find().unwrap().compile(&source.replace("setmaxnreg", "// "), "-cubin -arch=sm_90a");
     assert!(!watches::has_unchecked_sums(&Kernel::of(&unlimited.unwrap(), "producer").code()));
 }
 

@@ -1,4 +1,4 @@
-//! Makes a wheel of the archive's tree.
+//! Makes a wheel of the archive's tree and the Python package.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -36,7 +36,7 @@ pub fn pack(tree: &Path, binaries: &[PathBuf], scratch: &Path) -> Result<PathBuf
     fs::create_dir_all(info.join("licenses"))?;
     let mut metadata = format!(
         "Metadata-Version: 2.4\nName: gpuinst\nVersion: {VERSION}\nSummary: Binary instrumentation for NVIDIA GPUs\n\
-         License-Expression: {}\nDescription-Content-Type: text/markdown\n",
+         License-Expression: {}\nRequires-Python: >=3.10\nDescription-Content-Type: text/markdown\n",
         env!("CARGO_PKG_LICENSE")
     );
     for licence in LICENCES.into_iter().chain([notices::FILE]) {
@@ -53,6 +53,12 @@ pub fn pack(tree: &Path, binaries: &[PathBuf], scratch: &Path) -> Result<PathBuf
         format!("Wheel-Version: 1.0\nGenerator: xtask\nRoot-Is-Purelib: false\nTag: {tag}\n"),
     )?;
 
+    fs::create_dir(root.join("gpuinst"))?;
+    for file in
+        fs::read_dir(workspace_root().join("python/gpuinst"))?.flatten().filter(|it| it.path().is_file())
+    {
+        fs::copy(file.path(), root.join("gpuinst").join(file.file_name()))?;
+    }
     fs::create_dir(&data)?;
     fs::rename(tree.join("bin"), data.join("scripts"))?;
     fs::rename(tree, data.join("data"))?;

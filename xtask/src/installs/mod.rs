@@ -47,6 +47,7 @@ pub fn run(is_release: bool) -> Result<()> {
     }
     archive.keeps_its_cache_sound()?;
     wheel.shares_its_wheels_with(&archive)?;
+    wheel.has_its_python_package()?;
     let tool = builder.own_tool(&wheel)?;
     builder.package(scratch)?;
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use xtask::{corpus, output, stock_tools};
+use xtask::{corpus, output, stock_tools, workspace_root};
 
 /// An installation, and a user who has nothing else: no Rust, no toolkit, and none of our variables.
 pub struct Installed {
@@ -118,6 +118,23 @@ impl Installed {
                 ensure!(doctor.contains(&format!("{part:9} {:9} {}", "ok", place.display())), "{doctor}");
             }
         }
+        Ok(())
+    }
+
+    /// It finds its command although its environment is not active.
+    pub fn has_its_python_package(&self) -> Result<()> {
+        let script = "import gpuinst, os, sys; from importlib.resources import files\n\
+            print(gpuinst.load(sys.argv[1]).rows()[0]['launches'], (files(gpuinst) / 'py.typed').is_file(), \
+            os.environ['NVTX_INJECTION64_PATH'])";
+        let mut python = Command::new(self.prefix.join("bin/python"));
+        python
+            .args(["-c", script])
+            .arg(workspace_root().join("gpuinst-results/tests/results/version1.jsonl"));
+        let printed = output(python.env_clear().env("HOME", &self.home).current_dir(&self.home))?;
+        ensure!(
+            printed == format!("3 True {}\n", self.library("profile")?.display()),
+            "Python printed {printed}"
+        );
         Ok(())
     }
 
