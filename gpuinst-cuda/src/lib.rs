@@ -26,6 +26,8 @@ pub mod nvml;
 #[allow(unsafe_code)]
 pub mod nvtx;
 mod origin;
+#[allow(unsafe_code)]
+pub mod pytorch;
 pub mod ranges;
 mod sampler;
 mod symbols;

@@ -1,4 +1,5 @@
-//! The NVTX ranges that are open: those that a thread has pushed, and those that the process has started.
+//! The NVTX ranges that are open: those that a thread has pushed, and those that the process has started. PyTorch's
+//! operators count as ranges too, where they are followed.
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -28,36 +29,72 @@ impl Open {
     }
 }
 
+/// The operators that a thread is in. Most launch nothing, so entering one only copies its name.
+struct Operators {
+    /// The id of each, and where its name starts.
+    open: Vec<(usize, usize)>,
+    names: Vec<u8>,
+}
+
+impl Operators {
+    fn names(&self) -> impl Iterator<Item = String> {
+        let ends = self.open.iter().skip(1).map(|next| next.1).chain([self.names.len()]);
+        self.open
+            .iter()
+            .zip(ends)
+            .map(|(&(_, start), end)| String::from_utf8_lossy(&self.names[start..end]).into())
+    }
+}
+
 struct Pushed {
     /// By domain.
     open: Open,
+    operators: Operators,
     /// What [`open`] gave last, with the value of [`CHANGES`] for which it holds.
     known: Option<(u64, Option<Arc<Caller>>)>,
 }
 
 thread_local! {
-    static PUSHED: RefCell<Pushed> = const { RefCell::new(Pushed { open: Open(Vec::new()), known: None }) };
+    static PUSHED: RefCell<Pushed> = const { RefCell::new(Pushed { open: Open(Vec::new()), operators: Operators { open: Vec::new(), names: Vec::new() }, known: None }) };
 }
 static STARTED: Mutex<Open> = Mutex::new(Open(Vec::new()));
 /// Goes up with each change to [`STARTED`].
 static CHANGES: AtomicU64 = AtomicU64::new(0);
 
-fn change_pushed(change: impl FnOnce(&mut Open)) {
+fn change_pushed(change: impl FnOnce(&mut Pushed)) {
     // A thread that is ending has no ranges.
     let _ = PUSHED.try_with(|pushed| {
         let pushed = &mut *pushed.borrow_mut();
-        change(&mut pushed.open);
+        change(pushed);
         pushed.known = None;
     });
 }
 
 pub fn push(domain: u64, name: &str) {
-    change_pushed(|open| open.add(domain, name));
+    change_pushed(|pushed| pushed.open.add(domain, name));
 }
 
 /// Each domain has a stack of its own.
 pub fn pop(domain: u64) {
-    change_pushed(|open| open.close(domain));
+    change_pushed(|pushed| pushed.open.close(domain));
+}
+
+pub fn enter_operator(id: usize, name: &[u8]) {
+    change_pushed(|Pushed { operators, .. }| {
+        if operators.open.len() < MOST_OPEN {
+            operators.open.push((id, operators.names.len()));
+            operators.names.extend(name);
+        }
+    });
+}
+
+pub fn leave_operator(id: usize) {
+    change_pushed(|Pushed { operators, .. }| {
+        if let Some(index) = operators.open.iter().rposition(|operator| operator.0 == id) {
+            operators.names.truncate(operators.open[index].1);
+            operators.open.truncate(index);
+        }
+    });
 }
 
 /// Opens a range for all threads, and gives its id.
@@ -74,14 +111,18 @@ pub fn end(id: u64) {
     started.close(id);
 }
 
-/// The process's ranges and then this thread's, or `None` if there are none.
+/// The process's ranges, this thread's, and then its operators, or `None` if there are none.
 pub fn open() -> Option<Arc<Caller>> {
     let changes = CHANGES.load(Ordering::Acquire);
     let look = |pushed: &RefCell<Pushed>| {
-        let Pushed { open, known } = &mut *pushed.borrow_mut();
+        let Pushed { open, operators, known } = &mut *pushed.borrow_mut();
         known.take_if(|known| known.0 != changes);
         let gather = || {
-            let ranges = Vec::from_iter(STARTED.lock().0.iter().chain(&open.0).map(|range| range.1.clone()));
+            let mut ranges =
+                Vec::from_iter(STARTED.lock().0.iter().chain(&open.0).map(|range| range.1.clone()));
+            // Under `emit_nvtx` an operator has a range already, which may give its shapes too.
+            let is_new = |name: &String| !open.0.iter().any(|range| range.1.split(", ").next() == Some(name));
+            ranges.extend(operators.names().filter(is_new));
             (changes, (!ranges.is_empty()).then(|| Arc::new(record!(Caller { ranges, stack: Vec::new() }))))
         };
         known.get_or_insert_with(gather).1.clone()
@@ -127,6 +168,22 @@ mod tests {
         ] {
             assert_eq!(without_running_numbers(given), kept);
         }
+    }
+
+    #[test]
+    fn operators_lie_within_the_ranges_unless_they_have_one() {
+        push(0, "step");
+        enter_operator(1, b"aten::linear");
+        enter_operator(2, b"aten::t");
+        leave_operator(2);
+        enter_operator(2, b"aten::addmm");
+        assert_eq!(open().unwrap().ranges, ["step", "aten::linear", "aten::addmm"]);
+        leave_operator(1);
+        enter_operator(3, b"aten::mm");
+        push(0, "aten::mm, seq = 4, sizes = [[2]]");
+        leave_operator(9);
+        assert_eq!(open().unwrap().ranges, ["step", "aten::mm, sizes = [[2]]"]);
+        assert_eq!(sequence_numbers(), [4]);
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use gpuinst_cuda::{Activities, Work};
+use gpuinst_cuda::{Activities, Work, pytorch};
 use parking_lot::Mutex;
 
 use super::calls::{self, Calls, Noted, Switched};
@@ -77,8 +77,13 @@ impl Timer {
             }
             (_, false, true) => self.activities.stop()?,
         }
-        self.is_recording.store(is_wanted, SeqCst);
+        self.set_recording(is_wanted);
         Ok(())
+    }
+
+    fn set_recording(&self, is_on: bool) {
+        self.is_recording.store(is_on, SeqCst);
+        pytorch::follow_operators(is_on);
     }
 
     /// What our own thread does until the timer is closed.
@@ -142,7 +147,7 @@ impl Timer {
         self.await_launches();
         drop(self.activities.flush(true));
         self.deliver();
-        self.is_recording.store(false, SeqCst);
+        self.set_recording(false);
         drop(self.activities.stop());
         let unrecorded = self.calls.lock().take_launches();
         unrecorded.iter().for_each(|call| self.delivery.lock().lose(call));
