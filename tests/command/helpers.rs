@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::html::browser::ask;
+use crate::html::browser::Page;
 use crate::report::RESULTS;
 use crate::support::{Desk, Outcome};
 
@@ -47,8 +47,8 @@ fn a_process_is_shown_if_it_is_alone_or_has_anything_to_tell() {
             .ends_with("compile_worker --size 64\n\ngpuinst: no kernel launch was seen\n")
     );
     desk.printed("report out --html");
-    if let Some(seen) = ask(&desk, "out/report.html", "return texts('#totals b')") {
-        assert_eq!(seen, serde_json::json!(["0", "0"]));
+    if let Some(mut page) = Page::open(&desk, "out/report.html") {
+        page.shows("#totals b", &["0", "0"]);
     }
 
     desk.write("out/node-41/results.jsonl", RESULTS);

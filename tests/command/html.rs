@@ -1,85 +1,55 @@
 //! `gpuinst report --html`, as a browser shows it.
 
 pub mod browser;
+mod choices;
+mod code;
+mod findings;
+mod keys;
+mod stored;
+pub mod timed;
 
 use std::fs;
 
 use gpuinst_results::trace::{Site, Subject, Timed, Values};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use self::browser::ask;
+use self::browser::Page;
+use self::stored::{HOSTILE, Run, table};
 use crate::report::RESULTS;
 use crate::support::{Desk, Outcome};
 use crate::traces::{Tracer, event, kernel};
 
-/// It ends an element, a script, a comment and an attribute, and would then run.
-const HOSTILE: &str = "</script><!--<script>\"'><img src=x onerror=alert(1)>&amp;";
-
-fn table(name: &str, keys: &str, values: &str, rows: Value) -> Value {
-    let [keys, values] = [keys, values].map(|names| Vec::from_iter(names.split_whitespace()));
-    json!({"name": name, "keys": keys, "values": values, "rows": rows})
-}
-
-/// The kernel's name, the ranges, the instructions if they were counted, and the tables.
-type Launch<'a> = (&'a str, &'a [&'a str], Option<u64>, Value);
-
-/// Stores what `tool` has of `./app`, in a process of its own.
-fn store(desk: &Desk, tool: &str, launches: &[Launch], summary: Value) {
-    let mut text = String::from_iter(RESULTS.split_inclusive('\n').take(2)).replace("opcode_hist", tool);
-    let mut line = |line: Value| text += &format!("{line}\n");
-    for (number, (name, ranges, instructions, tables)) in launches.iter().enumerate() {
-        let id = launches.iter().position(|launch| launch.0 == *name);
-        line(json!({"kernel": {"id": id, "name": name, "mangled": name}}));
-        line(json!({"tables": {"kernel": id, "tables": tables}}));
-        line(json!({"caller": {"id": 0, "is": {"ranges": ranges, "stack": [format!("{HOSTILE}.py:3")]}}}));
-        line(
-            json!({"launch": {"number": number, "kernel": id, "device": 0, "grid": [2, 1, 1], "block": [64, 1, 1],
-                               "shared_bytes": 0, "instructions": instructions}}),
-        );
-    }
-    line(json!({"summary": summary}));
-    let (count, skipped) = (launches.len(), json!([{"reason": HOSTILE, "launches": 1}]));
-    let skipped = if tool == "memcheck" { skipped } else { json!([]) };
-    line(
-        json!({"account": {"seen": count, "instrumented": count, "skipped": skipped, "lost": [], "partial": []}}),
-    );
-    desk.write(&format!("results/{tool}/results.jsonl"), text);
-}
-
-/// `gemm` under every tool that the page knows, and a kernel, a range and a source line that are hostile.
+/// `gemm` under many tools, and a kernel, a range and a source line that are hostile.
 fn every_tool() -> Desk {
     let desk = Desk::new();
     desk.write("moved/gemm.cu", format!("void gemm() {{\n  x = a[i];\n  y += x; // {HOSTILE}\n}}\n"));
     let [load, add] = [2, 3].map(|line| format!("/elsewhere/gemm.cu:{line}"));
-    let opcodes = |rows| json!([table("opcode", "opcode", "count", rows)]);
-    let gemm = opcodes(json!([["HGMMA.64x64x16", 100], ["FFMA", 200], ["UIADD3", 40], ["LDG.E", 60]]));
-    let launches: [Launch; 3] = [
-        (HOSTILE, &[HOSTILE], Some(200), opcodes(json!([["BRA", 150], [HOSTILE, 50]]))),
-        ("gemm", &["linear", "addmm"], Some(400), gemm.clone()),
-        ("gemm", &[], Some(400), gemm),
-    ];
-    store(&desk, "opcode_hist", &launches, json!([]));
+    let gemm = [("HGMMA.64x64x16", 100), ("FFMA", 200), ("UIADD3", 40), ("LDG.E", 60)];
+    let (mut run, frame) = (Run::of("opcode_hist"), format!("{HOSTILE}.py:3"));
+    run.within(HOSTILE, &[]).counted(HOSTILE, &[("BRA", 150), (HOSTILE, 50)]);
+    run.within("linear > addmm", &[&frame]).counted("gemm", &gemm);
+    run.within("", &[]).counted("gemm", &gemm).store(&desk);
 
-    let of_gemm = |tool, tables| store(&desk, tool, &[("gemm", &[], None, tables)], json!([]));
+    let of_gemm = |tool, tables: &[_]| Run::of(tool).tables("gemm", tables).store(&desk);
     let sass = json!([
         ["", "0x0020", "FADD R1, R1, R2", add, 30],
         ["", "0x0000", "@P0 LDG.E R2, [R4]", load, 10],
         ["", "0x0010", HOSTILE, add, 30]
     ]);
-    of_gemm("bb_count", json!([table("sass", "callee offset sass source", "count", sass)]));
+    of_gemm("bb_count", &[table("sass", "callee offset sass source", "count", sass)]);
     let lines = json!([[add, 10, 40, 1280, 1280], [load, 10, 320, 10240, 1280]]);
     of_gemm(
         "mem_profile",
-        json!([table("global_lines", "source", "requests sectors fetched_bytes used_bytes", lines)]),
+        &[table("global_lines", "source", "requests sectors fetched_bytes used_bytes", lines)],
     );
     let warps = table("warps", "", "timed untimed cycles", json!([[4, 0, 500]]));
     of_gemm(
         "thread_time",
-        json!([warps, table("from_cycles", "from_cycles", "count", json!([[64, 3], [128, 1]]))]),
+        &[warps, table("from_cycles", "from_cycles", "count", json!([[64, 3], [128, 1]]))],
     );
-    let finding = json!([["error", "out-of-bounds read", "gemm", load, 1, HOSTILE, 7]]);
-    let findings = table("findings", "severity kind kernel place launch details", "times", finding);
-    store(&desk, "memcheck", &[], json!([findings]));
+    let mut run = Run::of("memcheck");
+    run.skipped = json!([{"reason": HOSTILE, "launches": 1}]);
+    run.findings(json!([["error", "out-of-bounds read", "gemm", load, 1, HOSTILE, 7]])).store(&desk);
 
     // SM 3 has a warp all the time and another in the second half. SM 8 has one in the first quarter.
     let sites = vec![Site::new(0, "LDC", Subject::Run { of: Timed::Warp, has_region: false })];
@@ -98,48 +68,34 @@ fn every_tool() -> Desk {
 fn the_page_shows_what_each_tool_found_and_hostile_text_stays_text() {
     let desk = every_tool();
     assert_eq!(desk.printed("report results --html --source moved"), "results/report.html\n");
-    let questions = r##"
-        const seen = {
-            totals: texts("#totals b"), mix: texts(".mix li"), kernels: texts("#kernels tbody tr"),
-            ranges: texts("#ranges tbody tr"), source: texts(".pane:first-child .row"),
-            sass: texts(".pane:last-child .row"), hottest: texts(".linked .at"),
-            coalescing: texts("#coalescing tbody tr"), times: texts("#times .column"), caller: texts("#caller code"),
-            findings: texts("#findings li > div"), notices: texts("#notices li"),
-        };
-        const canvas = all("#timeline canvas")[0];
-        const { data, width } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
-        const shade = ([x, y]) => data[4 * (y * width + Math.round(52 + x * (width - 52))) + 3];
-        const shades = [[0.1, 12], [0.7, 12], [0.1, 36], [0.7, 36]].map(shade);
-        seen.warps = shades.map((it) => Math.round((2 * it) / 255));
-        click(".pane .row", "x = a[i]");
-        seen.linked = texts(".linked .at");
-        click("#ranges tr", "onerror");
-        seen.inRange = [texts("#totals b"), texts("#kernels tbody .name"), texts("#opcodes code")];
-        seen.foreign = all("img").length;
-        return seen;
-    "##;
-    let Some(seen) = ask(&desk, "results/report.html", questions) else { return };
-    let expected = json!({
-        "totals": ["1,000", "3", "2", "1"],
-        "mix": ["tensor 20.0%", "FP32 40.0%", "integer 8.0%", "memory 12.0%", "control 15.0%", "other 5.0%"],
-        "kernels": ["gemm|2|800|80.0%|", format!("{HOSTILE}|1|200|20.0%|")],
-        "ranges": ["▸linear|1|400|40.0%|", "(in no range)|1|400|40.0%|", format!("{HOSTILE}|1|200|20.0%|")],
-        "source": ["gemm.cu", "|1|void gemm() {", "10|2|  x = a[i];", format!("60|3|  y += x; // {HOSTILE}"), "|4|}"],
-        "sass": ["10|0000|@P0 LDG.E R2, [R4]", format!("30|0010|{HOSTILE}"), "30|0020|FADD R1, R1, R2"],
-        "hottest": ["3", "0010", "0020"],
-        "linked": ["2", "0000"],
-        "coalescing": ["gemm.cu:2x = a[i];|10|32.00|12.5%|", format!("gemm.cu:3y += x; // {HOSTILE}|10|4.00|100.0%|")],
-        "times": ["75.0%64", "96", "25.0%128"],
-        "warps": [1, 2, 1, 0],
-        "caller": [format!("{HOSTILE}.py:3")],
-        "findings": ["errorout-of-bounds readgemmmemcheck · first in launch 1 · 7 times", "gemm.cu:2x = a[i];", HOSTILE],
-        "notices": [format!("memcheck 1 launch skipped: {HOSTILE} ")],
-        "inRange": [["200", "1", "1", "1"], [HOSTILE], ["BRA", HOSTILE]],
-        "foreign": 0,
-    });
-    for (question, answer) in expected.as_object().unwrap() {
-        assert_eq!(&seen[question], answer, "{question}");
-    }
+    let Some(mut page) = Page::open(&desk, "results/report.html") else { return };
+    let (hostile_row, line) = (&format!("{HOSTILE}|1|200|20.0%|"), format!("y += x; // {HOSTILE}"));
+    page.shows("#totals b", &["1,000", "3", "2", "1"]);
+    let mix = ["tensor 20.0%", "FP32 40.0%", "integer 8.0%", "memory 12.0%", "control 15.0%", "other 5.0%"];
+    page.shows(".mix li", &mix);
+    page.shows("#kernels td.number", &["2", "800", "80.0%", "1", "200", "20.0%"]);
+    assert_eq!(page.ask("all('#kernels .name').map((it) => it.title)"), json!(["gemm", HOSTILE]));
+    page.shows("#ranges tbody tr", &["▸linear|1|400|40.0%|", "(in no range)|1|400|40.0%|", hostile_row]);
+    let source = ["gemm.cu", "|1|void gemm() {", "10|2|  x = a[i];", &format!("60|3|  {line}"), "|4|}"];
+    page.shows(".pane:first-child .row", &source);
+    let sass = ["10|0000|@P0 LDG.E R2, [R4]", &format!("30|0010|{HOSTILE}"), "30|0020|FADD R1, R1, R2"];
+    page.shows(".pane:last-child .row", &sass);
+    page.shows(".linked .at", &["3", "0010", "0020"]);
+    let accesses = ["gemm.cu:2x = a[i];|10|32.00|12.5%|", &format!("gemm.cu:3{line}|10|4.00|100.0%|")];
+    page.shows("#coalescing tbody tr", &accesses);
+    page.shows("#times .column", &["75.0%64", "96", "25.0%128"]);
+    let frame = &format!("{HOSTILE}.py:3");
+    page.shows("#caller code", &[frame]);
+    let title = "errorout-of-bounds readgemmmemcheck · first in launch 1 · 7 times";
+    page.shows("#findings li > div", &[title, "gemm.cu:2x = a[i];", HOSTILE, "in linear > addmm", frame]);
+    page.shows("#notices li", &[&format!("memcheck 1 launch skipped: {HOSTILE} ")]);
+    let shades = "alphas('#timeline canvas', 52, [[0.1, 12], [0.7, 12], [0.1, 36], [0.7, 36]])";
+    assert_eq!(page.ask(&format!("{shades}.map((it) => Math.round(2 * it / 255))")), json!([1, 2, 1, 0]));
+    page.click(".pane .row", "x = a[i]");
+    page.shows(".linked .at", &["2", "0000"]);
+    page.click("#ranges tbody tr", "onerror");
+    page.shows("#totals b", &["200", "1", "1", "0"]);
+    page.shows("#kernel .whole, #opcodes code, img", &[HOSTILE, "BRA", HOSTILE]);
 }
 
 #[test]
@@ -157,31 +113,24 @@ fn one_launch_among_a_hundred_thousand_can_be_found_and_ranks_are_summed() {
     desk.write("other/results.jsonl", RESULTS.replace("./app", "./other"));
     Outcome::of(&mut desk.gpuinst("report out other --html --to page.html"))
         .ends_with_one_line(0, "first are incomplete");
-    let questions = r##"
-        const canvas = all("#launches canvas")[0];
-        const at = (launch) => ({ offsetX: 52 + ((launch + 0.5) / 1e5) * (canvas.clientWidth - 52) });
-        canvas.onmousemove(at(54321));
-        const seen = [texts("#totals b"), texts(".tip div")[0].split(",").slice(0, 2), all("body *").length < 1000];
-        canvas.onmousedown(at(54000));
-        canvas.onmouseup(at(55000));
-        canvas.onmousemove(at(0));
-        seen.push(/^launch 5[34],\d+(:|, the largest of 1:)/.test(texts(".tip div")[0]), texts("#notices li")[0]);
-        all("select")[0].selectedIndex = 1;
-        all("select")[0].onchange();
-        return [...seen, texts("h1"), texts("#totals b")];
-    "##;
-    let Some(seen) = ask(&desk, "page.html", questions) else { return };
-    let cut = "The results of first are incomplete: the process was killed, or is still running.";
-    let expected = json!([
-        ["14.0 G", "100,004", "2"],
-        ["launch 54", "321"],
-        true,
-        true,
-        cut,
-        ["./other --size 64"],
-        ["10.0 G", "4", "2"]
-    ]);
-    assert_eq!(seen, expected);
+    let Some(mut page) = Page::open(&desk, "page.html") else { return };
+    page.shows("#totals b", &["14.0 G", "100,004", "2"]);
+    page.holds("all('body *').length < 1000");
+    let [launch, from, to] = [0.54321, 0.54, 0.55].map(|share| page.on_chart("#launches", 52.0, share, 50.0));
+    page.hover(launch);
+    page.holds("texts('.tip div')[0].startsWith('launch 54,321, the largest of')");
+    page.drag(from, to);
+    page.hover(launch);
+    page.holds(r"/^launch 54,\d+(, the largest of 2)?$/.test(texts('.tip div')[0])");
+    page.shows(
+        "#notices li:first-child",
+        &["The results of first are incomplete: the process was killed, or is still running."],
+    );
+    page.ask("all('select')[0].focus()");
+    page.press("ArrowDown");
+    page.shows("h1, #totals b", &["./other --size 64", "10.0 G", "4", "2"]);
+    page.navigate("history.back()");
+    page.shows("h1", &["./app --size 64"]);
 }
 
 #[test]
@@ -191,12 +140,7 @@ fn only_the_named_parts_of_source_files_get_into_the_page() {
     desk.write("password", "a secret\n");
     let rows = ["kernel.cu", "password", "gone.cu"]
         .map(|name| json!([format!("{}:1", desk.path(name).display()), 1]));
-    store(
-        &desk,
-        "mine",
-        &[("f", &[], None, json!([table("lines", "source", "count", json!(rows))]))],
-        json!([]),
-    );
+    Run::of("mine").tables("f", &[table("lines", "source", "count", json!(rows))]).store(&desk);
     let page = desk.printed("report results --html --to /dev/stdout");
     let has = ["the named line", "a far line", "a secret", "not that of a source file", "it was not found"];
     assert_eq!(has.map(|text| page.contains(text)), [true, false, false, true, true]);

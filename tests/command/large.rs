@@ -6,12 +6,14 @@ use std::process::Command;
 use serde_json::json;
 
 use crate::helpers::NO_LAUNCH;
-use crate::html::browser::ask;
+use crate::html::browser::Page;
+use crate::html::timed::on_lane;
 use crate::report::{RESULTS, TIMED};
 use crate::support::{Desk, GPUINST, Outcome};
 
 const KERNELS: u64 = 200;
 const OPCODES: u64 = 25;
+const SHAPE: &str = r#""device":0,"grid":[1,1,1],"block":[32,1,1],"shared_bytes":0"#;
 
 /// A step launches each kernel once, in a range of its own. Kernel `k` executes each opcode `k + 1` times.
 fn store(desk: &Desk, rank: u64, steps: u64) {
@@ -26,10 +28,9 @@ fn store(desk: &Desk, rank: u64, steps: u64) {
     let launches = steps * KERNELS;
     for number in 0..launches {
         let (step, id) = (number / KERNELS, number % KERNELS);
-        let (shape, count) =
-            (r#""device":0,"grid":[1,1,1],"block":[32,1,1],"shared_bytes":0"#, OPCODES * (id + 1));
+        let count = OPCODES * (id + 1);
         writeln!(text, r#"{{"caller":{{"id":0,"is":{{"ranges":["step {step}","op{id}"]}}}}}}"#).unwrap();
-        writeln!(text, r#"{{"launch":{{"number":{number},"kernel":{id},{shape},"instructions":{count}}}}}"#)
+        writeln!(text, r#"{{"launch":{{"number":{number},"kernel":{id},{SHAPE},"instructions":{count}}}}}"#)
             .unwrap();
     }
     let account =
@@ -91,20 +92,36 @@ fn the_page_of_many_ranges_is_small_and_narrows_to_one_of_them() {
     limited(&desk, "gpuinst report out --html");
     let size = |file| desk.path(file).metadata().unwrap().len();
     assert!(size("out/report.html") < size("out/rank0/results.jsonl") / 5);
-    let questions = r##"
-        const seen = [texts("#totals b"), texts("#ranges tbody tr").slice(0, 2), all("body *").length < 1000];
-        all("#ranges button.toggle")[0].click();
-        click("#ranges tr", "op198");
-        return [...seen, texts(".filter b"), texts("#totals b"), texts("#kernels tbody tr")];
-    "##;
-    let Some(seen) = ask(&desk, "out/report.html", questions) else { return };
-    let expected = json!([
-        ["252 M", "100,200", "200"],
-        ["▸step 0|400|1.01 M|0.4%|", "▸step 1|200|503 k|0.2%|"],
-        true,
-        ["step 0 > op198"],
-        ["9,950", "2", "1"],
-        ["k198|2|9,950|100.0%|"]
-    ]);
-    assert_eq!(seen, expected);
+    let Some(mut page) = Page::open(&desk, "out/report.html") else { return };
+    page.shows("#totals b", &["252 M", "100,200", "200"]);
+    page.shows("#ranges tbody tr:nth-child(-n+2)", &["▸step 0|400|1.01 M|0.4%|", "▸step 1|200|503 k|0.2%|"]);
+    page.holds("all('body *').length < 1000");
+    page.click("#ranges button.toggle", "");
+    page.click("#ranges tr", "op198");
+    page.shows(".filter b, #totals b", &["9,950", "2", "1", "step 0 > op198"]);
+    page.shows("#kernels tbody tr", &["k198|2|9,950|100.0%|"]);
+    page.holds("texts('.caveat')[0].includes('cover 501 launches in all: it is in too many ranges')");
+}
+
+#[test]
+fn the_timeline_of_many_launches_takes_little_memory_and_zooms_to_one() {
+    let desk = Desk::new();
+    let lines = Vec::from_iter(TIMED.lines());
+    let mut text = [lines[0], lines[1], lines[3], ""].join("\n");
+    // Each runs for 3 of its 4 µs, on one of 20 streams. The one in the middle is the last to be stored.
+    for number in (0..100_000_u64).filter(|&number| number != 50_000).chain([50_000]) {
+        let (start, stream) = (1_798_000_000_000_000_000 + 4000 * number, number % 20);
+        let time = format!(r#""time":{{"start_ns":{start},"duration_ns":3000,"stream":{stream}}}"#);
+        writeln!(text, r#"{{"launch":{{"number":{number},"kernel":0,{SHAPE},{time}}}}}"#).unwrap();
+    }
+    desk.write("out/results.jsonl", text + &lines[9].replace('2', "100000") + "\n");
+    limited(&desk, "gpuinst report out --html");
+    assert!(desk.path("out/report.html").metadata().unwrap().len() < 100_000 * 25);
+    let Some(mut page) = Page::open(&desk, "out/report.html") else { return };
+    page.shows("#totals b", &["400 ms", "75.0%", "300 ms", "100,000", "1"]);
+    page.holds("all('body *').length < 1000 && all('#streams canvas')[0].clientHeight < 400");
+    page.navigate("location.hash = 'zoom.streams=200000000-200004000'");
+    let point = on_lane(&mut page, 0, 0.5);
+    page.drag(point, point);
+    page.shows("#caller h3", &["Chosen: launch 50,000"]);
 }

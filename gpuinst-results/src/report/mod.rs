@@ -67,7 +67,7 @@ pub fn write(
     format: &Format,
     by: By,
 ) -> Result<Vec<Gap>, Error> {
-    let totals = selection.totals(by, |_, _, _| ())?;
+    let totals = selection.totals(by, |_, _, _, _| ())?;
     match format {
         Format::Text => text::write(out, selection, &totals, by)?,
         Format::Json => json::write(out, selection, &totals, by)?,
@@ -84,7 +84,7 @@ pub fn write_profile(out: &mut impl Write, selection: &Selection, by: Option<By>
     if let Some(by) = by.filter(|by| !by.is_ranked()) {
         return write(out, selection, &Format::Text, by);
     }
-    let totals = selection.totals(by.unwrap_or(By::Op), |_, _, _| ())?;
+    let totals = selection.totals(by.unwrap_or(By::Op), |_, _, _, _| ())?;
     text::profile(out, selection, &totals, by)?;
     out.flush()?;
     Ok(totals.gaps)

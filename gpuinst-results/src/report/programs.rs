@@ -8,8 +8,17 @@ pub type Runs<'a> = Vec<&'a ProcessTotals<'a>>;
 
 /// The tools of one process belong together, and so do runs of one command and rank under different tools.
 pub fn all<'a>(processes: &'a [ProcessTotals<'a>]) -> Vec<Runs<'a>> {
+    join(by_process(processes), |a, b| a.rank == b.rank)
+}
+
+/// The same, where the runs of one command may have had different ranks.
+pub fn of_any_rank<'a>(processes: &'a [ProcessTotals<'a>]) -> Vec<Runs<'a>> {
+    join(by_process(processes), |_, _| true)
+}
+
+fn by_process<'a>(processes: &'a [ProcessTotals<'a>]) -> Vec<Runs<'a>> {
     let singles = processes.iter().map(|process| vec![process]).collect();
-    join(join(singles, |a, b| (&a.host, a.pid) == (&b.host, b.pid)), |a, b| a.rank == b.rank)
+    join(singles, |a, b| (&a.host, a.pid) == (&b.host, b.pid))
 }
 
 /// Joins the groups that have one command, no tool in common, and headers that `belong` together.

@@ -9,6 +9,7 @@ use super::gap::{Gap, GapKind};
 use super::measure::Measure;
 use super::names::{may_be_shown_as, short_name};
 use super::nests::Nests;
+use super::sums::Sums;
 use super::totals::{Choice, ProcessTotals, Totals};
 use super::{idle, ranks};
 use crate::{Activity, Caller, Error, Launch, Process};
@@ -144,11 +145,11 @@ impl<'a> Selection<'a> {
         &caller.ranges[..caller.ranges.len().min(self.depth)]
     }
 
-    /// Sums the launches, and passes each to `visit`.
+    /// Sums the launches, and passes each launch, copy and memset to `visit` with its own sums.
     pub(super) fn totals(
         &self,
         by: By,
-        mut visit: impl FnMut(&'a Process, &Launch, &mut Nests),
+        mut visit: impl FnMut(&'a Process, Activity, &Sums, &mut Nests),
     ) -> Result<Totals<'a>, Error> {
         let (mut totals, mut example) = (Totals::default(), None);
         for &process in &self.processes {
@@ -161,13 +162,11 @@ impl<'a> Selection<'a> {
                 if !self.is_chosen(activity, &mut known) {
                     return Choice::OtherKernel;
                 }
-                if let Activity::Launch(launch) = activity {
-                    visit(process, launch, nests);
-                }
                 self.choice(by, caller(activity), nests)
             };
             let gap = |kind| Gap { process: process.name(), kind };
-            match ProcessTotals::read(process, &mut totals.shared, choose) {
+            let visit = |it: Activity, sums: &Sums, nests: &mut Nests| visit(process, it, sums, nests);
+            match ProcessTotals::read(process, &mut totals.shared, choose, visit) {
                 // The launches are listed in a second pass over the file.
                 Ok(_) if by == By::Launch && !process.file().is_file() => {
                     return Err(Error::Report("listing the launches needs a file, not a pipe".into()));

@@ -47,6 +47,12 @@ impl Tally {
         }));
     }
 
+    /// The mean of the GPUs, if the results are timed.
+    pub fn busy_ns(&self) -> Option<u64> {
+        let sum: u128 = self.gpus.iter().map(|gpu| u128::from(gpu.busy_ns)).sum();
+        sum.checked_div(self.gpus.len() as u128).map(|mean| mean as u64)
+    }
+
     /// Adds another rank.
     pub fn add(&mut self, other: Self) -> Result<(), Error> {
         self.wall_ns = self.wall_ns.max(other.wall_ns);

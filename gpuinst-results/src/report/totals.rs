@@ -103,6 +103,7 @@ impl<'a> ProcessTotals<'a> {
         source: &'a Process,
         shared: &mut Shared,
         mut choose: impl FnMut(&Activity, &mut Nests) -> Choice,
+        mut visit: impl FnMut(Activity, &Sums, &mut Nests),
     ) -> Result<Self, Error> {
         let (mut reader, mut left_out, mut of_other_kernels) = (source.read()?, 0, 0);
         let mut kernels = FxHashMap::<u32, (KernelTotals, Latest)>::default();
@@ -130,6 +131,9 @@ impl<'a> ProcessTotals<'a> {
                         true => kernel.sums.add(&sums).and(kernel.figures.add(&figures))?,
                         false => of_other_kernels += 1,
                     }
+                    if is_chosen {
+                        visit(activity, &sums, &mut shared.nests);
+                    }
                     if let Choice::SummedIn(nest) = choice {
                         in_ranges.entry((nest, kernel.id)).or_default().add(&sums)?;
                     }
@@ -139,6 +143,7 @@ impl<'a> ProcessTotals<'a> {
                     let figures = Figures::of_transfer(transfer);
                     if is_chosen {
                         tally.transfers.entry(transfer.kind.clone()).or_default().add(&figures)?;
+                        visit(activity, &Sums::default(), &mut shared.nests);
                     }
                     (figures, transfer.device, Some(transfer.time))
                 }

@@ -45,7 +45,7 @@ pub struct Counted {
 
 impl<'a> Side<'a> {
     pub fn read(name: &'static str, selection: &Selection<'a>) -> Result<Self, Error> {
-        match selection.totals(By::Rank, |_, _, _| ()) {
+        match selection.totals(By::Rank, |_, _, _, _| ()) {
             Ok(totals) => Ok(Self { name, totals }),
             Err(Error::Report(problem)) => Err(Error::Report(format!("in {name}, {problem}"))),
             Err(error) => Err(error),

@@ -1,7 +1,9 @@
 //! The report as one web page. The results go into it as JSON, from which the scripts in `page` draw it.
 
+mod by_range;
 mod launches;
 mod program;
+mod sequence;
 mod sources;
 mod timeline;
 
@@ -11,22 +13,34 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use self::launches::Launches;
+use self::launches::{Launches, Stacks};
 use self::program::Program;
 use super::nests::Nests;
 use super::{By, Gap, Selection, opcodes, ranks};
-use crate::Error;
+use crate::{Activity, Error};
 
 /// What every page starts with, so that a report can be told from other files.
 pub const HTML_START: &str = "<!doctype html>\n<!-- gpuinst report -->\n";
 
-const SCRIPTS: [&str; 10] = [
+/// Each uses only those before it.
+const SCRIPTS: &[&str] = &[
+    include_str!("page/numbers.js"),
     include_str!("page/dom.js"),
+    include_str!("page/address.js"),
+    include_str!("page/nests.js"),
+    include_str!("page/sums.js"),
     include_str!("page/tables.js"),
     include_str!("page/overview.js"),
     include_str!("page/ranges.js"),
+    include_str!("page/chart.js"),
+    include_str!("page/launch.js"),
     include_str!("page/launches.js"),
+    include_str!("page/streams.js"),
+    include_str!("page/places.js"),
     include_str!("page/findings.js"),
+    include_str!("page/runs.js"),
+    include_str!("page/memory.js"),
+    include_str!("page/stalls.js"),
     include_str!("page/listing.js"),
     include_str!("page/times.js"),
     include_str!("page/kernel.js"),
@@ -38,6 +52,9 @@ struct Page<'a> {
     units: Vec<&'static str>,
     gaps: Vec<String>,
     nests: &'a Nests,
+    stacks: &'a Nests,
+    /// The name of the table in which each kernel has its opcodes.
+    opcodes: &'static str,
     programs: Vec<Program<'a>>,
     sources: BTreeMap<String, sources::Excerpt>,
 }
@@ -60,9 +77,13 @@ pub fn write_html(
     selection: &Selection,
     source_folders: &[PathBuf],
 ) -> Result<Vec<Gap>, Error> {
-    let mut launches = BTreeMap::<_, Launches>::new();
-    let mut totals = selection.totals(By::Rank, |process, launch, nests| {
-        launches.entry(process).or_default().add(launch, nests.insert(selection.ranges(launch.caller)));
+    let (mut launches, mut stacks) = (BTreeMap::<_, Launches>::new(), Stacks::default());
+    let mut totals = selection.totals(By::Rank, |process, activity, sums, nests| {
+        let (own, mut nest) = (launches.entry(process).or_default(), |it| nests.insert(selection.ranges(it)));
+        match activity {
+            Activity::Launch(launch) => own.add_launch(&launch, sums, nest(launch.caller), &mut stacks),
+            Activity::Transfer(transfer, by) => own.add_transfer(transfer, by, nest(by), &mut stacks),
+        }
     })?;
     for process in &totals.processes {
         launches.entry(process.sources[0]).or_default().close(process);
@@ -72,6 +93,8 @@ pub fn write_html(
         units: opcodes::UNITS.map(|unit| unit.0).into(),
         gaps: totals.gaps.iter().map(ToString::to_string).collect(),
         nests: &totals.shared.nests,
+        stacks: &stacks.tree,
+        opcodes: by_range::OPCODES,
         programs: program::all(&totals, &launches),
         sources: sources::named_in(&totals, source_folders),
     };

@@ -4,52 +4,30 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
-use super::launches::{Kind, Launches, Measure, Sample};
+use super::by_range::Summed;
+use super::launches::{Launches, Measure, Sample, Subject, findings_column};
+use super::sequence::Sequence;
 use super::timeline::{self, Timeline};
-use crate::print::{counted, shape};
-use crate::report::nests::Nest;
-use crate::report::opcodes;
+use crate::print::counted;
+use crate::report::names::{short_name, short_names};
 use crate::report::ordered::Map;
 use crate::report::packed::Dictionary;
-use crate::report::sums::Tables;
+use crate::report::programs::{self, Runs};
+use crate::report::tally::Gpu;
 use crate::report::totals::{Identity, ProcessTotals, Totals};
-use crate::{Account, Header, Process, Table};
+use crate::{Account, Cell, Header, Process, Table};
 
 type ByProcess<'a> = BTreeMap<&'a Process, Launches>;
 
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 pub struct Program<'a> {
-    /// The work of each launch is taken from the first of these.
+    /// The one with the best measure of work comes first.
     runs: Vec<Run<'a>>,
-    /// The unit of the work.
-    measure: String,
     kernels: Vec<Kernel<'a>>,
-    /// Rows of the kernel's index, grid, block, the work of one launch, and its units.
-    #[serde(serialize_with = "kinds")]
-    kinds: Kinds<'a>,
-    /// The launches of the first rank in their order: each one's number as the step from the last, kind and nest.
-    steps: Vec<u64>,
-    order: Vec<u32>,
-    nests: Vec<Nest>,
-    /// The launches of the other ranks, as rows of a kind, a nest and the number of launches.
-    others: Vec<(u32, Nest, u64)>,
-}
-
-#[derive(Default)]
-struct Kinds<'a> {
-    /// Each with the index of its kernel, which reindices the id.
-    rows: Vec<(usize, &'a Kind)>,
-    measure: Measure,
-}
-
-fn kinds<S: Serializer>(Kinds { rows, measure }: &Kinds, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(rows.iter().map(|(kernel, Kind { shape: [grid, block], work, units, .. })| {
-        let work = if *measure == Measure::Launches { 1 } else { *work };
-        let units = &units[..if *measure == Measure::Opcodes { units.len() } else { 0 }];
-        (kernel, shape(*grid), shape(*block), work, units)
-    }))
+    /// The short names of the kernels that findings and launch summaries name. They may have no stored launch.
+    other_names: Vec<(&'a str, String)>,
 }
 
 #[derive(Serialize)]
@@ -62,137 +40,141 @@ struct Run<'a> {
     summary: &'a [Table],
     /// What is wrong with its trace.
     problem: Option<String>,
+    /// The unit of its work.
+    measure: String,
+    wall_ns: u64,
+    busy_ns: Option<u64>,
+    gpus: &'a [Gpu],
+    #[serde(flatten)]
+    sequence: Sequence<'a>,
 }
 
-#[derive(Serialize)]
+/// A kernel, or the copies or memsets of one name.
+#[derive(Default, Serialize)]
 struct Kernel<'a> {
     name: &'a str,
-    /// The tables of the first part that counts opcodes.
-    #[serde(serialize_with = "opcodes_in")]
-    opcodes: Option<Tables<'a>>,
+    /// No other kernel of the program has it.
+    short: String,
+    is_transfer: bool,
     parts: Vec<Part<'a>>,
-}
-
-/// Each opcode with its unit and its count.
-fn opcodes_in<S: Serializer>(tables: &Option<Tables>, serializer: S) -> Result<S::Ok, S::Error> {
-    let (tables, mut sums) = (tables.map(Tables::unpack).unwrap_or_default(), BTreeMap::new());
-    for (opcode, count) in opcodes::counts(&tables).into_iter().flatten() {
-        let sum = &mut sums.entry(opcode).or_insert_with(|| (opcodes::unit(opcode), 0_u64)).1;
-        *sum = sum.saturating_add(count);
-    }
-    sums.serialize(serializer)
 }
 
 /// What one run has about a kernel.
 #[derive(Serialize)]
 struct Part<'a> {
     run: usize,
-    launches: u64,
-    tables: Tables<'a>,
+    #[serde(flatten)]
+    summed: Summed<'a>,
     sample: Option<&'a Sample>,
     timeline: Option<Timeline>,
 }
 
-/// The tools of one process belong together, and so do runs of one command under different tools.
+#[derive(PartialEq, Eq, Hash)]
+enum Key<'a> {
+    Kernel(Identity),
+    Transfer(&'a str),
+}
+
+/// Those that launched nothing come last.
 pub fn all<'a>(totals: &'a Totals<'a>, launches: &'a ByProcess<'a>) -> Vec<Program<'a>> {
-    let singles = totals.processes.iter().map(|process| vec![process]).collect();
-    let processes = join(singles, |a, b| (&a.host, a.pid) == (&b.host, b.pid));
     let program = |runs| Program::of(runs, launches, &totals.shared.dictionary);
-    let mut programs = Vec::from_iter(join(processes, |_, _| true).into_iter().map(program));
-    programs.sort_by_key(|program| program.order.is_empty());
+    let mut programs = Vec::from_iter(programs::of_any_rank(&totals.processes).into_iter().map(program));
+    programs.sort_by_key(|program| program.kernels.is_empty());
     programs
 }
 
-type Group<'a> = Vec<&'a ProcessTotals<'a>>;
-
-/// Joins the groups that have one command, no tool in common, and headers that `belong` together.
-fn join<'a>(groups: Vec<Group<'a>>, belong: fn(&Header, &Header) -> bool) -> Vec<Group<'a>> {
-    let fit = |a: &Header, b: &Header| a.tool != b.tool && a.command == b.command && belong(a, b);
-    let mut joined: Vec<Group> = Vec::new();
-    for group in groups {
-        let takes =
-            |known: &&mut Group| known.iter().all(|a| group.iter().all(|b| fit(&a.header, &b.header)));
-        match joined.iter_mut().find(takes) {
-            Some(known) => known.extend(group),
-            None => joined.push(group),
-        }
-    }
-    joined
-}
-
 impl<'a> Program<'a> {
-    fn of(mut runs: Group<'a>, launches: &'a ByProcess<'a>, dictionary: &'a Dictionary) -> Self {
-        let first = |run: &ProcessTotals<'a>| &launches[run.sources[0]];
-        let measure = |run: &ProcessTotals<'a>| run.sources.iter().map(|it| launches[it].measure).min();
-        runs.sort_by_key(|run| (measure(run), Reverse(first(run).order.len())));
-        let (mut program, mut indices) = (Self::default(), FxHashMap::default());
-        for run in &runs {
-            let samples = first(run).samples.iter().map(|(id, sample)| (&first(run).identities[id], sample));
-            let samples = FxHashMap::from_iter(samples);
-            let (mut timelines, problem) = timeline::read(run, samples.values().map(|sample| sample.number));
-            for totals in &run.kernels {
-                let index = *indices.entry(totals.identity()).or_insert(program.kernels.len());
-                let new = || Kernel { name: &totals.name, opcodes: None, parts: Vec::new() };
-                program.kernels.resize_with(indices.len(), new);
-                let sample = samples.get(&totals.identity()).copied();
-                let timeline = sample.and_then(|sample| timelines.remove(&sample.number));
-                let (launches, tables) = (totals.sums.launches, totals.sums.shown(dictionary).tables);
-                let part = Part { run: program.runs.len(), launches, tables, sample, timeline };
-                program.kernels[index].add(part);
-            }
-            let ProcessTotals { name, header, account, summary, .. } = run;
-            let (processes, left_out) = (run.sources.len(), run.left_out);
-            program.runs.push(Run { name, processes, header, account, left_out, summary, problem });
-        }
-        let measure = measure(runs[0]).unwrap_or_default();
-        program.measure = match measure {
-            Measure::Opcodes | Measure::Instructions => counted(&runs[0].header),
-            Measure::Cycles => "summed cycles".into(),
-            Measure::Samples => "samples".into(),
-            Measure::Requests => "memory requests".into(),
-            Measure::Launches => "launches".into(),
+    fn of(mut group: Runs<'a>, launches: &'a ByProcess<'a>, dictionary: &'a Dictionary) -> Self {
+        let ranks = |run: &ProcessTotals<'a>| Vec::from_iter(run.sources.iter().map(|it| &launches[it]));
+        let measure = |run: &ProcessTotals<'a>| match run.header.timed {
+            true => Measure::Time,
+            false => ranks(run).iter().map(|rank| rank.measure).min().unwrap_or_default(),
         };
-        program.kinds.measure = measure;
-        program.add_launches(runs[0].sources.iter().map(|source| &launches[source]), &indices);
-        program
-    }
-
-    /// `indices` has the index of each kernel.
-    fn add_launches(
-        &mut self,
-        ranks: impl Iterator<Item = &'a Launches>,
-        indices: &FxHashMap<Identity, usize>,
-    ) {
-        let (mut known, mut others) = (FxHashMap::default(), Map::<_, u64>::default());
-        for (index, rank) in ranks.enumerate() {
-            // Ranks mostly have the same kinds.
-            let kinds = Vec::from_iter(rank.kinds.iter().map(|kind| {
-                let kernel = indices[&rank.identities[&kind.kernel]];
-                *known.entry((kernel, kind)).or_insert_with_key(|&row| {
-                    self.kinds.rows.push(row);
-                    self.kinds.rows.len() as u32 - 1
-                })
-            }));
-            let mut last = 0;
-            for &(number, kind, nest) in &rank.order {
-                if index == 0 {
-                    self.steps.push(number - std::mem::replace(&mut last, number));
-                    self.order.push(kinds[kind as usize]);
-                    self.nests.push(nest);
-                } else {
-                    *others.entry((kinds[kind as usize], nest)).or_default() += 1;
-                }
-            }
+        group.sort_by_key(|run| (measure(run), Reverse(ranks(run)[0].entries.len())));
+        let (mut runs, mut kernels) = (Vec::new(), Map::<Key, Kernel>::default());
+        for run in &group {
+            let (ranks, measure) = (ranks(run), measure(run));
+            let problem = add_parts(&mut kernels, runs.len(), run, &ranks, dictionary);
+            let sequence = Sequence::of(&ranks, measure, |rank, subject| {
+                let (key, name) = match subject {
+                    Subject::Kernel(id) => (Key::Kernel(rank.identities[&id].clone()), ""),
+                    Subject::Transfer(index) => {
+                        let name = &*rank.transfers[index as usize];
+                        (Key::Transfer(name), name)
+                    }
+                };
+                let entry = kernels.entry(key);
+                let index = entry.index();
+                entry.or_insert(Kernel { name, is_transfer: true, ..Kernel::default() });
+                index
+            });
+            runs.push(Run {
+                name: &run.name,
+                processes: ranks.len(),
+                header: &run.header,
+                account: &run.account,
+                left_out: run.left_out,
+                summary: &run.summary,
+                problem,
+                measure: unit(measure, &run.header),
+                wall_ns: run.tally.wall_ns,
+                busy_ns: run.tally.busy_ns(),
+                gpus: &run.tally.gpus,
+                sequence,
+            });
         }
-        self.others = others.into_iter().map(|((kind, nest), launches)| (kind, nest, launches)).collect();
+        let mut kernels = Vec::from_iter(kernels.into_values());
+        let shorts = short_names(kernels.iter().map(|kernel| kernel.name));
+        kernels.iter_mut().zip(shorts).for_each(|(kernel, short)| kernel.short = short);
+        let other_names = group.into_iter().flat_map(named_kernels).map(|it| (it, short_name(it))).collect();
+        Self { runs, kernels, other_names }
     }
 }
 
-impl<'a> Kernel<'a> {
-    fn add(&mut self, part: Part<'a>) {
-        if self.opcodes.is_none() && opcodes::counts(&part.tables.unpack()).is_some() {
-            self.opcodes = Some(part.tables);
+/// Gives each of the run's kernels its part, and returns what is wrong with the run's trace.
+fn add_parts<'a>(
+    kernels: &mut Map<Key, Kernel<'a>>,
+    index: usize,
+    run: &'a ProcessTotals<'a>,
+    ranks: &[&'a Launches],
+    dictionary: &'a Dictionary,
+) -> Option<String> {
+    let samples = ranks[0].samples.iter().map(|(id, sample)| (&ranks[0].identities[id], sample));
+    let (samples, mut by_range) = (FxHashMap::from_iter(samples), FxHashMap::<_, Vec<_>>::default());
+    for rank in ranks {
+        for (id, sums) in &rank.by_range {
+            by_range.entry(&rank.identities[id]).or_default().push(sums);
         }
-        self.parts.push(part);
     }
+    let (mut timelines, problem) = timeline::read(run, samples.values().map(|sample| sample.number));
+    for totals in &run.kernels {
+        let sample = samples.get(&totals.identity()).copied();
+        let timeline = sample.and_then(|sample| timelines.remove(&sample.number));
+        let ranks = by_range.remove(&totals.identity()).unwrap_or_default();
+        let summed = Summed { whole: &totals.sums, ranks, dictionary };
+        let new = Kernel { name: &totals.name, ..Kernel::default() };
+        let kernel = kernels.entry(Key::Kernel(totals.identity())).or_insert(new);
+        kernel.parts.push(Part { run: index, summed, sample, timeline });
+    }
+    problem
+}
+
+fn unit(measure: Measure, header: &Header) -> String {
+    match measure {
+        Measure::Time => "time".into(),
+        Measure::Opcodes | Measure::Instructions => counted(header),
+        Measure::Cycles => "summed cycles".into(),
+        Measure::Samples => "samples".into(),
+        Measure::Requests => "memory requests".into(),
+        Measure::Launches => "launches".into(),
+    }
+}
+
+fn named_kernels<'a>(run: &'a ProcessTotals) -> impl Iterator<Item = &'a str> {
+    let reasons = run.account.iter().flat_map(|it| it.skipped.iter().chain(&it.lost).chain(&it.partial));
+    let found = findings_column(&run.summary, "kernel").filter_map(|cell| match cell {
+        Cell::Text(name) => Some(&**name),
+        Cell::Number(_) => None,
+    });
+    reasons.filter_map(|reason| reason.kernel.as_deref()).chain(found)
 }

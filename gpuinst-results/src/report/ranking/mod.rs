@@ -109,9 +109,7 @@ impl<'a> Ranking<'a> {
 
     fn times(&self) -> Option<Times<'a>> {
         let tally = &self.source(Measure::Time)?.tally;
-        let sum: u128 = tally.gpus.iter().map(|gpu| u128::from(gpu.busy_ns)).sum();
-        let busy_ns = sum.checked_div(tally.gpus.len() as u128)? as u64;
-        Some(Times { wall_ns: tally.wall_ns, busy_ns, gpus: &tally.gpus })
+        Some(Times { wall_ns: tally.wall_ns, busy_ns: tally.busy_ns()?, gpus: &tally.gpus })
     }
 }
 

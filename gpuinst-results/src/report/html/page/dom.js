@@ -1,4 +1,4 @@
-// Elements and numbers. Whatever comes from the results enters the page through `h`, as text.
+// Elements. Whatever comes from the results enters the page through `h`, as text.
 
 const DATA = JSON.parse(document.getElementById("data").textContent);
 
@@ -30,46 +30,43 @@ function part(id, title, hint, ...children) {
   return h("section.part", { id }, h("header", h("h3", title), hint && h("p.hint", hint)), children);
 }
 
-/** The properties of an element that works as a button. */
+/** The properties of an element that works as a button. Other keys, and those of its children, are left alone. */
 function pressable(onclick) {
-  return { onclick, tabIndex: 0, onkeydown: (event) => event.key === "Enter" && onclick(event) };
+  function onkeydown(event) {
+    if (event.target !== event.currentTarget || !["Enter", " "].includes(event.key)) return;
+    event.preventDefault();
+    onclick();
+  }
+  return { onclick, onkeydown, tabIndex: 0 };
 }
+
+const link = (onclick, ...children) => h("button.link", { onclick }, children);
 
 /** Fills `parent` with the first of `items`, and gives a button for more. */
 function paged(parent, items, first, render) {
   let shown = 0;
-  const button = h("button.more", { onclick: () => show(200) });
   function show(count) {
-    parent.append(...items.slice(shown, shown + count).map(render));
+    const added = items.slice(shown, shown + count).map(render);
+    parent.append(...added);
     shown += count;
     button.hidden = shown >= items.length;
     button.textContent = `Show more (${exact(items.length - shown)} left)`;
+    return added;
   }
+  function onclick() {
+    const [next] = show(200);
+    if (!next.hasAttribute("tabindex")) next.tabIndex = -1;
+    next.focus({ preventScroll: true });
+  }
+  const button = h("button.more", { onclick });
   show(items.length <= first + 2 ? first + 2 : first);
   return button;
-}
-
-const sum = (items, of = (item) => item) => items.reduce((total, item) => total + of(item), 0);
-const most = (items, of = (item) => item) => items.reduce((top, item) => Math.max(top, of(item)), 0);
-const exact = new Intl.NumberFormat("en-US").format;
-const plural = (count, one, many = one + "s") => `${exact(count)} ${count === 1 ? one : many}`;
-
-/** As in `1.23 G`. */
-function brief(number) {
-  if (number < 1e4) return exact(Math.round(number));
-  const rounded = Number(number.toPrecision(3));
-  const step = Math.min(6, Math.floor(Math.log10(rounded) / 3));
-  return `${(rounded / 1e3 ** step).toPrecision(3)} ${" kMGTPE"[step]}`;
-}
-
-function percent(share, whole) {
-  const value = whole ? (100 * share) / whole : 0;
-  return value > 0 && value < 0.05 ? "<0.1%" : `${value.toFixed(1)}%`;
 }
 
 const amount = (name, number) => h(name, { title: exact(number) }, brief(number));
 const width = (share, whole) => ({ width: `${whole ? (100 * share) / whole : 0}%` });
 const unitColour = (unit) => `var(--${DATA.units[unit]})`;
+const swatch = (background) => h("i", { style: { background } });
 
 /** A bar of the length `work / longest`, divided among the units if they are known. */
 function bar(work, longest, units = []) {
@@ -80,13 +77,8 @@ function bar(work, longest, units = []) {
   return h(".bar", work > 0 && h("span", { style: width(work, longest) }, units.map(piece)));
 }
 
-/** A kernel's name, with all but the function's own name dimmed and its namespaces left out. */
-function kernelName(name) {
-  const plain = name.replace(/^void /, "").replaceAll("(anonymous namespace)::", "");
-  const end = plain.search(/[<(]|$/);
-  const own = plain.slice(0, end).split("::").pop();
-  return h("span.name", { title: name }, own, h("span.dim", plain.slice(end).replace(/\b(\w+::)+/g, "")));
-}
+/** A kernel's short name. It wraps where it lacks room, since names often differ only at their ends. */
+const kernelName = ({ name, short }) => h("span.name", { title: name }, short);
 
 /** Calls `draw(context, width, height, colourOf)` whenever the canvas needs it, and gives a way to ask for that. */
 function painter(canvas, draw) {

@@ -1,85 +1,79 @@
-// What the checking tools found, and what became of each run's launches.
+// What the checking tools found.
 
 const isFindings = (table) =>
   table.name === "findings" && ["severity", "kind", "details"].every((key) => table.keys.includes(key));
 
 const isError = (finding) => finding.severity === "error";
 
-/** The errors come first. */
-function findingsOf(program) {
+/** The errors come first. It takes a program that is loaded or not. */
+function findingsOf({ runs }) {
   const ofRun = (run) =>
     run.summary
       .filter(isFindings)
       .flatMap(records)
-      .map((it) => ({ ...it, tool: run.header.tool }));
-  return program.runs.flatMap(ofRun).sort((a, b) => isError(b) - isError(a));
+      .map((it) => ({ ...it, run }));
+  return runs.flatMap(ofRun).sort((a, b) => isError(b) - isError(a));
 }
 
-function findingsCard(findings) {
-  const list = h("ul.findings");
-  function finding({ severity, kind, kernel, place: source, launch, details, times, tool }) {
-    const when = [tool, launch !== "" && `first in launch ${launch}`, plural(times, "time")].filter(Boolean);
-    const badge = h(severity === "error" ? "span.badge.bad" : "span.badge.warn", severity);
+/** Each with its `first` launch and that one's `caller`. A launch that died is stored only by other runs. */
+function tracedFindings(program) {
+  return findingsOf(program).map((finding) => {
+    const find = (run) => findLaunch(run, finding.launch, ({ name }) => name === finding.kernel);
+    const first = find(finding.run) ?? program.runs.map(find).find(Boolean);
+    return { ...finding, first, caller: first && callerOf(program, first) };
+  });
+}
+
+/** Results name only the first launch that had a finding, so that one places it. */
+const findingsIn = (scope, findings) =>
+  findings.filter(({ caller }) => scope.isWhole || scope.has[caller?.nest]);
+
+/** A finding's place, as the listing knows it. */
+function tagOf(source) {
+  const [, offset, callee] = /^offset (\S+)(?: of (.*))?$/s.exec(source) ?? [];
+  return offset ? `offset ${offsetOf({ callee, offset })}` : `line ${source}`;
+}
+
+function findingsCard(view, findings) {
+  function finding({
+    severity,
+    kind,
+    kernel: name,
+    place: source,
+    launch,
+    details,
+    times,
+    run,
+    first,
+    caller,
+  }) {
+    const kernel = first?.kind.kernel ?? (name && view.program.kernelNamed(String(name)));
+    const open = () => view.open(kernel, first, source && tagOf(source));
+    const leading = (can, content) => (can ? link(open, content) : content);
+    const when = typeof launch === "number" && [
+      "first in ",
+      leading(first, `launch ${exact(launch)}`),
+      " · ",
+    ];
     return h(
       "li",
       h(
         ".title",
-        badge,
+        h(severity === "error" ? "span.badge.bad" : "span.badge.warn", severity),
         h("b", kind),
-        kernel && kernelName(String(kernel)),
-        h("span.dim.end", when.join(" · ")),
+        kernel && leading(kernel.index >= 0, kernelName(kernel)),
+        h("span.dim.end", `${run.tool} · `, when, plural(times ?? 1, "time")),
       ),
       source && h("div", sourceLabel(String(source))),
       h(".dim", details),
+      caller && callerLines(view, caller, 2),
     );
   }
-  return findings.length > 0 && card("findings", "Findings", "", list, paged(list, findings, 4, finding));
-}
-
-/** Lines about whatever the page's sums leave out. */
-function gapsOf(program) {
-  const kinds = { skipped: "skipped", lost: "without a result", partial: "counted in part" };
-  return program.runs.flatMap(({ header, account, left_out, problem }) => {
-    const lines = Object.entries(kinds).flatMap(([key, what]) =>
-      (account?.[key] ?? []).map(({ launches, reason, kernel }) => [
-        `${plural(launches, "launch", "launches")} ${what}: ${reason} `,
-        kernel && kernelName(kernel),
-      ]),
-    );
-    if (left_out) lines.push(`${plural(left_out, "launch", "launches")} left out: in no range that matches`);
-    if (problem) lines.push(problem);
-    return lines.map((line) => [h("b", header.tool), " ", line]);
-  });
-}
-
-function notices(program) {
-  const gaps = DATA.gaps.map((gap) => `${gap[0].toUpperCase()}${gap.slice(1)}.`);
-  const [lines, list] = [[...gaps, ...gapsOf(program)], h("ul")];
-  return (
-    lines.length > 0 &&
-    h(
-      ".notice",
-      { id: "notices" },
-      list,
-      paged(list, lines, 3, (line) => h("li", line)),
-    )
-  );
-}
-
-function runsCard(program) {
-  const count = (key) => (run) => (run.account ? exact(run.account[key]) : "–");
-  const columns = [
-    ["Tool", (run) => run.header.tool],
-    ["Process", (run) => run.name],
-    ["Engine", (run) => run.header.engine],
-    ["gpuinst", (run) => run.header.gpuinst],
-    ["Launches seen", count("seen"), ".number"],
-    ["Instrumented", count("instrumented"), ".number"],
+  const [shown, list] = [findingsIn(view.scope, findings), h("ul.findings")];
+  const hidden = findings.length - shown.length;
+  const hint = hidden > 0 && [
+    `${plural(hidden, "other was", "others were")} first seen elsewhere, and may occur here too `,
+    link(() => view.narrow(ROOT), "Show all"),
   ];
-  const summaries = program.runs.map(({ summary, header }) =>
-    summary
-      .filter((table) => !isFindings(table))
-      .map((table) => part("", table.name, header.tool, anyTable(table))),
-  );
-  return card("runs", "Runs", "", grid(columns, program.runs, 20), summaries);
+  return findings.length > 0 && card("findings", "Findings", hint, list, paged(list, shown, 4, finding));
 }

@@ -1,88 +1,103 @@
 // The sums over the launches: for the program and its kernels.
 
-const noWork = () => ({ launches: 0, work: 0, units: [] });
+const tile = (value, label, classes = "") => h(".tile" + classes, h("b", value), h("span", label));
+const countTile = (count, one, many, classes) => tile(exact(count), count === 1 ? one : many, classes);
+const workOf = (run, work) => h("span", { title: exact(work) + (run.isTimed ? " ns" : "") }, run.show(work));
 
-function addKind(sums, { work, units }, launches) {
-  sums.launches += launches;
-  sums.work += launches * work;
-  units.forEach((count, unit) => (sums.units[unit] = (sums.units[unit] ?? 0) + launches * count));
-  return sums;
+function clockTiles({ wall_ns, busy_ns, gpus }) {
+  const bound = gpus.some((gpu) => gpu.is_upper_bound) ? ", at most" : "";
+  const title = gpus
+    .map((gpu) => `GPU ${gpu.device} of ${gpu.process}: ${percent(gpu.busy_ns, wall_ns)}`)
+    .join("\n");
+  const whose = gpus.length > 1 ? `busy, mean of ${gpus.length} GPUs` : "GPU busy";
+  return [
+    tile(duration(wall_ns), "wall time"),
+    tile(h("span", { title }, percent(busy_ns, wall_ns)), whose + bound),
+  ];
 }
 
-function tiles(program, total, kernels, findings) {
-  const tile = (value, label, classes = "") => h(".tile" + classes, value, h("span", label));
-  const errors = findings.filter(isError).length;
-  const isChecked = program.runs.some((run) => run.summary.some(isFindings));
+function tiles(scope, errors) {
+  const { lead, counted, ALL, ranked } = scope;
+  const sums = scope.sums.get(lead);
   return h(
     ".tiles",
     { id: "totals" },
-    program.hasWork && tile(amount("b", total.work), program.measure),
-    tile(h("b", exact(total.launches)), total.launches === 1 ? "launch" : "launches"),
-    tile(h("b", exact(kernels)), kernels === 1 ? "kernel" : "kernels"),
-    isChecked && tile(h("b", exact(errors)), errors === 1 ? "error" : "errors", errors ? ".bad" : ""),
+    scope.isWhole && lead.gpus.length > 0 && clockTiles(lead),
+    lead.isTimed && tile(workOf(lead, sums.work(ALL)), "GPU time, summed"),
+    counted && tile(workOf(counted, scope.sums.get(counted).work(ALL)), counted.measure),
+    countTile(sums.launches(ALL), "launch", "launches"),
+    countTile(ranked.filter((kernel) => !kernel.is_transfer).length, "kernel", "kernels"),
+    sums.transfers(ALL) > 0 && countTile(sums.transfers(ALL), "copy or memset", "copies and memsets"),
+    errors !== null && countTile(errors, "error", "errors", errors ? ".bad" : ""),
   );
 }
 
-function mix({ work, units }) {
-  const entry = (count, unit) => {
-    const swatch = h("i", { style: { background: unitColour(unit) } });
-    return (
-      count > 0 &&
-      h("li", { title: exact(count) }, swatch, DATA.units[unit], " ", h("b", percent(count, work)))
+function mix(work, units) {
+  const entry = (count, unit) =>
+    count > 0 &&
+    h(
+      "li",
+      { title: exact(count) },
+      swatch(unitColour(unit)),
+      DATA.units[unit],
+      " ",
+      h("b", percent(count, work)),
     );
-  };
   return units.length > 0 && h(".mix", bar(work, work, units), h("ul.legend", units.map(entry)));
 }
 
-/** The columns that rank sums of work. */
-function workColumns(program, total, longest) {
-  return [
-    ["Launches", (it) => exact(it.launches), ".number"],
-    program.hasWork && ["Work", (it) => (it.isUnmeasured ? "–" : amount("span", it.work)), ".number"],
-    ["Share", (it) => !it.isUnmeasured && percent(it.work, total), ".number.dim"],
-    [program.hasUnits ? "By unit" : "", (it) => bar(it.work, longest, it.units), ".bars"],
-  ].filter(Boolean);
-}
-
-/** The sums of each kernel, the busiest first. `counts` has the launches of each kind. */
-function rankKernels(program, counts, isWhole) {
-  const sums = program.kernels.map((kernel, index) => ({ ...noWork(), index, name: kernel.name }));
-  program.kinds.forEach((kind, index) => counts[index] && addKind(sums[kind.kernel], kind, counts[index]));
-  if (isWhole) {
-    // Only another tool has seen these.
-    for (const it of sums.filter((it) => !it.launches)) {
-      Object.assign(it, { launches: program.kernels[it.index].parts[0].launches, isUnmeasured: true });
-    }
-  }
-  return sums.filter((it) => it.launches).sort((a, b) => b.work - a.work);
-}
-
-function kernelsCard(program, ranked, view) {
-  const list = h("div");
-  const columns = [["Kernel", (it) => kernelName(it.name), ".wide"]];
-  columns.push(
-    ...workColumns(
-      program,
-      sum(ranked, (it) => it.work),
-      ranked[0].work,
-    ),
+/** `errors` is `null` if no tool looked for any. */
+function summaryCard({ scope, narrow }, errors) {
+  const { range, operator, ALL } = scope;
+  const counted = scope.sums.get(scope.counted);
+  const names = [range !== ROOT && rangePath(range), operator >= 0 && RANGES.names[operator]];
+  const where = h("b", names.filter((name) => name !== false).join(" > … "));
+  return h(
+    "section.card.summary",
+    tiles(scope, errors),
+    counted && mix(counted.work(ALL), counted.units(ALL)),
+    !scope.isWhole &&
+      h(
+        "p.filter",
+        "Only in ",
+        where,
+        link(() => narrow(ROOT), "Show all"),
+      ),
   );
-  const row = (it) => ({
-    ...pressable(() => view.openKernel(it.index)),
-    className: it.index === view.kernel ? "chosen" : "",
-    kernel: it.index,
-  });
-  function show(text) {
-    const found = ranked.filter((it) => it.name.toLowerCase().includes(text.toLowerCase()));
-    fill(list, grid(columns, found, 10, row));
-  }
-  show("");
-  const search = h("input", {
-    type: "search",
-    placeholder: "Find a kernel",
-    oninput: () => show(search.value),
-  });
-  const made = card("kernels", "Kernels", `ranked by ${program.measure}`, list);
-  if (ranked.length > 12) made.firstChild.append(search);
-  return made;
+}
+
+const workHeading = (run) => (run.isTimed ? "Time" : run.hasWork ? "Work" : "Launches");
+
+/** The columns for the work of a `sumsTable`'s rows. `rowOf` gives that of an item. */
+function workColumns(run, sums, rowOf, total, longest) {
+  const work = (item) => (sums.count(rowOf(item)) ? sums.work(rowOf(item)) : NaN);
+  return [
+    run.hasWork && numberColumn(workHeading(run), work, (work) => workOf(run, work)),
+    shareColumn(work, total),
+    barColumn(run.hasUnits ? "By unit" : "", (item) => bar(work(item), longest, sums.units(rowOf(item)))),
+  ];
+}
+
+function kernelsCard(view) {
+  const { lead, counted, ranked, ALL, runOf, sums } = view.scope;
+  const [own, rowOf] = [sums.get(lead), (kernel) => kernel.index];
+  const mean = (kernel) => own.work(kernel.index) / own.count(kernel.index);
+  const otherWork = ({ index }) => (sums.get(counted).count(index) ? sums.get(counted).work(index) : NaN);
+  const columns = [
+    textColumn(
+      "Kernel",
+      (kernel) => kernel.short,
+      (_, kernel) => kernelName(kernel),
+      ".wide",
+    ),
+    numberColumn("Launches", (kernel) => sums.get(runOf(kernel)).count(kernel.index), exact),
+    lead.isTimed && counted && numberColumn("Work", otherWork, undefined, ".minor"),
+    lead.isTimed && numberColumn("Mean", mean, duration, ".minor"),
+    ...workColumns(lead, own, rowOf, own.work(ALL), own.work(ranked[0].index)),
+  ];
+  const row = (kernel) => ({ ...pressable(() => view.open(kernel)), isChosen: () => kernel === view.kernel });
+  const title = own.transfers(ALL) ? "Kernels and copies" : "Kernels";
+  const textOf = ({ name, short }) => `${short} ${name}`;
+  const options = { first: 10, rankedBy: workHeading(lead), row };
+  return searchCard("kernels", title, `ranked by ${lead.measure}`, textOf, columns, ranked, options);
 }

@@ -26,13 +26,7 @@ function timeHistogram(table, unit, statistics, number) {
     h("li", `${statistic} `, h("b", MHz ? `${(cycles / MHz).toFixed(2)} µs` : `${exact(cycles)} cycles`));
   const figures =
     statistics && h("ul.legend", h("li.dim", `launch ${exact(number)}`), records(statistics).map(figure));
-  return part(
-    "times",
-    `Run time of ${unit}`,
-    "by cycles, over all launches",
-    h(".histogram", rows.map(column)),
-    figures,
-  );
+  return part("times", `Run time of ${unit}`, "by cycles", h(".histogram", rows.map(column)), figures);
 }
 
 function smTimeline({ nanoseconds, sms }, number) {
