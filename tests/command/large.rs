@@ -120,6 +120,11 @@ fn the_timeline_of_many_launches_takes_little_memory_and_zooms_to_one() {
     let Some(mut page) = Page::open(&desk, "out/report.html") else { return };
     page.shows("#totals b", &["400 ms", "75.0%", "300 ms", "100,000", "1"]);
     page.holds("all('body *').length < 1000 && all('#streams canvas')[0].clientHeight < 400");
+    // Where launches share a pixel, the idle lane is filled to a quarter of its 20 pixels.
+    assert_eq!(
+        page.ask("alphas('#streams canvas', 76, [[0.33, 12 * 24 + 14], [0.33, 12 * 24 + 15]])"),
+        json!([0, 255])
+    );
     page.navigate("location.hash = 'zoom.streams=200000000-200004000'");
     let point = on_lane(&mut page, 0, 0.5);
     page.drag(point, point);

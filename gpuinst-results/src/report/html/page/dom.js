@@ -89,7 +89,8 @@ function painter(canvas, draw) {
     const [context, style] = [canvas.getContext("2d"), getComputedStyle(canvas)];
     context.scale(scale, scale);
     context.font = `11px ${style.fontFamily}`;
-    draw(context, width, height, (name) => style.getPropertyValue(`--${name}`));
+    const colours = {};
+    draw(context, width, height, (name) => (colours[name] ??= style.getPropertyValue(`--${name}`)));
   }
   new ResizeObserver(paint).observe(canvas);
   requestAnimationFrame(paint);

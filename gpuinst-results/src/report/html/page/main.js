@@ -33,7 +33,7 @@ function viewOf(program) {
         run && findLaunch(run, parseInt(address.get("launch")), (kernel) => kernel === view.kernel);
     },
     narrow(range, operator = -1) {
-      const dropped = { tool: null, launch: null, "zoom.launches": null };
+      const dropped = { tool: null, launch: null, at: null, "zoom.launches": null };
       address.go({ range: RANGES.path(range), op: RANGES.names[operator], ...dropped });
     },
     /** The launch and the place in the code are optional. What is outside the chosen range ends that choice. */

@@ -83,6 +83,7 @@ function operatorsCard(tree, view) {
     if (isOutermost(nest)) sums.addRow(nameIndex[nest], tree.sums, nest);
     own[nameIndex[nest]] += tree.own[nest];
   }
+  operators.sort((a, b) => sums.work(b) - sums.work(a));
   const nameOf = (operator) => names[operator];
   const columns = [
     textColumn("Name", nameOf, (name) => h("span.name", name), ".wide"),

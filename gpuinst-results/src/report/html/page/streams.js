@@ -39,21 +39,25 @@ function lanesOf(run) {
   return { length, lanes: [...devices].sort((a, b) => a[0] - b[0]).flatMap(ofDevice) };
 }
 
-/** For each of `room` pixels, the part of it that the lane fills, and the item with the highest `weigh(at, part)`. */
-function rasterize(lane, room, from, to, weigh) {
-  const [filled, weights, items] = [
-    new Float32Array(room),
-    new Float64Array(room),
-    new Int32Array(room).fill(-1),
-  ];
-  const scale = room / (to - from);
+/** How much an item stands out. */
+const [OUTSIDE, PLAIN, CHOSEN] = [0, 1, 2];
+
+/** For each of `room` pixels: the item that has most of it, and for each level the part filled by those of at least that level. */
+function rasterize(lane, room, from, to, levelOf) {
+  const filled = [OUTSIDE, PLAIN, CHOSEN].map(() => new Float32Array(room));
+  const [weights, items, scale] = [new Float64Array(room), new Int32Array(room).fill(-1), room / (to - from)];
   for (let at = firstWhere(lane.count, (at) => lane.reach(at) >= from); at < lane.count; at++) {
-    const [left, right] = [(lane.start(at) - from) * scale, (lane.end(at) - from) * scale];
+    const [left, right, level] = [
+      (lane.start(at) - from) * scale,
+      (lane.end(at) - from) * scale,
+      levelOf(at),
+    ];
     if (left >= room) break;
     for (let x = Math.max(0, Math.floor(left)); x < Math.min(room, right); x++) {
       const part = Math.min(right, x + 1) - Math.max(left, x);
-      const weight = weigh(at, part);
-      filled[x] += part;
+      for (let below = OUTSIDE; below <= level; below++) filled[below][x] += part;
+      // What the page is narrowed to stays within reach.
+      const weight = part + (level > OUTSIDE);
       if (weight >= weights[x]) [weights[x], items[x]] = [weight, at];
     }
   }
@@ -79,53 +83,63 @@ function streamsCard(run, view) {
   const { lanes, length } = (run.lanes ??= lanesOf(run));
   let rasters = [];
 
-  function colourName(index) {
-    const { kernel } = run.kindAt(index);
-    if (!view.scope.has[run.nestAt(index)]) return "other";
-    if (kernel === view.kernel) return "tensor";
-    return kernel.is_transfer ? (kernel.name === "memset" ? "integer" : "memory") : "FP32";
+  function levelOf({ indices }, at) {
+    if (!indices) return PLAIN;
+    if (!view.scope.has[run.nestAt(indices[at])]) return OUTSIDE;
+    return run.kindAt(indices[at]).kernel === view.kernel ? CHOSEN : PLAIN;
   }
-  function drawLane(context, colours, lane, { filled, items }, y) {
+  function colourName({ indices }, at, level) {
+    if (level !== PLAIN) return level === CHOSEN ? "chosen-bar" : "other";
+    if (!indices) return "idle";
+    const { is_transfer, name } = run.kindAt(indices[at]).kernel;
+    return is_transfer ? (name === "memset" ? "memset" : "copy") : "kernel";
+  }
+  function drawLabel(context, colour, lane, at, x, y, wide) {
+    const isDark = ["chosen-bar", "kernel"].includes(colourName(lane, at, levelOf(lane, at)));
+    context.save();
+    context.beginPath();
+    context.rect(x, y, wide - 4, BAR);
+    context.clip();
+    context.fillStyle = isDark ? "#fff" : colour("text");
+    const text = lane.indices
+      ? run.kindAt(lane.indices[at]).kernel.short
+      : duration(lane.end(at) - lane.start(at));
+    context.fillText(text, x + 4, y + 14);
+    context.restore();
+  }
+  function drawLane(context, colour, lane, { filled, items }, y) {
     for (let [x, end] = [0, 0]; x < items.length; x = end) {
       const at = items[x];
       while (end < items.length && items[end] === at) end++;
       if (at < 0) continue;
-      const [index, wide] = [lane.indices?.[at], end - x];
-      // What shares a pixel with idle time is as high as its share.
-      const high = wide > 2 ? BAR : clamp(BAR * filled[x], 2, BAR);
-      context.fillStyle = colours[lane.indices ? colourName(index) : "idle"];
-      context.fillRect(x, y + BAR - high, wide > 3 ? wide - 1 : wide, high);
-      context.fillStyle = colours.text;
-      if (view.launch?.run === run && lane.indices && index === view.launch.index)
+      const wide = end - x;
+      function box(level, high) {
+        context.fillStyle = colour(colourName(lane, at, level));
+        context.fillRect(x, y + BAR - high, wide > 3 ? wide - 1 : wide, high);
+      }
+      if (wide > 2) box(levelOf(lane, at), BAR);
+      else
+        filled.forEach(
+          (parts, level) => parts[x] > 0 && box(level, clamp(Math.round(BAR * parts[x]), 2, BAR)),
+        );
+      if (wide > 44) drawLabel(context, colour, lane, at, x, y, wide);
+      context.fillStyle = colour("text");
+      if (view.launch?.run === run && view.launch.index === (lane.indices?.[at] ?? -1))
         context.fillRect(x, y + BAR, wide, 3);
-      if (wide < 44) continue;
-      context.save();
-      context.beginPath();
-      context.rect(x, y, wide - 4, BAR);
-      context.clip();
-      if (lane.indices && ["tensor", "FP32"].includes(colourName(index))) context.fillStyle = "#fff";
-      const text = lane.indices ? run.kindAt(index).kernel.short : duration(lane.end(at) - lane.start(at));
-      context.fillText(text, x + 4, y + 14);
-      context.restore();
     }
   }
   function draw(context, room, height, colour, from, to) {
-    const names = ["other", "tensor", "integer", "memory", "FP32", "idle", "text", "dim", "line"];
-    const colours = Object.fromEntries(names.map((name) => [name, colour(name)]));
     for (const [x, text] of timeTicks(room, from, to)) {
-      context.fillStyle = colours.line;
+      context.fillStyle = colour("line");
       context.fillRect(Math.round(x), 0, 1, height);
-      context.fillStyle = colours.dim;
+      context.fillStyle = colour("dim");
       if (x + context.measureText(text).width + 4 < room) context.fillText(text, x + 4, height - 4);
     }
-    rasters = lanes.map((lane, row) => {
-      // What the page is narrowed to stays in sight.
-      const weigh = (at, part) => part + (lane.indices ? view.scope.has[run.nestAt(lane.indices[at])] : 0);
-      const raster = rasterize(lane, room, from, to, weigh);
-      drawLane(context, colours, lane, raster, row * LANE);
-      context.fillStyle = colours.dim;
+    rasters = lanes.map((lane) => rasterize(lane, room, from, to, (at) => levelOf(lane, at)));
+    lanes.forEach((lane, row) => {
+      drawLane(context, colour, lane, rasters[row], row * LANE);
+      context.fillStyle = colour("dim");
       context.fillText(lane.label, -6 - context.measureText(lane.label).width, row * LANE + 14);
-      return raster;
     });
   }
   function gap(lane, at) {
@@ -150,12 +164,10 @@ function streamsCard(run, view) {
   const hint = `${run.processes > 1 ? "of the first rank; " : ""}drag to zoom, and click to open`;
   const axis = { height: lanes.length * LANE + AXIS, left: 76, length: Math.max(1, length), least: 100 };
   const made = chartCard({ id: "streams", title: "Timeline", hint, ...axis, draw, pick });
-  const keys = { FP32: "kernel", tensor: "chosen", memory: "copy", integer: "memset" };
+  const keys = { kernel: "kernel", "chosen-bar": "chosen", copy: "copy", memset: "memset" };
   const legend = Object.entries(keys).map(([name, text]) => h("li", swatch(`var(--${name})`), text));
-  const gaps = longestGaps(lanes).map(({ lane, at, time }) =>
-    h("li", link(gap(lane, at).open, duration(time))),
-  );
-  made.append(h("ul.legend", legend, gaps.length > 0 && [h("li.dim.end", "longest gaps"), gaps]));
+  const gaps = longestGaps(lanes).map(({ lane, at, time }) => link(gap(lane, at).open, duration(time)));
+  made.append(h("ul.legend", legend, gaps.length > 0 && h("li.dim.end", "longest gaps", gaps)));
   return made;
 }
 

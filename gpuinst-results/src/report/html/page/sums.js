@@ -6,7 +6,7 @@ function loadRun(stored, kernels) {
     return { kernel: kernels[kernel], grid, block, work, units, stack, line, device, stream };
   });
   const added = (steps, total = 0) => new Float64Array(steps).map((step) => (total += step));
-  const isTimed = Boolean(stored.header.timed);
+  const isTimed = stored.measure === "time";
   const run = {
     ...stored,
     kinds,
