@@ -117,8 +117,12 @@ fn one_launch_among_a_hundred_thousand_can_be_found_and_ranks_are_summed() {
     page.shows("#totals b", &["14.0 G", "100,004", "2"]);
     page.holds("all('body *').length < 1000");
     let [launch, from, to] = [0.54321, 0.54, 0.55].map(|share| page.on_chart("#launches", 52.0, share, 50.0));
-    page.hover(launch);
-    page.holds("texts('.tip div')[0].startsWith('launch 54,321, the largest of')");
+    // Rounding may put it into the next pixel.
+    let is_found = [-1.0, 0.0, 1.0].map(|step| {
+        page.hover([launch[0] + step, launch[1]]);
+        page.ask("texts('.tip div')[0].startsWith('launch 54,321, the largest of')") == true
+    });
+    assert_eq!(is_found.into_iter().filter(|&it| it).count(), 1);
     page.drag(from, to);
     page.hover(launch);
     page.holds(r"/^launch 54,\d+(, the largest of 2)?$/.test(texts('.tip div')[0])");

@@ -32,6 +32,22 @@ fn an_operator_is_summed_over_its_parents_and_a_card_narrows_with_its_row() {
 }
 
 #[test]
+fn the_narrowed_tables_of_a_job_are_summed_over_its_ranks() {
+    let desk = Desk::new();
+    for (rank, opcode) in [(0, "FMUL"), (1, "FADD")] {
+        let mut run = Run::of("opcode_hist");
+        run.header["rank"] = rank.into();
+        run.within("a", &[]).counted("k", &[(opcode, 1), ("LDG", 4)]);
+        run.within("", &[]).counted("k", &[("LDG", 100)]).store(&desk);
+    }
+    let Some(mut page) = page(&desk) else { return };
+    page.navigate("location.hash = 'op=a'");
+    page.shows(".opcode", &["LDG|8|80.0%|", "FADD|1|10.0%|", "FMUL|1|10.0%|"]);
+    page.click("#operators tbody tr", "(in no range)");
+    page.shows("#kernel > header .hint, .opcode", &["2 of its 4 launches", "LDG|200|100.0%|"]);
+}
+
+#[test]
 fn each_view_has_a_url_and_back_returns_to_the_last() {
     let desk = Desk::new();
     step(&desk);

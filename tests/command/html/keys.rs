@@ -18,7 +18,8 @@ fn tab_goes_from_row_to_row_and_the_browser_keeps_its_keys() {
     page.press("PageDown");
     page.holds("scrollY > 0");
     // A headless browser has no search bar to open. F5 is stopped here, after the page has had its turn.
-    page.ask("(window.dead = []), addEventListener('keydown', (it) => (dead.push(it.defaultPrevented), it.preventDefault()))");
+    page.ask("window.dead = []");
+    page.ask("addEventListener('keydown', (it) => (dead.push(it.defaultPrevented), it.preventDefault()))");
     page.press("Ctrl+f F5");
     assert_eq!(page.ask("dead.join()"), "false,false");
 }

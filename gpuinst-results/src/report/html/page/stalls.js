@@ -12,15 +12,15 @@ const STALL_REASONS = new Map(
     lg_throttle:
       "The queue for global and local accesses was full. Use fewer and wider ones, and look for spills.",
     long_scoreboard:
-      "Needs the result of an earlier global, local or texture access, which is where to look. Coalescing and reuse shorten the wait.",
+      "Needs the result of an earlier global, local or texture access. Coalescing and reuse shorten the wait.",
     math_pipe_throttle:
       "Other warps kept busy the arithmetic unit that this instruction needs. That unit is the limit.",
     membar: "Held at a fence, such as __threadfence(), until earlier accesses are done.",
     mio_throttle:
-      "The queue that serves shared memory, special functions and indirect branches was full. Wider shared accesses take fewer places.",
+      "The queue that serves shared memory, special functions and indirect branches was full. Use wider accesses.",
     misc: "A cause that the hardware does not name.",
     no_instructions:
-      "The next instruction had not been fetched. It is common in very short kernels, and in code that outgrows the instruction cache.",
+      "The next instruction had not been fetched, as in very short kernels, or code that outgrows its cache.",
     not_selected:
       "Ready, but the scheduler took another warp. Many of these mean that there are enough warps.",
     selected: "No stall: the warp issued an instruction.",

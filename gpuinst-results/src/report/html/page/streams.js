@@ -42,7 +42,7 @@ function lanesOf(run) {
 /** How much an item stands out. */
 const [OUTSIDE, PLAIN, CHOSEN] = [0, 1, 2];
 
-/** For each of `room` pixels: the item that has most of it, and for each level the part filled by those of at least that level. */
+/** For each of `room` pixels: the item that has most of it, and the part that is filled from each level up. */
 function rasterize(lane, room, from, to, levelOf) {
   const filled = [OUTSIDE, PLAIN, CHOSEN].map(() => new Float32Array(room));
   const [weights, items, scale] = [new Float64Array(room), new Int32Array(room).fill(-1), room / (to - from)];
