@@ -20,7 +20,7 @@ pub struct Arguments {
     #[arg(value_name = "B")]
     after: PathBuf,
     /// Fail if a kernel's instructions or time rose by more than this, or it ran in only one of the runs, unless it
-    /// got faster. MEASURE=PERCENT is a limit on just time, instructions, spills, bytes, sectors, conflicts or copied
+    /// got faster. MEASURE=PERCENT is a limit on just time, instructions, flops, spills, bytes, sectors, conflicts or copied
     #[arg(long, value_name = "[MEASURE=]PERCENT", value_delimiter = ',', allow_hyphen_values = true)]
     fail_above: Vec<Limit>,
     #[command(flatten)]

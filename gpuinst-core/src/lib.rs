@@ -61,7 +61,7 @@ pub use gpuinst_sass::{Access, AccessKind, Address, AddressPart, BulkCopy, Contr
 pub use gpuinst_sass::{Arithmetic, Bound, Format, Holder, Limit, Operation, Part, Real, Rounding};
 pub use gpuinst_sass::{CodeFormat, KernelInfo, demangle};
 pub use gpuinst_sass::{Counting, Guard, Instruction, Opcode, Register, RegisterSet, SourceLine, Unit};
-pub use gpuinst_sass::{Family, Float, Matrix, Operand, RegisterOperand, Sign};
+pub use gpuinst_sass::{Family, Float, Flops, Matrix, Operand, Precision, RegisterOperand, Sign};
 
 /// Declares the module `probes`, with what `gpuinst_build::probes` generated in the crate's build script:
 /// a function for each probe, and a type for each record.

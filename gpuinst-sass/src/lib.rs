@@ -35,7 +35,7 @@ pub use container::fatbin::{Image, ImageKind, images};
 pub use container::loadable::CodeFormat;
 pub use container::{Cubin, KernelInfo};
 pub use decode::{Access, AccessKind, Address, AddressPart, BulkCopy, Control, CopySide, Instruction, Space};
-pub use decode::{Arithmetic, Operation, Real, Rounding};
+pub use decode::{Arithmetic, Flops, Operation, Precision, Real, Rounding};
 pub use demangle::demangle;
 pub use rewrite::counters::{Counting, Unit};
 pub use rewrite::probing::{Bound, Holder};

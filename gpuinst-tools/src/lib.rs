@@ -8,6 +8,7 @@ use bb_trace as _;
 use branch_divergence as _;
 use code_objects as _;
 use fault_inject as _;
+use flop_count as _;
 use instr_count as _;
 use kernel_dump as _;
 use mem_profile as _;

@@ -15,7 +15,6 @@ use self::unpacked::STOCK_LIBRARY;
 use crate::os;
 
 pub const STOCK: &[&str] = &[
-    "profile",
     "opcode_hist",
     "instr_count",
     "bb_count",
@@ -26,6 +25,8 @@ pub const STOCK: &[&str] = &[
     "bb_trace",
     "reg_trace",
     "accelsim_trace",
+    "profile",
+    "flop_count",
     "thread_time",
     "memcheck",
     "nan_check",

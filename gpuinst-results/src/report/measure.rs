@@ -19,6 +19,8 @@ pub enum Measure {
     Launches,
     /// The bytes of copies and memsets.
     Copied,
+    /// Executed floating-point operations.
+    Flops,
     /// Executed instructions.
     Instructions,
     /// Executed loads and stores of local memory.
@@ -42,10 +44,11 @@ pub enum Measure {
 }
 
 /// Each measure in the order of the enum, with its name and a tool that stores it.
-const MEASURES: [(Measure, &str, &str); 13] = [
+const MEASURES: [(Measure, &str, &str); 14] = [
     (Measure::Time, "time", "profile"),
     (Measure::Launches, "launches", "instr_count"),
     (Measure::Copied, "copied", "profile"),
+    (Measure::Flops, "flops", "flop_count"),
     (Measure::Instructions, "instructions", "opcode_hist"),
     (Measure::Spills, "spills", "opcode_hist"),
     (Measure::Bytes, "bytes", "mem_profile"),
@@ -59,7 +62,8 @@ const MEASURES: [(Measure, &str, &str); 13] = [
 ];
 
 /// The measures that are the sum of a column, with the tables that have it.
-const COLUMNS: [(Measure, &str, &[&str]); 6] = [
+const COLUMNS: [(Measure, &str, &[&str]); 7] = [
+    (Measure::Flops, "flops", &["flops"]),
     (Measure::Bytes, "used_bytes", &["global"]),
     (Measure::Sectors, "sectors", &["global"]),
     (Measure::Conflicts, "conflicts", &["shared"]),

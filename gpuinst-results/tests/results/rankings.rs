@@ -48,6 +48,23 @@ fn rows(program: &Value, fields: &str) -> Value {
 }
 
 #[test]
+fn a_kernel_has_a_flop_rate_only_if_both_runs_launched_it_as_often() {
+    let folder = timed();
+    tools::flop_count(
+        folder.path(),
+        &[(GEMM, 9_000_000_000, 0), (GEMM, 20_999_999_000, 1000), (ADD, 0, 5), (ADD, 0, 5)],
+    );
+    let seen = rows(&program(&folder, |all| all, By::Kernel), "flops flops_per_second");
+    // 30 billion in 60 µs.
+    assert_eq!(
+        seen,
+        json!([[30_000_000_000_u64, 500_000_000_000_000_u64], [10, null], [null, null], [null, null]])
+    );
+    let text = written(&folder, |all| all, Format::Text, By::Kernel).unwrap();
+    assert!(text.contains(" flops  FLOP/s  kernel\n") && text.contains("30.0 G   500 T  gemm\n"), "{text}");
+}
+
+#[test]
 fn tools_are_joined_and_time_ranks() {
     let expected = "\
 profile in process node-50, opcode_hist in process node-41, mem_profile in process node-51: ./app --size 64

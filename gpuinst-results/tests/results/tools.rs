@@ -90,6 +90,17 @@ pub fn mem_profile(folder: &Path, launches: &[(&str, u64, u64)]) {
     process.close();
 }
 
+/// Each launch has its kernel, and the FLOPs of the tensor cores and of the rest.
+pub fn flop_count(folder: &Path, launches: &[(&str, u64, u64)]) {
+    let mut process = Storing::new(folder, &header_of("flop_count", 53));
+    for &(name, tensor, scalar) in launches {
+        let rows = vec![vec!["tensor".into(), tensor.into()], vec!["scalar".into(), scalar.into()]];
+        let tables = [table("flops", &["unit"], &["flops"], rows)];
+        process.launch(name, LaunchRecord::default(), Caller::UNKNOWN, &tables);
+    }
+    process.close();
+}
+
 /// One launch of each kernel, and findings with a severity and a kernel.
 pub fn memcheck(folder: &Path, kernels: &[&str], findings: &[(&'static str, &'static str)]) {
     let mut process = Storing::new(folder, &header_of("memcheck", 52));

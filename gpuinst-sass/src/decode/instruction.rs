@@ -3,6 +3,7 @@
 use super::access::{Access, Effects};
 use super::arithmetic::{self, Arithmetic};
 use super::copy::{self, BulkCopy};
+use super::flops::{self, Flops};
 use super::memory;
 use super::text::Statement;
 use crate::arch::{Arch, Decoded, Flow, Word};
@@ -219,6 +220,15 @@ impl Instruction {
             |text| of(&|_, operand| text.half_selects[operand]),
             |arch| of(&|source, _| arch.operands.half_select(self.word, self.opcode, source)),
         )
+    }
+
+    /// Its floating-point additions and multiplications, or those of a matrix product of 8-bit integers. Moves,
+    /// conversions, comparisons, `MUFU` and atomics have none, and neither have the zeros of a sparse matrix.
+    pub fn flops(&self) -> Option<Flops> {
+        match self.opcode.matrix() {
+            Some(_) => flops::of_product(self.opcode, &self.operands()),
+            None => flops::of_arithmetic(self.arithmetic()),
+        }
     }
 
     /// The constant bank that it names: 3 for `c[0x3][0x10]`.

@@ -3,6 +3,7 @@
 mod access;
 mod arithmetic;
 mod copy;
+mod flops;
 mod instruction;
 mod memory;
 mod text;
@@ -11,4 +12,5 @@ pub(crate) use access::Effects;
 pub use access::{Access, AccessKind, Address, AddressPart, Space};
 pub use arithmetic::{Arithmetic, Operation, Real, Rounding};
 pub use copy::{BulkCopy, CopySide};
+pub use flops::{Flops, Precision};
 pub use instruction::{Control, Instruction};

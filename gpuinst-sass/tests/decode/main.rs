@@ -6,6 +6,7 @@ mod arithmetic;
 mod control;
 mod copies;
 mod families;
+mod flops;
 mod kernels;
 mod operands;
 mod support;

@@ -37,6 +37,7 @@ fn counts_samples_and_buffers_come_out_the_same() {
         ("opcode_hist", "STG.E.64"),
         ("bb_count", "executions"),
         ("branch_divergence", "\"instrumented\":3"),
+        ("flop_count", "\"instrumented\":3"),
         ("mem_profile", "\"instrumented\":3"),
         ("nan_check", "\"seen\":3"),
         ("thread_time", "\"instrumented\":3"),

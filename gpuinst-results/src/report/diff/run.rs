@@ -15,9 +15,9 @@ use crate::{Account, Error, Header, Reason};
 const FILTERED_OUT: [&str; 2] = [Reason::BY_NAME, Reason::BY_RANGE];
 
 /// What a comparison covers. Launches are shown as the tool of the first of these has them.
-pub const COMPARED: [Measure; 7] = {
+pub const COMPARED: [Measure; 8] = {
     use Measure::*;
-    [Instructions, Spills, Time, Copied, Bytes, Sectors, Conflicts]
+    [Instructions, Spills, Time, Copied, Flops, Bytes, Sectors, Conflicts]
 };
 
 /// The stored results of run A or run B, from all its tools.

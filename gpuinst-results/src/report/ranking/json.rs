@@ -31,6 +31,8 @@ struct ShownRow<'a> {
     row: &'a Row<'a>,
     #[serde(flatten)]
     values: Values<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    flops_per_second: Option<u64>,
 }
 
 #[derive(Serialize)]
@@ -52,7 +54,11 @@ impl Ranking<'_> {
         let runs = self.runs.iter().map(|run| Run { tool: &run.header.tool, process: &run.name }).collect();
         let (command, columns, notes) = (&self.runs[0].header.command, self.columns(), &self.notes);
         let values = |figures| Values { figures, columns: &self.total };
-        let rows = self.top(top).iter().map(|row| ShownRow { row, values: values(&row.figures) }).collect();
+        let rows = self
+            .top(top)
+            .iter()
+            .map(|row| ShownRow { row, values: values(&row.figures), flops_per_second: self.flop_rate(row) })
+            .collect();
         let (times, sorted_by, total) = (self.times(), self.sorted_by, values(&self.total));
         Shown { command, runs, times, columns, sorted_by, total, notes, rows }
     }

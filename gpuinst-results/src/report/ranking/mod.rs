@@ -19,9 +19,9 @@ use crate::Error;
 use crate::print::{Grouped, plural};
 
 /// Unless the user chooses, rows are ranked by the first of these that is not 0 throughout.
-const BEST_FIRST: [Measure; 7] = {
+const BEST_FIRST: [Measure; 8] = {
     use Measure::*;
-    [Time, Instructions, Cycles, Samples, Sectors, Errors, Launches]
+    [Time, Instructions, Flops, Cycles, Samples, Sectors, Errors, Launches]
 };
 
 pub struct Ranking<'a> {
@@ -107,13 +107,28 @@ impl<'a> Ranking<'a> {
         self.sources.iter().find(|source| source.0 == measure).map(|source| source.1)
     }
 
+    /// A kernel's FLOPs in one run over its time in another, if it had as many launches in both.
+    fn flop_rate(&self, row: &Row) -> Option<u64> {
+        let launches = |measure| {
+            let source = self.source(measure)?;
+            row.parts.iter().find(|part| std::ptr::eq(part.0, source)).map(|part| part.1.sums.launches)
+        };
+        (launches(Measure::Flops)? == launches(Measure::Time)?).then_some(())?;
+        let [flops, time_ns] = [Measure::Flops, Measure::Time].map(|it| row.figures.get(it).map(u128::from));
+        (flops? * 1_000_000_000).checked_div(time_ns?)?.try_into().ok()
+    }
+
+    fn has_flop_rates(&self) -> bool {
+        !self.by.is_by_caller() && self.source(Measure::Flops).and(self.source(Measure::Time)).is_some()
+    }
+
     fn times(&self) -> Option<Times<'a>> {
         let tally = &self.source(Measure::Time)?.tally;
         Some(Times { wall_ns: tally.wall_ns, busy_ns: tally.busy_ns()?, gpus: &tally.gpus })
     }
 }
 
-/// Says which runs are not in the table, and which cover other launches than the first.
+/// Says which runs are not in the table, which cover other launches than the first, and what was not timed.
 fn notes(used: &Runs, unused: &Runs, by: By) -> Vec<String> {
     let lack = if by == By::Op { "NVTX ranges" } else { "lines or stacks" };
     let left_out = unused.iter().map(|run| format!("{} is left out: it stored no {lack}", run.header.tool));
@@ -122,7 +137,13 @@ fn notes(used: &Runs, unused: &Runs, by: By) -> Vec<String> {
         let (tool, launches) = (&run.header.tool, plural(run.launches_in_ranges(), "launch", "launches"));
         format!("the columns of {tool} cover {launches}, and those of {first} {}", Grouped(expected))
     });
-    left_out.chain(others).collect()
+    let skipped =
+        used.iter().filter(|run| run.header.timed).flat_map(|run| &run.account).flat_map(|it| &it.skipped);
+    let untimed = skipped.map(|reason| reason.launches).reduce(u64::saturating_add);
+    let untimed = untimed.map(|it| {
+        format!("the time and the busy share leave out {}", plural(it, "skipped launch", "skipped launches"))
+    });
+    left_out.chain(others).chain(untimed).collect()
 }
 
 #[derive(Serialize)]

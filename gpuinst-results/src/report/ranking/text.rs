@@ -2,10 +2,10 @@
 
 use std::io::{self, Write};
 
-use super::rows::Kind;
+use super::rows::{Kind, Row};
 use super::{Ranking, Times};
 use crate::print::{Grouped, instructions, plural, printable};
-use crate::report::measure::{Figures, Measure};
+use crate::report::measure::Measure;
 use crate::wording::{brief, duration, share};
 
 /// A measure's value as a cell.
@@ -48,14 +48,14 @@ impl Ranking<'_> {
         if shown.is_empty() {
             return Ok(());
         }
-        let heads = Vec::from_iter(self.cells(&self.total).into_iter().map(|(head, _)| head));
-        let values = |figures| Vec::from_iter(self.cells(figures).into_iter().map(|(_, cell)| cell));
+        let heads = Vec::from_iter(self.cells(&shown[0]).into_iter().map(|(head, _)| head));
+        let values = |row| Vec::from_iter(self.cells(row).into_iter().map(|(_, cell)| cell));
         let mut widths = Vec::from_iter(heads.iter().map(|head| head.len()));
-        for cells in shown.iter().map(|row| values(&row.figures)) {
+        for cells in shown.iter().map(values) {
             widths.iter_mut().zip(cells).for_each(|(width, cell)| *width = cell.chars().count().max(*width));
         }
         let head = (Vec::from_iter(heads.into_iter().map(String::from)), self.by.name());
-        let rows = shown.iter().map(|row| (values(&row.figures), &*row.short_name));
+        let rows = shown.iter().map(|row| (values(row), &*row.short_name));
         for (cells, name) in std::iter::once(head).chain(rows) {
             cells.iter().zip(&widths).try_for_each(|(cell, width)| write!(out, "  {cell:>width$}"))?;
             writeln!(out, "  {}", printable(name))?;
@@ -84,8 +84,8 @@ impl Ranking<'_> {
     }
 
     /// The head and the text of each cell before the name.
-    fn cells(&self, figures: &Figures) -> Vec<(&'static str, String)> {
-        let mut cells = Vec::new();
+    fn cells(&self, row: &Row) -> Vec<(&'static str, String)> {
+        let (mut cells, figures) = (Vec::new(), &row.figures);
         let mut add = |head, text: Option<String>| cells.push((head, text.unwrap_or_else(|| "-".into())));
         for measure in self.total.stored() {
             let value = figures.get(measure);
@@ -97,6 +97,9 @@ impl Ranking<'_> {
                 let mean =
                     figures.get(Measure::Time).zip(value).and_then(|(time, count)| time.checked_div(count));
                 add("mean", mean.map(duration));
+            }
+            if measure == Measure::Flops && self.has_flop_rates() {
+                add("FLOP/s", self.flop_rate(row).map(|rate| brief(rate, "")));
             }
         }
         cells

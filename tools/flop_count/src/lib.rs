@@ -1,0 +1,40 @@
+//! Counts the floating-point operations of each launch.
+
+#![forbid(unsafe_code)]
+
+use std::collections::BTreeMap;
+
+use gpuinst_core::{Counting, Finished, Function, Init, Output, Plan, Result, Tool, Unit};
+
+const ACTIVE_THREADS: Counting = Counting { unit: Unit::Threads, exclude_predicated_off: true };
+
+/// The floating-point operations that were executed, by unit and precision.
+#[gpuinst_core::tool]
+#[derive(Default)]
+struct FlopCount;
+
+impl Tool for FlopCount {
+    fn at_init(&mut self, init: &mut Init) -> Result<()> {
+        init.reuse_tables();
+        Ok(())
+    }
+
+    fn instrument_function(&self, function: &Function, plan: &mut Plan) -> Result<()> {
+        let arithmetic = function.instructions().iter().filter(|at| at.flops().is_some());
+        arithmetic.for_each(|at| plan.count_as(at, ACTIVE_THREADS));
+        Ok(())
+    }
+
+    fn after_launch(&self, launch: &Finished, out: &mut Output) -> Result<()> {
+        let mut sums = BTreeMap::<_, u64>::new();
+        for (flops, threads) in launch.counts_as(ACTIVE_THREADS).by(|at| at.flops()) {
+            let Some(flops) = flops else { continue };
+            *sums.entry((flops.is_tensor, flops.precision)).or_default() +=
+                threads * u64::from(flops.per_thread);
+        }
+        let rows = sums.into_iter().map(|((is_tensor, precision), sum)| {
+            vec![if is_tensor { "tensor" } else { "scalar" }.into(), precision.as_str().into(), sum.into()]
+        });
+        out.table("flops", &["unit", "precision"], &["flops"], rows)
+    }
+}
