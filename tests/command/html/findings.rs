@@ -55,6 +55,18 @@ fn a_stack_and_ranges_stay_when_a_run_without_them_leads_the_page() {
 }
 
 #[test]
+fn a_timed_graph_has_other_numbers_and_takes_no_stack_by_them() {
+    for (is_graph, whose) in [(false, "Longest: launch 0"), (true, "First: launch 0")] {
+        let (desk, time) = (Desk::new(), json!({"start_ns": 5, "duration_ns": 9, "stream": 7}));
+        Run::of("profile").launch("f", json!([]), json!({"time": time, "graph": is_graph})).store(&desk);
+        Run::of("memcheck").within("", &["main (a.py:1)"]).tables("f", &[]).store(&desk);
+        let Some(mut page) = page(&desk) else { return };
+        page.click("#kernels tbody tr", "f");
+        page.shows("#caller :is(h3, code)", &[whose, "main (a.py:1)"]);
+    }
+}
+
+#[test]
 fn a_finding_of_another_rank_has_that_ranks_stack() {
     let desk = Desk::new();
     for (rank, kernel, frame) in [(0, "f", "first (a.py:1)"), (1, "g", "second (a.py:2)")] {

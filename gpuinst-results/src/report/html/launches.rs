@@ -105,6 +105,8 @@ pub struct Launches {
     pub by_range: FxHashMap<u32, ByRange>,
     /// The launches that the process's findings name.
     pub named: Vec<Entry>,
+    /// A timed graph's nodes are numbered when they have finished, so the numbers differ from those of other tools.
+    pub has_own_numbers: bool,
     transfer_count: u64,
     units: FxHashMap<String, usize>,
 }
@@ -113,6 +115,7 @@ impl Launches {
     pub fn add_launch(&mut self, launch: &Launch, sums: &Sums, nest: Nest, stacks: &mut Stacks) {
         let (record, (measure, work)) = (&launch.record, work(launch));
         self.measure = self.measure.min(measure);
+        self.has_own_numbers |= record.graph && record.time.is_some();
         let mut units = [0_u64; UNITS.len()];
         for (opcode, count) in opcodes::counts(launch.tables).into_iter().flatten() {
             let known = self.units.get(opcode).copied();

@@ -45,6 +45,7 @@ struct Run<'a> {
     wall_ns: u64,
     busy_ns: Option<u64>,
     gpus: &'a [Gpu],
+    has_own_numbers: bool,
     #[serde(flatten)]
     sequence: Sequence<'a>,
 }
@@ -120,6 +121,7 @@ impl<'a> Program<'a> {
                 wall_ns: run.tally.wall_ns,
                 busy_ns: run.tally.busy_ns(),
                 gpus: &run.tally.gpus,
+                has_own_numbers: ranks[0].has_own_numbers,
                 sequence,
             });
         }

@@ -17,9 +17,10 @@ function findingsOf({ runs }) {
 
 /** Each with its `first` launch and that one's `caller`. A launch that died is stored only by other runs. */
 function tracedFindings(program) {
+  const others = program.runs.filter((run) => !run.has_own_numbers);
   return findingsOf(program).map((finding) => {
     const find = (run) => findLaunch(run, finding.launch, ({ name }) => name === finding.kernel);
-    const first = find(finding.run) ?? program.runs.map(find).find(Boolean);
+    const first = find(finding.run) ?? others.map(find).find(Boolean);
     return { ...finding, first, caller: first && callerOf(program, first) };
   });
 }

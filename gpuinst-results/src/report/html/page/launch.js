@@ -24,7 +24,7 @@ function largestLaunch(run, kernel, scope) {
 /** A launch's ranges, line and stack. What its own run lacks is taken from the same launch in another run. */
 function callerOf({ runs }, launch) {
   const { kernel } = launch.kind;
-  const others = runs.filter((run) => run !== launch.run);
+  const others = runs.filter((run) => run !== launch.run && !run.has_own_numbers && !launch.run.has_own_numbers);
   const same = [launch, ...others.map((run) => findLaunch(run, launch.number, (it) => it === kernel))];
   const first = (of) => same.filter(Boolean).map(of).find(Boolean) ?? ROOT;
   return {
