@@ -25,7 +25,9 @@ def path() -> str:
 
 def output(*words: str) -> str:
     """What it says on standard error becomes warnings."""
-    finished = subprocess.run([path(), *words], capture_output=True, encoding="utf-8", errors="surrogateescape")
+    finished = subprocess.run(
+        [path(), *words], capture_output=True, encoding="utf-8", errors="surrogateescape"
+    )
     said = [line.removeprefix("gpuinst: ") for line in finished.stderr.splitlines()]
     if finished.returncode != 0:
         raise Error("; ".join(said) or f"gpuinst ended with status {finished.returncode}")

@@ -45,7 +45,7 @@ def _await_gpu() -> None:
 
 @contextlib.contextmanager
 def profile(out: str | os.PathLike[str] | None = None, *, lines: bool = False) -> Iterator[Results]:
-    """Times each launch, copy and memset that any thread starts within the block. Leaving it waits for the GPU.
+    """Times each launch, copy and memset that starts within the block. Leaving it waits for the GPU.
 
     `out` keeps the results in that folder. `lines` gives each launch its Python line, which slows the host.
     """
@@ -90,7 +90,7 @@ def _remove(folder: Path, owner: int) -> None:
         rmtree(folder, ignore_errors=True)
 
 
-# Each library reads this at its first use of NVTX, which may come before the block. `profile` gives any error.
+# A library reads this at its first use of NVTX, which may come before a block. `profile` gives any error.
 with contextlib.suppress(_command.Error):
     if NVTX_VARIABLE not in os.environ:
         os.environ[NVTX_VARIABLE] = _library_path()

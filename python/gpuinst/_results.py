@@ -57,7 +57,7 @@ class Results:
 
     @property
     def wall_ns(self) -> int | None:
-        """From the first start on the GPU to the last end, summed over programs. `None` if nothing was timed."""
+        """From the first start on the GPU to the last end, summed over programs. `None` without times."""
         return self._sum("wall_ns")
 
     @property

@@ -222,6 +222,7 @@ impl Sink {
         }
         state.writer.iter_mut().for_each(|writer| writer.account(account));
         self.write_out(state);
+        state.writer = None;
         self.console.err(account.to_string().as_bytes());
         state.is_finished = true;
         let status = Status { running: None, coverage };

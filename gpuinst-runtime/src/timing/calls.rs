@@ -54,8 +54,8 @@ impl Calls {
     }
 
     /// The launches that have had no record.
-    pub fn take_launches(&mut self) -> Vec<Noted> {
-        self.launches.drain().map(|(_, call)| call).collect()
+    pub fn into_launches(self) -> impl Iterator<Item = Noted> {
+        self.launches.into_values()
     }
 
     pub fn node_captured(&mut self, node: u64, caller: Arc<Caller>) {

@@ -20,6 +20,7 @@ use crate::reentry;
 use crate::runtime::Base;
 use crate::settings::{EngineChoice, Settings};
 
+static CALLS: OnceCell<CallTable> = OnceCell::new();
 static OF_PROCESS: OnceCell<&Timer> = OnceCell::new();
 static OF_STRETCH: Mutex<Option<(&Timer, Subscription)>> = Mutex::new(None);
 
@@ -88,7 +89,7 @@ fn start(
     let timer = leak(Timer::new((settings, tools), contexts.process, switch, activities));
     let mut topics = vec![Topic::Addresses];
     topics.extend(os::is_copy_of_parent().then_some(Topic::Synchronization));
-    let calls = leak(CallTable::new(cupti.driver_functions(), &topics, &[])?);
+    let calls = CALLS.get_or_try_init(|| CallTable::new(cupti.driver_functions(), &topics, &[]))?;
     // With several subscribers, CUPTI has other functions for activity records.
     let subscription = cupti.intercept(
         calls,

@@ -149,8 +149,11 @@ impl Timer {
         self.deliver();
         self.set_recording(false);
         drop(self.activities.stop());
-        let unrecorded = self.calls.lock().take_launches();
-        unrecorded.iter().for_each(|call| self.delivery.lock().lose(call));
+        // A timer is never freed, and a program may start many.
+        let empty = Delivery::new(self.settings, &self.tools[0], self.switch);
+        let delivery = std::mem::replace(&mut *self.delivery.lock(), empty);
+        let calls = std::mem::take(&mut *self.calls.lock());
+        calls.into_launches().for_each(|call| delivery.lose(&call));
         if let Ok(1..) = self.activities.dropped() {
             self.tools[0]
                 .warn("CUPTI has dropped records, so graph nodes, copies or memsets may be missing", None);

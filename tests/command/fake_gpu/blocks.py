@@ -99,9 +99,11 @@ class Blocks(unittest.TestCase):
             launch("add", 1)
         self.assertEqual(times(outer), {"add": (1, 1000)})
 
-    def test_a_block_without_work_is_empty(self):
+    def test_a_block_without_work_is_empty_and_leaves_no_file_open(self):
+        files = os.listdir("/proc/self/fd")
         with gpuinst.profile() as results:
             pass
+        self.assertEqual(os.listdir("/proc/self/fd"), files)
         self.assertEqual((results.rows(), len(results.to_pandas())), ([], 0))
 
     def test_lost_records_get_a_warning(self):

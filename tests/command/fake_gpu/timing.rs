@@ -87,8 +87,8 @@ fn a_node_has_the_ranges_of_its_capture_within_those_of_its_replay() {
         }
     }
     let (captured, decode) = (json!(["model", "aten::mm"]), json!(["model", "decode", "aten::mm"]));
-    let expected =
-        [&[Value::Null][..], &[captured.clone()], &vec![decode; 3], &vec![captured; 3], &[Value::Null]];
+    let expected = [(&Value::Null, 1), (&captured, 1), (&decode, 3), (&captured, 3), (&Value::Null, 1)];
+    let expected = expected.map(|(ranges, count)| vec![ranges.clone(); count]);
     assert_eq!(seen, expected.concat());
 
     let run = Run::of("run profile --range decode", "ranges", &[]);
@@ -183,6 +183,9 @@ fn the_command_shows_only_this_run_and_ends_as_the_program_does() {
     assert_eq!(outcome.status.signal(), Some(libc::SIGTERM));
     assert_eq!(std::fs::read_dir(desk.path("kept")).unwrap().count(), 2);
 
+    assert!(
+        profile("--kernel slow", "$0 ranges").err.contains("the busy share leave out 3 skipped launches")
+    );
     profile("", "true").ends_with_one_line(0, "no kernel launch was seen");
     let outcome = profile("--by op", "$0 profiler");
     assert!(outcome.status.success() && outcome.err.contains("range"), "{outcome:?}");

@@ -271,12 +271,12 @@ impl Program {
 
     /// The same, with the outcome for each tool.
     pub fn exit_all(self) -> Vec<Outcome> {
+        let folders = Vec::from_iter(self.lifecycle().tools.iter().map(|tool| tool.sink.folder().unwrap()));
         let accounts = self.runtime.finish();
         let gpu = self.gpu();
         assert_eq!(gpu.offences, [""; 0]);
         let read = |(tool, account): (&crate::tool::ToolInstance, &Account)| {
-            let outcome =
-                Outcome::read(&tool.sink.folder().unwrap(), self.transcript.text(), gpu.runs.clone());
+            let outcome = Outcome::read(&folders[tool.index], self.transcript.text(), gpu.runs.clone());
             outcome.check(account);
             Outcome { gaps: self.gaps(), ..outcome }
         };
