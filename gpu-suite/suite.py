@@ -29,6 +29,7 @@ import cases_nan_check
 import cases_passes
 import cases_pc_sample
 import cases_probes
+import cases_profile
 import cases_releases
 import cases_replay
 import cases_reports
@@ -58,6 +59,7 @@ MODULES = (
     cases_accelsim,
     cases_code_objects,
     cases_pc_sample,
+    cases_profile,
     cases_time,
     cases_memcheck,
     cases_nan_check,
@@ -79,6 +81,7 @@ ALONE = (
     "totals/",
     "instructions/",
     "pc_sample/",
+    "profile/times/",
     "thread_time/",
     "mem_profile/kernels",
     "mem_profile/ncu_conflicts",

@@ -129,6 +129,7 @@ pub fn run(folder: &Path) -> Result<()> {
         fs::copy(&file, &copy)
             .with_context(|| format!("cannot copy {} to {}", file.display(), copy.display()))?;
     }
+    output(std::process::Command::new("cp").arg("-R").arg(workspace_root().join("python")).arg(folder))?;
     for link in stock_tools()?.iter().map(|tool| folder.join(format!("lib{tool}.so"))) {
         _ = fs::remove_file(&link);
         std::os::unix::fs::symlink(STOCK_LIBRARY, link)?;

@@ -1,0 +1,100 @@
+"""profile, against the source, another tool's launches and torch.profiler; flop_count, against arithmetic."""
+
+import functools
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from checks import Case, Check, complete, equal, holds, on_both, same_checksums, unchanged
+from harness import GPUINST, HERE, SAXPY_THREADS, Results, measure, run, table, without_tool, workload
+
+# Scenarios of the other programs, which must go as they do without a tool.
+UNDISTURBED = {
+    "launches": ("plain", "per_thread_stream", "device_printf", "modules_reloaded"),
+    "processes": ("device_reset", "kernel_waits_for_the_host"),
+    "stalls": ("graph",),
+}
+FLOPS = {
+    "saxpy": ("scalar fp32", 2 * SAXPY_THREADS),
+    "sgemm": ("scalar fp32", 2 * 1024**3),
+    "gemm": ("tensor bf16", 2 * 4096**3),
+}
+
+
+def shapes(results: Results) -> dict[str, int]:
+    return Counter(f"{it['mangled']} {it['grid']} {it['block']}" for it in results.launches)
+
+
+def same_launches(command: Sequence[str]) -> Iterator[Check]:
+    timed = measure(command, tool="profile")
+    if command[0] == sys.executable:
+        yield same_checksums(without_tool(command), timed.run)
+    else:
+        yield unchanged(without_tool(command), timed.run)
+    yield complete(timed)
+    yield equal(
+        "launches, as instr_count has them", shapes(measure(command, tool="instr_count")), shapes(timed)
+    )
+
+
+def lengths() -> Iterator[Check]:
+    results = measure([str(HERE / "stalls"), "lengths"], tool="profile")
+    yield complete(results)
+    pairs = zip(results.run.said("lasts"), results.launches, strict=True)
+    rates = [int(cycles) / launch["time"]["duration_ns"] for (_, cycles), launch in pairs]
+    yield Check(
+        "GHz in each launch", "alike within 5 %", str(rates), 0.5 < max(rates) < 1.05 * min(rates) < 3
+    )
+    yield equal("streams", 2, len({launch["time"]["stream"] for launch in results.launches}))
+
+
+def screen() -> Iterator[Check]:
+    command = workload("transformer", 2)
+    finished = run([GPUINST, "profile", "--", *command])
+    yield same_checksums(without_tool(command), finished)
+    yield holds("the screen", r"(?s)GPU busy .* kernel\n.* op\n.* aten::addmm\n", finished.stderr)
+
+
+def in_python() -> Iterator[Check]:
+    variables = {"PYTHONPATH": str(HERE / "python"), "PATH": f"{HERE}{os.pathsep}{os.environ['PATH']}"}
+    finished = run([sys.executable, str(HERE / "profiled.py")], variables)
+    yield holds("its output", r"(?m)^time ", finished.stdout + finished.stderr)
+    for name, ours, theirs in finished.said("time", "|"):
+        agrees = abs(float(ours) - float(theirs)) <= max(1000, 0.03 * float(theirs))
+        yield Check(f"nanoseconds of {name}, as torch.profiler has them", theirs, ours, agrees)
+    operators = {" ".join(fields) for fields in finished.said("op", "|")}
+    wanted = {"eager aten::mm", "eager aten::tanh_backward", "graph aten::sin", "graph aten::cos"}
+    yield equal("missing operators", set(), wanted - operators)
+    lines = [f"step ({HERE / 'profiled.py'}:{finished.said('source', '|')[0][0]})"]
+    yield equal(
+        "lines, forward and backward", lines, [it for (it,) in finished.said("line", "|") if "(/" in it]
+    )
+
+
+def flops(engine: str, name: str) -> Iterator[Check]:
+    results, (kind, expected) = (
+        measure(workload(name, 2), f"--engine={engine}", tool="flop_count"),
+        FLOPS[name],
+    )
+    yield same_checksums(without_tool(workload(name, 2)), results.run)
+    yield complete(results)
+    rows = [row for launch in results.launches for row in table(launch, "flops")]
+    seen = [row["flops"] for row in rows if f"{row['unit']} {row['precision']}" == kind]
+    is_near = len(seen) == 2 and all(abs(it / expected - 1) <= 0.01 for it in seen)
+    yield Check(f"{kind} FLOPs of each launch, within 1 %", str(expected), str(seen), is_near)
+
+
+def cases() -> Iterator[Case]:
+    for program, names in UNDISTURBED.items():
+        for name in names:
+            yield Case(
+                f"profile/{program}/{name}", functools.partial(same_launches, [str(HERE / program), name])
+            )
+    for name in ("transformer", "graph"):
+        yield Case(f"profile/{name}", functools.partial(same_launches, workload(name, 2)), ("torch",))
+    yield Case("profile/screen", screen, ("torch",))
+    yield Case("profile/times/lengths", lengths)
+    yield Case("profile/times/python", in_python, ("torch",))
+    for name in FLOPS:
+        yield from on_both(f"flop_count/{name}", flops, name, needs=("torch",) * (name == "gemm"))
