@@ -168,7 +168,8 @@ fn execute(tools: &str, options: &Options, words: &[OsString]) -> Result<Ending>
     let later = std::env::join_paths(later).context("the path of a later tool must not hold a colon")?;
     variables.insert(MORE_TOOLS_VARIABLE.into(), later.to_string_lossy().into());
     let mut all = launcher::environment();
-    match all.get(NVTX_VARIABLE) {
+    // `import gpuinst` names this one, in a script that may go on to run any tool.
+    match all.get(NVTX_VARIABLE).filter(|other| !other.ends_with("/libprofile.so")) {
         None => drop(variables.insert(NVTX_VARIABLE.into(), library.to_string_lossy().into())),
         Some(other) if other.is_empty() || is_same_file(other.as_ref(), &library) => {}
         Some(other) => say(&format!("launches will have no ranges, because {NVTX_VARIABLE} names {other}")),
