@@ -1,5 +1,7 @@
 """Times the GPU's work in a `with` block."""
 
+from __future__ import annotations
+
 import contextlib
 import ctypes
 import functools

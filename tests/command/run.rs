@@ -94,6 +94,14 @@ fn options_reach_the_program_as_variables_and_win_over_inherited_ones() {
 }
 
 #[test]
+fn a_script_that_imported_gpuinst_leaves_the_ranges_to_the_tool_that_it_runs() {
+    let desk = Desk::new();
+    let mut command = shell(&desk, "", "printenv NVTX_INJECTION64_PATH");
+    let named = Outcome::of(command.env("NVTX_INJECTION64_PATH", "/cache/libprofile.so"));
+    assert_eq!(named.ends_with_one_line(0, NO_KERNEL), format!("{}\n", library("opcode_hist").display()));
+}
+
+#[test]
 fn the_same_tool_may_already_be_injected_under_another_path() {
     let desk = Desk::new();
     std::os::unix::fs::symlink(library("opcode_hist"), desk.path("link.so")).unwrap();

@@ -36,7 +36,7 @@ pub fn pack(tree: &Path, binaries: &[PathBuf], scratch: &Path) -> Result<PathBuf
     fs::create_dir_all(info.join("licenses"))?;
     let mut metadata = format!(
         "Metadata-Version: 2.4\nName: gpuinst\nVersion: {VERSION}\nSummary: Binary instrumentation for NVIDIA GPUs\n\
-         License-Expression: {}\nRequires-Python: >=3.10\nDescription-Content-Type: text/markdown\n",
+         License-Expression: {}\nDescription-Content-Type: text/markdown\n",
         env!("CARGO_PKG_LICENSE")
     );
     for licence in LICENCES.into_iter().chain([notices::FILE]) {
