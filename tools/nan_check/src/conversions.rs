@@ -47,16 +47,18 @@ pub fn find(code: &Code, values: &Values, left_out: &FxHashSet<usize>) -> Conver
     let all = Vec::from_iter(own.filter_map(|at| {
         inputs(code, values, &narrowed, at).into_iter().find_map(|it| try_on(code, values, it))
     }));
-    let mut found = Conversions::default();
-    for (index, it) in all.iter().enumerate() {
+    let (mut by_input, mut is_inner) = (FxHashMap::<Read, Vec<usize>>::default(), vec![false; all.len()]);
+    all.iter().enumerate().for_each(|(index, it)| by_input.entry(it.input.read).or_default().push(index));
+    for (number, outer) in all.iter().enumerate() {
         // One conversion may widen its number, or pass it on, for another. Of two that reach each other, the first stays.
-        let is_outer = |(number, outer): (usize, &Conversion)| {
-            outer.reaches(it) && (number < index || !it.reaches(outer))
-        };
-        if !all.iter().enumerate().any(is_outer) {
-            found.unknown.extend(it.answer.is_none().then_some(it.input.read.0));
-            found.answers.extend(it.answer.clone());
+        for &index in outer.steps.keys().filter_map(|read| by_input.get(read)).flatten() {
+            is_inner[index] |= outer.reaches(&all[index]) && (number < index || !all[index].reaches(outer));
         }
+    }
+    let mut found = Conversions::default();
+    for (it, _) in all.into_iter().zip(is_inner).filter(|(_, is_inner)| !is_inner) {
+        found.unknown.extend(it.answer.is_none().then_some(it.input.read.0));
+        found.answers.extend(it.answer);
     }
     found
 }
