@@ -25,8 +25,7 @@ extern "C" fn InitializeInjection() -> c_int {
         quiet_panics();
         os::watch_forks();
         let status = std::env::var_os(STATUS_VARIABLE).map(PathBuf::from);
-        let start = || start(status.clone()).map_err(|error| format!("{error:#}"));
-        if let Err(problem) = threads::starting(|| catch(start)).flatten() {
+        if let Err(problem) = threads::starting(|| attempt(|| start(status.clone()))) {
             os::write_stderr(format!("gpuinst: {problem}; the program runs unchanged\n").as_bytes());
             status.iter().for_each(|folder| Status::failed(Failure::NotStarted).leave(folder));
         }
@@ -74,10 +73,14 @@ extern "C" fn gpuinst_stop_timing() -> *const c_char {
     failure_of(gpuinst_runtime::stop_timing)
 }
 
+/// Gives an error with its causes, or a panic, as text.
+fn attempt(work: impl FnOnce() -> Result<()>) -> Result<(), String> {
+    catch(|| work().map_err(|error| format!("{error:#}"))).flatten()
+}
+
 /// The message is never freed.
 fn failure_of(work: impl FnOnce() -> Result<()>) -> *const c_char {
-    let failure = catch(|| work().map_err(|error| format!("{error:#}"))).flatten().err();
-    failure.map_or(std::ptr::null(), |text| CString::new(text).unwrap_or_default().into_raw())
+    attempt(work).err().map_or(std::ptr::null(), |text| CString::new(text).unwrap_or_default().into_raw())
 }
 
 /// Called by NVTX when the program first uses it.

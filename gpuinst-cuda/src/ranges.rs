@@ -55,7 +55,10 @@ struct Pushed {
 }
 
 thread_local! {
-    static PUSHED: RefCell<Pushed> = const { RefCell::new(Pushed { open: Open(Vec::new()), operators: Operators { open: Vec::new(), names: Vec::new() }, known: None }) };
+    static PUSHED: RefCell<Pushed> = const {
+        let operators = Operators { open: Vec::new(), names: Vec::new() };
+        RefCell::new(Pushed { open: Open(Vec::new()), operators, known: None })
+    };
 }
 static STARTED: Mutex<Open> = Mutex::new(Open(Vec::new()));
 /// Goes up with each change to [`STARTED`].

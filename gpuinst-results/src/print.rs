@@ -4,7 +4,6 @@ use std::borrow::Cow;
 use std::io::{self, Write};
 
 pub use crate::nvbit_lines::{Nvbit, NvbitLines};
-use crate::record::range_path;
 pub use crate::wording::{Grouped, duration, plural, printable};
 use crate::{Caller, Cell, Header, Launch, Table, TableKind, Transfer, Unit};
 
@@ -50,7 +49,7 @@ pub fn transfer(out: &mut impl Write, transfer: &Transfer, called_by: &Caller) -
 
 fn caller(out: &mut impl Write, caller: &Caller) -> io::Result<()> {
     if !caller.ranges.is_empty() {
-        writeln!(out, "  in {}", printable(&range_path(&caller.ranges)))?;
+        writeln!(out, "  in {}", printable(&caller.range_path()))?;
     }
     let mut frames = caller.stack.iter().chain(caller.line.iter().filter(|_| caller.stack.is_empty()));
     frames.try_for_each(|frame| writeln!(out, "  from {}", printable(frame)))

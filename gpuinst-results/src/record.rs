@@ -172,8 +172,17 @@ impl Caller {
 
     /// Whether `matches` accepts one of its ranges, or their path, as in `forward > aten::mm`.
     pub fn is_within(&self, matches: impl Fn(&str) -> bool) -> bool {
-        self.ranges.iter().any(|range| matches(range))
-            || self.ranges.len() > 1 && matches(&range_path(&self.ranges))
+        self.ranges.iter().any(|range| matches(range)) || self.ranges.len() > 1 && matches(&self.range_path())
+    }
+
+    /// Its ranges as one text, as in `forward > aten::mm`.
+    pub fn range_path(&self) -> String {
+        range_path(&self.ranges)
+    }
+
+    /// The frame that the launch is attributed to: its `line`, or else the innermost one.
+    pub fn frame(&self) -> Option<&String> {
+        self.line.as_ref().or(self.stack.first())
     }
 }
 

@@ -152,9 +152,9 @@ impl Slice {
             What::Transfer(transfer) => json!({ "bytes": transfer.bytes, "graph": transfer.graph }),
         };
         if !self.caller.ranges.is_empty() {
-            args["ranges"] = self.caller.ranges.join(" > ").into();
+            args["ranges"] = self.caller.range_path().into();
         }
-        if let Some(line) = self.caller.line.as_ref().or(self.caller.stack.first()) {
+        if let Some(line) = self.caller.frame() {
             args["line"] = line.as_str().into();
         }
         args

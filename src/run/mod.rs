@@ -188,8 +188,7 @@ fn execute(tools: &str, options: &Options, words: &[OsString]) -> Result<Ending>
     }
     variables.get("GPUINST_OUT").map(|out| gpuinst_results::check_writable(out.as_ref())).transpose()?;
 
-    let statuses =
-        tempfile::Builder::new().prefix("gpuinst-").tempdir().context("cannot make a temporary folder")?;
+    let statuses = temporary_folder()?;
     gate.failing_status()
         .map(|_| Flag::Gate.set(statuses.path()))
         .transpose()
@@ -212,6 +211,10 @@ fn execute(tools: &str, options: &Options, words: &[OsString]) -> Result<Ending>
 
     let own = status.code().unwrap_or(128 + status.signal().unwrap_or(0)) as u8;
     Ok(Ending { code: gate.close(statuses.path(), own).into(), signal: status.signal() })
+}
+
+fn temporary_folder() -> Result<tempfile::TempDir> {
+    tempfile::Builder::new().prefix("gpuinst-").tempdir().context("cannot make a temporary folder")
 }
 
 fn is_same_file(one: &Path, other: &Path) -> bool {

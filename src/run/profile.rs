@@ -6,12 +6,12 @@ use std::num::NonZeroUsize;
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::ValueEnum;
 use gpuinst_results::Process;
 use gpuinst_results::report::{self, Selection};
 
-use super::{Options, execute};
+use super::{Options, execute, temporary_folder};
 use crate::say;
 
 #[derive(clap::Args)]
@@ -38,8 +38,7 @@ enum By {
 }
 
 pub fn profile(Arguments { by, top, mut options, command }: Arguments) -> Result<ExitCode> {
-    let temporary =
-        tempfile::Builder::new().prefix("gpuinst-").tempdir().context("cannot make a temporary folder")?;
+    let temporary = temporary_folder()?;
     let out = options.out()?.unwrap_or_else(|| temporary.path().into());
     options.out = Some(out.clone());
     options.format.get_or_insert("none".into());

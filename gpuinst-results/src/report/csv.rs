@@ -66,7 +66,7 @@ pub fn write(
         if by == By::Launch {
             selection.each_launch(process, |Launch { record, kernel, caller, tables }| {
                 let (grid, block) = (shape(record.grid).into(), shape(record.block).into());
-                let range = range_path(&caller.ranges).into();
+                let range = caller.range_path().into();
                 let lead =
                     [text(&process.name), text(&kernel.name), record.number.into(), grid, block, range];
                 rows(&lead, [record.instructions, record.time.map(|time| time.duration_ns)], tables)

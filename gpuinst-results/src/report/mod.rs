@@ -42,7 +42,7 @@ pub use self::gap::Gap;
 pub use self::html::write_html;
 pub use self::inputs::{Inputs, is_page};
 pub use self::measure::Measure;
-pub use self::names::{short_name, short_names};
+pub use self::names::short_name;
 pub use self::selection::{By, Selection};
 use crate::Error;
 

@@ -134,7 +134,7 @@ impl<'a> Selection<'a> {
         let name = match by {
             By::Range => return Choice::SummedIn(nests.insert(self.ranges(caller))),
             By::Op => self.ranges(caller).last(),
-            By::Line => caller.line.as_ref().or(caller.stack.first()),
+            By::Line => caller.frame(),
             _ => return Choice::Summed,
         };
         Choice::Grouped(nests.insert(name.map_or(&[], std::slice::from_ref)))

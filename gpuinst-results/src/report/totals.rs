@@ -127,12 +127,12 @@ impl<'a> ProcessTotals<'a> {
                     }
                     let sums = Sums::of_launch(&launch.record, &latest.packed);
                     let figures = latest.figures.with_launch(&launch.record);
-                    match is_chosen {
-                        true => kernel.sums.add(&sums).and(kernel.figures.add(&figures))?,
-                        false => of_other_kernels += 1,
-                    }
                     if is_chosen {
+                        kernel.sums.add(&sums)?;
+                        kernel.figures.add(&figures)?;
                         visit(activity, &sums, &mut shared.nests);
+                    } else {
+                        of_other_kernels += 1;
                     }
                     if let Choice::SummedIn(nest) = choice {
                         in_ranges.entry((nest, kernel.id)).or_default().add(&sums)?;

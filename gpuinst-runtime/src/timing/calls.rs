@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use gpuinst_cuda::ActivityRecord;
+use gpuinst_cuda::{ActivityRecord, Work};
 use gpuinst_results::{Caller, record};
 use rustc_hash::FxHashMap;
 
@@ -67,11 +67,8 @@ impl Calls {
     }
 
     /// The call that `record` belongs to, and the caller at its node's capture.
-    pub fn claim(
-        &mut self,
-        record: &ActivityRecord,
-        is_kernel: bool,
-    ) -> (Option<Noted>, Option<Arc<Caller>>) {
+    pub fn claim(&mut self, record: &ActivityRecord) -> (Option<Noted>, Option<Arc<Caller>>) {
+        let is_kernel = matches!(record.work, Work::Kernel { .. });
         let launch = is_kernel.then(|| self.launches.remove(&record.correlation)).flatten();
         (
             launch.or_else(|| self.others.get(record.correlation)),

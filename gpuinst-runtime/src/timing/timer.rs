@@ -5,7 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use gpuinst_cuda::{Activities, Work, pytorch};
+use gpuinst_cuda::{Activities, pytorch};
 use parking_lot::Mutex;
 
 use super::calls::{self, Calls, Noted, Switched};
@@ -127,8 +127,7 @@ impl Timer {
         records.sort_by_key(|record| (record.correlation, record.time.map(|time| time.start_ns)));
         self.tools.contain(|| {
             for record in &records {
-                let (call, capture) =
-                    self.calls.lock().claim(record, matches!(record.work, Work::Kernel { .. }));
+                let (call, capture) = self.calls.lock().claim(record);
                 // The driver and the GPU start work of their own, for which there is no call.
                 let unknown = || Some(Noted { caller: None, switched: self.switched()?, number: None });
                 let Some(call) = call.or_else(unknown) else { continue };
