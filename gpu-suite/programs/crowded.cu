@@ -86,6 +86,17 @@ void full_gpu(size_t left, size_t taken_later) {
   CHECK(cudaMalloc(&later, taken_later));
 }
 
+// The first launch comes when the program has taken nearly all that it was told of.
+void sized_by_what_is_free() {
+  int *cells = zeros(65);
+  size_t free, all;
+  void *later;
+  fill(8 << 20);
+  no_register_free<<<1, 1024>>>(cells, 2), show(cells, 65);
+  CHECK(cudaMemGetInfo(&free, &all) || free < 4 << 20 || cudaMalloc(&later, 4 << 20));
+  no_register_free<<<1, 1024>>>(cells, 3), show(cells, 65);
+}
+
 extern "C" __global__ void traps(int) { __trap(); }
 extern "C" __global__ void asserts(int zero) { assert(zero); }
 
@@ -103,6 +114,7 @@ int main(int argc, char **argv) {
               SCENARIO(recapturing),
               {"nothing_left", [] { full_gpu(0, 0); }},
               {"little_left", [] { full_gpu(100 << 20, 90 << 20); }},
+              SCENARIO(sized_by_what_is_free),
               {"trap", [] { dies(traps); }},
               {"assert", [] { dies(asserts); }}},
              argc, argv);

@@ -2348,6 +2348,11 @@ pub struct cuModuleGetGlobal_v2_params {
     pub name: *const ffi::c_char,
 }
 #[repr(C)]
+pub struct cuMemGetInfo_v2_params {
+    pub free: *mut usize,
+    pub total: *mut usize,
+}
+#[repr(C)]
 pub struct cuMemAlloc_v2_params {
     pub dptr: *mut CUdeviceptr,
     pub bytesize: usize,

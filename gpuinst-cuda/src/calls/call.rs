@@ -315,4 +315,13 @@ impl Call<'_> {
         // SAFETY: the driver has just written there.
         self.given_size().into_iter().for_each(|(size, _)| unsafe { *size = bytes as usize });
     }
+
+    /// At the end of a call that has said how much memory is free: tells the program of so many `bytes` fewer.
+    pub fn withhold_free(&self, bytes: impl FnOnce() -> usize) {
+        // SAFETY: the driver has just written there, unless it is null.
+        if let Some(free) = self.read_after_success(|it| it.given_free).and_then(|it| unsafe { it.as_mut() })
+        {
+            *free = free.saturating_sub(bytes());
+        }
+    }
 }

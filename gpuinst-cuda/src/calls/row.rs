@@ -35,6 +35,8 @@ pub enum Topic {
     Padding,
     /// [`Sharing`], and all that changes memory or takes memory or code away.
     ExclusiveLaunches,
+    /// The call that says how much memory is free.
+    FreeMemory,
 }
 
 /// The arguments of a call in progress.
@@ -97,6 +99,8 @@ pub struct Readers {
     pub code: Reader<Code>,
     /// Where the driver has written an allocation's size, and an address in that allocation.
     pub given_size: Reader<(*mut usize, u64)>,
+    /// Where it has written how many bytes are free.
+    pub given_free: Reader<*mut usize>,
 }
 
 pub struct Row {
@@ -120,6 +124,7 @@ impl Row {
         module: None,
         code: None,
         given_size: None,
+        given_free: None,
     };
 
     pub fn name(&self) -> &'static str {

@@ -199,6 +199,7 @@ pub static ROWS: &[Row] = &rows! {
         request: Allocate { kind: Pool, bytes: it.bytesize as u64, stream: Some(call.stream(it.hStream)) },
     }
     Always: cuMemCreate_params => { request: AllocatePhysical(it.size as u64) }
+    FreeMemory: cuMemGetInfo_v2_params => { given_free: it.free }
     Allocations: cuMemAlloc_v2_params, cuMemAllocManaged_params, cuMemAllocHost_v2_params, cuMemHostAlloc_params,
         cuMemAllocAsync_params, cuMemAllocFromPoolAsync_params => { size: (Field::of(&mut it.bytesize), 1) }
     Allocations: cuMemAlloc_v2_params => { effect: Allocated(new(Plain, *it.dptr, it.bytesize)) }

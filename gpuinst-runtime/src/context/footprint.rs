@@ -23,7 +23,7 @@ pub struct Footprint {
     process: &'static Process,
     /// Our own.
     stream: Stream,
-    /// The program's limit on the stack, and what we have raised it to.
+    /// The program's limit on the stack, and what we have raised it to. After we have lowered it, a launch may bring that back.
     raised_stack: Mutex<Option<(u32, u32)>>,
     /// What was free when the driver was last asked, less all that the program has asked for since.
     free_bytes: AtomicU64,
@@ -102,6 +102,17 @@ impl Footprint {
         self.free_bytes.store(0, Relaxed);
     }
 
+    /// The program's limit on the stack and ours, while ours is in force.
+    fn raised_stack(&self) -> Option<(u32, u32)> {
+        let known = *self.raised_stack.lock();
+        known.filter(|&(_, raised)| self.process.driver.stack_limit() == Ok(raised))
+    }
+
+    /// The bytes of stack that each thread has beyond the program's limit.
+    pub fn added_stack(&self) -> u32 {
+        self.raised_stack().map_or(0, |(own, raised)| raised.saturating_sub(own))
+    }
+
     /// The program is about to ask for so many `bytes` of device memory. `needed_stack` gives what its own kernels
     /// would have raised the limit on the stack to.
     pub fn before_allocation(&self, bytes: u64, idle: &IdleWait, needed_stack: impl FnOnce() -> u32) {
@@ -118,12 +129,11 @@ impl Footprint {
         // The worker must not be taking more meanwhile.
         let _growing = self.growing.try_lock_for(RELEASE_TIMEOUT);
         self.pool.is_short.store(false, Relaxed);
-        if self.raised_stack.lock().is_some() || self.pool.has_idle_segments() {
+        if self.added_stack() > 0 || self.pool.has_idle_segments() {
             // If the GPU stays busy, the program has to do with what is free.
             drop(idle.run(RELEASE_TIMEOUT, || {
                 self.free_idle_segments();
-                let ours = self.raised_stack.lock().take().filter(|it| driver.stack_limit() == Ok(it.1));
-                ours.map(|(own, _)| driver.set_stack_limit(own.max(needed_stack())))
+                self.raised_stack().map(|(own, _)| driver.set_stack_limit(own.max(needed_stack())))
             }));
         }
     }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{allocations, attach, code_objects, dumps, isolation, passes, tracing};
+use super::{allocations, attach, code_objects, dumps, headroom, isolation, passes, tracing};
 use crate::interface::Extension;
 use crate::launch::Launcher;
 use crate::leak::leak;
@@ -21,6 +21,7 @@ pub fn start(launcher: &'static Launcher) -> Result<Vec<&'static dyn Extension>>
     let all = [
         boxed(allocations.map(allocations::Calls::new)),
         isolation.map(|it| it as _),
+        boxed(headroom::Headroom::new(tools, lifecycle.contexts)),
         boxed(code_objects::Registry::new(lifecycle)),
         boxed(tracing::Traces::new(tools, readback.channels)?),
         boxed(isolation.map(|isolation| dumps::Dumps { isolation, preparer })),

@@ -4,6 +4,7 @@ mod allocations;
 pub mod attach;
 mod code_objects;
 mod dumps;
+mod headroom;
 pub mod isolation;
 pub mod list;
 mod passes;

@@ -3,8 +3,9 @@
 use std::sync::mpsc;
 
 use super::rig::cubins::length;
-use super::rig::{CONTEXT, ONE_WARP, Program};
+use super::rig::{CONTEXT, ONE_WARP, Program, to};
 use crate::context::{POOL_BYTES, SEGMENT_BYTES};
+use gpuinst_api::{Init, Result, Tool};
 use gpuinst_cuda::attribute::LOCAL_SIZE_BYTES;
 use gpuinst_cuda::{Driver, Shape, Stream};
 
@@ -88,6 +89,51 @@ fn an_allocation_that_would_not_fit_gets_our_idle_memory_and_our_stack() {
     program.launch_each(&["small"]);
     program.settle();
     assert_eq!(program.stored_so_far().len(), SEGMENT_FULL + 2);
+}
+
+#[test]
+fn a_stack_that_a_launch_has_brought_back_is_given_up_again() {
+    let (program, _) = started();
+    let (context, _call) = (program.context().unwrap(), program.make_current());
+    context.resources().unwrap().memory.reserve_stack(1200);
+    for _ in 0..2 {
+        program.lifecycle().before_allocation(CONTEXT, 80 << 30);
+        assert_eq!(program.driver.stack_limit(), Ok(1024));
+        // As the driver does for a kernel that needs it.
+        program.driver.set_stack_limit(1200).unwrap();
+    }
+}
+
+struct Checker;
+
+impl Tool for Checker {
+    fn at_init(&mut self, init: &mut Init) -> Result<()> {
+        init.findings();
+        Ok(())
+    }
+}
+
+/// What the program is told if the driver says that so many bytes are `free`.
+fn told_free(program: &Program, mut free: u64) -> u64 {
+    let mut total = 80_u64 << 30;
+    program.call("cuMemGetInfo_v2", &[to(&mut free), to(&mut total)]);
+    assert_eq!(total, 80 << 30);
+    free
+}
+
+#[test]
+fn under_a_check_the_program_is_not_told_of_the_memory_that_a_larger_stack_would_take() {
+    assert_eq!(told_free(&started().0, 1 << 30), 1 << 30);
+    let program = Program::with_tool(Checker);
+    assert_eq!([1 << 30, 8 << 20].map(|free| told_free(&program, free)), [(1024 - 132) << 20, 0]);
+    program.call("cuMemGetInfo_v2", &[0, 0]);
+
+    // What the stack has taken by now is not withheld again.
+    let (context, _call) = (program.context().unwrap(), program.make_current());
+    context.resources().unwrap().memory.reserve_stack(1024 + 256);
+    assert_eq!(told_free(&program, (1024 - 66) << 20), (1024 - 132) << 20);
+    context.resources().unwrap().memory.reserve_stack(2048);
+    assert_eq!(told_free(&program, 8 << 20), 8 << 20);
 }
 
 #[test]
