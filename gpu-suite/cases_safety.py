@@ -96,10 +96,19 @@ def cases() -> Iterator[Case]:
         yield case(name, whole, name)
     for name, said in (("nothing_left", "rejected its instrumented form"), ("little_left", "2 instrumented")):
         yield case(f"full/{name}", as_plain, "run memcheck --set=leaks=off", "crowded", name, "result", said)
-    yield case("full/stack_given_back", as_plain, "run mem_profile", "crowded", "little_left", "result")
     for tool, words in (("memcheck", GATE), ("mem_trace", "run mem_trace")):
         name = "sized_by_what_is_free"
-        yield case(f"full/{name}/{tool}", as_plain, words, "crowded", name, "result", "2 instrumented")
+        yield case(f"full/{name}/{tool}", as_plain, words, "crowded", name, "result", "3 instrumented")
+    for way, words, name, said in (
+        ("threads", GATE, "in_threads", "120 instrumented"),
+        ("graphs", GATE, "in_graphs", "70 instrumented"),
+        ("nan_check", f"run nan_check --error-exitcode={FAILED}", "in_graphs", "70 instrumented"),
+        ("passes", PASSES, "in_threads", r"opcode_hist:\n.* 120 instrumented"),
+        ("verify", "verify instr_count", "in_threads", "verified: 120"),
+        ("overrun", "run memcheck --set=leaks=off", "overrun", "out-of-bounds .*sums_cells, launch 1"),
+    ):
+        name = f"most_parameters_{name}"
+        yield case(f"most_parameters/{way}", as_plain, words, "crowded", name, "result", said)
     yield case("gate/trap", gate_fails, GATE, "crowded", "trap", FAILED, "died with CUDA_ERROR_LAUNCH_FAILED")
     yield case("gate/unselected", gate_fails, f"{GATE} --kernel=work", "crowded", "assert", FAILED, "ASSERT")
     yield case("gate/verify", gate_fails, "verify instr_count", "crowded", "trap", 1, "died")

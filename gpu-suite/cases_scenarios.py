@@ -21,6 +21,8 @@ NATIVE_ONLY = (
     "beyond_32_bits_in_a_launch",
     "beyond_32_bits_in_a_warp",
     "several_megabytes",
+    # It is about the native engine's added parameter.
+    "most_parameters_and_constants",
 )
 
 
@@ -77,6 +79,9 @@ def cases() -> Iterator[Case]:
                     yield case(f"nvbit/{program}/{name}{way}", program, name, "nvbit")
             if program not in ("launches", "graphs", "processes"):
                 yield case(f"derived/{program}/{name}", program, name, GPUINST_STRATEGY="derived")
+    for name in ("most_parameters_in_threads", "most_parameters_in_graphs"):
+        for way in ("", "/probed"):
+            yield case(f"crowded/{name}{way}", "crowded", name)
     for name in ("module_variables", "modules_reloaded", "libraries_reloaded"):
         yield case(f"eager/{name}", "launches", name, CUDA_MODULE_LOADING="EAGER")
     yield case("from_ptx/plain", "launches", "plain", CUDA_FORCE_PTX_JIT="1")

@@ -1,5 +1,6 @@
-// Programs that leave little room: many graphs, a full GPU, and kernels that die.
+// Programs that leave little room: many graphs, a full GPU, the most parameters, and kernels that die.
 #include <cassert>
+#include <thread>
 
 #include "scenario.cuh"
 
@@ -86,15 +87,77 @@ void full_gpu(size_t left, size_t taken_later) {
   CHECK(cudaMalloc(&later, taken_later));
 }
 
-// The first launch comes when the program has taken nearly all that it was told of.
+// The kernel's first launch comes when the program has taken nearly all that it was told of.
 void sized_by_what_is_free() {
   int *cells = zeros(65);
   size_t free, all;
   void *later;
-  fill(8 << 20);
+  // Loading the code takes memory too.
+  cudaFuncAttributes attributes;
+  CHECK(cudaFuncGetAttributes(&attributes, no_register_free));
+  launch_work(cells, 1, 0), show(cells), fill(16 << 20);
   no_register_free<<<1, 1024>>>(cells, 2), show(cells, 65);
   CHECK(cudaMemGetInfo(&free, &all) || free < 4 << 20 || cudaMalloc(&later, 4 << 20));
   no_register_free<<<1, 1024>>>(cells, 3), show(cells, 65);
+}
+
+// With a pointer, these are the most parameters that a kernel can have. This module has no constants.
+struct Cells {
+  static constexpr int COUNT = 8189;
+  int at[COUNT];
+};
+
+// Marks as often as the last cell says, and reads all of them.
+extern "C" __global__ void sums_cells(int *total, const __grid_constant__ Cells cells) {
+  mark(cells.at[Cells::COUNT - 1]);
+  for (int index = threadIdx.x; index < Cells::COUNT; index += 32) atomicAdd(total, cells.at[index] * index);
+}
+
+void sum_cells(int *total, int times, cudaStream_t stream) {
+  Cells cells;
+  for (int index = 0; index < Cells::COUNT; ++index) cells.at[index] = index % 7;
+  cells.at[Cells::COUNT - 1] = times;
+  sums_cells<<<1, 32, 0, stream>>>(total, cells);
+}
+
+// Each stream has two threads.
+void most_parameters_in_threads() {
+  int *total = zeros();
+  cudaStream_t streams[] = {0, new_stream(), new_stream()};
+  std::vector<std::thread> threads;
+  for (int index = 0; index < 6; ++index) {
+    threads.emplace_back([=] {
+      for (int times = 20 * index; times < 20 * index + 20; ++times) sum_cells(total, times, streams[index / 2]);
+    });
+  }
+  for (auto &thread : threads) thread.join();
+  for (int times = 0; times < 120; ++times) expect("sums_cells", times);
+  puts("unordered"), show(total);
+}
+
+void most_parameters_in_graphs() {
+  int *total = zeros();
+  cudaStream_t streams[] = {new_stream(), new_stream()};
+  cudaGraphExec_t execs[2];
+  for (int index = 0; index < 2; ++index) {
+    cudaGraph_t graph;
+    CHECK(cudaStreamBeginCapture(streams[0], cudaStreamCaptureModeGlobal));
+    for (int node = 1; node <= 3; ++node) sum_cells(total, 10 * index + node, streams[0]);
+    CHECK(cudaStreamEndCapture(streams[0], &graph) || cudaGraphInstantiate(&execs[index], graph));
+  }
+  for (int round = 0; round < 10; ++round) {
+    for (int index = 0; index < 2; ++index) {
+      CHECK(cudaGraphLaunch(execs[index], streams[(index + round) % 2]));
+      for (int node = 1; node <= 3; ++node) expect("sums_cells", 10 * index + node);
+    }
+    sum_cells(total, 100 + round, streams[0]), expect("sums_cells", 100 + round);
+  }
+  puts("unordered"), show(total);
+}
+
+void most_parameters_overrun() {
+  int *total = zeros();
+  sum_cells(total, 1, 0), sum_cells(total + 1, 1, 0), show(total);
 }
 
 extern "C" __global__ void traps(int) { __trap(); }
@@ -115,6 +178,9 @@ int main(int argc, char **argv) {
               {"nothing_left", [] { full_gpu(0, 0); }},
               {"little_left", [] { full_gpu(100 << 20, 90 << 20); }},
               SCENARIO(sized_by_what_is_free),
+              SCENARIO(most_parameters_in_threads),
+              SCENARIO(most_parameters_in_graphs),
+              SCENARIO(most_parameters_overrun),
               {"trap", [] { dies(traps); }},
               {"assert", [] { dies(asserts); }}},
              argc, argv);

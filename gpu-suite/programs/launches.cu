@@ -172,6 +172,28 @@ void parameter_sizes() {
   printf("counter %d\n", seen);
 }
 
+// There is no room for another parameter, or just enough for one without launch values. It reads constants directly
+// and through a pointer.
+template <int BYTES> __device__ void with_constants(const Bytes<BYTES> &bytes, int *total) {
+  const int *volatile pointer = table;
+  mark(scale + pointer[1]), sum_ends(bytes, total);
+}
+extern "C" __global__ void last_to_fit(int *total, Bytes<32736> bytes) { with_constants(bytes, total); }
+extern "C" __global__ void most_parameters(int *total, Bytes<32756> bytes) { with_constants(bytes, total); }
+
+void most_parameters_and_constants() {
+  int *total = zeros(), values[4] = {};
+  Bytes<32736> fitting = {};
+  Bytes<32756> most = {};
+  for (int round = 1; round <= 12; ++round) {
+    values[1] = 10 * round, fitting.values[32735] = 2, most.values[32755] = 5;
+    CHECK(cudaMemcpyToSymbol(table, values, sizeof values) || cudaMemcpyToSymbol(scale, &round, sizeof round));
+    last_to_fit<<<1, 32>>>(total, fitting), expect("last_to_fit", 11 * round + 2);
+    most_parameters<<<1, 32>>>(total, most), expect("most_parameters", 11 * round + 5);
+  }
+  show(total);
+}
+
 void module_variables() {
   int *total = zeros(), values[4] = {}, seen;
   for (int round = 1; round <= 3; ++round) {
@@ -271,6 +293,6 @@ int main(int argc, char **argv) {
               SCENARIO(parameter_sizes), SCENARIO(module_variables), SCENARIO(device_printf),
               SCENARIO(attributes_set_between_launches), SCENARIO(modules_reloaded), SCENARIO(libraries_reloaded),
               SCENARIO(pointers_to_constants), SCENARIO(profiler_region), SCENARIO(killed),
-              SCENARIO(programmatic_overlap)},
+              SCENARIO(programmatic_overlap), SCENARIO(most_parameters_and_constants)},
              argc, argv);
 }

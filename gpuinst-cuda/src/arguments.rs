@@ -122,7 +122,7 @@ impl Extended {
     /// # Safety
     /// `original` is what the program gave to a launch of the kernel that `substitute` replaces.
     pub unsafe fn extend(&mut self, original: Arguments, substitute: &Substitute) -> Option<Arguments> {
-        let parameter = substitute.parameter;
+        let Some(parameter) = substitute.parameter else { return Some(original) };
         self.list.clear();
         self.bytes.clear();
         // SAFETY: the caller's promise.
@@ -162,7 +162,7 @@ mod tests {
         let destination = Destination { address: 0x1122, sets: 4, stride: 128 };
         Substitute {
             function: Function(9),
-            parameter: Parameter { ordinal, offset, original_bytes: offset.saturating_sub(4) },
+            parameter: Some(Parameter { ordinal, offset, original_bytes: offset.saturating_sub(4) }),
             destination,
             words: Vec::new(),
         }

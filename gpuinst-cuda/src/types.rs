@@ -102,7 +102,8 @@ pub struct Target {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Substitute {
     pub function: Function,
-    pub parameter: Parameter,
+    /// `None` if it takes just the program's arguments, and gets the added one in another way.
+    pub parameter: Option<Parameter>,
     pub destination: Destination,
     /// The launch's values for probes, and the addresses of its buffers.
     pub words: Vec<u64>,
@@ -114,6 +115,11 @@ impl Substitute {
         let mut bytes = Vec::new();
         self.append_argument(&mut bytes);
         bytes
+    }
+
+    /// Makes the program's `arguments` those of the substitute.
+    pub fn extend(&self, arguments: &mut Vec<Vec<u8>>) {
+        arguments.extend(self.parameter.map(|_| self.argument()));
     }
 
     pub(crate) fn append_argument(&self, bytes: &mut Vec<u8>) {

@@ -49,7 +49,7 @@ pub use {
     container::stored_functions::StoredFunction,
     container::variables::{Constant, Variable},
     rewrite::counters::Counters,
-    rewrite::parameter::{Destination, Parameter},
+    rewrite::parameter::{Destination, MAILBOX, Parameter},
     rewrite::probes::{ProbeCode, ProbeVariables},
     rewrite::probing::{self, FastPathRun},
     rewrite::profile::Profile,

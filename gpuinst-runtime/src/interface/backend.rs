@@ -98,7 +98,7 @@ pub trait Backend: Send + Sync {
     ) -> cuda::Result<()> {
         let Some(substitute) = start() else { return driver.launch_with(function, params, stream) };
         let mut params = params.clone();
-        params.arguments.push(substitute.argument());
+        substitute.extend(&mut params.arguments);
         driver.launch_with(substitute.function, &params, stream)
     }
 

@@ -34,6 +34,12 @@ pub trait Launchable: Send + Sync {
         Ok(())
     }
 
+    /// Comes before `arguments`, once for each lease. Code that takes no added argument learns here of `lease` and
+    /// `words`, ahead of a launch on the stream.
+    fn post(&self, _: (&ContextState, Stream), _: &mut Lease, _words: &dyn Fn() -> Vec<u64>) -> Result<()> {
+        Ok(())
+    }
+
     /// The launch arguments that make it count in `lease` and give its probes `words`.
     fn arguments(&self, lease: &Lease, words: Vec<u64>) -> Result<LaunchArguments>;
 

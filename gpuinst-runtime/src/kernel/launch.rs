@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use gpuinst_api::Starting;
 use gpuinst_api::internal::ReadArguments;
+use gpuinst_cuda::Stream;
 
 use super::instrumented::{Instrumented, LaunchArguments};
 use super::known::{Kernel, Prepared};
 use super::tuning::Form;
 use crate::channel::{Channels, LaunchId};
-use crate::context::{Lease, SLOT_BYTES, STAGING_CELLS, Size};
+use crate::context::{ContextState, Lease, SLOT_BYTES, STAGING_CELLS, Size};
 use crate::reason::{Filter, Reason};
 use crate::tool::ToolInstance;
 
@@ -57,7 +58,7 @@ impl Launch {
         false
     }
 
-    /// This and the next four are only for a launch that is ready to run instrumented.
+    /// This and the next six are only for a launch that is ready to run instrumented.
     pub fn prepared(&self) -> &Prepared {
         let prepared = self.kernel.prepared[self.tool.index].get().and_then(|it| it.as_ref().ok());
         prepared.expect("the kernel of a ready launch is prepared")
@@ -91,6 +92,14 @@ impl Launch {
             }
             _ => Err(Reason::TooLarge((STAGING_CELLS * SLOT_BYTES) >> 20)),
         }
+    }
+
+    /// Takes a new `lease` for its own, ahead of its start on the stream.
+    pub fn adopt(&self, place: (&ContextState, Stream), mut lease: Lease) -> Result<Lease, Reason> {
+        let buffers = lease.buffer_address;
+        let words = || self.prepared().plan.needs.words(&self.choices, buffers);
+        self.instrumented().code.post(place, &mut lease, &words)?;
+        Ok(lease)
     }
 
     /// What has it work in `lease`.

@@ -135,7 +135,7 @@ impl Launcher {
     ) -> Result<Lease, Reason> {
         context.check_stream(stream)?;
         self.preparer.ready(context, launch, stream)?;
-        let lease = context.lease(launch.size()?)?;
+        let lease = launch.adopt((context, stream), context.lease(launch.size()?)?)?;
         let arguments = launch.arguments(&lease)?;
         launch.instrumented().code.start(context, &arguments, stream)?;
         arguments.substitute.is_none_or(substitute).then_some(lease).ok_or(Reason::BadArguments)

@@ -11,6 +11,7 @@ mod footprint;
 mod gate;
 mod graphs;
 mod hooks;
+mod mailboxes;
 mod modules;
 mod nvbit;
 mod passes;

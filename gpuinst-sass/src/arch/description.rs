@@ -98,6 +98,7 @@ pub(crate) trait OperandFields: Sync {
     fn half_select(&self, word: Word, opcode: Opcode, source: usize) -> HalfSelect;
     /// The offset of a constant operand, in units of 4 bytes.
     fn constant_offset(&self) -> Field;
+    fn constant_bank(&self) -> Field;
     /// The register count of `setmaxnreg`.
     fn register_count(&self) -> Field;
     /// The convergence barrier that the word names, if it does.

@@ -28,7 +28,7 @@ pub enum Op {
     StoreLocal(i32, R, bool),  // At an offset from the stack pointer.
     LoadLocal(R, i32, bool),   // The same.
     LoadConstant(R, u8, u16, bool), // From a bank and an offset.
-    LoadParameter(U, u32, bool), // From an offset in bank 0.
+    LoadUniform(U, u8, u16, bool), // The same.
     LowerLanes(R),             // The mask of the lanes below this one.
     SmId(U),
     BlockX(U),

@@ -3,6 +3,7 @@
 //! Its own bank is only a copy, which is stale if the variables change later, as within a graph. So it reads the
 //! original's bank through a handle, and makes pointers from an address in its added parameter.
 
+use super::parameter::InBank;
 use super::scratch::Scratch;
 use crate::analysis::Kernel;
 use crate::arch::{Arch, Op, Scheduler, Word};
@@ -39,11 +40,12 @@ pub fn address_readers(
     Ok((readers, Some(bank_address(elf, address_of).ok_or(Refusal::Variable(first.name))?)))
 }
 
-/// Has those `readers` take the address from this `offset` in bank 0.
-pub fn move_address(arch: &Arch, readers: &[usize], offset: u32, words: &mut [Word]) {
+/// Has those `readers` take the address from another place.
+pub fn move_address(arch: &Arch, readers: &[usize], InBank { bank, offset }: InBank, words: &mut [Word]) {
     let field = arch.operands.constant_offset();
     for &id in readers {
-        words[id] = words[id].with_field(field, offset / 4 + words[id].field(field) % 2);
+        let word = words[id].with_field(field, u32::from(offset) / 4 + words[id].field(field) % 2);
+        words[id] = word.with_field(arch.operands.constant_bank(), bank.into());
     }
 }
 

@@ -1,6 +1,7 @@
 //! The code that sets counters up when a warp starts, and the code that increments one.
 
 use super::counters::{Counter, Unit};
+use super::parameter::InBank;
 use super::scratch::{Borrowed, Site};
 use super::storage::Storage;
 use crate::analysis::Kernel;
@@ -20,8 +21,7 @@ pub struct CounterCode<'a> {
     pub kernel: &'a Kernel,
     pub words: &'a [Word],
     pub storage: &'a Storage,
-    /// The offset of the added parameter in constant bank 0.
-    pub parameter_at: u32,
+    pub parameter_at: InBank,
 }
 
 impl CounterCode<'_> {
@@ -60,11 +60,11 @@ impl CounterCode<'_> {
     pub fn find_set(&self) -> ([Op; 2], [Op; 6]) {
         let (&Storage { base, amount: index, one: other, .. }, at) = (self.storage, self.parameter_at);
         let locate = [
-            Op::LoadParameter(base, at, true),
+            Op::LoadUniform(base, at.bank, at.offset, true),
             Op::UMultiplyAdd(index, other, SM_SPACING, false),
-            Op::LoadParameter(other, at + 8, false),
+            Op::LoadUniform(other, at.bank, at.offset + 8, false),
             Op::UAnd(index, other),
-            Op::LoadParameter(other, at + 12, false),
+            Op::LoadUniform(other, at.bank, at.offset + 12, false),
             Op::UIndex(base, index, other),
         ];
         ([Op::SmId(other), Op::BlockX(index)], locate)

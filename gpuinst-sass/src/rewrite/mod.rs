@@ -26,7 +26,7 @@ use self::counters::Counters;
 use self::counting::Placed;
 use self::edits::Edits;
 use self::increment::CounterCode;
-use self::parameter::{Destination, Parameter};
+use self::parameter::{InBank, Parameter};
 use self::probes::{Calls, ProbeCode};
 use self::probing::{Argument, Probing};
 use self::readout::Readout;
@@ -55,14 +55,15 @@ pub struct Statistics {
 }
 
 /// A module with one kernel, which takes one more parameter than the original: a
-/// [`Destination`] for its counts.
+/// [`Destination`](parameter::Destination) for its counts.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Rewritten {
     /// The module, ready to be loaded.
     pub cubin: Vec<u8>,
-    /// The position of the added parameter.
-    pub parameter: Parameter,
+    /// The position of the added parameter. `None` if the original's leave no room, so that it reads the same bytes
+    /// from the variable [`MAILBOX`](parameter::MAILBOX).
+    pub parameter: Option<Parameter>,
     /// The last 64 bits of that parameter, after the launch's words: the address of the original's `__constant__`
     /// variables, if the kernel makes pointers to them.
     pub last_word: Option<u64>,
@@ -122,18 +123,20 @@ pub fn rewrite<'a>(
     module::check(&elf, kernel)?;
     let candidates = pointers::candidates(&elf, kernel, address_of)?;
     let (bank_readers, last_word) = constants::address_readers(&elf, kernel, address_of)?;
-    let added_words = probing.launch_words + usize::from(last_word.is_some());
-    let (parameter, parameter_at) = parameter::append(&mut elf, kernel, added_words)?;
-
     let mut arguments = probing.all_calls().flat_map(|call| &call.arguments);
     let passes_constants = arguments.any(|it| matches!(it, Argument::Bank { bank: USER_BANK, .. }));
     let mut constants =
         if passes_constants { variables::constants(&elf) } else { kernel.constants().to_vec() };
-    let handle = (!constants.is_empty()).then(|| constants::handle(&elf, kernel, address_of)).flatten();
+
+    let added_words = probing.launch_words + usize::from(last_word.is_some());
+    let (parameter, parameter_at) = parameter::append(&mut elf, kernel, added_words)?;
+    // A mailbox is in the kernel's own bank, whose readers must then stay as they are.
+    let wants_handle = !constants.is_empty() && parameter.is_some();
+    let handle = wants_handle.then(|| constants::handle(&elf, kernel, address_of)).flatten();
 
     let calls = Calls::new(kernel, probing, probes)?;
     let liveness = Liveness::edited(kernel, calls.touched(), &probing.removed);
-    let last_word_at = parameter_at + (Destination::SIZE + 8 * probing.launch_words) as u32;
+    let last_word_at = parameter_at.word(probing.launch_words);
     let (placed, bank_readers) = (Placed::new(kernel, counters, strategy), (bank_readers, last_word_at));
     #[rustfmt::skip]
     let generator = Generator {
@@ -177,12 +180,11 @@ struct Generator<'a> {
     /// For each call through a pointer, the addresses that the pointer is compared with.
     candidates: Vec<Vec<u64>>,
     strategy: Strategy,
-    /// The offset of the added parameter in constant bank 0.
-    parameter_at: u32,
+    parameter_at: InBank,
     /// The handle of the original module's bank of `__constant__` variables.
     handle: Option<u64>,
-    /// The ids of the instructions that read that bank's address, and the offset in bank 0 where it now is.
-    bank_readers: (Vec<usize>, u32),
+    /// The ids of the instructions that read that bank's address, and where that now is.
+    bank_readers: (Vec<usize>, InBank),
 }
 
 /// The added code, not yet laid out, and the resources that the kernel needs with it.

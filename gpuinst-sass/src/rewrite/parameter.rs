@@ -4,11 +4,17 @@ use crate::analysis::Kernel;
 use crate::container::Elf;
 use crate::container::attributes::{self, PARAMETER_BYTES};
 use crate::container::attributes::{Attribute, FUNCTION_SECTION, LARGE_PARAMETER, PARAMETER, PARAMETER_BANK};
-use crate::container::elf::Symbol;
+use crate::container::elf::{Section, Symbol, USER_BANK_SECTION};
+use crate::container::variables::USER_BANK;
 use crate::types::{Error, Refusal};
 
 /// Parameters beyond this size need the second kind of record.
 const SMALL_PARAMETER_LIMIT: u32 = 4096;
+pub(crate) const MAX_PARAMETER_BYTES: u32 = 32_764;
+const BANK_BYTES: u64 = 1 << 16;
+
+/// The `__constant__` variable that stands for the added parameter in a kernel which has no room for that.
+pub const MAILBOX: &str = "gpuinst_mailbox";
 
 /// The start of the added parameter: zeroed sets of 64-bit slots, of which each warp adds to one.
 /// The launch's words for probes follow it. All the addresses in the sets have the same upper half.
@@ -44,8 +50,26 @@ pub struct Parameter {
     pub original_bytes: usize,
 }
 
-/// Adds the parameter, with room for `words` more 64-bit words. Also gives its offset in constant bank 0.
-pub(crate) fn append(elf: &mut Elf, kernel: &Kernel, words: usize) -> Result<(Parameter, u32), Refusal> {
+/// Where code reads the added parameter, or a part of it.
+#[derive(Clone, Copy)]
+pub(crate) struct InBank {
+    pub bank: u8,
+    pub offset: u16,
+}
+
+impl InBank {
+    /// The word with this index after the destination.
+    pub fn word(self, index: usize) -> Self {
+        Self { offset: (usize::from(self.offset) + Destination::SIZE + 8 * index) as u16, ..self }
+    }
+}
+
+/// Adds the parameter or else the mailbox, with room for `words` more 64-bit words.
+pub(crate) fn append(
+    elf: &mut Elf,
+    kernel: &Kernel,
+    words: usize,
+) -> Result<(Option<Parameter>, InBank), Refusal> {
     let code = kernel.sections[0].index;
     let missing = || Error::cubin("a kernel has no attributes or no parameter bank");
     let info = elf.find_owned(code, FUNCTION_SECTION).ok_or_else(missing)?;
@@ -60,8 +84,10 @@ pub(crate) fn append(elf: &mut Elf, kernel: &Kernel, words: usize) -> Result<(Pa
         };
     let (offset, length) = (size.next_multiple_of(8), (Destination::SIZE + 8 * words) as u32);
     let total = offset + length;
-    let total_16 = u16::try_from(total)
-        .or(Err(Refusal::Overflow { field: "the parameter space", value: total.into() }))?;
+    if total > MAX_PARAMETER_BYTES {
+        return Ok((None, add_mailbox(elf, length.into())?));
+    }
+    let at = InBank { bank: 0, offset: fit("the parameter space", (start + offset).into(), length.into())? };
 
     let is_parameter = |record: &Attribute| matches!(record.id, PARAMETER | LARGE_PARAMETER);
     let ordinal = records.iter().filter(|record| is_parameter(record)).count();
@@ -74,7 +100,7 @@ pub(crate) fn append(elf: &mut Elf, kernel: &Kernel, words: usize) -> Result<(Pa
         *record = Attribute::sized(LARGE_PARAMETER, [index, place, details >> 18]);
     }
     for new in [
-        Attribute::half_word(PARAMETER_BYTES, total_16),
+        Attribute::half_word(PARAMETER_BYTES, total as u16),
         Attribute::sized(PARAMETER_BANK, [symbol, start | total << 16]),
     ] {
         match records.iter_mut().find(|record| record.id == new.id) {
@@ -90,7 +116,43 @@ pub(crate) fn append(elf: &mut Elf, kernel: &Kernel, words: usize) -> Result<(Pa
         return Err(Refusal::Attribute(PARAMETER_BANK));
     }
     bank.to_mut().resize((start + total) as usize, 0);
-    Ok((Parameter { ordinal, offset: offset as usize, original_bytes: size as usize }, start + offset))
+    Ok((Some(Parameter { ordinal, offset: offset as usize, original_bytes: size as usize }), at))
+}
+
+/// Gives `offset` if so many bytes from there on are within a bank.
+fn fit(field: &'static str, offset: u64, length: u64) -> Result<u16, Refusal> {
+    let end = offset.saturating_add(length);
+    (end <= BANK_BYTES).then_some(offset as u16).ok_or(Refusal::Overflow { field, value: end as i64 })
+}
+
+/// Puts it after the module's `__constant__` variables.
+fn add_mailbox(elf: &mut Elf, size: u64) -> Result<InBank, Refusal> {
+    const GLOBAL_OBJECT: u8 = 0x11;
+    let section = elf.find(USER_BANK_SECTION).unwrap_or_else(|| {
+        // Its type is `PROGBITS`, and it is loaded.
+        elf.sections.push(Section {
+            name: USER_BANK_SECTION.into(),
+            kind: 1,
+            flags: 2,
+            ..Section::default()
+        });
+        elf.sections.len() - 1
+    });
+    let bank = &mut elf.sections[section];
+    let value = (bank.data.len() as u64).next_multiple_of(8);
+    let offset = fit("the space for parameters and constants", value, size)?;
+    bank.data.to_mut().resize((value + size) as usize, 0);
+    bank.alignment = bank.alignment.max(8);
+    section_symbol(elf, section);
+    elf.symbols.push(Symbol {
+        name: MAILBOX.into(),
+        info: GLOBAL_OBJECT,
+        section,
+        value,
+        size,
+        ..Symbol::default()
+    });
+    Ok(InBank { bank: USER_BANK, offset })
 }
 
 fn section_symbol(elf: &mut Elf, section: usize) -> u32 {

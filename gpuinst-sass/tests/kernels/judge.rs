@@ -96,7 +96,7 @@ impl Change<'_> {
 
     /// `__constant__` variables are read through a handle, and their address from the end of the added parameter.
     fn expected(&self, old: &Listed) -> String {
-        let moved = self.rewritten.last_word.map(|_| 0x210 + self.rewritten.parameter.offset + 16);
+        let moved = self.rewritten.last_word.map(|_| 0x210 + self.rewritten.parameter.unwrap().offset + 16);
         let place = |offset: usize| format!("c[0x0][{offset:#x}]");
         let text = moved.map_or(old.text.clone(), |to| {
             old.text.replace(&place(0xd0), &place(to)).replace(&place(0xd4), &place(to + 4))

@@ -1,6 +1,8 @@
 //! What the rewriter refuses by name, and the cases just short of that.
 
-use gpuinst_sass::{Counters, Counting, Cubin, Kernel, Refusal, Rewritten, Strategy, rewrite};
+use gpuinst_sass::{
+    Constant, Counters, Counting, Cubin, Kernel, MAILBOX, Refusal, Rewritten, Strategy, rewrite,
+};
 use once_cell::sync::Lazy;
 use xtask::nvdisasm;
 
@@ -17,8 +19,17 @@ static PARAMETERS: Lazy<Vec<u8>> = Lazy::new(|| {
              }}\n"
         )
     };
-    compile(&[4080, 4096, 4104, 32_000, 32_764].map(kernel).concat(), "-cubin -arch=sm_90")
+    compile(&[4080, 4096, 4104, 32_000, 32_744, 32_752, 32_764].map(kernel).concat(), "-cubin -arch=sm_90")
 });
+
+/// A `takes_32764` that reads so many `bytes` of constants.
+fn with_constants(bytes: u32) -> Vec<u8> {
+    let source = format!(
+        "struct Block {{ char bytes[32756]; }}; __constant__ char table[{bytes}];
+         extern \"C\" __global__ void takes_32764(char* out, Block block) {{ *out = table[block.bytes[0]]; }}"
+    );
+    compile(&source, "-cubin -arch=sm_90")
+}
 
 fn attempt(cubin: &[u8], name: &str) -> Result<Rewritten, Refusal> {
     let cubin = Cubin::parse(cubin)?;
@@ -81,17 +92,39 @@ fn a_launch_from_the_device_is_refused() {
 }
 
 #[test]
-fn a_full_parameter_space_is_refused() {
-    let refusal = attempt(&PARAMETERS, "takes_32764").unwrap_err();
-    assert!(matches!(refusal, Refusal::Overflow { field: "the parameter space", .. }), "{refusal}");
+fn a_kernel_with_a_full_parameter_space_reads_a_mailbox_after_the_constants() {
+    let beside_constants = with_constants(40_001);
+    for (cubin, size, offset) in
+        [(&*PARAMETERS, 32_752, 0), (&PARAMETERS, 32_764, 0), (&beside_constants, 32_764, 40_008)]
+    {
+        let name = format!("takes_{size}");
+        let new = attempt(cubin, &name).unwrap();
+        let (file, mailbox) = (stored(&new.cubin), Constant { name: MAILBOX.into(), offset, size: 16 });
+        assert_eq!(
+            (new.parameter, Cubin::parse(&new.cubin).unwrap().constants().pop()),
+            (None, Some(mailbox))
+        );
+        assert_eq!(Attributes::read(file.path(), &name).parameters(), [(0, 8), (8, size - 8)]);
+        let listing = nvdisasm::disassemble(&TOOLKIT, file.path()).unwrap();
+        // nvdisasm prints the offset with a sign.
+        let read = if offset == 0 { "c[0x3][0x8]" } else { "c[0x3][-0x63b0]" };
+        assert!(listing[0].instructions.iter().any(|it| it.opcode() == "ULDC" && it.text.contains(read)));
+    }
+}
+
+#[test]
+fn a_full_parameter_space_is_refused_beside_a_full_bank_of_constants() {
+    assert!(attempt(&with_constants(65_520), "takes_32764").is_ok());
+    let refusal = attempt(&with_constants(65_521), "takes_32764").unwrap_err();
+    assert_eq!(refusal, Refusal::Overflow { field: "the space for parameters and constants", value: 65_544 });
 }
 
 #[test]
 fn parameters_around_4096_bytes_and_far_beyond_get_one_more() {
-    for size in [4080, 4096, 4104, 32_000] {
+    for size in [4080, 4096, 4104, 32_000, 32_744] {
         let name = format!("takes_{size}");
         let new = attempt(&PARAMETERS, &name).unwrap();
-        assert_eq!((new.parameter.ordinal, new.parameter.offset as u64), (2, size));
+        assert_eq!(new.parameter.map(|it| (it.ordinal, it.offset as u64)), Some((2, size)));
         let attributes = Attributes::read(stored(&new.cubin).path(), &name);
         assert_eq!(attributes.parameters(), [(0, 8), (8, size - 8), (size, 16)]);
     }
@@ -100,7 +133,7 @@ fn parameters_around_4096_bytes_and_far_beyond_get_one_more() {
 #[test]
 fn a_kernel_without_parameters_gets_its_first() {
     let new = attempt(&Module::named("control").bytes, "no_parameters").unwrap();
-    assert_eq!((new.parameter.ordinal, new.parameter.offset), (0, 0));
+    assert_eq!(new.parameter.map(|it| (it.ordinal, it.offset)), Some((0, 0)));
     assert_eq!(Attributes::read(stored(&new.cubin).path(), "no_parameters").parameters(), [(0, 16)]);
 }
 

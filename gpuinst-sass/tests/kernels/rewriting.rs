@@ -24,9 +24,9 @@ fn check_description(label: &str, kernel: &Kernel, new: &Rewritten) -> (u64, Vec
 
     let attributes = Attributes::read(file.path(), &info.name);
     let offset = u64::from(info.parameter_bytes).next_multiple_of(8);
-    assert_eq!(new.parameter.offset as u64, offset, "{label}");
+    assert_eq!(new.parameter.unwrap().offset as u64, offset, "{label}");
     let size = if new.last_word.is_some() { 24 } else { 16 };
-    assert_eq!(attributes.parameters()[new.parameter.ordinal..], [(offset, size)], "{label}");
+    assert_eq!(attributes.parameters()[new.parameter.unwrap().ordinal..], [(offset, size)], "{label}");
     assert_eq!(attributes.values("CBANK_PARAM_SIZE"), [[offset + size]], "{label}");
     assert_eq!(usage["CONSTANT[0]"], 0x210 + offset + size, "{label}");
     (after, attributes.values("EXIT_INSTR_OFFSETS").concat())

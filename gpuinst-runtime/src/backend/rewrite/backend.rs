@@ -5,15 +5,16 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow, ensure};
 use gpuinst_api::internal::{Code, Image, Instrumentation};
 use gpuinst_cuda::{Context, Device, Driver, Effect, Instantiation, Module, Request, Target};
-use gpuinst_sass::{Arch, Counters, Cubin, Strategy};
+use gpuinst_sass::{Arch, Counters, Cubin, Rewritten, Strategy};
 
 use super::copy::{Setting, Shared};
 use super::graphs::SubstitutedNodes;
+use super::mailboxes::Mailboxes;
 use super::{functions, self_test};
 use crate::backend::choice;
 use crate::context::{ContextState, Resources};
 use crate::interface::{Backend, GraphBinding, NodeLauncher};
-use crate::kernel::Instrumented;
+use crate::kernel::{Instrumented, Launchable};
 use crate::launch::Switch;
 use crate::leak::leak;
 use crate::modules::{FunctionAddresses, Modules};
@@ -80,7 +81,16 @@ impl Backend for Rewrite {
 
     fn instrument(&self, target: &Target, code: &Code, plan: &Instrumentation) -> Result<Instrumented> {
         let cubin = Cubin::parse(code.image.bytes())?;
-        self.shared.load(target, &cubin, &code.kernel, &self.functions_of(target, &cubin), plan)
+        let functions = self.functions_of(target, &cubin);
+        let rewritten = self.shared.rewrite(target, &cubin, &code.kernel, &functions, plan)?;
+        let code: Box<dyn Launchable> = match rewritten.parameter {
+            Some(_) => Box::new(self.shared.load(target, &rewritten)?),
+            None => Box::new(Mailboxes::new(self.shared, target, &rewritten)?),
+        };
+        let Rewritten { readout, slot_count, stack: stack_bytes, constants, .. } = rewritten;
+        let (copies_constants, can_be_tuned) =
+            (!constants.is_empty(), self.shared.strategy == Strategy::Fastest);
+        Ok(Instrumented { readout, slot_count, stack_bytes, copies_constants, can_be_tuned, code })
     }
 
     fn takes_bodies(&self) -> bool {

@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 use super::probes::Probes;
 use crate::backend::attributes;
 use crate::context::Lease;
-use crate::kernel::{Instrumented, LaunchArguments, Launchable};
+use crate::kernel::{LaunchArguments, Launchable};
 use crate::modules::{FunctionAddresses, Owner};
 
 const NOT_LOADED: &str = "the rewritten kernel did not load";
@@ -31,8 +31,8 @@ pub enum Setting {
 
 /// What all instrumented copies share.
 pub struct Shared {
-    driver: &'static dyn Driver,
-    strategy: Strategy,
+    pub driver: &'static dyn Driver,
+    pub strategy: Strategy,
     /// Goes up whenever the program changes a setting of any kernel.
     epoch: AtomicU64,
     /// The latest value of each. Libraries set the same values again before every launch.
@@ -84,15 +84,15 @@ impl Shared {
         self.modules.lock().retain(|entry| entry.0 != context);
     }
 
-    /// Rewrites the program's `kernel`, whose module has `cubin` and these `functions`, and loads the result.
-    pub fn load(
-        &'static self,
+    /// Rewrites the program's `kernel`, whose module has `cubin` and these `functions`.
+    pub fn rewrite(
+        &self,
         target: &Target,
         cubin: &Cubin,
         kernel: &Kernel,
         functions: &FunctionAddresses,
         plan: &Instrumentation,
-    ) -> Result<Instrumented> {
+    ) -> Result<Rewritten> {
         let driver = self.driver;
         let mut address_of =
             |name: &str| functions.get(name).copied().or_else(|| driver.variable(target.module, name).ok());
@@ -106,6 +106,12 @@ impl Shared {
         if let Some((_, asked)) = self.stacks.lock().get_mut(&target.context) {
             *asked = rewritten.stack.max(*asked);
         }
+        Ok(rewritten)
+    }
+
+    /// Only while the GPU is idle.
+    pub fn load(&'static self, target: &Target, rewritten: &Rewritten) -> Result<InstrumentedCopy> {
+        let driver = self.driver;
         let module = Owner::Backend.loads(|| driver.load_module(&rewritten.cubin)).context(NOT_LOADED)?;
         let in_use = Arc::new(());
         self.modules.lock().push((target.context, module, Arc::downgrade(&in_use)));
@@ -128,29 +134,27 @@ impl Shared {
             }
             bank = origins;
         }
-        let copies_constants = !constants.is_empty();
-        let code = Box::new(InstrumentedCopy {
+        Ok(InstrumentedCopy {
             shared: self,
             original: [target.handle, target.function],
+            module,
             function,
             parameter: rewritten.parameter,
             last_word: rewritten.last_word,
             constants,
             epoch: AtomicU64::new(u64::MAX),
             _in_use: in_use,
-        });
-        let Rewritten { readout, slot_count, stack: stack_bytes, .. } = rewritten;
-        let can_be_tuned = self.strategy == Strategy::Fastest;
-        Ok(Instrumented { readout, slot_count, stack_bytes, copies_constants, can_be_tuned, code })
+        })
     }
 }
 
-struct InstrumentedCopy {
+pub struct InstrumentedCopy {
     shared: &'static Shared,
     /// The original, as the program names it and as a `CUfunction`.
     original: [Function; 2],
-    function: Function,
-    parameter: Parameter,
+    pub module: Module,
+    pub function: Function,
+    parameter: Option<Parameter>,
     last_word: Option<u64>,
     /// Each run of the original's `__constant__` variables, and where this module has it.
     constants: Vec<(Range<u64>, u64)>,
@@ -160,6 +164,12 @@ struct InstrumentedCopy {
 }
 
 impl InstrumentedCopy {
+    pub fn substitute(&self, lease: &Lease, mut words: Vec<u64>) -> Substitute {
+        words.extend(self.last_word);
+        let &Self { function, parameter, .. } = self;
+        Substitute { function, parameter, destination: lease.destination, words }
+    }
+
     fn copy_settings(&self) -> Result<()> {
         let driver = self.shared.driver;
         attributes::copy(driver, self.original[1], self.function)?;
@@ -183,10 +193,7 @@ impl Launchable for InstrumentedCopy {
         Ok(())
     }
 
-    fn arguments(&self, lease: &Lease, mut words: Vec<u64>) -> Result<LaunchArguments> {
-        words.extend(self.last_word);
-        let &Self { function, parameter, .. } = self;
-        let substitute = Substitute { function, parameter, destination: lease.destination, words };
-        Ok(LaunchArguments { substitute: Some(substitute), ..LaunchArguments::default() })
+    fn arguments(&self, lease: &Lease, words: Vec<u64>) -> Result<LaunchArguments> {
+        Ok(LaunchArguments { substitute: Some(self.substitute(lease, words)), ..LaunchArguments::default() })
     }
 }

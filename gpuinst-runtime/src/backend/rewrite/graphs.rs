@@ -109,7 +109,7 @@ fn substitute(
 fn point(replay: Replay, node: &GraphKernel, launch: &Launch) -> Result<Lease, Reason> {
     let context = replay.nodes.context();
     let lease = context.resources()?.memory.lease_to_node(launch.size()?, || !context.is_usable());
-    let lease = lease.context(Refusal::NoRoom)?;
+    let lease = launch.adopt((context, replay.stream), lease.context(Refusal::NoRoom)?)?;
     let changed = substituted(node, launch, &lease)?;
     set_node(replay, node, &changed).map_err(|error| Reason::of(Refusal::Driver(error)))?;
     Ok(lease)
@@ -119,10 +119,10 @@ fn point(replay: Replay, node: &GraphKernel, launch: &Launch) -> Result<Lease, R
 fn substituted(node: &GraphKernel, launch: &Launch, lease: &Lease) -> Result<KernelNode, Reason> {
     let substitute = launch.arguments(lease)?.substitute;
     let substitute = substitute
-        .filter(|it| it.parameter.ordinal == node.launch.arguments.len())
+        .filter(|it| it.parameter.is_none_or(|it| it.ordinal == node.launch.arguments.len()))
         .context(Refusal::Arguments)?;
     let mut changed = KernelNode { handle: substitute.function, ..node.launch.clone() };
-    changed.arguments.push(substitute.argument());
+    substitute.extend(&mut changed.arguments);
     Ok(changed)
 }
 

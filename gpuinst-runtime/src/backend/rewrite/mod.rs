@@ -5,6 +5,7 @@ mod backend;
 mod copy;
 mod functions;
 mod graphs;
+mod mailboxes;
 mod own_exec;
 pub mod probes;
 mod self_test;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use gpuinst_api::internal::BUFFER_ALIGNMENT;
+use gpuinst_cuda::Function;
 use gpuinst_sass::Destination;
 use parking_lot::Mutex;
 
@@ -62,6 +63,8 @@ pub struct Lease {
     pub buffer_cells: usize,
     /// Whether the launch has asked for no memory at all, so that there is nothing to collect.
     pub is_empty: bool,
+    /// A copy of the kernel that works in this range alone, for as long as the lease lives.
+    pub copy: Option<Arc<Function>>,
     _held: Arc<Held>,
 }
 
@@ -151,7 +154,7 @@ impl Layout {
         let &Self { sets, stride, buffer_cells, is_empty, .. } = self;
         let destination = Destination { address, sets: sets as u32, stride: stride as u32 };
         let buffer_address = address + (sets * stride) as u64;
-        Lease { destination, buffer_address, buffer_cells, is_empty, _held: held }
+        Lease { destination, buffer_address, buffer_cells, is_empty, copy: None, _held: held }
     }
 }
 

@@ -74,11 +74,12 @@ impl Program {
     ) -> u32 {
         COUNT.set(count);
         let mut list = [to(&mut count)];
-        let mut words = [&launch_words(kernel, shape)[..], &[stream.0 as u64, to(&mut list), 0]].concat();
+        let own_list = to(&mut list);
+        let mut words = [&launch_words(kernel, shape)[..], &[stream.0 as u64, own_list, 0]].concat();
         let code = self.call_with("cuLaunchKernel", &mut words, |words| {
             before();
-            let sizes = if words[0] == kernel.0 as u64 { &[8][..] } else { &[8, 16] };
-            // SAFETY: a substitute has one more argument, which starts with its destination.
+            let sizes = if words[6] == own_list { &[8][..] } else { &[8, 16] };
+            // SAFETY: another list has one more argument, which starts with its destination.
             let read = |(index, &bytes)| unsafe {
                 std::slice::from_raw_parts(*(words[6] as *const *const u8).add(index), bytes)
             };
@@ -88,7 +89,7 @@ impl Program {
                 stream,
             )
         });
-        assert_eq!((words[0], words[6]), (kernel.0 as u64, to(&mut list)));
+        assert_eq!((words[0], words[6]), (kernel.0 as u64, own_list));
         code
     }
 }

@@ -37,9 +37,15 @@ pub static ALLOCATING: LazyLock<Vec<u8>> = LazyLock::new(|| {
         call.uni (memory), malloc, (bytes); ld.param.b64 %at, [memory]; }";
     assemble(&format!("{HEAD}{malloc}{}", entry("small", call, 1)))
 });
+/// A `full` that reads the constant `scale`, and has as many bytes of parameters as a kernel can.
+pub static FULL: LazyLock<Vec<u8>> = LazyLock::new(|| {
+    let kernel =
+        entry("full", "ld.const.u64 %at, [scale];", 1).replace("count)", "count, .param .b8 rest[32756])");
+    assemble(&format!("{HEAD}.visible .const .align 8 .u64 scale;\n{kernel}"))
+});
 pub const CALLEE: &str = "step";
 
-const HEAD: &str = ".version 8.0\n.target sm_90\n.address_size 64\n";
+const HEAD: &str = ".version 8.1\n.target sm_90\n.address_size 64\n";
 
 fn entry(name: &str, start: &str, barriers: usize) -> String {
     let steps = "st.volatile.global.u64 [%at], %at; bar.sync 0;\n".repeat(barriers);

@@ -52,12 +52,13 @@ pub fn kernel_node(
     argument: &[u8],
     substitute: Option<Substitute>,
 ) -> KernelNode {
-    let added = substitute.as_ref().map(|substitute| substitute.argument());
+    let mut arguments = vec![argument.into()];
+    substitute.iter().for_each(|substitute| substitute.extend(&mut arguments));
     KernelNode {
         handle: substitute.map_or(handle, |substitute| substitute.function),
         context: None,
         shape,
-        arguments: [argument.into()].into_iter().chain(added).collect(),
+        arguments,
     }
 }
 

@@ -10,6 +10,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::thread::ThreadId;
 
+use gpuinst_sass::MAILBOX;
+
 use super::nvbit::Patches;
 use crate::readback::collector;
 use gpuinst_cuda::{Context, Event, Function, Graph, GraphExec, KernelNode, Module, Node, NodeWork, Stream};
@@ -321,10 +323,13 @@ impl Gpu {
             return self.offences.push("a kernel ran after its module was unloaded".into());
         };
         let (module, argument) = (&self.modules[&module], &launch.arguments[0]);
-        if launch.arguments.len() != 1 + usize::from(module.is_rewritten) {
+        let mailbox = module.variables.get(MAILBOX);
+        let mailbox = mailbox.map(|&at| [at, at + 8].map(|at| self.cell(at).to_le_bytes()).concat());
+        if launch.arguments.len() != 1 + usize::from(module.is_rewritten && mailbox.is_none()) {
             return self.offences.push(format!("{name} got {} arguments", launch.arguments.len()));
         }
-        let (destination, copied_blocks) = (launch.arguments.get(1), module.copied_blocks());
+        let (destination, copied_blocks) =
+            (launch.arguments.get(1).or(mailbox.as_ref()), module.copied_blocks());
         let count = if name == collector::NAME {
             let jobs = argument.chunks(16).skip(1).take(launch.shape.grid[1] as usize);
             jobs.for_each(|job| self.collect(number(&argument[..8]), job));

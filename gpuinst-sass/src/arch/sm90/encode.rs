@@ -41,8 +41,8 @@ pub fn encode(op: Op) -> Result<Word, Refusal> {
         Op::LoadConstant(r, bank, bytes, is_pair) => {
             word(0xb82, r, RZ, 0_u8, size(is_pair)).put(38, 16, bytes.into()).put(54, 5, bank.into())
         }
-        Op::LoadParameter(u, bytes, is_pair) => {
-            word(0xab9, u, 0, 0_u8, size(is_pair)).put_signed(38, 16, bytes.into(), "the parameter space")?
+        Op::LoadUniform(u, bank, bytes, is_pair) => {
+            word(0xab9, u, 0, 0_u8, size(is_pair)).put(38, 16, bytes.into()).put(54, 5, bank.into())
         }
         Op::LowerLanes(r) => word(0x919, r, 0, 0_u8, 0x3900),
         Op::SmId(u) => word(0x9c3, u, 0, 0_u8, 0x4300),

@@ -46,6 +46,10 @@ impl OperandFields for Fields {
         Field(40, 14)
     }
 
+    fn constant_bank(&self) -> Field {
+        Field(54, 5)
+    }
+
     fn register_count(&self) -> Field {
         Field(32, 10)
     }

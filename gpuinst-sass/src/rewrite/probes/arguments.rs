@@ -6,7 +6,7 @@
 use super::frame::Frame;
 use crate::arch::{Op, RZ, STACK_POINTER, Scheduler};
 use crate::decode::Address;
-use crate::rewrite::parameter::Destination;
+use crate::rewrite::parameter::InBank;
 use crate::rewrite::probing::Argument;
 use crate::rewrite::storage::Storage;
 use crate::types::{Guard, Register};
@@ -15,14 +15,14 @@ pub struct Arguments<'a> {
     pub code: &'a mut Scheduler,
     pub frame: &'a Frame,
     pub storage: &'a Storage,
-    /// The offset of the added parameter in constant bank 0.
-    pub parameter_at: u32,
+    pub parameter_at: InBank,
 }
 
 impl Arguments<'_> {
     /// Puts `argument` into `to`, and the register after it if it is wide. A list goes to `list_at`.
     pub fn make(&mut self, argument: &Argument, to: u8, list_at: i32) {
-        let word_at = |word: usize| (self.parameter_at as usize + Destination::SIZE + 8 * word) as u16;
+        let at = self.parameter_at;
+        let load = |word, is_pair| Op::LoadConstant(to, at.bank, at.word(word).offset, is_pair);
         // An offset into the memory of a launch never carries into the upper half.
         let add = |bytes: u32| (bytes != 0).then_some(Op::Add(to, to, bytes));
         match *argument {
@@ -36,10 +36,9 @@ impl Arguments<'_> {
             Argument::Predicates => self.code.push(Op::PackPredicates(to, 0x7f)),
             Argument::Bank { bank, offset } => self.code.push(Op::LoadConstant(to, bank, offset, false)),
             Argument::Address(_, address) => self.address(to, address),
-            Argument::Launch32(word) => self.code.push(Op::LoadConstant(to, 0, word_at(word), false)),
+            Argument::Launch32(word) => self.code.push(load(word, false)),
             Argument::Launch64(word, bytes) => {
-                self.code
-                    .extend([Op::LoadConstant(to, 0, word_at(word), true)].into_iter().chain(add(bytes)));
+                self.code.extend([load(word, true)].into_iter().chain(add(bytes)));
             }
             Argument::Sum(slot) => {
                 self.make(&Argument::Pair(Register::Uniform(self.storage.base)), to, 0);

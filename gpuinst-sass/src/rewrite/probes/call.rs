@@ -8,6 +8,7 @@ use super::frame::Frame;
 use crate::arch::{BARRIERS, FIRST_ARGUMENT, Op, PT, RETURN_ADDRESS, RZ, STACK_POINTER, Scheduler, Word};
 use crate::decode::Instruction;
 use crate::rewrite::edits::{FastPath, Usage};
+use crate::rewrite::parameter::InBank;
 use crate::rewrite::probing::{Argument, Assignment, Call, FastPathRun};
 use crate::rewrite::scratch::Scratch;
 use crate::rewrite::storage::Storage;
@@ -32,7 +33,7 @@ pub struct SharedCopy<'a> {
 pub struct CallBuilder<'a> {
     scratch: &'a Scratch<'a>,
     storage: &'a Storage,
-    parameter_at: u32,
+    parameter_at: InBank,
     /// The convergence barriers that the kernel never names.
     barriers: Vec<u8>,
     pub copies: Vec<SharedCopy<'a>>,
@@ -40,7 +41,7 @@ pub struct CallBuilder<'a> {
 }
 
 impl<'a> CallBuilder<'a> {
-    pub fn new(scratch: &'a Scratch, storage: &'a Storage, parameter_at: u32) -> Self {
+    pub fn new(scratch: &'a Scratch, storage: &'a Storage, parameter_at: InBank) -> Self {
         let barrier =
             |it: &Instruction| Some(it.word.field(scratch.kernel.arch().operands.barrier(it.word)?));
         let used = scratch.kernel.instructions().iter().filter_map(barrier).fold(0, |all, it| all | 1 << it);

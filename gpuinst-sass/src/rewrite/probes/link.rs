@@ -7,6 +7,7 @@ use crate::container::extract::reachable_code;
 use crate::container::variables::{HIGH_32_AT_32, LOW_32_AT_32, apply};
 use crate::container::{Elf, Relocation};
 use crate::decode::Instruction;
+use crate::rewrite::parameter::MAX_PARAMETER_BYTES;
 use crate::types::{Error, Family, Refusal};
 
 /// `gpuinst-build` gives this name to the function that takes a probe's arguments in registers.
@@ -14,7 +15,6 @@ const PREFIX: &str = "gpuinst_probe_";
 /// `__isGlobal` and `__isConstant` ask for the size of constant bank 0. Like a linker, we give one answer for all
 /// kernels: the largest.
 const BANK_SIZE: &str = ".nv.ptx.const0.size";
-const MAX_PARAMETER_BYTES: u32 = 32_764;
 const WHOLE_32_AT_32: u32 = 55;
 /// What a function may add to its frame in order to align it.
 const FRAME_SLACK: u32 = 16;

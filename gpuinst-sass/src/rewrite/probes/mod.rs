@@ -27,6 +27,7 @@ use self::collective::Collective;
 pub use self::globals::ProbeVariables;
 use self::warp_end::Lanes;
 use super::edits::{Edits, Usage};
+use super::parameter::InBank;
 use super::probing::{Call, FastPathRun, Probing, Side};
 use super::scratch::{Scratch, Strategy};
 use super::storage::Storage;
@@ -133,7 +134,7 @@ impl<'a> Calls<'a> {
         &self,
         scratch: &Scratch,
         storage: &Storage,
-        parameter_at: u32,
+        parameter_at: InBank,
         edits: &mut Edits,
     ) -> Result<Usage, Refusal> {
         let (kernel, mut builder) = (self.kernel, CallBuilder::new(scratch, storage, parameter_at));
