@@ -1,6 +1,8 @@
 // The probes of the mem_profile tool. Each thread of an access moves `bytes`, a power of two, at a multiple of that.
 #include <gpuinst_copy.cuh>
 
+#include "requests.cuh"
+
 struct Global {
   uint64_t requests, sectors, used_bytes;
 };
@@ -9,24 +11,13 @@ struct Shared {
   uint64_t requests, conflicts;
 };
 
-constexpr uint32_t SECTOR_SHIFT = 5, BANK_BYTES = 4, BANKS = 32, ROW_BYTES = BANK_BYTES * BANKS;
-
-static __device__ __forceinline__ bool is_first_of(uint32_t lanes) { return (lanes & gpuinst::lower_lanes()) == 0; }
+constexpr uint32_t BANK_BYTES = 4, BANKS = 32, ROW_BYTES = BANK_BYTES * BANKS;
 
 // `lanes` are those that take part, and all of them are here.
 static __device__ __forceinline__ void note_global(uint32_t lanes, uint64_t address, uint32_t bytes, Global* sums) {
-  // Addresses mostly rise with the lane, and then equal ones are neighbours. Matching takes a step for each value.
-  uint64_t before = __shfl_sync(lanes, address, 31 - __clz(lanes & gpuinst::lower_lanes()));
-  bool is_first = is_first_of(lanes), is_new, is_in_new_sector;
-  if (__all_sync(lanes, is_first || before <= address)) {
-    is_new = is_first || before != address;
-    is_in_new_sector = is_first || (before ^ address) >> SECTOR_SHIFT != 0;
-  } else {
-    is_new = is_first_of(__match_any_sync(lanes, address));
-    is_in_new_sector = is_first_of(__match_any_sync(lanes, address >> SECTOR_SHIFT));
-  }
-  uint32_t places = __popc(__ballot_sync(lanes, is_new)), sectors = __popc(__ballot_sync(lanes, is_in_new_sector));
-  if (!is_first) return;
+  Novelty it = novelty(lanes, address);
+  uint32_t places = __popc(__ballot_sync(lanes, it.is_new)), sectors = __popc(__ballot_sync(lanes, it.is_in_new_sector));
+  if (!is_first_of(lanes)) return;
   gpuinst::add(&sums->requests, 1);
   gpuinst::add(&sums->sectors, sectors);
   gpuinst::add(&sums->used_bytes, places * bytes);

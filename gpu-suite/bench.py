@@ -186,7 +186,7 @@ def main() -> None:
     )
     parser.add_argument(
         "--part",
-        choices=("models", "overheads", "counting", "probes", "traces", "checks", "software", "hard"),
+        choices=("models", "profile", "overheads", "counting", "probes", "traces", "checks", "software", "hard"),
         help="run only this part",
     )
     steps = (*bench_models.STEPS, *bench_models.ATTENTION)
@@ -196,7 +196,7 @@ def main() -> None:
         choices=steps,
         default=bench_models.STEPS,
         metavar="STEP",
-        help="for models, of: " + " ".join(steps),
+        help="for models and profile, of: " + " ".join(steps),
     )
     parser.add_argument(
         "--library",
@@ -224,6 +224,9 @@ def main() -> None:
         if arguments.part in (None, "models"):
             print(f"Real models on {device}, with a result stored for every launch")
             bench_models.speed(list(dict.fromkeys(arguments.steps)), libraries, peer, arguments.kernels)
+        if arguments.part in (None, "profile"):
+            print(f"Profiling real models on {device}")
+            bench_models.profile(list(dict.fromkeys(arguments.steps)))
         if arguments.part in (None, "overheads"):
             print(f"Fixed costs on {device}")
             bench_overheads.speed(libraries, arguments.rounds)

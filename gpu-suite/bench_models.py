@@ -1,5 +1,6 @@
 """The benchmark on real models: the steps of steps.py, and the kernels that lose the most time."""
 
+import os
 import re
 import sys
 import tempfile
@@ -9,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import geometric_mean
 
-from harness import HERE, Failed, Run, print_table, report, require_every_result, require_no_finding, run
+from harness import HERE, Failed, Run, Variables, print_table, report, require_every_result, require_no_finding, run
 from turns import run_in_turns
 
 CAPTURED = ("llama_train", "llama_prefill", "llama_decode", "vit", "efficientnet", "lstm", "moe_decode")
@@ -64,26 +65,29 @@ def command(names: Sequence[str], timeout: int, *options: str) -> list[str]:
     return [sys.executable, str(HERE / "steps.py"), f"--timeout={timeout}", *options, *names]
 
 
-def measure(names: Sequence[str], libraries: Sequence[Path], lists_kernels: bool) -> list[Measured]:
-    """Plain and under each library, in turns. New processes run the steps after one that fails."""
-    ways = [Measured() for _ in (None, *libraries)]
+def injected(library: Path, **more: str) -> Variables:
+    return {"CUDA_INJECTION64_PATH": str(library), "GPUINST_FORMAT": "none", **more}
+
+
+def measure(names: Sequence[str], others: Mapping[str, Variables], lists_kernels: bool) -> list[Measured]:
+    """Plain and with each set of variables, in turns. New processes run the steps after one that fails."""
+    ways = [Measured() for _ in (None, *others)]
     while names:
         with tempfile.TemporaryDirectory() as root:
-            folders = [f"{root}/{number}" for number in range(len(libraries))]
-            tools = [
-                {"CUDA_INJECTION64_PATH": str(library), "GPUINST_FORMAT": "none", "GPUINST_OUT": folder}
-                for library, folder in zip(libraries, folders, strict=True)
-            ]
+            folders = [f"{root}/{number}" for number in range(len(others))]
+            tools = [{**it, "GPUINST_OUT": out} for it, out in zip(others.values(), folders, strict=True)]
             runs = run_in_turns(command(names, TIMEOUT, *["--kernels"] * lists_kernels), [{}, *tools])
             names = max([way.read(it, names) for way, it in zip(ways, runs, strict=True)], key=len)
-            for way, finished, folder in zip(ways[1:], runs[1:], folders, strict=True):
+            for way, finished, variables in zip(ways[1:], runs[1:], tools, strict=True):
                 try:
                     require_no_finding(finished)
-                    require_every_result(finished, report(folder, "kernel"))
+                    if "CUDA_INJECTION64_PATH" in variables:
+                        require_every_result(finished, report(variables["GPUINST_OUT"], "kernel"))
+                        print(*re.findall(".*no counts.*", finished.stderr)[:20], sep="\n", file=sys.stderr)
                 except Failed as failure:
                     way.problems.append(str(failure))
-    for library, way in zip(("plain", *libraries), ways, strict=True):
-        print(library, *(f"{name}={it.ms}" for name, it in way.steps.items()), file=sys.stderr)
+    for label, way in zip(("plain", *others), ways, strict=True):
+        print(label, *(f"{name}={it.ms}" for name, it in way.steps.items()), file=sys.stderr)
     return ways
 
 
@@ -168,11 +172,27 @@ def show_kernels(plain: Measured, tool: Measured, most: int) -> None:
 
 
 def speed(names: Sequence[str], libraries: Sequence[Path], peer: Path | None, most_kernels: int) -> None:
-    plain, *under_tools = measure(names, libraries, most_kernels > 0)
     labels = [it.stem.removeprefix("lib") for it in libraries]
     if len(set(labels)) < len(labels):
         labels = [f"{number}:{it.parent.name}" for number, it in enumerate(libraries, 1)]
-    ways = dict(zip(labels, under_tools, strict=True))
+    compare(names, dict(zip(labels, map(injected, libraries), strict=True)), peer, most_kernels)
+
+
+def profile(names: Sequence[str]) -> None:
+    library = HERE / "libprofile.so"
+    package = {"PYTHONPATH": str(HERE / "python"), "PATH": f"{HERE}{os.pathsep}{os.environ['PATH']}"}
+    others = {
+        "profile": injected(library),
+        "times only": injected(library, GPUINST_SET_COUNTS="off", GPUINST_STACK="none"),
+        "torch.profiler": {"STEPS_UNDER": "torch.profiler"},
+        "import only": {"STEPS_UNDER": "import gpuinst", **package},
+    }
+    compare(names, others, None, 0)
+
+
+def compare(names: Sequence[str], others: Mapping[str, Variables], peer: Path | None, most_kernels: int) -> None:
+    plain, *under_tools = measure(names, others, most_kernels > 0)
+    ways = dict(zip(others, under_tools, strict=True))
     for way in under_tools:
         way.require_same_output(plain)
     show_steps(names, plain, ways)

@@ -20,6 +20,17 @@ FLOPS = {
     "sgemm": ("scalar fp32", 2 * 1024**3),
     "gemm": ("tensor bf16", 2 * 4096**3),
 }
+# saxpy reads two arrays and writes a third, and so does sgemm.
+WORK = {
+    "saxpy": [
+        ("flops", "flops", 2 * SAXPY_THREADS),
+        ("requests", "bytes", 12 * SAXPY_THREADS),
+        ("distinct", "read_bytes", 8 * SAXPY_THREADS),
+        ("distinct", "written_bytes", 4 * SAXPY_THREADS),
+        ("distinct", "touched_bytes", 12 * SAXPY_THREADS),
+    ],
+    "sgemm": [("flops", "flops", 2 * 1024**3), ("distinct", "touched_bytes", 12 * 1024**2)],
+}
 
 
 def shapes(results: Results) -> dict[str, int]:
@@ -32,7 +43,7 @@ def same_launches(command: Sequence[str]) -> Iterator[Check]:
         yield same_checksums(without_tool(command), timed.run)
     else:
         yield unchanged(without_tool(command), timed.run)
-    yield complete(timed)
+    yield equal("launches without a time", ([], []), (timed.account["skipped"], timed.account["lost"]))
     yield equal(
         "launches, as instr_count has them", shapes(measure(command, tool="instr_count")), shapes(timed)
     )
@@ -56,20 +67,23 @@ def screen() -> Iterator[Check]:
     yield holds("the screen", r"(?s)GPU busy .* kernel\n.* op\n.* aten::addmm\n", finished.stderr)
 
 
-def in_python() -> Iterator[Check]:
+def in_python(part: str) -> Iterator[Check]:
     variables = {"PYTHONPATH": str(HERE / "python"), "PATH": f"{HERE}{os.pathsep}{os.environ['PATH']}"}
-    finished = run([sys.executable, str(HERE / "profiled.py")], variables)
-    yield holds("its output", r"(?m)^time ", finished.stdout + finished.stderr)
-    for name, ours, theirs in finished.said("time", "|"):
-        agrees = abs(float(ours) - float(theirs)) <= max(1000, 0.03 * float(theirs))
-        yield Check(f"nanoseconds of {name}, as torch.profiler has them", theirs, ours, agrees)
-    operators = {" ".join(fields) for fields in finished.said("op", "|")}
-    wanted = {"eager aten::mm", "eager aten::tanh_backward", "graph aten::sin", "graph aten::cos"}
-    yield equal("missing operators", set(), wanted - operators)
-    lines = [f"step ({HERE / 'profiled.py'}:{finished.said('source', '|')[0][0]})"]
-    yield equal(
-        "lines, forward and backward", lines, [it for (it,) in finished.said("line", "|") if "(/" in it]
-    )
+    finished = run([sys.executable, str(HERE / "profiled.py"), part], variables)
+    yield holds("its output", r"(?m)^done$", finished.stdout + finished.stderr[-1200:])
+    for what, expected, seen, is_right in finished.said("check", "|"):
+        yield Check(what, expected, seen, is_right == "True")
+
+
+def work(name: str) -> Iterator[Check]:
+    results = measure(workload(name, 5), tool="profile")
+    yield same_checksums(without_tool(workload(name, 5)), results.run)
+    launches = [it for it in results.launches if name in it["name"]]
+    yield equal("counts", ["own"] + ["carried"] * 4, [it["counts"] for it in launches])
+    for name_of_table, column, expected in WORK[name]:
+        seen = [sum(row[column] for row in table(launch, name_of_table)) for launch in launches]
+        is_near = all(abs(it / expected - 1) <= 0.01 for it in seen)
+        yield Check(f"{column}, within 1 %", str(expected), str(seen), is_near)
 
 
 def flops(engine: str, name: str) -> Iterator[Check]:
@@ -95,6 +109,11 @@ def cases() -> Iterator[Case]:
         yield Case(f"profile/{name}", functools.partial(same_launches, workload(name, 2)), ("torch",))
     yield Case("profile/screen", screen, ("torch",))
     yield Case("profile/times/lengths", lengths)
-    yield Case("profile/times/python", in_python, ("torch",))
+    for part in ("times", "work"):
+        yield Case(f"profile/times/python_{part}", functools.partial(in_python, part), ("torch",))
+    for part in ("varying", "graph", "callers", "compiled", "late"):
+        yield Case(f"profile/python/{part}", functools.partial(in_python, part), ("torch", "cupy"))
+    for name in WORK:
+        yield Case(f"profile/work/{name}", functools.partial(work, name))
     for name in FLOPS:
         yield from on_both(f"flop_count/{name}", flops, name, needs=("torch",) * (name == "gemm"))

@@ -6,6 +6,7 @@ A program prints the line "TURN" and reads a line whenever another may run. Each
 import contextlib
 import os
 import subprocess
+import sys
 import tempfile
 from collections.abc import Sequence
 
@@ -17,6 +18,8 @@ def run_until_turn(process: subprocess.Popen[str], lines: list[str]) -> bool:
     assert process.stdout
     while (line := process.stdout.readline()) not in ("TURN\n", ""):
         lines.append(line)
+        if line.startswith("RESULT"):
+            print(f"process {process.pid}: {line}", end="", file=sys.stderr)
     return bool(line)
 
 

@@ -89,7 +89,7 @@ fn driver_and_gpus() -> Vec<Finding> {
     let has_supported = devices.iter().any(|device| launcher::engines_for(device).is_ok());
     findings.extend(devices.iter().map(|device| match launcher::engines_for(device) {
         Ok(engines) => {
-            let launcher::Device { ordinal, name, architecture } = device;
+            let launcher::Device { ordinal, name, architecture, .. } = device;
             (
                 "GPU",
                 Verdict::Fine,

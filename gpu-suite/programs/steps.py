@@ -5,10 +5,13 @@ The checksum is "varies" if the first output and the last differ, as in training
 """
 
 import argparse
+import contextlib
 import ctypes
 import faulthandler
 import functools
 import hashlib
+import importlib
+import os
 import statistics
 import sys
 import time
@@ -87,6 +90,12 @@ def checksum(out: torch.Tensor) -> str:
     return hashlib.sha256(values.numpy().tobytes()).hexdigest()[:8]
 
 
+def watcher() -> contextlib.AbstractContextManager[object]:
+    """torch.profiler with operators and kernels, if the variable STEPS_UNDER says so."""
+    profiler: contextlib.AbstractContextManager[object] = torch.profiler.profile()
+    return profiler if os.environ.get("STEPS_UNDER") == "torch.profiler" else contextlib.nullcontext()
+
+
 def measure(name: str, step: Step, warm_up: int, seconds: float) -> None:
     torch.cuda.synchronize()
     first_ms, out = timed(step)
@@ -94,11 +103,12 @@ def measure(name: str, step: Step, warm_up: int, seconds: float) -> None:
     for _ in range(warm_up):
         timed(step)
     ms: list[float] = []
-    for turn in range(1, TURNS + 1) if seconds else (1,):
-        take_turn()
-        while len(ms) < (3 * turn if seconds else 1) or sum(ms) < seconds * 1e3 * turn / TURNS:
-            took, out = timed(step)
-            ms.append(took)
+    with watcher():
+        for turn in range(1, TURNS + 1) if seconds else (1,):
+            take_turn()
+            while len(ms) < (3 * turn if seconds else 1) or sum(ms) < seconds * 1e3 * turn / TURNS:
+                took, out = timed(step)
+                ms.append(took)
     times = f"first_ms={first_ms:.3f} steady_ms={statistics.median(ms):.4f}"
     # A tool that prints may have left a line open.
     print(f"\nRESULT {name} {times} checksum={first if checksum(out) == first else 'varies'}", flush=True)
@@ -128,6 +138,8 @@ def main() -> None:
     parser.add_argument("--kernels", action="store_true", help="then print the time of each step's kernels")
     arguments = parser.parse_args()
     steps = {}
+    if os.environ.get("STEPS_UNDER") == "import gpuinst":
+        importlib.import_module("gpuinst")
     for name in arguments.steps:
         faulthandler.dump_traceback_later(arguments.timeout, exit=True)
         take_turn()

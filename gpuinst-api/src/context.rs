@@ -76,6 +76,11 @@ impl Context<'_> {
         &self.device.name
     }
 
+    /// Its GPU's attributes and peak rates.
+    pub fn gpu(&self) -> &Device {
+        self.device
+    }
+
     /// The number in `sm_90`.
     pub fn architecture(&self) -> u32 {
         self.device.architecture

@@ -26,13 +26,14 @@ pub fn draft(
 }
 
 /// A tool whose `at_init` has succeeded.
+#[derive(Clone)]
 #[doc(hidden)]
 pub struct GuardedTool {
     pub name: &'static str,
     pub requests: Requests,
     pub nvbit_lines: NvbitLines,
     pub settings: ToolSettings,
-    tool: Box<dyn Tool>,
+    tool: Arc<dyn Tool>,
 }
 
 fn run<T>(tool: &str, hook: &str, work: impl FnOnce() -> Result<T>) -> Result<T, String> {
@@ -54,7 +55,13 @@ impl GuardedTool {
             let mut tool = make();
             let mut init = Init::new(tool.options(), &settings)?;
             tool.at_init(&mut init)?;
-            Ok(Self { name, requests: init.requests, nvbit_lines: tool.nvbit_lines(), settings, tool })
+            Ok(Self {
+                name,
+                requests: init.requests,
+                nvbit_lines: tool.nvbit_lines(),
+                settings,
+                tool: tool.into(),
+            })
         };
         run(name, "at_init", start).map_err(Error::msg)
     }

@@ -56,6 +56,8 @@ pub struct Requests {
     pub reuses_tables: bool,
     /// Whether launches run unchanged, and are timed.
     pub times_launches: bool,
+    /// Whether some of those run again, instrumented.
+    pub counts_timed_launches: bool,
 }
 
 /// A handle stays in its tool's library. The runtime's library learns that there is one, and makes its own.
@@ -200,6 +202,15 @@ impl Init {
     /// cannot run together with another one.
     pub fn time_launches(&mut self) {
         self.requests.times_launches = true;
+    }
+
+    /// The same, and each launch gets the tables of [`Tool::after_launch`](crate::Tool::after_launch) too. For that, a launch
+    /// runs a second time from the same memory, instrumented. Later launches with the same kernel, shape and arguments carry
+    /// its tables over, unless two of them have differed by 1 %. If the plan counts every block, arguments that the kernel
+    /// has not read are left out of that.
+    pub fn time_and_count_launches(&mut self) {
+        self.requests.counts_timed_launches = true;
+        self.time_launches();
     }
 
     /// The value of an option that the tool need not have declared.

@@ -57,6 +57,19 @@ pub struct Launch {
 }
 
 impl Launch {
+    /// One that has no caller, and for which the tool has chosen nothing.
+    #[doc(hidden)]
+    pub fn new(
+        number: u64,
+        kernel: Arc<KernelName>,
+        shape: Shape,
+        context_id: u64,
+        is_graph_node: bool,
+    ) -> Self {
+        let (is_conditional, caller, choices, dump) = Default::default();
+        Self { number, kernel, shape, context_id, is_graph_node, is_conditional, caller, choices, dump }
+    }
+
     #[doc(hidden)]
     pub fn caller(&self) -> &Caller {
         self.caller.as_deref().unwrap_or(Caller::UNKNOWN)

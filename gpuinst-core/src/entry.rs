@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::path::PathBuf;
-use std::sync::Once;
+use std::sync::{Once, OnceLock};
 
 use anyhow::{Result, ensure};
 use gpuinst_api::internal::{catch, quiet_panics};
@@ -12,10 +12,14 @@ use gpuinst_runtime::settings;
 use gpuinst_runtime::status::{Failure, STATUS_VARIABLE, Status};
 
 use crate::answers;
+use crate::launcher::is_for_standby;
 use crate::library::query::Query;
 use crate::library::registry;
 pub use crate::library::registry::{Definition, register_probes, register_tool};
 use crate::requested::RequestedTools;
+
+/// What the Python package has asked for in this process.
+static STANDBY: OnceLock<CString> = OnceLock::new();
 
 /// Called by the driver when the program starts it.
 #[unsafe(no_mangle)]
@@ -40,6 +44,12 @@ fn start(status: Option<PathBuf>) -> Result<()> {
         "gave way to nsys, which puts its own library in CUDA_INJECTION64_PATH"
     );
     let library = PathBuf::from(std::env::var_os("CUDA_INJECTION64_PATH").unwrap_or_default());
+    // A process that the importing one has started inherits the variables, and may have imported nothing.
+    if is_for_standby(library.as_os_str()) {
+        // If this fails, the first block finds the same cause and gives it.
+        drop(STANDBY.get().map(|request| stand_by(request)));
+        return Ok(());
+    }
     let variables = settings::environment();
     let tools = RequestedTools::new(registry::find(&registry::names_in(&library))?, &variables)?;
     // Otherwise `gpuinst run` has made them.
@@ -47,6 +57,26 @@ fn start(status: Option<PathBuf>) -> Result<()> {
         os::write_stderr(format!("gpuinst: {remark}\n").as_bytes());
     }
     gpuinst_runtime::start(&tools.settings, tools.start()?, &tools.probes(), status.as_deref())
+}
+
+fn requested(request: &CStr) -> Result<RequestedTools> {
+    let (name, variables): (String, settings::Variables) = serde_json::from_slice(request.to_bytes())?;
+    RequestedTools::new(registry::find(&[name])?, &variables)
+}
+
+fn stand_by(request: &CStr) -> Result<()> {
+    let tools = requested(request)?;
+    gpuinst_runtime::stand_by(&tools.settings, tools.start()?)
+}
+
+/// Called by the Python package when it is imported: has the program followed once CUDA starts. `request` is as below.
+///
+/// # Safety
+/// `request` is a C string.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn gpuinst_stand_by(request: *const c_char) {
+    // SAFETY: the caller's promise.
+    STANDBY.get_or_init(|| unsafe { CStr::from_ptr(request) }.into());
 }
 
 /// Called by the Python package, which has loaded this library: starts to time the process's work. `request` is the JSON
@@ -61,8 +91,7 @@ unsafe extern "C" fn gpuinst_start_timing(request: *const c_char) -> *const c_ch
     quiet_panics();
     os::watch_forks();
     failure_of(|| {
-        let (name, variables): (String, settings::Variables) = serde_json::from_slice(request.to_bytes())?;
-        let tools = RequestedTools::new(registry::find(&[name])?, &variables)?;
+        let tools = requested(request)?;
         gpuinst_runtime::start_timing(&tools.settings, tools.start()?)
     })
 }

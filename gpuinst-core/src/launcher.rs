@@ -1,5 +1,6 @@
 //! What the `gpuinst` command needs of this crate. Not for tools, and not stable.
 
+use std::ffi::OsStr;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow};
@@ -20,6 +21,11 @@ use gpuinst_runtime::{check_native_device, check_nvbit_device, nvbit_programs};
 
 pub use crate::library::handle::ToolLibrary;
 pub use crate::library::protocol::{BUILD_ID, Description, OptionDescription, Rewrite};
+
+/// Whether `import gpuinst` has put this path in the driver's variable or in NVTX's. It names no tool then.
+pub fn is_for_standby(library: &OsStr) -> bool {
+    std::env::var_os("GPUINST_RUN_STANDBY").is_some_and(|named| named == library)
+}
 
 /// Fails if a tool with the `declared` options would refuse these variables.
 pub fn check_settings(variables: &Variables, declared: &[ToolOption]) -> Result<()> {

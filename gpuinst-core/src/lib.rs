@@ -56,7 +56,7 @@ pub use gpuinst_cuda::{AllocationKind, Backing, Origin, SamplePeriod, Stall, Tra
 pub use gpuinst_macros::tool;
 pub use gpuinst_results::print::{NvbitLines, plural};
 pub use gpuinst_results::trace::{ClockRate, Timed};
-pub use gpuinst_results::{Cell, TableKind, Text, Time};
+pub use gpuinst_results::{Cell, Device, TableKind, Text, Time};
 pub use gpuinst_sass::{Access, AccessKind, Address, AddressPart, BulkCopy, Control, CopySide, Space};
 pub use gpuinst_sass::{Arithmetic, Bound, Format, Holder, Limit, Operation, Part, Real, Rounding};
 pub use gpuinst_sass::{CodeFormat, KernelInfo, demangle};

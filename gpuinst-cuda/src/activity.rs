@@ -23,6 +23,14 @@ pub struct ActivityRecord {
 
 #[derive(Clone, Debug)]
 pub enum Work {
-    Kernel { mangled: Arc<str>, shape: Shape },
+    Kernel { code: KernelCode, shape: Shape },
     Transfer { kind: &'static str, bytes: u64 },
+}
+
+/// All that a record tells of its kernel. It does not name the module.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct KernelCode {
+    pub mangled: Arc<str>,
+    pub registers: u32,
+    pub static_shared_bytes: u32,
 }

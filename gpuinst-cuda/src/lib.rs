@@ -36,7 +36,7 @@ mod symbols;
 mod sys;
 mod types;
 
-pub use self::activity::{ActivityRecord, Work};
+pub use self::activity::{ActivityRecord, KernelCode, Work};
 pub use self::arguments::RawLaunch;
 pub use self::calls::{Call, CallTable, Listener, LoadedCode, Topic};
 pub use self::cupti::{Activities, Cupti, PcSampling, Subscription};

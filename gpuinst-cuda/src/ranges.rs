@@ -82,13 +82,21 @@ pub fn pop(domain: u64) {
     change_pushed(|pushed| pushed.open.close(domain));
 }
 
-pub fn enter_operator(id: usize, name: &[u8]) {
+/// Gives the number of operators around it.
+pub fn enter_operator(id: usize, name: &[u8]) -> usize {
+    let mut depth = MOST_OPEN;
     change_pushed(|Pushed { operators, .. }| {
-        if operators.open.len() < MOST_OPEN {
+        depth = operators.open.len();
+        if depth < MOST_OPEN {
             operators.open.push((id, operators.names.len()));
             operators.names.extend(name);
         }
     });
+    depth
+}
+
+pub fn is_in_operator() -> bool {
+    PUSHED.try_with(|pushed| !pushed.borrow().operators.open.is_empty()).unwrap_or(false)
 }
 
 pub fn leave_operator(id: usize) {

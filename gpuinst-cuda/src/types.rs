@@ -1,5 +1,6 @@
 //! The driver's errors, and launches as plain data.
 
+pub use gpuinst_results::Device;
 use gpuinst_sass::{Destination, Parameter};
 
 use crate::handles::*;
@@ -47,19 +48,8 @@ pub const ILLEGAL_ADDRESS: u32 = CUDA_ERROR_ILLEGAL_ADDRESS;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// A GPU.
-#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
-pub struct Device {
-    /// Its number, as CUDA counts them.
-    pub ordinal: u32,
-    /// Its name.
-    pub name: String,
-    /// The number in `sm_90`.
-    pub architecture: u32,
-}
-
 /// The sizes of a launch.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Shape {
     pub grid: [u32; 3],
     pub block: [u32; 3],
@@ -136,6 +126,15 @@ pub struct KernelNode {
     pub context: Option<Context>,
     pub shape: Shape,
     pub arguments: Vec<Vec<u8>>,
+}
+
+impl KernelNode {
+    /// The same with `substitute`. `None` if that does not fit its arguments.
+    pub fn substituted(&self, substitute: &Substitute) -> Option<Self> {
+        let mut changed = Self { handle: substitute.function, ..self.clone() };
+        substitute.extend(&mut changed.arguments);
+        substitute.parameter.is_none_or(|it| it.ordinal == self.arguments.len()).then_some(changed)
+    }
 }
 
 /// All that it takes to launch a kernel once more.

@@ -17,6 +17,7 @@
 
 mod account;
 mod building;
+mod device;
 pub mod dump;
 mod error;
 mod folders;
@@ -34,10 +35,12 @@ mod wording;
 mod writer;
 
 pub use account::{Account, Reason};
+pub use device::Device;
 pub use error::Error;
 pub use reader::{Process, Reader, open};
 pub use record::{
-    Activity, Caller, FORMAT_VERSION, Header, Kernel, Launch, LaunchRecord, Time, Transfer, Unit,
+    Activity, Caller, Counts, FORMAT_VERSION, Header, Kernel, Launch, LaunchRecord, Pause, Time, Transfer,
+    Unit,
 };
 pub use table::{Cell, Ratio, Table, TableKind, Text};
 #[doc(hidden)]

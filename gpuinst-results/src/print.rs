@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 pub use crate::nvbit_lines::{Nvbit, NvbitLines};
 pub use crate::wording::{Grouped, duration, plural, printable};
-use crate::{Caller, Cell, Header, Launch, Table, TableKind, Transfer, Unit};
+use crate::{Caller, Cell, Counts, Header, Launch, Table, TableKind, Transfer, Unit};
 
 const BAR_WIDTH: u128 = 30;
 
@@ -34,7 +34,11 @@ pub fn launch(out: &mut impl Write, header: &Header, launch: &Launch) -> io::Res
     write!(out, "  grid {}, block {}", shape(record.grid), shape(record.block))?;
     record.instructions.iter().try_for_each(|&count| write!(out, ", {}", instructions(count, header)))?;
     record.time.iter().try_for_each(|time| write!(out, ", {}", duration(time.duration_ns)))?;
-    writeln!(out)?;
+    match record.counts {
+        Some(Counts::Carried) => writeln!(out, ", counts carried over")?,
+        Some(Counts::Missing) => writeln!(out, ", not counted")?,
+        _ => writeln!(out)?,
+    }
     caller(out, launch.caller)?;
     tables(out, launch.tables)
 }

@@ -1,5 +1,6 @@
 //! Reads stored results, one launch at a time.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
@@ -8,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use crate::folders::{find, process_name};
 use crate::record::{FILE_NAME, FORMAT_NAME, Line, Signature};
-use crate::{Account, Activity, Caller, Error, FORMAT_VERSION, Header, Kernel};
+use crate::{Account, Activity, Caller, Device, Error, FORMAT_VERSION, Header, Kernel};
 use crate::{Launch, LaunchRecord, Table, Transfer};
 
 /// The longest line that is read. No real launch comes near it, and it stops a foreign file from filling the memory.
@@ -64,6 +65,7 @@ impl Process {
         Ok(Reader {
             lines,
             header: header.into_owned(),
+            devices: BTreeMap::new(),
             kernels: FxHashMap::default(),
             callers: FxHashMap::default(),
             caller: None,
@@ -135,6 +137,7 @@ enum Next {
 pub struct Reader {
     lines: Lines,
     header: Header,
+    devices: BTreeMap<u32, Device>,
     /// Each with its latest tables, and the number of their line or 0.
     kernels: FxHashMap<u32, (Kernel, Vec<Table>, u64)>,
     callers: FxHashMap<u32, Caller>,
@@ -163,17 +166,23 @@ impl Reader {
 
     /// The next launch, copy or memset.
     pub fn next_activity(&mut self) -> Result<Option<Activity<'_>>, Error> {
-        Ok(self.next_with_tables_line()?.map(|(activity, _)| activity))
+        Ok(self.next_with_tables_line()?.map(|(activity, ..)| activity))
     }
 
-    /// Like `next_activity`, with the number of the line that held a launch's tables, or 0 if there was none.
-    pub(crate) fn next_with_tables_line(&mut self) -> Result<Option<(Activity<'_>, u64)>, Error> {
+    /// Like `next_activity`, with the number of the line that held a launch's tables or else 0, and with its GPU.
+    pub(crate) fn next_with_tables_line(
+        &mut self,
+    ) -> Result<Option<(Activity<'_>, u64, Option<&Device>)>, Error> {
         Ok(self.advance()?.map(|next| match next {
             Next::Launch(record) => {
                 let (launch, line) = self.launch(record);
-                (Activity::Launch(launch), line)
+                (Activity::Launch(launch), line, launch.device)
             }
-            Next::Transfer => (Activity::Transfer(&self.transfer, self.caller()), 0),
+            Next::Transfer => (
+                Activity::Transfer(&self.transfer, self.caller()),
+                0,
+                self.devices.get(&self.transfer.device),
+            ),
         }))
     }
 
@@ -183,7 +192,8 @@ impl Reader {
 
     fn launch(&self, record: LaunchRecord) -> (Launch<'_>, u64) {
         let (kernel, tables, line) = &self.kernels[&record.kernel];
-        (Launch { record, kernel, caller: self.caller(), tables }, *line)
+        let device = self.devices.get(&record.device);
+        (Launch { record, kernel, caller: self.caller(), tables, device }, *line)
     }
 
     fn advance(&mut self) -> Result<Option<Next>, Error> {
@@ -195,6 +205,7 @@ impl Reader {
             };
             match line {
                 Line::Header(_) => return Err(self.lines.damaged("a second header")),
+                Line::Device(device) => drop(self.devices.insert(device.ordinal, device.into_owned())),
                 Line::Kernel(kernel) => {
                     drop(self.kernels.insert(kernel.id, (kernel.into_owned(), Vec::new(), 0)))
                 }
@@ -223,6 +234,11 @@ impl Reader {
             }
         }
         Ok(None)
+    }
+
+    /// The GPUs of timed results, as far as they have been read.
+    pub fn devices(&self) -> impl Iterator<Item = &Device> {
+        self.devices.values()
     }
 
     /// The tables that belong to no launch, as far as they have been read.

@@ -4,7 +4,7 @@ use std::borrow::{Borrow, Cow};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Account, Table, Text};
+use crate::{Account, Device, Table, Text};
 
 /// The newest version of the stored format. Results that are not [timed](Header::timed) are written as version 1.
 pub const FORMAT_VERSION: u32 = 2;
@@ -23,6 +23,8 @@ pub(crate) struct Signature {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Line<'a> {
     Header(Cow<'a, Header>),
+    /// Since version 2.
+    Device(Cow<'a, Device>),
     Kernel(Cow<'a, Kernel>),
     /// The tables of this kernel's following launches.
     Tables {
@@ -93,6 +95,12 @@ pub struct Kernel {
     pub name: String,
     /// The name in the binary.
     pub mangled: String,
+    /// The registers of each thread, in timed results.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub registers: Option<u32>,
+    /// The static shared memory of each block, in timed results.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub static_shared_bytes: Option<u32>,
 }
 
 /// What is stored for each launch.
@@ -120,6 +128,35 @@ pub struct LaunchRecord {
     /// When it ran, if the tool times launches.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub time: Option<Time>,
+    /// Where its tables come from, if the tool both times and counts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub counts: Option<Counts>,
+    /// If the program was held up at this launch, or at the replay that it is the first node of, for counting.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pause: Option<Pause>,
+}
+
+/// Where the tables of a timed launch come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Counts {
+    /// The launch was run once more from the same memory, instrumented.
+    Own,
+    /// They are those of another launch with the same kernel, shape and arguments.
+    Carried,
+    /// It has none, and the launch summary says why.
+    Missing,
+}
+
+/// A time in which the program could start no work. What the GPU had been given before went on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Pause {
+    /// Its start, in nanoseconds since 1970.
+    pub start_ns: u64,
+    /// Its length.
+    pub duration_ns: u64,
 }
 
 /// When and where the GPU ran a launch, a copy or a memset. A launch that is timed runs unchanged.
@@ -206,12 +243,15 @@ pub struct Launch<'a> {
     pub caller: &'a Caller,
     /// What the tool reported for it.
     pub tables: &'a [Table],
+    /// Its GPU, in timed results.
+    #[serde(skip)]
+    pub device: Option<&'a Device>,
 }
 
 impl<'a> Launch<'a> {
     #[doc(hidden)]
     pub fn new(record: LaunchRecord, kernel: &'a Kernel, caller: &'a Caller, tables: &'a [Table]) -> Self {
-        Self { record, kernel, caller, tables }
+        Self { record, kernel, caller, tables, device: None }
     }
 }
 

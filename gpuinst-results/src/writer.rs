@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use crate::latest::Latest;
 use crate::record::{FILE_NAME, FORMAT_NAME, Line, Signature, write_json};
-use crate::{Account, Caller, Error, FORMAT_VERSION, Header, Launch, Table, Transfer};
+use crate::{Account, Caller, Device, Error, FORMAT_VERSION, Header, Launch, Table, Transfer};
 
 /// Beyond this many callers their ids are reused, to bound the memory.
 const MAX_CALLERS: usize = 1 << 12;
@@ -68,6 +68,11 @@ impl Writer {
     /// The folder that it has made.
     pub fn folder(&self) -> &Path {
         self.path.parent().unwrap_or(&self.path)
+    }
+
+    /// Adds a GPU to timed results, ahead of its first work.
+    pub fn device(&mut self, device: &Device) {
+        self.line(&Line::Device(Cow::Borrowed(device)));
     }
 
     /// Adds a launch.

@@ -92,7 +92,7 @@ impl Dispatcher {
         }
     }
 
-    fn enter(&self, call: &Call) {
+    pub fn enter(&self, call: &Call) {
         let &Launcher { lifecycle, backends, extensions, .. } = self.launcher;
         modules::call_starts();
         if call.is_watched() {
@@ -158,7 +158,7 @@ impl Dispatcher {
         }
     }
 
-    fn leave(&self, call: &Call) {
+    pub fn leave(&self, call: &Call) {
         let (&Launcher { lifecycle, extensions, .. }, driver) = (self.launcher, self.driver());
         let _inside = call.passes_barrier().then(|| carried().inside.take());
         call.restore();

@@ -43,4 +43,4 @@ pub use self::backend::rewrite::{check_device as check_native_device, probes};
 pub use self::ext::attach;
 pub use self::output::status;
 pub use self::start::start;
-pub use self::timing::{start_timing, stop_timing};
+pub use self::timing::{stand_by, start_timing, stop_timing};

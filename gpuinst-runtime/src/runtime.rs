@@ -12,6 +12,7 @@ use crate::channel::Channels;
 use crate::context::Process;
 use crate::contexts::Contexts;
 use crate::dispatch::Dispatcher;
+use crate::ext::isolation::undo::Undo;
 use crate::ext::list;
 use crate::graph::Graphs;
 use crate::interface::{Backend, Backends, Extension, Extensions};
@@ -75,6 +76,7 @@ pub struct Environment {
 pub struct Runtime {
     /// What an engine passes the program's calls to.
     pub dispatcher: Dispatcher,
+    pub undo: Option<&'static Undo>,
     lifecycle: &'static Lifecycle,
 }
 
@@ -96,23 +98,28 @@ impl Runtime {
         let preparer = leak(Preparer { settings, backends, extensions, tools: tools.len() });
         let selector = leak(Selector { settings, tools, channels: &channels[0], switch, preparer });
         let launcher = leak(Launcher { lifecycle, selector, preparer, backends, extensions, readback });
-        extensions.set(list::start(launcher)?);
+        let (all, undo) = list::start(launcher)?;
+        extensions.set(all);
         tools.report_status();
         Worker::start(readback, backends)?;
         channels.iter().try_for_each(Channels::start)?;
         let dispatcher = Dispatcher { launcher, graphs: Graphs::new(launcher), may_vanish };
-        Ok(leak(Self { dispatcher, lifecycle }))
+        Ok(leak(Self { dispatcher, undo, lifecycle }))
     }
 
-    /// The calls that have to be intercepted. `names` has the name of each driver function, by the engine's ids.
-    pub fn call_table(&self, names: Vec<Option<String>>) -> Result<&'static CallTable> {
+    pub fn topics(&self) -> Vec<Topic> {
         let mut topics = Vec::from_iter(self.lifecycle.extensions.iter().flat_map(Extension::topics));
         if self.has_channels() || self.dispatcher.may_vanish {
             topics.push(Topic::Synchronization);
         }
+        topics
+    }
+
+    /// The calls that have to be intercepted. `names` has the name of each driver function, by the engine's ids.
+    pub fn call_table(&self, names: Vec<Option<String>>) -> Result<&'static CallTable> {
         let watched =
             Vec::from_iter(self.lifecycle.tools.iter().flat_map(|tool| tool.requests.watched.clone()));
-        Ok(leak(CallTable::new(names, &topics, &watched)?))
+        Ok(leak(CallTable::new(names, &self.topics(), &watched)?))
     }
 
     /// Interception has begun.

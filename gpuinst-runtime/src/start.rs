@@ -49,7 +49,7 @@ pub fn start(
             let intercept = |calls| cupti.intercept(calls, &runtime.dispatcher, may_share);
             let calls = runtime.call_table(cupti.driver_functions());
             let subscription = calls.and_then(intercept).inspect_err(|_| runtime.stop())?;
-            cupti.guard_subscription();
+            cupti.guard_subscription(None);
             base.switch.set_interception(move |on| subscription.intercept(on));
             threads::expect_cupti_thread();
             runtime

@@ -30,7 +30,7 @@ mod demangle;
 mod rewrite;
 mod types;
 
-pub use analysis::{Block, Kernel, Routine, SourceLine, SourceLines};
+pub use analysis::{Block, Kernel, Routine, SourceLine, SourceLines, Steering};
 pub use container::fatbin::{Image, ImageKind, images};
 pub use container::loadable::CodeFormat;
 pub use container::{Cubin, KernelInfo};

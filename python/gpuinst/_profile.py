@@ -7,7 +7,6 @@ import ctypes
 import functools
 import json
 import os
-import sys
 import tempfile
 import warnings
 import weakref
@@ -18,7 +17,8 @@ from shutil import rmtree
 from . import _command
 from ._results import Results
 
-NVTX_VARIABLE = "NVTX_INJECTION64_PATH"
+INJECTION_VARIABLES = ("CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH")
+STANDBY_VARIABLE = "GPUINST_RUN_STANDBY"
 
 
 @functools.cache
@@ -40,50 +40,52 @@ def _check(failure: bytes | None) -> None:
         raise _command.Error(failure.decode())
 
 
-def _await_gpu() -> None:
-    """A fault stays for the program's next call to find."""
-    ctypes.CDLL("libcuda.so.1").cuCtxSynchronize()
+def _request(variables: dict[str, str]) -> bytes:
+    return json.dumps(["profile", variables]).encode()
+
+
+def _driver() -> ctypes.CDLL:
+    try:
+        return ctypes.CDLL("libcuda.so.1")
+    except OSError as error:
+        raise _command.Error(f"there is no NVIDIA driver: {error}") from None
 
 
 @contextlib.contextmanager
-def profile(out: str | os.PathLike[str] | None = None, *, lines: bool = False) -> Iterator[Results]:
+def profile(
+    out: str | os.PathLike[str] | None = None, *, counts: bool = True, stacks: bool = False
+) -> Iterator[Results]:
     """Times each launch, copy and memset that starts within the block. Leaving it waits for the GPU.
 
-    `out` keeps the results in that folder. `lines` gives each launch its Python line, which slows the host.
+    `out` keeps the results in that folder. Without `counts` there are no FLOPs and no bytes, and no launch
+    runs twice. `stacks` gives each launch all its Python frames, which slows the host.
     """
-    results, library = Results(), _library()
+    results, library, driver = Results(), _library(), _driver()
+    driver.cuInit(0)
     folder = Path(out or tempfile.mkdtemp(prefix="gpuinst-")).expanduser().absolute()
     if not out:
         weakref.finalize(results, _remove, folder, os.getpid())
     variables = {name: value for name, value in os.environ.items() if name.endswith(("RANK", "PROCID"))}
-    variables |= {"GPUINST_OUT": str(folder), "GPUINST_FORMAT": "none", "GPUINST_STACK": "python" * lines}
+    variables |= {"GPUINST_OUT": str(folder), "GPUINST_FORMAT": "none", "GPUINST_STACK": "python" * stacks}
+    variables["GPUINST_SET_COUNTS"] = str(counts)
     own = f"*-{os.getpid()}", f"*-{os.getpid()}-*"
     earlier = {it for pattern in own for it in folder.glob(pattern)}
-    _check(library.gpuinst_start_timing(json.dumps(["profile", variables]).encode()))
+    _check(library.gpuinst_start_timing(_request(variables)))
     try:
-        with _sequence_numbers() if lines else contextlib.nullcontext():
-            yield results
+        yield results
     finally:
-        _await_gpu()
+        # A fault stays for the program's next call to find.
+        driver.cuCtxSynchronize()
         _check(library.gpuinst_stop_timing())
         results._folders = [str(it) for pattern in own for it in folder.glob(pattern) if it not in earlier]
     _warn_of_gaps(results)
 
 
-def _sequence_numbers() -> contextlib.AbstractContextManager[object]:
-    """PyTorch's own ranges tie each backward function to its operator in the forward pass."""
-    torch = sys.modules.get("torch")
-    if not torch or not torch.cuda.is_available() or torch.autograd._profiler_enabled():
-        return contextlib.nullcontext()
-    ranges: contextlib.AbstractContextManager[object] = torch.autograd.profiler.emit_nvtx()
-    return ranges
-
-
 def _warn_of_gaps(results: Results) -> None:
     for process in results._json("kernel")["processes"]:
         account = process["account"] or {}
-        for gap in (*account.get("lost", ()), *account.get("partial", ())):
-            warnings.warn(f"the profile is incomplete: {gap['reason']}", stacklevel=4)
+        for reason in dict.fromkeys(it["reason"] for kind in ("lost", "partial") for it in account.get(kind, ())):
+            warnings.warn(f"the profile of a launch is incomplete: {reason}", stacklevel=4)
 
 
 def _remove(folder: Path, owner: int) -> None:
@@ -92,7 +94,17 @@ def _remove(folder: Path, owner: int) -> None:
         rmtree(folder, ignore_errors=True)
 
 
-# A library reads this at its first use of NVTX, which may come before a block. `profile` gives any error.
-with contextlib.suppress(_command.Error):
-    if NVTX_VARIABLE not in os.environ:
-        os.environ[NVTX_VARIABLE] = _library_path()
+def _stand_by() -> None:
+    """Has the driver load our library when CUDA starts, since only then can it see all of the program's code."""
+    inherited, library = os.environ.get(STANDBY_VARIABLE), _library_path()
+    # Spelled so, it differs from the path that a user would give to run the tool.
+    path = os.path.join(os.path.dirname(library), ".", os.path.basename(library))
+    names = [name for name in INJECTION_VARIABLES if os.environ.get(name) in (None, "", inherited)]
+    if INJECTION_VARIABLES[0] in names:
+        _library().gpuinst_stand_by(_request({}))
+        os.environ |= dict.fromkeys([STANDBY_VARIABLE, *names], path)
+
+
+# `profile` gives any error.
+with contextlib.suppress(_command.Error, OSError):
+    _stand_by()

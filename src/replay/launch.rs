@@ -112,7 +112,9 @@ mod tests {
     #[test]
     fn a_dump_from_another_architecture_names_both() {
         let manifest = record!(Manifest { device: "A100".into(), architecture: 80 });
-        let device = |ordinal, name: &str, architecture| Device { ordinal, name: name.into(), architecture };
+        let device = |ordinal, name: &str, architecture| {
+            gpuinst_results::record!(Device { ordinal, name: name.into(), architecture })
+        };
         assert_eq!(choose(&manifest, vec![device(0, "H100", 90), device(1, "A30", 80)]).unwrap(), 1);
         assert_eq!(
             choose(&manifest, vec![device(0, "H100", 90)]).unwrap_err().to_string(),

@@ -168,8 +168,7 @@ fn execute(tools: &str, options: &Options, words: &[OsString]) -> Result<Ending>
     let later = std::env::join_paths(later).context("the path of a later tool must not hold a colon")?;
     variables.insert(MORE_TOOLS_VARIABLE.into(), later.to_string_lossy().into());
     let mut all = launcher::environment();
-    // `import gpuinst` names this one, in a script that may go on to run any tool.
-    match all.get(NVTX_VARIABLE).filter(|other| !other.ends_with("/libprofile.so")) {
+    match all.get(NVTX_VARIABLE).filter(|other| !launcher::is_for_standby(other.as_ref())) {
         None => drop(variables.insert(NVTX_VARIABLE.into(), library.to_string_lossy().into())),
         Some(other) if other.is_empty() || is_same_file(other.as_ref(), &library) => {}
         Some(other) => say(&format!("launches will have no ranges, because {NVTX_VARIABLE} names {other}")),
@@ -178,7 +177,8 @@ fn execute(tools: &str, options: &Options, words: &[OsString]) -> Result<Ending>
     ToolLibrary::open(&library)?.check(all.clone())?;
     launcher::remarks(&all).iter().for_each(|remark| say(remark));
     let gate = Gate { error_exitcode, verifies: launcher::verifies(&all) };
-    if let Some(other) = std::env::var_os("CUDA_INJECTION64_PATH").filter(|other| !other.is_empty()) {
+    let is_tool = |other: &OsString| !other.is_empty() && !launcher::is_for_standby(other);
+    if let Some(other) = std::env::var_os("CUDA_INJECTION64_PATH").filter(is_tool) {
         ensure!(
             is_same_file(other.as_ref(), &library)
                 && tool_in(other.as_ref()).ok() == Some(tool_in(&library)?),

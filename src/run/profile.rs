@@ -17,7 +17,7 @@ use crate::say;
 #[derive(clap::Args)]
 #[command(after_help = "The profile goes to standard error, and the exit status is the program's.")]
 pub struct Arguments {
-    /// Show only this table. For `line`, each launch reads Python's stack, which slows the host
+    /// Show only this table
     #[arg(long, value_enum)]
     by: Option<By>,
     /// How many rows each table has
@@ -42,9 +42,6 @@ pub fn profile(Arguments { by, top, mut options, command }: Arguments) -> Result
     let out = options.out()?.unwrap_or_else(|| temporary.path().into());
     options.out = Some(out.clone());
     options.format.get_or_insert("none".into());
-    if by == Some(By::Line) {
-        options.stack.get_or_insert("python".into());
-    }
     let earlier = processes_in(&out);
     let ending = execute("profile", &options, &command)?;
     let new = Vec::from_iter(processes_in(&out).into_iter().filter(|process| !earlier.contains(process)));

@@ -12,7 +12,7 @@ use super::row::{Raw, Reader, Readers, Row, Topic};
 use super::table::ROWS;
 use crate::driver::Driver;
 use crate::event::{Effect, Operands, Request, Sharing};
-use crate::handles::{Context, Function, Module};
+use crate::handles::{Context, Function, Module, Node};
 use crate::memory::Transfer;
 use crate::sys::CUDA_SUCCESS;
 use crate::types::{Error, LaunchParams, Result, Substitute};
@@ -93,9 +93,9 @@ pub trait Listener: Sync {
         false
     }
 
-    /// Inside the call that adds a node to a graph, or clones it from `original`. Instantiating clones each node. These
-    /// are the ids that [`ActivityRecord::node`](crate::ActivityRecord::node) has.
-    fn node_made(&self, _node: u64, _original: Option<u64>) {}
+    /// Inside the call that adds a node to a graph, or clones it from `original`. Instantiating clones each node. The
+    /// numbers are the ids that [`ActivityRecord::node`](crate::ActivityRecord::node) has.
+    fn node_made(&self, _node: u64, _original: Option<(u64, Node)>) {}
 }
 
 /// A driver call at its start or at its end. The methods that change its arguments work at its start, and

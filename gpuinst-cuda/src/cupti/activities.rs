@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 
 use super::library::Cupti;
-use crate::activity::{ActivityRecord, Work};
+use crate::activity::{ActivityRecord, KernelCode, Work};
 use crate::handles::Context;
 use crate::symbols::symbol;
 use crate::sys::*;
@@ -154,7 +154,12 @@ impl Activities {
                         block: [(*it).blockX, (*it).blockY, (*it).blockZ].map(i32::cast_unsigned),
                         shared_bytes: (*it).dynamicSharedMemory.cast_unsigned(),
                     };
-                    Work::Kernel { mangled: interned(names, &name), shape }
+                    let code = KernelCode {
+                        mangled: interned(names, &name),
+                        registers: (*it).registersPerThread.into(),
+                        static_shared_bytes: (*it).staticSharedMemory.cast_unsigned(),
+                    };
+                    Work::Kernel { code, shape }
                 }),
                 CUPTI_ACTIVITY_KIND_MEMCPY => read!(it: CUpti_ActivityMemcpy7 => {
                     Work::Transfer { kind: direction((*it).copyKind.into()), bytes: (*it).bytes }

@@ -22,6 +22,8 @@ const CAUSE: &str = "gpuinst is using CUPTI, which serves one client at a time (
 struct Watched {
     subscribe: cuptiSubscribe,
     subscribe_v2: Option<cuptiSubscribe_v2>,
+    finalize: Option<cuptiFinalize>,
+    give_way: Option<fn() -> bool>,
     ours: Loaded,
     /// The copies that were there before us, and have not subscribed.
     earlier: Vec<Loaded>,
@@ -32,23 +34,33 @@ static WATCHED: OnceCell<Watched> = OnceCell::new();
 /// `address` lies in our CUPTI.
 ///
 /// It does what it can: where the system lets no process change its own tables, profilers get only CUPTI's error.
-pub fn watch(address: usize) {
+pub fn watch(address: usize, give_way: Option<fn() -> bool>) {
     let all = exports::loaded();
     let Some(ours) = all.iter().find(|it| it.holds(address)) else { return };
     let Some(library) = open(ours) else { return };
     // SAFETY: it is CUPTI, which is never unloaded.
-    let (v1, v2, finalize_at) = unsafe {
-        let address = symbol!(library, cuptiFinalize).ok().map(|it| it as usize);
-        (symbol!(library, cuptiSubscribe), symbol!(library, cuptiSubscribe_v2).ok(), address)
+    let (v1, v2, last) = unsafe {
+        (
+            symbol!(library, cuptiSubscribe),
+            symbol!(library, cuptiSubscribe_v2).ok(),
+            symbol!(library, cuptiFinalize).ok(),
+        )
     };
     let Ok(v1) = v1 else { return };
     let earlier = all.iter().filter(|it| is_cupti(it)).cloned().collect();
-    WATCHED.get_or_init(|| Watched { subscribe: v1, subscribe_v2: v2, ours: ours.clone(), earlier });
+    WATCHED.get_or_init(|| Watched {
+        subscribe: v1,
+        subscribe_v2: v2,
+        finalize: last,
+        give_way,
+        ours: ours.clone(),
+        earlier,
+    });
 
     let functions = [
         ("cuptiSubscribe", Some(v1 as usize), subscribe as cuptiSubscribe as usize),
         ("cuptiSubscribe_v2", v2.map(|it| it as usize), subscribe_v2 as cuptiSubscribe_v2 as usize),
-        ("cuptiFinalize", finalize_at, finalize as cuptiFinalize as usize),
+        ("cuptiFinalize", last.map(|it| it as usize), finalize as cuptiFinalize as usize),
     ];
     let substitutions = Vec::from_iter(functions.into_iter().filter_map(|(name, original, substitute)| {
         Some(Substitution { name, original: original?, substitute })
@@ -73,8 +85,14 @@ fn say(what: &str) {
     ONCE.call_once(|| gpuinst_os::write_stderr(format!("gpuinst: {what}: {CAUSE}\n").as_bytes()));
 }
 
-fn explained(code: u32) -> u32 {
-    if code == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED {
+/// Whether CUPTI is the program's now.
+fn give_way() -> bool {
+    WATCHED.wait().give_way.is_some_and(|give_way| give_way())
+}
+
+fn explained(subscribe: impl FnOnce() -> u32) -> u32 {
+    let (is_free, code) = (give_way(), subscribe());
+    if code == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED && !is_free {
         say("the program's own profiler cannot start");
     }
     code
@@ -86,7 +104,7 @@ unsafe extern "C" fn subscribe(
     data: *mut c_void,
 ) -> u32 {
     // SAFETY: the arguments are the caller's for this function.
-    explained(unsafe { (WATCHED.wait().subscribe)(handle, callback, data) })
+    explained(|| unsafe { (WATCHED.wait().subscribe)(handle, callback, data) })
 }
 
 unsafe extern "C" fn subscribe_v2(
@@ -97,13 +115,14 @@ unsafe extern "C" fn subscribe_v2(
 ) -> u32 {
     let original = WATCHED.wait().subscribe_v2.expect("only a function that exists has a substitute");
     // SAFETY: as above.
-    explained(unsafe { original(handle, callback, data, more) })
+    explained(|| unsafe { original(handle, callback, data, more) })
 }
 
 /// The real one would detach CUPTI, and no later launch would be seen. Where CUPTI has several subscribers, it
 /// does nothing itself.
 extern "C" fn finalize() -> u32 {
-    CUPTI_SUCCESS
+    // SAFETY: it takes no arguments.
+    WATCHED.wait().finalize.filter(|_| give_way()).map_or(CUPTI_SUCCESS, |finalize| unsafe { finalize() })
 }
 
 extern "C" fn name_other_copies() {

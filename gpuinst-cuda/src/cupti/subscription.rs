@@ -3,9 +3,10 @@
 use std::ffi::c_void;
 use std::path::PathBuf;
 use std::ptr::null_mut;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
+use parking_lot::RwLock;
 
 use super::library::Cupti;
 use super::profilers;
@@ -46,7 +47,8 @@ struct Receiver {
 pub struct Subscription {
     enable: cuptiEnableCallback,
     unsubscribe: cuptiUnsubscribe,
-    handle: usize,
+    /// `None` once it has ended.
+    handle: Arc<RwLock<Option<usize>>>,
     /// The calls that it switches.
     ids: Vec<u32>,
 }
@@ -66,7 +68,7 @@ impl Cupti {
         let mut subscription = Subscription {
             enable: self.enable,
             unsubscribe: self.unsubscribe,
-            handle: handle as usize,
+            handle: Arc::new(Some(handle as usize).into()),
             ids: Vec::new(),
         };
         let nodes = NODES.into_iter().filter(|_| node_id.is_some());
@@ -84,16 +86,19 @@ impl Cupti {
                 }
             }
         }
-        let queries =
-            Subscription { ids: table.ids().filter(|&id| table.is_query(id)).collect(), ..subscription };
+        let queries = Subscription {
+            ids: table.ids().filter(|&id| table.is_query(id)).collect(),
+            handle: subscription.handle.clone(),
+            ..subscription
+        };
         receiver.queries.get_or_init(|| Queries::new(move |on| queries.intercept(on)));
         Ok(subscription)
     }
 
     /// For a subscription that lasts as long as the process: keeps the program's own profilers from ending it, and says
-    /// why they are refused.
-    pub fn guard_subscription(&self) {
-        profilers::watch(self.version as usize);
+    /// why they are refused. `give_way` may end it for them, and then gives true.
+    pub fn guard_subscription(&self, give_way: Option<fn() -> bool>) {
+        profilers::watch(self.version as usize, give_way);
     }
 
     fn subscribe(&self, receiver: &'static Receiver, may_share: bool) -> Result<CUpti_SubscriberHandle> {
@@ -127,14 +132,16 @@ impl Subscription {
     }
 
     /// Leaves CUPTI to the program.
-    pub fn end(self) {
-        // SAFETY: the handle is CUPTI's. Only callbacks have a copy, and they end here.
-        unsafe { (self.unsubscribe)(self.handle as CUpti_SubscriberHandle) };
+    pub fn end(&self) {
+        let Some(handle) = self.handle.write().take() else { return };
+        // SAFETY: the handle is CUPTI's, and is not used again.
+        unsafe { (self.unsubscribe)(handle as CUpti_SubscriberHandle) };
     }
 
     fn enable(&self, domain: u32, id: u32, on: bool) -> u32 {
+        let Some(handle) = *self.handle.read() else { return CUPTI_SUCCESS };
         // SAFETY: the handle is the one that CUPTI has given.
-        unsafe { (self.enable)(on.into(), self.handle as CUpti_SubscriberHandle, domain, id) }
+        unsafe { (self.enable)(on.into(), handle as CUpti_SubscriberHandle, domain, id) }
     }
 }
 
@@ -188,8 +195,8 @@ impl Receiver {
             let Some(graph) = (unsafe { data.resourceDescriptor.cast::<CUpti_GraphData>().as_ref() }) else {
                 return;
             };
-            let original =
-                (id == CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED).then(|| self.id_of(graph.originalNode));
+            let original = (id == CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED)
+                .then(|| Some((self.id_of(graph.originalNode)?, graph.originalNode)));
             return self
                 .id_of(graph.node)
                 .into_iter()

@@ -33,7 +33,21 @@ impl LibCuda {
             |which| call!(|value| self.cuDeviceGetAttribute(value, which, ordinal)).map(i32::cast_unsigned);
         let major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
         let minor = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
-        Ok(Device { ordinal: ordinal as u32, name, architecture: major * 10 + minor })
+        let given = |which| attribute(which).unwrap_or(0);
+        Ok(gpuinst_results::record!(Device {
+            ordinal: ordinal as u32,
+            name,
+            architecture: major * 10 + minor,
+            sms: given(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+            clock_khz: given(CU_DEVICE_ATTRIBUTE_CLOCK_RATE),
+            memory_clock_khz: given(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE),
+            bus_bits: given(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH),
+            warps_per_sm: given(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR) / 32,
+            blocks_per_sm: given(CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR),
+            registers_per_sm: given(CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR),
+            shared_bytes_per_sm: given(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR),
+            reserved_shared_bytes: given(CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK),
+        }))
     }
 
     fn name(&self, function: Function) -> Result<String> {

@@ -2,12 +2,51 @@
 
 use std::collections::BTreeMap;
 
-use crate::Time;
+use crate::{Pause, Time};
 
 /// How many separate intervals are kept. Results are roughly in order of time, so older ones are only summed.
 const WINDOW: usize = 1 << 17;
 
+/// When the GPUs of one process ran something, and when the program was paused for counting.
 #[derive(Default)]
+pub struct Intervals {
+    /// By ordinal.
+    pub devices: BTreeMap<u32, Busy>,
+    /// From the first pause on: the work of all GPUs, alone and together with the pauses.
+    since_pause: Option<[Busy; 2]>,
+}
+
+impl Intervals {
+    pub fn add(&mut self, device: u32, time: Time, pause: Option<Pause>) {
+        if let Some(Pause { start_ns, duration_ns }) = pause {
+            let [_, with_pauses] = self.since_pause.get_or_insert_with(|| {
+                // Earlier work may reach into the pause.
+                let (mut earlier, end) = (Busy::default(), start_ns);
+                let running = self.devices.values().flat_map(|it| &it.recent).filter(|it| *it.1 > end);
+                running.for_each(|(&start, &end)| earlier.add_span(start, end));
+                [earlier.clone(), earlier]
+            });
+            with_pauses.add_span(start_ns, start_ns.saturating_add(duration_ns));
+        }
+        self.devices.entry(device).or_default().add(time);
+        self.since_pause.iter_mut().flatten().for_each(|busy| busy.add(time));
+    }
+
+    /// How long the GPUs were idle during pauses.
+    pub fn paused_ns(&self) -> u64 {
+        self.since_pause
+            .as_ref()
+            .map_or(0, |[work, all]| all.nanoseconds().saturating_sub(work.nanoseconds()))
+    }
+
+    /// From the first start to the last end, without that.
+    pub fn wall_ns(&self) -> u64 {
+        let ends = || self.devices.values().chain(self.since_pause.iter().flatten()).flat_map(Busy::span);
+        (ends().max().unwrap_or(0) - ends().min().unwrap_or(0)).saturating_sub(self.paused_ns())
+    }
+}
+
+#[derive(Clone, Default)]
 pub struct Busy {
     /// The end of each recent interval, by its start. No two touch.
     recent: BTreeMap<u64, u64>,
@@ -20,7 +59,10 @@ pub struct Busy {
 
 impl Busy {
     pub fn add(&mut self, time: Time) {
-        let (mut start, mut end) = (time.start_ns, time.start_ns.saturating_add(time.duration_ns));
+        self.add_span(time.start_ns, time.start_ns.saturating_add(time.duration_ns));
+    }
+
+    fn add_span(&mut self, mut start: u64, mut end: u64) {
         let [first, last] = self.span.get_or_insert([start, end]);
         (*first, *last) = (start.min(*first), end.max(*last));
         if start < self.settled {
@@ -75,6 +117,18 @@ mod tests {
             intervals.rotate_left(1);
             assert_eq!([of(intervals), of(intervals.into_iter().rev())], [(47, false); 2]);
         }
+    }
+
+    #[test]
+    fn the_wall_time_leaves_out_what_is_idle_in_a_pause() {
+        let mut intervals = Intervals::default();
+        // The pause from 15 to 100 holds the end of the first launch, and all of the second.
+        for (start_ns, pause) in
+            [(10, None), (50, Some(Pause { start_ns: 15, duration_ns: 85 })), (103, None)]
+        {
+            intervals.add(0, Time { start_ns, duration_ns: 10, stream: 0 }, pause);
+        }
+        assert_eq!((intervals.wall_ns(), intervals.paused_ns()), (33, 70));
     }
 
     #[test]

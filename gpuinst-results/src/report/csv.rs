@@ -64,7 +64,7 @@ pub fn write(
     for process in &totals.processes {
         let text = |text: &str| Cell::from(text.to_owned());
         if by == By::Launch {
-            selection.each_launch(process, |Launch { record, kernel, caller, tables }| {
+            selection.each_launch(process, |Launch { record, kernel, caller, tables, .. }| {
                 let (grid, block) = (shape(record.grid).into(), shape(record.block).into());
                 let range = caller.range_path().into();
                 let lead =

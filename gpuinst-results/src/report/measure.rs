@@ -27,6 +27,10 @@ pub enum Measure {
     Spills,
     /// The bytes of global memory that were asked for.
     Bytes,
+    /// The bytes of the distinct sectors of global memory that each launch touched.
+    Distinct,
+    /// The same, where a sector that is both read and written counts twice.
+    Traffic,
     /// The 32-byte sectors that those requests touched.
     Sectors,
     /// Bank conflicts in shared memory.
@@ -44,14 +48,16 @@ pub enum Measure {
 }
 
 /// Each measure in the order of the enum, with its name and a tool that stores it.
-const MEASURES: [(Measure, &str, &str); 14] = [
+const MEASURES: [(Measure, &str, &str); 16] = [
     (Measure::Time, "time", "profile"),
     (Measure::Launches, "launches", "instr_count"),
     (Measure::Copied, "copied", "profile"),
-    (Measure::Flops, "flops", "flop_count"),
+    (Measure::Flops, "flops", "profile"),
     (Measure::Instructions, "instructions", "opcode_hist"),
     (Measure::Spills, "spills", "opcode_hist"),
     (Measure::Bytes, "bytes", "mem_profile"),
+    (Measure::Distinct, "distinct", "profile"),
+    (Measure::Traffic, "traffic", "profile"),
     (Measure::Sectors, "sectors", "mem_profile"),
     (Measure::Conflicts, "conflicts", "mem_profile"),
     (Measure::Divergent, "divergent", "branch_divergence"),
@@ -62,8 +68,13 @@ const MEASURES: [(Measure, &str, &str); 14] = [
 ];
 
 /// The measures that are the sum of a column, with the tables that have it.
-const COLUMNS: [(Measure, &str, &[&str]); 7] = [
+const COLUMNS: [(Measure, &str, &[&str]); 12] = [
     (Measure::Flops, "flops", &["flops"]),
+    (Measure::Spills, "spills", &["requests"]),
+    (Measure::Bytes, "bytes", &["requests"]),
+    (Measure::Distinct, "touched_bytes", &["distinct"]),
+    (Measure::Traffic, "read_bytes", &["distinct"]),
+    (Measure::Traffic, "written_bytes", &["distinct"]),
     (Measure::Bytes, "used_bytes", &["global"]),
     (Measure::Sectors, "sectors", &["global"]),
     (Measure::Conflicts, "conflicts", &["shared"]),
@@ -88,6 +99,8 @@ impl Measure {
         match self {
             Self::Time => "time_ns",
             Self::Copied => "copied_bytes",
+            Self::Distinct => "distinct_bytes",
+            Self::Traffic => "traffic_bytes",
             _ => self.name(),
         }
     }
@@ -147,7 +160,7 @@ impl Figures {
         }
         // `mem_profile` leaves out the table of a memory that a kernel does not use.
         let of_memory = [Measure::Bytes, Measure::Sectors, Measure::Conflicts];
-        if of_memory.iter().any(|&measure| figures.get(measure).is_some()) {
+        if of_memory[1..].iter().any(|&measure| figures.get(measure).is_some()) {
             of_memory.into_iter().try_for_each(|measure| figures.count(measure, []))?;
         }
         if let Some(counts) = opcodes::counts(tables) {

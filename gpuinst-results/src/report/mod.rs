@@ -28,6 +28,7 @@ mod programs;
 mod ranges;
 mod ranking;
 mod ranks;
+mod rating;
 mod selection;
 mod sums;
 mod tally;

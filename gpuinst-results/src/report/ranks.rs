@@ -83,6 +83,7 @@ fn add_kernels(whole: &mut ProcessTotals, job: Vec<ProcessTotals>) -> Result<(),
                 Entry::Occupied(mut known) => {
                     known.get_mut().sums.add(&kernel.sums)?;
                     known.get_mut().figures.add(&kernel.figures)?;
+                    known.get_mut().rating.add(&kernel.rating);
                 }
                 Entry::Vacant(place) => _ = place.insert(kernel),
             }

@@ -55,7 +55,9 @@ pub fn profile(
         let rows = if ops.is_some() { PROFILE_ROWS } else { [ROWS; 2] };
         for (table, rows) in [ranking].into_iter().chain(ops).zip(rows) {
             table.write_table(out, selection.top.or(Some(rows)))?;
+            writeln!(out)?;
         }
+        ranking.write_notes(out)?;
     }
     Ok(())
 }
@@ -70,10 +72,15 @@ fn ranked(out: &mut impl Write, selection: &Selection, totals: &Totals, by: By) 
         title(out, index, &ranking.title())?;
         ranking.write_headline(out)?;
         ranking.write_table(out, top)?;
+        if !ranking.rows.is_empty() {
+            ranking.write_notes(out)?;
+            writeln!(out)?;
+        }
         let has_several_runs = ranking.runs.len() > 1;
         if selection.chooses_kernels() || ranking.kernels() <= FEW_KERNELS {
             for row in ranking.top(top).iter().filter(|row| !row.parts.is_empty()) {
                 writeln!(out, "{}", printable(row.name))?;
+                ranking.details(row).iter().try_for_each(|details| writeln!(out, "  {details}"))?;
                 for (run, kernel) in &row.parts {
                     let tool =
                         if has_several_runs { format!("{}: ", run.header.tool) } else { String::new() };

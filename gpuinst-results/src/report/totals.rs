@@ -1,17 +1,17 @@
 //! Sums a process's launches for each kernel, and for each kernel in each path of NVTX ranges.
 
 use std::cmp::{Ordering, Reverse};
-use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::busy::Busy;
+use super::busy::Intervals;
 use super::gap::{Gap, GapKind};
 use super::measure::Figures;
 use super::nests::{Nest, Nests};
 use super::ordered::Map;
 use super::packed::{Dictionary, Packed};
+use super::rating::{Arithmetic, Rater, Rating};
 use super::sums::{Sums, sum};
 use super::tally::Tally;
 use crate::{Account, Activity, Error, Header, Kernel, Process, Table};
@@ -60,6 +60,7 @@ pub struct KernelTotals {
     occurrence: usize,
     pub sums: Sums,
     pub figures: Figures,
+    pub rating: Rating,
 }
 
 /// The key that matches a kernel across processes.
@@ -83,6 +84,7 @@ pub enum Choice {
 struct Latest {
     line: u64,
     figures: Figures,
+    arithmetic: Arithmetic,
     packed: Rc<Packed>,
 }
 
@@ -93,8 +95,8 @@ impl Shared {
             self.names.insert(shared.clone());
             shared
         });
-        let (sums, figures) = Default::default();
-        KernelTotals { id: kernel.id, name, mangled, occurrence: 0, sums, figures }
+        let (sums, figures, rating) = Default::default();
+        KernelTotals { id: kernel.id, name, mangled, occurrence: 0, sums, figures, rating }
     }
 }
 
@@ -108,11 +110,11 @@ impl<'a> ProcessTotals<'a> {
         let (mut reader, mut left_out, mut of_other_kernels) = (source.read()?, 0, 0);
         let mut kernels = FxHashMap::<u32, (KernelTotals, Latest)>::default();
         let (mut in_ranges, mut tally) = (Map::<_, Sums>::default(), Tally::default());
-        let mut devices = BTreeMap::<u32, Busy>::new();
-        while let Some((activity, line)) = reader.next_with_tables_line()? {
+        let (mut intervals, mut rater) = (Intervals::default(), Rater::default());
+        while let Some((activity, line, gpu)) = reader.next_with_tables_line()? {
             let choice = choose(&activity, &mut shared.nests);
             let is_chosen = !matches!(choice, Choice::OtherKernel);
-            let (figures, device, time) = match activity {
+            let (figures, rating) = match activity {
                 _ if matches!(choice, Choice::LeftOut) => {
                     left_out += u64::from(matches!(activity, Activity::Launch(_)));
                     continue;
@@ -123,13 +125,18 @@ impl<'a> ProcessTotals<'a> {
                     if latest.line != line {
                         let packed =
                             shared.dictionary.pack(if is_chosen { launch.tables } else { &[] })?.into();
-                        *latest = Latest { line, figures: Figures::of_tables(launch.tables)?, packed };
+                        let arithmetic =
+                            gpu.map(|gpu| Arithmetic::of(launch.tables, gpu)).unwrap_or_default();
+                        *latest =
+                            Latest { line, figures: Figures::of_tables(launch.tables)?, arithmetic, packed };
                     }
+                    let rating = rater.launch(&launch, &latest.figures, latest.arithmetic);
                     let sums = Sums::of_launch(&launch.record, &latest.packed);
                     let figures = latest.figures.with_launch(&launch.record);
                     if is_chosen {
                         kernel.sums.add(&sums)?;
                         kernel.figures.add(&figures)?;
+                        kernel.rating.add(&rating);
                         visit(activity, &sums, &mut shared.nests);
                     } else {
                         of_other_kernels += 1;
@@ -137,21 +144,24 @@ impl<'a> ProcessTotals<'a> {
                     if let Choice::SummedIn(nest) = choice {
                         in_ranges.entry((nest, kernel.id)).or_default().add(&sums)?;
                     }
-                    (figures, launch.record.device, launch.record.time)
+                    let record = &launch.record;
+                    record.time.into_iter().for_each(|time| intervals.add(record.device, time, record.pause));
+                    (figures, rating)
                 }
                 Activity::Transfer(transfer, _) => {
-                    let figures = Figures::of_transfer(transfer);
+                    let (figures, rating) = (Figures::of_transfer(transfer), rater.transfer(transfer, gpu));
                     if is_chosen {
-                        tally.transfers.entry(transfer.kind.clone()).or_default().add(&figures)?;
+                        tally.transfers.entry(transfer.kind.clone()).or_default().add(&figures, &rating)?;
                         visit(activity, &Sums::default(), &mut shared.nests);
                     }
-                    (figures, transfer.device, Some(transfer.time))
+                    intervals.add(transfer.device, transfer.time, None);
+                    (figures, rating)
                 }
             };
             tally.whole.add(&figures)?;
-            time.into_iter().for_each(|time| devices.entry(device).or_default().add(time));
+            tally.rating.add(&rating);
             if let Choice::Grouped(nest) = choice {
-                tally.groups.entry(nest).or_default().add(&figures)?;
+                tally.groups.entry(nest).or_default().add(&figures, &rating)?;
             }
         }
         let mut kernels =
@@ -166,7 +176,7 @@ impl<'a> ProcessTotals<'a> {
         let (header, summary, account) =
             (reader.header().clone(), sum(reader.summary())?, reader.account().cloned());
         let (sources, name) = (vec![source], source.name());
-        tally.set_times(&name, &devices);
+        tally.set_times(&name, &intervals, reader.devices());
         Ok(Self {
             sources,
             name,

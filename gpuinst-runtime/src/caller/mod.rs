@@ -5,6 +5,7 @@ mod line;
 mod native;
 #[allow(unsafe_code)]
 mod python;
+mod site;
 #[cfg(test)]
 #[allow(unsafe_code)]
 mod tests;
@@ -14,6 +15,9 @@ use std::sync::Arc;
 
 use gpuinst_cuda::ranges;
 use gpuinst_results::{Caller, record};
+
+pub use self::line::operator_ended;
+pub use self::site::LaunchSite;
 
 /// The frames that a launch is to carry.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

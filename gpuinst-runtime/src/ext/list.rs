@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::isolation::undo::Undo;
 use super::{allocations, attach, code_objects, dumps, headroom, isolation, passes, tracing};
 use crate::interface::Extension;
 use crate::launch::Launcher;
@@ -11,22 +12,30 @@ fn boxed(extension: Option<impl Extension + 'static>) -> Option<&'static dyn Ext
     Some(leak(extension?))
 }
 
-pub fn start(launcher: &'static Launcher) -> Result<Vec<&'static dyn Extension>> {
+/// Gives the one that undoes launches by itself too, since timing uses it.
+pub fn start(launcher: &'static Launcher) -> Result<(Vec<&'static dyn Extension>, Option<&'static Undo>)> {
     let &Launcher { lifecycle, selector, preparer, readback, .. } = launcher;
     let (settings, tools, switch) = (selector.settings, selector.tools, selector.switch);
-    let isolates = dumps::is_wanted(tools) || passes::is_wanted(settings, tools);
+    let counts_timed = tools[0].requests.counts_timed_launches;
+    let undoes = counts_timed || passes::is_wanted(settings, tools);
+    let isolates = undoes || dumps::is_wanted(tools);
+    // Timing has launches intercepted whenever it may start a pass.
+    if isolates && !counts_timed {
+        switch.intercept_always();
+    }
     let allocations = allocations::Allocations::new(readback, switch, isolates).map(leak);
-    let isolation =
-        allocations.filter(|_| isolates).map(|it| leak(isolation::Isolation::new(lifecycle, it, switch)));
+    let isolation = allocations.filter(|_| isolates).map(|it| leak(isolation::Isolation::new(lifecycle, it)));
+    let undo = isolation.filter(|_| undoes).map(|it| leak(Undo::new(it, launcher.backends.engine)));
     let all = [
         boxed(allocations.map(allocations::Calls::new)),
         isolation.map(|it| it as _),
         boxed(headroom::Headroom::new(tools, lifecycle.contexts)),
+        undo.map(|it| it as _),
         boxed(code_objects::Registry::new(lifecycle)),
         boxed(tracing::Traces::new(tools, readback.channels)?),
         boxed(isolation.map(|isolation| dumps::Dumps { isolation, preparer })),
-        boxed(isolation.and_then(|it| passes::Passes::new(launcher, it))),
+        boxed(undo.and_then(|it| passes::Passes::new(launcher, it))),
         boxed(settings.dormant.then_some(attach::Attach { tools, switch })),
     ];
-    Ok(all.into_iter().flatten().collect())
+    Ok((all.into_iter().flatten().collect(), undo))
 }

@@ -1,6 +1,6 @@
 //! Extensions: parts that own their state and listen to events. The rest of the runtime knows only the trait `Extension`.
 
-mod allocations;
+pub mod allocations;
 pub mod attach;
 mod code_objects;
 mod dumps;

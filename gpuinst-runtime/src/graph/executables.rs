@@ -17,6 +17,8 @@ use crate::launch::{Launcher, Outcome, Repeat};
 use crate::reason::Reason;
 use crate::topology::{Bodies, Topology};
 
+const NO_CONTEXT: &str = "it was instantiated without a context";
+
 pub struct Executable {
     context: Arc<OpenContext>,
     /// Its nodes, or why we do not know them.
@@ -24,7 +26,18 @@ pub struct Executable {
     /// Why its nodes cannot be changed, if they cannot.
     frozen: Option<Reason>,
     survey: Option<Survey>,
+    /// Goes up whenever the program changes it.
+    version: u64,
     binding: Box<dyn GraphBinding>,
+}
+
+/// An executable graph whose nodes are known.
+pub struct Known<'a> {
+    pub context: &'a Arc<OpenContext>,
+    pub topology: &'a Topology,
+    pub version: u64,
+    /// Its binding's [copy](GraphBinding::graph_copy).
+    pub copy: Option<Graph>,
 }
 
 /// A replay between the start and the end of its call.
@@ -73,6 +86,15 @@ impl Graphs {
         self.tables.lock().execs.get(&exec).map(|entry| entry.1.clone())
     }
 
+    /// The program cannot change the graph during `work`.
+    pub fn with_known<T>(&self, exec: GraphExec, work: impl FnOnce(Known) -> T) -> Result<T, Reason> {
+        let executable = self.get(exec).ok_or_else(|| Reason::UnknownGraph(NO_CONTEXT.into()))?;
+        let Executable { context, topology, frozen, version, binding, .. } = &*executable.lock();
+        let topology = topology.as_ref().map_err(|why| Reason::UnknownGraph(why.clone()))?;
+        let copy = binding.graph_copy().filter(|_| frozen.is_none());
+        Ok(work(Known { context, topology, version: *version, copy }))
+    }
+
     fn read(&self, graph: Graph) -> anyhow::Result<Topology> {
         Topology::read(self.driver, &self.bodies, graph)
     }
@@ -87,7 +109,7 @@ impl Graphs {
         let context = self.launcher.lifecycle.open(context).ok()?;
         let binding = self.backend.bind_graph(new, &Nodes::new(self.launcher, context.clone()));
         let frozen = new.is_device_launchable.then_some(Reason::DeviceLaunchable);
-        Some(Executable { context, topology: Err(String::new()), frozen, survey: None, binding })
+        Some(Executable { context, topology: Err(String::new()), frozen, survey: None, version: 0, binding })
     }
 
     /// `new` is what `before_instantiate` gave. `made` is `None` if the call has failed.
@@ -155,8 +177,8 @@ impl Graphs {
     /// `change` gives the indices of the kernel nodes whose launch has changed.
     fn change(&self, exec: GraphExec, change: impl FnOnce(&mut Topology) -> anyhow::Result<Vec<usize>>) {
         let Some(executable) = self.get(exec) else { return };
-        let Executable { context, topology, survey, binding, .. } = &mut *executable.lock();
-        *survey = None;
+        let Executable { context, topology, survey, version, binding, .. } = &mut *executable.lock();
+        (*survey, *version) = (None, *version + 1);
         binding.exec_changed(context);
         let Ok(known) = topology else { return };
         match change(known) {
@@ -228,9 +250,9 @@ impl Graphs {
             return None;
         }
         let miss = |why: &str| selector.miss(Reason::UnknownGraph(why.into()));
-        let executable = self.get(exec).ok_or_else(|| miss("it was instantiated without a context")).ok()?;
+        let executable = self.get(exec).ok_or_else(|| miss(NO_CONTEXT)).ok()?;
         let mut guard = executable.lock();
-        let Executable { context, topology, frozen, survey, binding } = &mut *guard;
+        let Executable { context, topology, frozen, survey, binding, .. } = &mut *guard;
         binding.enter_call();
         let _current = context.make_current_for(stream).map_err(|error| miss(&error.to_string())).ok()?;
         let topology = topology.as_ref().map_err(|why| miss(why)).ok();

@@ -4,4 +4,4 @@ mod executables;
 mod nodes;
 mod steady;
 
-pub use self::executables::{Executable, Graphs, Replaying};
+pub use self::executables::{Executable, Graphs, Known, Replaying};

@@ -70,6 +70,11 @@ pub trait GraphBinding: Send {
     /// `graph` has been instantiated, and the program's call has not returned yet.
     fn instantiated(&mut self, graph: Graph, topology: &Topology, nodes: &dyn NodeLauncher) {}
 
+    /// A graph of ours that does what the executable graph does, once all its kernel nodes have been set.
+    fn graph_copy(&self) -> Option<Graph> {
+        None
+    }
+
     /// The program has changed the executable graph in any way. One of the next two may follow.
     fn exec_changed(&mut self, context: &ContextState) {}
 

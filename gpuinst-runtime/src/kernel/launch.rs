@@ -1,12 +1,13 @@
 //! A launch that the user's filters have selected, under one tool.
 
 use std::ops::Deref;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use gpuinst_api::Starting;
 use gpuinst_api::internal::ReadArguments;
 use gpuinst_cuda::Stream;
 
+use super::counted::Counted;
 use super::instrumented::{Instrumented, LaunchArguments};
 use super::known::{Kernel, Prepared};
 use super::tuning::Form;
@@ -25,6 +26,8 @@ pub struct Launch {
     pub form: Form,
     /// If the tool has a channel, from when the launch is ready.
     pub id: Option<Arc<LaunchId>>,
+    /// Where its result goes, if that is not to be stored.
+    pub diverted: Option<Arc<OnceLock<Result<Counted, Reason>>>>,
 }
 
 impl Deref for Launch {
@@ -37,7 +40,7 @@ impl Deref for Launch {
 impl Launch {
     /// `channels` are those of the tool that it is for.
     pub fn new(info: gpuinst_api::Launch, channels: &'static Channels, kernel: Arc<Kernel>) -> Self {
-        Self { info, tool: channels.tool, channels, kernel, form: Form::default(), id: None }
+        Self { info, tool: channels.tool, channels, kernel, form: Form::default(), id: None, diverted: None }
     }
 
     /// Whether the tool wants it instrumented.
@@ -136,6 +139,7 @@ impl Launch {
     /// Notes that it has run instrumented, and will have no result.
     pub fn lose(&self, reason: &Reason) {
         self.explain(reason);
+        self.diverted.iter().for_each(|result| _ = result.set(Err(reason.clone())));
         self.tool.summary.lost.add(reason, Some(self.name()));
     }
 

@@ -1,5 +1,6 @@
 //! A kernel, its instrumented forms, and its launches, as data.
 
+mod counted;
 mod instrumented;
 mod known;
 mod launch;
@@ -7,6 +8,7 @@ mod pending;
 mod recent;
 mod tuning;
 
+pub use self::counted::Counted;
 pub use self::instrumented::{Instrumented, LaunchArguments, Launchable};
 pub use self::known::{Attempt, Kernel, Kernels, Prepared};
 pub use self::launch::Launch;

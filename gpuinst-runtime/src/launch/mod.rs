@@ -8,4 +8,4 @@ mod switch;
 pub use self::launcher::{InFlight, Launcher, Outcome, Repeat};
 pub use self::prepare::Preparer;
 pub use self::selection::{NodeCounts, Selector};
-pub use self::switch::Switch;
+pub use self::switch::{Intercepting, Switch};

@@ -110,17 +110,9 @@ impl Selector {
             Filter::Profiler
         } else {
             tools.withdraw_all_clear();
-            let info = gpuinst_api::Launch {
-                number,
-                kernel: kernel.name.clone(),
-                shape,
-                context_id: context.id,
-                is_graph_node,
-                is_conditional: false,
-                caller: site.caller(settings.frames),
-                choices: Default::default(),
-                dump: None,
-            };
+            let mut info =
+                gpuinst_api::Launch::new(number, kernel.name.clone(), shape, context.id, is_graph_node);
+            info.caller = site.caller(settings.frames);
             return Ok(Launch::new(info, channels, kernel));
         };
         tools.filtered(filter, 1);

@@ -37,17 +37,25 @@ pub struct Intercepting<'a>(&'a Switch);
 
 impl Switch {
     pub fn new(settings: &Settings) -> Self {
-        let is_fixed = settings.active_from_start && !settings.dormant;
+        Self::with(settings.active_from_start && !settings.dormant, settings.dormant)
+    }
+
+    fn with(is_fixed: bool, may_sleep: bool) -> Self {
         Self {
             left: AtomicU64::new(if is_fixed { UNLIMITED } else { 0 }),
             since: Mutex::default(),
             is_fixed,
-            may_sleep: settings.dormant,
+            may_sleep,
             always_intercepts: false.into(),
             watched: AtomicUsize::new(0),
             set: OnceCell::new(),
             is_intercepting: Mutex::new(true),
         }
+    }
+
+    /// One that nothing turns on.
+    pub fn asleep() -> Self {
+        Self { is_fixed: true, ..Self::with(false, true) }
     }
 
     /// `set` has the engine stop intercepting launch calls, and start again.

@@ -8,7 +8,7 @@ use anyhow::Result;
 use gpuinst_api::internal::GuardedTool;
 use gpuinst_os as os;
 use gpuinst_results::print::{self, Nvbit, printable};
-use gpuinst_results::{Account, Caller, Header, Launch, Table, Transfer, Writer, record};
+use gpuinst_results::{Account, Caller, Device, Header, Launch, Table, Transfer, Writer, record};
 use gpuinst_sass::Unit;
 use parking_lot::Mutex;
 
@@ -141,6 +141,10 @@ impl Sink {
         if state.launches >= PIECE {
             self.write_out(state);
         }
+    }
+
+    pub fn device(&self, device: &Device) {
+        self.state.lock().writer.iter_mut().for_each(|writer| writer.device(device));
     }
 
     /// A copy or a memset is only stored.

@@ -16,7 +16,7 @@ use super::queue::Readback;
 use crate::context::{Resources, STAGING_CELLS};
 use crate::contexts::OpenContext;
 use crate::interface::Backends;
-use crate::kernel::{Launch, Launches, Pending};
+use crate::kernel::{Counted, Launch, Launches, Pending};
 use crate::progress::{GPU_POLL, ROLE, Role};
 use crate::reason::Reason;
 use crate::reentry;
@@ -199,14 +199,13 @@ impl Worker {
 
         let deliveries = &launch.id.as_ref().map(|id| id.source.deliveries()).unwrap_or_default();
         let (out, counting) = (&mut self.out, tool.settings.counting);
+        let finished = Finished { launch, plan, counting, values, sums, buffers, sampled, deliveries };
         // The runtime adds to the tables of a launch that has records.
         let mut recent = (tool.requests.reuses_tables && launch.id.is_none()).then(|| prepared.recent.lock());
         let tables = match recent.as_mut().and_then(|recent| recent.find(values)) {
             Some(tables) if !tool.is_off() => tables,
             _ => {
                 out.clear();
-                let finished =
-                    Finished { launch, plan, counting, values, sums, buffers, sampled, deliveries };
                 tool.hook("after_launch", |it| it.after_launch(&finished, out)).ok_or(Reason::ToolOff)?;
                 launch.id.iter().for_each(|id| launch.channels.finish(id, out));
                 match &mut recent {
@@ -215,6 +214,10 @@ impl Worker {
                 }
             }
         };
+        if let Some(result) = &launch.diverted {
+            result.get_or_init(|| Ok(Counted::of(&finished, tables)));
+            return Ok(());
+        }
         let unseen = match plan.code.kernel.outside() {
             Outside::Nothing | Outside::Assert => None,
             Outside::Driver => Some("it may call the driver's code, such as printf or malloc"),

@@ -52,6 +52,8 @@ pub struct Settings {
     pub skip_kernel: Option<Pattern>,
     pub range: Option<Pattern>,
     pub frames: Frames,
+    /// Whether a timed launch gets its line of Python even without frames.
+    pub wants_lines: bool,
     /// Empty means all.
     pub launches: Vec<Range<u64>>,
     /// NVBit's own bounds on the launch numbers.
@@ -116,6 +118,7 @@ impl Settings {
         let options =
             variables.iter().filter_map(|(name, value)| Some((name.strip_prefix(SET_PREFIX)?, value)));
         let frames = [("none", Frames::None), ("python", Frames::Python), ("all", Frames::All)];
+        let frames = read.choice("GPUINST_STACK", &frames)?;
         let (range, verify) = (read.get("GPUINST_RANGE", pattern)?, read.flag("GPUINST_VERIFY", false)?);
         ensure!(
             range.is_none() || variables.get(nvtx::VARIABLE).is_some_and(|path| !path.is_empty()),
@@ -125,7 +128,8 @@ impl Settings {
         let usual_format = if verify { Format::None } else { Format::Text };
         Ok(Self {
             range,
-            frames: read.choice("GPUINST_STACK", &frames)?.unwrap_or_default(),
+            frames: frames.unwrap_or_default(),
+            wants_lines: frames != Some(Frames::None),
             engine: read.choice("GPUINST_ENGINE", &engines)?.unwrap_or_default(),
             kernel: read.get("GPUINST_KERNEL", pattern)?,
             skip_kernel: read.get("GPUINST_SKIP_KERNEL", pattern)?,

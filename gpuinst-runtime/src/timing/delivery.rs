@@ -4,17 +4,18 @@ use std::sync::Arc;
 
 use gpuinst_api::internal::KernelName;
 use gpuinst_api::{Launch, Output};
-use gpuinst_cuda::{ActivityRecord, Shape, Work};
-use gpuinst_results::{Caller, Kernel, LaunchRecord, Transfer, record};
-use rustc_hash::FxHashMap;
+use gpuinst_cuda::{ActivityRecord, Driver, KernelCode, Node, Shape, Work};
+use gpuinst_results::{Caller, Counts, Kernel, LaunchRecord, Table, Transfer, record};
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::calls::{Noted, Switched};
+use super::calls::{self, Noted, NotedNode, Switched};
+use super::counting::{Tickets, Uncounted};
 use crate::launch::Switch;
 use crate::reason::{Filter, Reason};
 use crate::settings::Settings;
 use crate::tool::ToolInstance;
 
-/// A record does not say which module its kernel is from, so all kernels of one name count as one.
+/// A record does not say which module its kernel is from, so kernels count as one if it tells the same of them.
 struct KnownKernel {
     name: Arc<KernelName>,
     stored: Kernel,
@@ -23,31 +24,52 @@ struct KnownKernel {
     launches: u64,
 }
 
+/// A call, and the caller of one of its records.
+type Called<'a> = (&'a Noted, Option<Arc<Caller>>);
+
 pub struct Delivery {
     settings: &'static Settings,
     tool: &'static ToolInstance,
     switch: &'static Switch,
-    kernels: FxHashMap<Arc<str>, KnownKernel>,
+    driver: &'static dyn Driver,
+    /// The ordinals of those that have been stored.
+    devices: FxHashSet<u32>,
+    kernels: FxHashMap<KernelCode, KnownKernel>,
+    /// The correlation id of the last call whose pause has been stored.
+    paused: Option<u32>,
     out: Output,
 }
 
 impl Delivery {
-    pub fn new(settings: &'static Settings, tool: &'static ToolInstance, switch: &'static Switch) -> Self {
-        Self { settings, tool, switch, kernels: FxHashMap::default(), out: Output::default() }
+    pub fn new(
+        settings: &'static Settings,
+        tool: &'static ToolInstance,
+        switch: &'static Switch,
+        driver: &'static dyn Driver,
+    ) -> Self {
+        let (devices, kernels, paused, out) = Default::default();
+        Self { settings, tool, switch, driver, devices, kernels, paused, out }
     }
 
-    pub fn deliver(&mut self, record: &ActivityRecord, call: Noted) {
+    pub fn deliver(&mut self, record: &ActivityRecord, call: &Noted, node: &NotedNode) {
+        if self.devices.insert(record.device) {
+            let all = self.driver.devices().into_iter().flatten();
+            all.filter(|it| it.ordinal == record.device).for_each(|device| self.tool.sink.device(&device));
+        }
+        let caller = calls::of_node(call.site.caller(), node.site.caller());
         match record.work {
-            Work::Kernel { ref mangled, shape } => self.launch(record, (mangled, shape), call),
-            Work::Transfer { kind, bytes } => self.transfer(record, (kind, bytes), call),
+            Work::Kernel { ref code, shape } => {
+                self.launch(record, (code, shape), (call, caller), node.source)
+            }
+            Work::Transfer { kind, bytes } => self.transfer(record, (kind, bytes), (call, caller)),
         }
     }
 
-    fn transfer(&self, record: &ActivityRecord, (kind, bytes): (&'static str, u64), call: Noted) {
+    fn transfer(&self, record: &ActivityRecord, (kind, bytes): (&'static str, u64), (call, caller): Called) {
         let Self { settings, tool, .. } = self;
         // A user who names kernels or launches wants nothing else.
         let takes_all = settings.kernel.is_none() && settings.selects_launches(0..u64::MAX) == Some(true);
-        if !takes_all || call.switched == Switched::Off || !settings.selects_range(|| call.caller.clone()) {
+        if !takes_all || call.switched == Switched::Off || !settings.selects_range(|| caller.clone()) {
             return;
         }
         let Some(time) = record.time else {
@@ -55,30 +77,27 @@ impl Delivery {
         };
         let (device, graph) = (record.device, record.node.is_some());
         let transfer = record!(Transfer { kind: kind.into(), bytes, device, graph, time });
-        tool.sink.transfer(&transfer, call.caller.as_deref().unwrap_or(Caller::UNKNOWN));
+        tool.sink.transfer(&transfer, caller.as_deref().unwrap_or(Caller::UNKNOWN));
     }
 
-    fn launch(&mut self, record: &ActivityRecord, (mangled, shape): (&Arc<str>, Shape), call: Noted) {
-        let Self { settings, tool, switch, kernels, out } = self;
+    fn launch(
+        &mut self,
+        record: &ActivityRecord,
+        (code, shape): (&KernelCode, Shape),
+        (call, caller): Called,
+        node: Option<Node>,
+    ) {
+        let Self { settings, tool, switch, kernels, paused, out, .. } = self;
         let (summary, id) = (&tool.summary, kernels.len() as u32);
-        let kernel =
-            kernels.entry(mangled.clone()).or_insert_with(|| KnownKernel::new(id, mangled, settings));
+        let kernel = kernels.entry(code.clone()).or_insert_with(|| KnownKernel::new(id, code, settings));
         let number = call.number.or_else(|| summary.see(None, 1)).unwrap_or_default();
-        if let Some(filter) = kernel.filter(number, &call, settings, switch) {
+        if let Some(filter) = kernel.filter(number, (call, caller.clone()), settings, switch) {
             return summary.filtered(filter, 1);
         }
         summary.instrumented(1);
-        let launch = Launch {
-            number,
-            kernel: kernel.name.clone(),
-            shape,
-            context_id: record.context.into(),
-            is_graph_node: record.node.is_some(),
-            is_conditional: false,
-            caller: call.caller,
-            choices: Default::default(),
-            dump: None,
-        };
+        let mut launch =
+            Launch::new(number, kernel.name.clone(), shape, record.context.into(), record.node.is_some());
+        launch.caller = caller;
         out.clear();
         let hooked = record.time.ok_or(Reason::NoTime).and_then(|time| {
             tool.hook("after_timed_launch", |tool| tool.after_timed_launch(&launch, time, out))
@@ -88,6 +107,25 @@ impl Delivery {
             summary.lost.add(reason, Some(launch.name()));
             return;
         }
+        let counted = call.tickets.as_ref().map(|tickets| counts(call, tickets, node));
+        let counts = counted.as_ref().map(|it| it.as_ref().map_or(Counts::Missing, |it| it.0));
+        let tables = match &counted {
+            Some(Ok((_, tables))) if out.tables.is_empty() => tables,
+            Some(Ok((_, tables))) => {
+                out.tables.splice(..0, tables.iter().cloned());
+                &out.tables[..]
+            }
+            Some(Err((reason, is_of_kernel))) => {
+                summary.partial.add(
+                    format_args!("it has a time and no counts: {reason}"),
+                    is_of_kernel.then(|| launch.name()),
+                );
+                &out.tables
+            }
+            None => &out.tables,
+        };
+        let pause = call.pass.as_ref().and_then(|pass| pass.get()).map(|outcome| outcome.pause);
+        let pause = pause.filter(|_| paused.replace(record.correlation) != Some(record.correlation));
         let Shape { grid, block, shared_bytes } = shape;
         let (device, graph, time) = (record.device, launch.is_graph_node, record.time);
         let stored = record!(LaunchRecord {
@@ -98,9 +136,11 @@ impl Delivery {
             block,
             shared_bytes,
             graph,
-            time
+            time,
+            counts,
+            pause
         });
-        tool.sink.launch(&gpuinst_results::Launch::new(stored, &kernel.stored, launch.caller(), &out.tables));
+        tool.sink.launch(&gpuinst_results::Launch::new(stored, &kernel.stored, launch.caller(), tables));
         summary.delivered();
     }
 
@@ -115,21 +155,55 @@ impl Delivery {
     }
 }
 
+/// The tables of a launch, or why it has none and whether that is because of its kernel.
+fn counts(
+    call: &Noted,
+    tickets: &Tickets,
+    node: Option<Node>,
+) -> Result<(Counts, Arc<[Table]>), (Reason, bool)> {
+    let outcome = call.pass.as_ref().and_then(|pass| pass.get());
+    let (ticket, node) = match outcome.and_then(|it| it.tickets.as_ref()).unwrap_or(tickets) {
+        Tickets::One(ticket) => (Some(ticket), None),
+        Tickets::Replay(all) => (node.and_then(|node| all.get(&node)), node),
+    };
+    let variant = ticket.cloned().unwrap_or_else(|| Err(Reason::of("its graph node is not known")));
+    let variant = variant.map_err(|reason| (reason, false))?;
+    if let Some((_, Ok(own))) = outcome.iter().flat_map(|it| &it.counts).find(|it| it.0 == node) {
+        return Ok((Counts::Own, own.tables.clone()));
+    }
+    let carried = variant.map_or_else(|| Err(Reason::of(Uncounted::TooMany)), |it| it.lock().carried());
+    carried.map(|tables| (Counts::Carried, tables)).map_err(|reason| (reason, true))
+}
+
 impl KnownKernel {
-    fn new(id: u32, mangled: &str, settings: &Settings) -> Self {
+    fn new(id: u32, code: &KernelCode, settings: &Settings) -> Self {
+        let (mangled, registers, static_shared_bytes) =
+            (&*code.mangled, Some(code.registers), Some(code.static_shared_bytes));
         let name = KernelName { mangled: mangled.into(), demangled: Default::default(), object: None };
-        let stored = record!(Kernel { id, name: name.demangled().into(), mangled: mangled.into() });
+        let stored = record!(Kernel {
+            id,
+            name: name.demangled().into(),
+            mangled: mangled.into(),
+            registers,
+            static_shared_bytes
+        });
         let is_selected = settings.selects_kernel(mangled, || name.demangled());
         Self { name: name.into(), stored, is_selected, launches: 0 }
     }
 
     /// The filter that leaves a launch of it out, if one does.
-    fn filter(&mut self, number: u64, call: &Noted, settings: &Settings, switch: &Switch) -> Option<Filter> {
+    fn filter(
+        &mut self,
+        number: u64,
+        (call, caller): Called,
+        settings: &Settings,
+        switch: &Switch,
+    ) -> Option<Filter> {
         if !self.is_selected {
             return Some(Filter::Kernel);
         } else if !settings.selects_launch(number) {
             return Some(Filter::Number);
-        } else if !settings.selects_range(|| call.caller.clone()) {
+        } else if !settings.selects_range(|| caller) {
             return Some(Filter::Range);
         } else if call.switched == Switched::Off {
             return Some(Filter::Profiler);

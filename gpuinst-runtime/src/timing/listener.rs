@@ -1,14 +1,19 @@
 //! Notes who makes each call that gives the GPU work, and has the records collected where the program may end.
 
 use std::cell::Cell;
-use std::sync::{Arc, Once};
+use std::sync::Once;
 
-use gpuinst_cuda::{self as cuda, Call, Context, Effect, Listener, Request};
-use gpuinst_results::Caller;
+use gpuinst_api::internal::catch;
+use gpuinst_cuda::{self as cuda, Call, Context, Effect, Listener, Node, Request, Stream};
+use parking_lot::RwLock;
 
-use super::calls::Noted;
+use super::calls::{Noted, Switched};
+use super::counting::{Pass, Tickets};
+use super::hooks::Hooks;
 use super::timer::Timer;
-use crate::caller::CallSite;
+use crate::caller::{Frames, LaunchSite};
+use crate::context::Inside;
+use crate::dispatch::Dispatcher;
 use crate::reason::Reason;
 use crate::reentry;
 
@@ -18,7 +23,9 @@ struct Carried {
     /// It is not read again at the end, when what the arguments name may be gone.
     request: Cell<Option<Request>>,
     /// Only if a stream may capture the call.
-    caller: Cell<Option<Arc<Caller>>>,
+    site: Cell<Option<LaunchSite>>,
+    inside: Cell<Option<Inside>>,
+    pass: Cell<Option<Box<Pass>>>,
 }
 
 thread_local! {
@@ -26,8 +33,14 @@ thread_local! {
     static CARRIED: &'static Carried = Box::leak(Box::default());
 }
 
+fn carried() -> &'static Carried {
+    CARRIED.with(|carried| *carried)
+}
+
 pub struct CallListener {
-    pub timer: &'static Timer,
+    pub hooks: &'static Hooks,
+    /// `None` between a Python program's blocks.
+    pub timer: RwLock<Option<&'static Timer>>,
     /// Called before the first work, when CUDA has registered its exit handlers.
     pub on_first_work: fn(),
     pub has_worked: Once,
@@ -35,101 +48,182 @@ pub struct CallListener {
 
 impl Listener for CallListener {
     fn call(&self, call: &Call) {
-        let Some(_inside) = reentry::enter() else { return };
-        self.timer.tools.contain(|| match call.result() {
-            None => self.enter(call),
-            Some(result) => self.leave(call, result),
-        });
+        let (timer, is_start) = (*self.timer.read(), call.result().is_none());
+        let Some(inside) = reentry::enter() else {
+            if timer.is_some() && is_start && (call.starts_work() || call.is_transfer()) {
+                self.hooks.calls.lock().note_own(call.correlation);
+            }
+            return self.dispatcher().into_iter().for_each(|it| it.call(call));
+        };
+        // The counter's runtime hears of all but launches, of which it would select none.
+        let dispatcher = self.dispatcher().filter(|_| !call.is_launch());
+        let work = || match call.result() {
+            None => {
+                dispatcher.iter().for_each(|it| it.enter(call));
+                self.enter(timer, call);
+            }
+            Some(result) => {
+                self.finish_pass(result);
+                dispatcher.iter().for_each(|it| it.leave(call));
+                self.leave(timer, call, result);
+            }
+        };
+        if let Err(problem) = catch(work) {
+            let all = timer
+                .map(|it| it.tools)
+                .into_iter()
+                .chain(self.dispatcher().map(|it| it.launcher.lifecycle.tools));
+            all.for_each(|tools| tools.switch_off(&format!("gpuinst itself {problem}")));
+        }
+        drop(inside);
     }
 
-    fn module_loaded(&self, _: Context, _: u32, _: &[u8]) {}
+    fn module_loaded(&self, context: Context, number: u32, cubin: &[u8]) {
+        self.dispatcher().into_iter().for_each(|it| it.module_loaded(context, number, cubin));
+    }
 
-    fn module_unloading(&self, _: Context, _: u32) {}
+    fn module_unloading(&self, context: Context, number: u32) {
+        self.dispatcher().into_iter().for_each(|it| it.module_unloading(context, number));
+    }
 
     fn context_destroyed(&self, context: Context) {
-        self.timer.process.captures.end(|_, other| other == context);
+        self.dispatcher().into_iter().for_each(|it| it.context_destroyed(context));
+        self.hooks.process.captures.end(|_, other| other == context);
     }
 
     fn wants_nodes(&self) -> bool {
         true
     }
 
-    fn node_made(&self, node: u64, original: Option<u64>) {
+    fn node_made(&self, node: u64, original: Option<(u64, Node)>) {
         match original {
-            Some(original) => self.timer.calls.lock().node_cloned(node, original),
-            None => {
-                let caller = CARRIED.with(|carried| carried.caller.take());
-                caller.into_iter().for_each(|caller| self.timer.calls.lock().node_captured(node, caller));
-            }
+            Some(original) => self.hooks.calls.lock().node_cloned(node, original),
+            None => carried()
+                .site
+                .take()
+                .into_iter()
+                .for_each(|it| self.hooks.calls.lock().node_captured(node, it)),
         }
     }
 }
 
 impl CallListener {
-    fn enter(&self, call: &Call) {
-        let (timer, process) = (self.timer, self.timer.process);
+    fn dispatcher(&self) -> Option<&'static Dispatcher> {
+        self.hooks.working_counter().map(|counter| counter.dispatcher)
+    }
+
+    fn enter(&self, timer: Option<&Timer>, call: &Call) {
+        let (hooks, process) = (self.hooks, self.hooks.process);
         let request = call.request(process.driver);
-        CARRIED.with(|carried| carried.request.set(Some(request)));
+        carried().request.set(Some(request));
         match request {
-            Request::Launch { stream, .. } => self.note(call, !process.is_captured(stream)),
-            Request::Replay { .. } | Request::WithdrawnLaunch(_) | Request::UnknownLaunch => {
-                self.note(call, false)
+            Request::Launch { stream, .. } | Request::Replay { stream, .. } => {
+                self.note(timer, call, Some(request).filter(|_| !process.is_captured(stream)))
             }
-            Request::BeginCapture(stream) => process.captures.begin(stream, call.context(), || {}),
-            Request::DestroyContext(_) | Request::ResetPrimary(_) => timer.await_launches(),
-            Request::ReleasePrimary(_) => timer.collect(),
-            _ if call.is_transfer() => self.note(call, false),
+            Request::WithdrawnLaunch(_) | Request::UnknownLaunch => self.note(timer, call, None),
+            Request::BeginCapture(stream) => {
+                process.captures.begin(stream, process.green_of(stream).unwrap_or(call.context()), || {});
+                hooks.update();
+            }
+            Request::DestroyExec(exec) => hooks.working_counter().iter().for_each(|it| it.forget_graph(exec)),
+            Request::DestroyContext(_) | Request::ResetPrimary(_) => {
+                timer.iter().for_each(|it| it.await_launches())
+            }
+            Request::ReleasePrimary(_) => timer.iter().for_each(|it| it.collect()),
+            _ if call.is_transfer() => self.note(timer, call, None),
             _ => {}
         }
     }
 
-    /// `is_one_launch` if exactly one record is to come.
-    fn note(&self, call: &Call, is_one_launch: bool) {
-        let Timer { settings, tools, process, calls, .. } = self.timer;
-        let (switched, may_be_captured) = (self.timer.switched(), process.captures.any());
-        if switched.is_none() && !may_be_captured {
+    /// `work` is a launch or a replay that runs now.
+    fn note(&self, timer: Option<&Timer>, call: &Call, work: Option<Request>) {
+        let Hooks { process, calls, counter, .. } = self.hooks;
+        let is_one_launch = matches!(work, Some(Request::Launch { .. }));
+        // A pass on another thread must know of this launch, whether that is timed or not.
+        carried().inside.set((is_one_launch && counter.is_some()).then(|| process.barrier.enter()));
+        let (timed, may_be_captured) =
+            (timer.and_then(|it| Some((it, it.switched()?))), process.captures.any());
+        if timed.is_none() && !may_be_captured {
             return;
         }
-        let caller = CallSite::default().caller(settings.frames);
-        if may_be_captured {
-            CARRIED.with(|carried| carried.caller.set(caller.clone()));
-        }
-        let Some(switched) = switched else { return };
+        let site = timer.map_or_else(
+            || LaunchSite::here(Frames::None, true),
+            |it| LaunchSite::here(it.settings.frames, it.settings.wants_lines),
+        );
+        carried().site.set(may_be_captured.then(|| site.clone()));
+        let Some((timer, switched)) = timed else { return };
         self.has_worked.call_once(self.on_first_work);
-        let number = is_one_launch.then(|| tools.see());
-        calls.lock().note(call.correlation, Noted { caller, switched, number });
-        tools.withdraw_all_clear();
+        let mut noted =
+            Noted { number: is_one_launch.then(|| timer.tools.see()), ..Noted::new(site, switched) };
+        if let Some(work) =
+            work.filter(|_| timer.tools[0].requests.counts_timed_launches && switched != Switched::Off)
+        {
+            self.count(timer, call, work, &mut noted);
+        }
+        calls.lock().note(call.correlation, noted);
+        timer.tools.withdraw_all_clear();
     }
 
-    fn leave(&self, call: &Call, result: u32) {
-        let timer @ &Timer { tools, process, .. } = self.timer;
-        let (request, _) = CARRIED.with(|carried| (carried.request.take(), carried.caller.take()));
+    fn count(&self, Timer { settings, tools, .. }: &Timer, call: &Call, work: Request, noted: &mut Noted) {
+        let is_selected = noted.number.is_none_or(|it| settings.selects_launch(it))
+            && settings.selects_range(|| noted.site.ranges());
+        let Some(counter) = self.hooks.counter.as_ref().filter(|_| is_selected) else { return };
+        let number = noted.number.unwrap_or_else(|| tools.next_launch());
+        let counted = counter.as_ref().map_err(Reason::clone).and_then(|counter| match work {
+            Request::Launch { function, shape, stream } => {
+                let (variant, pass) = counter.before_launch(call, (function, shape, stream), number)?;
+                Ok((Tickets::One(Ok(variant)), pass))
+            }
+            Request::Replay { exec, stream } => counter.before_replay(exec, stream, number),
+            _ => Err(Reason::NewerCall),
+        });
+        let (tickets, pass) = counted.unwrap_or_else(|reason| (Tickets::One(Err(reason)), None));
+        (noted.tickets, noted.pass) = (Some(tickets), pass.as_ref().map(|pass| pass.outcome.clone()));
+        carried().pass.set(pass.map(Box::new));
+    }
+
+    fn finish_pass(&self, result: u32) {
+        if let Some((pass, counter)) = carried().pass.take().zip(self.hooks.working_counter()) {
+            counter.finish(
+                *pass,
+                if result == 0 { Ok(()) } else { Err(self.hooks.process.driver.error_name(result)) },
+            );
+        }
+    }
+
+    fn leave(&self, timer: Option<&Timer>, call: &Call, result: u32) {
+        let (process, carried) = (self.hooks.process, carried());
+        let (request, _, _inside) = (carried.request.take(), carried.site.take(), carried.inside.take());
+        match request {
+            Some(Request::Launch { stream, .. }) => self.after_launch(call, stream),
+            // Only a process that may end without its exit handlers intercepts this.
+            Some(Request::Synchronize) => timer.iter().for_each(|it| it.collect()),
+            Some(
+                request @ (Request::BeginCapture(_) | Request::EndCapture(_) | Request::DestroyStream(_)),
+            ) => {
+                process.follow_captures(request, result == 0);
+                self.hooks.update();
+            }
+            _ => {}
+        }
+        let Some(timer @ &Timer { tools, .. }) = timer else { return };
         if result != 0 {
             let name = process.driver.error_name(result);
             tools.note_error(&cuda::Error { call: "the program's call", name: name.clone() });
-            if timer.calls.lock().withdraw(call.correlation) {
+            if self.hooks.calls.lock().withdraw(call.correlation) {
                 tools[0].summary.rejected.add(Reason::Rejected(name), None);
             }
-        }
-        match request {
-            // Only a process that may end without its exit handlers intercepts this.
-            Some(Request::Synchronize) => timer.collect(),
-            Some(request) => process.follow_captures(request, result == 0),
-            None => {}
-        }
-        if result == 0 && call.name().starts_with("cuProfiler") {
-            self.follow_profiler(&call.effect(process.driver));
+        } else if call.name().starts_with("cuProfiler") {
+            timer.follow_profiler(matches!(call.effect(process.driver), Effect::ProfilerStarted));
         }
     }
 
-    fn follow_profiler(&self, effect: &Effect) {
-        let timer @ &Timer { tools, switch, .. } = self.timer;
-        if let Effect::ProfilerStarted = effect {
-            switch.turn_on(None);
-        } else {
-            switch.turn_off();
-            timer.await_launches();
+    fn after_launch(&self, call: &Call, stream: Stream) {
+        let process = self.hooks.process;
+        if let Some(dispatcher) =
+            self.dispatcher().filter(|_| process.captures.any() && !process.is_captured(stream))
+        {
+            dispatcher.launcher.lifecycle.contexts.after_work(process.green.owner(call.context()), stream);
         }
-        timer.follow_switch().unwrap_or_else(|error| tools.switch_off(&format!("{error:#}")));
     }
 }

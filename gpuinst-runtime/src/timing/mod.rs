@@ -1,12 +1,14 @@
 //! Times the program's unchanged launches, copies and memsets, from CUPTI's activity records.
 //!
-//! It changes no code and gives the GPU no work, so it needs no context, module or graph of the rest of the runtime, and
-//! works on any GPU that CUPTI serves.
+//! That changes no code, so it works on any GPU that CUPTI serves. Only [`counting`] needs the rest of the runtime.
 
 mod calls;
+mod counting;
 mod delivery;
+mod hooks;
+mod interception;
 mod listener;
 mod session;
 mod timer;
 
-pub use self::session::{start_timing, stop_timing, time_process};
+pub use self::session::{stand_by, start_timing, stop_timing, time_process};

@@ -1,28 +1,40 @@
-//! Starts and ends the timing of a whole process, or of a stretch that the program chooses.
+//! Starts and ends the timing of a whole process, or of the blocks that a Python program chooses.
 
 use std::path::Path;
-use std::sync::Once;
 
 use anyhow::{Context, Result, ensure};
 use gpuinst_api::internal::GuardedTool;
-use gpuinst_cuda::{Activities, CallTable, Cupti, LibCuda, Subscription, Topic};
-use gpuinst_os as os;
+use gpuinst_cuda::{Activities, Cupti};
+use gpuinst_os::{self as os, threads};
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
+use super::interception::Interception;
 use super::listener::CallListener;
 use super::timer::Timer;
 use crate::ext::attach::Attach;
 use crate::interface::Extension;
 use crate::leak::leak;
 use crate::output::{Console, StandardStreams};
+use crate::reason::Reason;
 use crate::reentry;
 use crate::runtime::Base;
 use crate::settings::{EngineChoice, Settings};
 
-static CALLS: OnceCell<CallTable> = OnceCell::new();
+const LATE_IMPORT: &str = "gpuinst was imported after CUDA had started, and has not seen its kernels' code; \
+    import it before the first use of the GPU";
+const GAVE_WAY: &str =
+    "another profiler has had CUPTI, and gpuinst has not seen what the program did meanwhile";
+
 static OF_PROCESS: OnceCell<&Timer> = OnceCell::new();
-static OF_STRETCH: Mutex<Option<(&Timer, Subscription)>> = Mutex::new(None);
+static BLOCKS: Mutex<Blocks> = Mutex::new(Blocks { standing: Err(LATE_IMPORT), open: None });
+
+struct Blocks {
+    /// What has followed the program since CUDA started, or why nothing has.
+    standing: Result<Interception, &'static str>,
+    /// With its own interception, if there is no standing one.
+    open: Option<(&'static Timer, Option<Interception>)>,
+}
 
 /// The program reads the results itself, and the launch summary with them.
 struct Silent;
@@ -34,9 +46,14 @@ impl Console for Silent {
 
 /// From the driver's start to the process's exit. `status` is the folder in which `gpuinst run` looks for this process.
 pub fn time_process(settings: &Settings, tools: Vec<GuardedTool>, status: Option<&Path>) -> Result<()> {
+    let (tool, cupti) = (only_tool(settings, tools)?, Cupti::find()?);
     // Handlers run in reverse, so this one comes before those that tear CUDA down.
-    let (timer, _) = start(settings, tools, (&StandardStreams, status), || os::at_exit(close))?;
-    Cupti::find()?.guard_subscription();
+    let interception =
+        Interception::start(&cupti, (settings, &tool), &StandardStreams, None, || os::at_exit(close))?;
+    let timer = start(&cupti, interception.listener, (settings, tool), (&StandardStreams, status));
+    let timer = timer.inspect_err(|_| interception.end())?;
+    cupti.guard_subscription(None);
+    threads::expect_cupti_thread();
     OF_PROCESS.get_or_init(|| timer);
     os::at_exit(finish);
     if settings.dormant {
@@ -45,64 +62,90 @@ pub fn time_process(settings: &Settings, tools: Vec<GuardedTool>, status: Option
     Ok(())
 }
 
-/// In a process that runs under no tool, whether CUDA has started or not.
+/// From the driver's start on: follows the program's code, memory and graphs, so that later blocks can count launches. It
+/// ends if the program starts a profiler of its own.
+pub fn stand_by(settings: &Settings, tools: Vec<GuardedTool>) -> Result<()> {
+    let (mut blocks, _inside) = (BLOCKS.lock(), reentry::enter());
+    let (tool, cupti) = (only_tool(settings, tools)?, Cupti::find()?);
+    blocks.standing = Ok(Interception::start(&cupti, (settings, &tool), &Silent, None, || {})?);
+    cupti.guard_subscription(Some(give_way));
+    threads::expect_cupti_thread();
+    Ok(())
+}
+
+/// False if a block is open, and needs CUPTI.
+fn give_way() -> bool {
+    let Some(mut blocks) = BLOCKS.try_lock() else { return true };
+    if blocks.open.is_none() {
+        std::mem::replace(&mut blocks.standing, Err(GAVE_WAY)).into_iter().for_each(Interception::end);
+    }
+    blocks.open.is_none()
+}
+
+/// In a process that runs under no tool, and has started CUDA.
 pub fn start_timing(settings: &Settings, tools: Vec<GuardedTool>) -> Result<()> {
-    let (mut stretch, _inside) = (OF_STRETCH.lock(), reentry::enter());
-    ensure!(stretch.is_none() && OF_PROCESS.get().is_none(), "this process is being timed already");
-    *stretch = Some(start(settings, tools, (&Silent, None), || {})?);
+    let (mut blocks, _inside) = (BLOCKS.lock(), reentry::enter());
+    ensure!(blocks.open.is_none() && OF_PROCESS.get().is_none(), "this process is being timed already");
+    let (tool, cupti) = (only_tool(settings, tools)?, Cupti::find()?);
+    let (listener, own) = match &blocks.standing {
+        Ok(standing) => (standing.listener, None),
+        Err(why) => {
+            let own = Interception::start(&cupti, (settings, &tool), &Silent, Some(Reason::of(why)), || {})?;
+            (own.listener, Some(own))
+        }
+    };
+    listener.hooks.working_counter().iter().for_each(|counter| counter.forget());
+    match start(&cupti, listener, (settings, tool), (&Silent, None)) {
+        Ok(timer) => blocks.open = Some((timer, own)),
+        Err(error) => return Err(error).inspect_err(|_| own.into_iter().for_each(Interception::end)),
+    }
     Ok(())
 }
 
 /// Stores the results since [`start_timing`]. The program has waited for the GPU.
 pub fn stop_timing() -> Result<()> {
-    let (mut stretch, _inside) = (OF_STRETCH.lock(), reentry::enter());
-    let (timer, subscription) = stretch.take().context("this process is not being timed")?;
+    let (mut blocks, _inside) = (BLOCKS.lock(), reentry::enter());
+    let (timer, own) = blocks.open.take().context("this process is not being timed")?;
     timer.finish();
-    subscription.end();
+    blocks.standing.iter().for_each(|standing| *standing.listener.timer.write() = None);
+    own.into_iter().for_each(Interception::end);
     Ok(())
 }
 
-fn start(
-    settings: &Settings,
-    tools: Vec<GuardedTool>,
-    (console, status): (&'static dyn Console, Option<&Path>),
-    on_first_work: fn(),
-) -> Result<(&'static Timer, Subscription)> {
-    let name = tools
-        .iter()
-        .find(|tool| tool.requests.times_launches)
-        .context("the tool does not time launches")?
-        .name;
+fn only_tool(settings: &Settings, mut tools: Vec<GuardedTool>) -> Result<GuardedTool> {
+    let place = tools.iter().position(|tool| tool.requests.times_launches);
+    let tool = tools.swap_remove(place.context("the tool does not time launches")?);
+    let name = tool.name;
     ensure!(
-        tools.len() == 1,
+        tools.is_empty(),
         "{name} times unchanged code, so it needs a run of its own; `gpuinst report` joins the runs of one command"
     );
-    ensure!(!settings.verify, "{name} changes no code, so there is nothing to verify");
+    ensure!(!settings.verify, "{name} runs the program's launches unchanged, so there is nothing to verify");
     ensure!(
         settings.engine != EngineChoice::Nvbit,
         "{name} uses CUPTI on every GPU, so leave out --engine nvbit"
     );
-    let (driver, cupti) = (leak(LibCuda::load()?), Cupti::find()?);
-    let activities = Activities::of(&cupti)?;
-    let Base { settings, tools, contexts, switch, .. } =
-        Base::new((driver, console), settings.clone(), tools, "native", status)?;
-    let timer = leak(Timer::new((settings, tools), contexts.process, switch, activities));
-    let mut topics = vec![Topic::Addresses];
-    topics.extend(os::is_copy_of_parent().then_some(Topic::Synchronization));
-    let calls = CALLS.get_or_try_init(|| CallTable::new(cupti.driver_functions(), &topics, &[]))?;
-    // With several subscribers, CUPTI has other functions for activity records.
-    let subscription = cupti.intercept(
-        calls,
-        leak(CallListener { timer, on_first_work, has_worked: Once::new() }),
-        false,
-    )?;
+    Ok(tool)
+}
+
+fn start(
+    cupti: &Cupti,
+    listener: &CallListener,
+    (settings, tool): (&Settings, GuardedTool),
+    (console, status): (&'static dyn Console, Option<&Path>),
+) -> Result<&'static Timer> {
+    let (activities, driver) = (Activities::of(cupti)?, listener.hooks.process.driver);
+    let Base { settings, tools, switch, .. } =
+        Base::new((driver, console), settings.clone(), vec![tool], "native", status)?;
+    let timer = leak(Timer::new((settings, tools), listener.hooks, switch, activities));
+    *listener.timer.write() = Some(timer);
     if let Err(error) = timer.follow_switch().and_then(|()| Ok(os::spawn("gpuinst", || timer.work())?)) {
         timer.close();
-        subscription.end();
+        *listener.timer.write() = None;
         return Err(error.context("CUPTI does not time the GPU's work"));
     }
     tools.report_status();
-    Ok((timer, subscription))
+    Ok(timer)
 }
 
 /// A forked child has no thread of ours and no driver.

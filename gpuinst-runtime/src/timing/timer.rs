@@ -5,12 +5,13 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use gpuinst_cuda::{Activities, pytorch};
+use gpuinst_cuda::{Activities, ActivityRecord};
 use parking_lot::Mutex;
 
-use super::calls::{self, Calls, Noted, Switched};
+use super::calls::{Claim, Noted, Switched};
 use super::delivery::Delivery;
-use crate::context::Process;
+use super::hooks::Hooks;
+use crate::caller::LaunchSite;
 use crate::launch::Switch;
 use crate::reentry;
 use crate::settings::Settings;
@@ -34,11 +35,11 @@ pub struct Timer {
     pub settings: &'static Settings,
     /// There is one.
     pub tools: &'static ToolSet,
-    pub process: &'static Process,
+    hooks: &'static Hooks,
     pub switch: &'static Switch,
-    pub calls: Mutex<Calls>,
     activities: &'static Activities,
-    delivery: Mutex<Delivery>,
+    /// With the records that wait for their calls to end.
+    delivery: Mutex<(Delivery, Vec<ActivityRecord>)>,
     is_recording: AtomicBool,
     /// It is locked while recording starts or stops.
     phase: Mutex<Phase>,
@@ -47,13 +48,13 @@ pub struct Timer {
 impl Timer {
     pub fn new(
         (settings, tools): (&'static Settings, &'static ToolSet),
-        process: &'static Process,
+        hooks: &'static Hooks,
         switch: &'static Switch,
         activities: &'static Activities,
     ) -> Self {
-        let (calls, is_recording, phase) = Default::default();
-        let delivery = Delivery::new(settings, &tools[0], switch).into();
-        Self { settings, tools, process, switch, calls, activities, delivery, is_recording, phase }
+        let (is_recording, phase) = Default::default();
+        let delivery = (Delivery::new(settings, &tools[0], switch, hooks.process.driver), Vec::new()).into();
+        Self { settings, tools, hooks, switch, activities, delivery, is_recording, phase }
     }
 
     /// `None` while the process is dormant.
@@ -68,7 +69,7 @@ impl Timer {
     /// Starts or stops recording, so that a dormant process does not pay for it.
     pub fn follow_switch(&self) -> Result<()> {
         let phase = &mut *self.phase.lock();
-        let is_wanted = !self.switch.is_asleep() || self.calls.lock().awaits_launches();
+        let is_wanted = !self.switch.is_asleep() || self.hooks.calls.lock().awaits_launches();
         match (*phase, is_wanted, self.is_recording.load(SeqCst)) {
             (Phase::Closed, ..) | (_, true, true) | (_, false, false) => return Ok(()),
             (_, true, false) => {
@@ -83,7 +84,18 @@ impl Timer {
 
     fn set_recording(&self, is_on: bool) {
         self.is_recording.store(is_on, SeqCst);
-        pytorch::follow_operators(is_on);
+        self.hooks.set_recording(is_on);
+    }
+
+    /// The program has called `cuProfilerStart` or `cuProfilerStop`.
+    pub fn follow_profiler(&self, has_started: bool) {
+        if has_started {
+            self.switch.turn_on(None);
+        } else {
+            self.switch.turn_off();
+            self.await_launches();
+        }
+        self.follow_switch().unwrap_or_else(|error| self.tools.switch_off(&format!("{error:#}")));
     }
 
     /// What our own thread does until the timer is closed.
@@ -106,8 +118,8 @@ impl Timer {
     /// Stores the records that CUPTI is ready to give.
     pub fn collect(&self) {
         // CUPTI does not promise that a flush leaves a capture valid. One that fails is seen by the launches that are lost.
-        drop(self.process.captures.unless_any(|| self.activities.flush(false)));
-        self.deliver();
+        drop(self.hooks.process.captures.unless_any(|| self.activities.flush(false)));
+        self.deliver(true);
     }
 
     /// The same, once the launches so far have finished. CUPTI keeps their records while others in the same buffer are
@@ -115,25 +127,34 @@ impl Timer {
     pub fn await_launches(&self) {
         let start = Instant::now();
         self.collect();
-        while self.calls.lock().awaits_launches() && !self.process.captures.any() && start.elapsed() < TIMEOUT
+        while self.hooks.calls.lock().awaits_launches()
+            && !self.hooks.process.captures.any()
+            && start.elapsed() < TIMEOUT
         {
             thread::sleep(RETRY);
             self.collect();
         }
     }
 
-    fn deliver(&self) {
-        let (mut delivery, mut records) = (self.delivery.lock(), self.activities.take());
+    /// If it `can_wait`, a record is kept while its call lacks its line or its counts.
+    fn deliver(&self, can_wait: bool) {
+        let (delivery, records) = &mut *self.delivery.lock();
+        records.extend(self.activities.take());
         records.sort_by_key(|record| (record.correlation, record.time.map(|time| time.start_ns)));
-        self.tools.contain(|| {
-            for record in &records {
-                let (call, capture) = self.calls.lock().claim(record);
-                // The driver and the GPU start work of their own, for which there is no call.
-                let unknown = || Some(Noted { caller: None, switched: self.switched()?, number: None });
-                let Some(call) = call.or_else(unknown) else { continue };
-                delivery.deliver(record, Noted { caller: calls::of_node(call.caller, capture), ..call });
-            }
-        });
+        let waits = |record: &ActivityRecord| {
+            let mut calls = self.hooks.calls.lock();
+            let (claim, node) = (calls.claim(record, can_wait), calls.node(record));
+            drop(calls);
+            let call = match claim {
+                Claim::Incomplete => return true,
+                Claim::Program(call) => Some(call),
+                Claim::Own => None,
+                Claim::Nobody => self.switched().map(|switched| Noted::new(LaunchSite::default(), switched)),
+            };
+            call.into_iter().for_each(|call| delivery.deliver(record, &call, &node));
+            false
+        };
+        self.tools.contain(|| records.retain(waits));
         self.tools[0].sink.flush();
         self.tools.report_status();
     }
@@ -145,14 +166,14 @@ impl Timer {
         }
         self.await_launches();
         drop(self.activities.flush(true));
-        self.deliver();
+        self.deliver(false);
         self.set_recording(false);
         drop(self.activities.stop());
         // A timer is never freed, and a program may start many.
-        let empty = Delivery::new(self.settings, &self.tools[0], self.switch);
-        let delivery = std::mem::replace(&mut *self.delivery.lock(), empty);
-        let calls = std::mem::take(&mut *self.calls.lock());
-        calls.into_launches().for_each(|call| delivery.lose(&call));
+        let empty = Delivery::new(self.settings, &self.tools[0], self.switch, self.hooks.process.driver);
+        let (delivery, _) = std::mem::replace(&mut *self.delivery.lock(), (empty, Vec::new()));
+        let calls = self.hooks.calls.lock().clear();
+        calls.for_each(|call| delivery.lose(&call));
         if let Ok(1..) = self.activities.dropped() {
             self.tools[0]
                 .warn("CUPTI has dropped records, so graph nodes, copies or memsets may be missing", None);

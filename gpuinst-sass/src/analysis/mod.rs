@@ -1,5 +1,6 @@
 //! A whole kernel, and what can be known about it without running it.
 
+mod dependence;
 mod graph;
 mod in_flight;
 mod kernel;
@@ -12,6 +13,7 @@ mod sections;
 mod targets;
 mod wgmma;
 
+pub use dependence::Steering;
 pub use graph::Block;
 pub(crate) use graph::Repeats;
 pub(crate) use in_flight::{InFlight, InFlightMap};

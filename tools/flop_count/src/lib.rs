@@ -20,21 +20,30 @@ impl Tool for FlopCount {
     }
 
     fn instrument_function(&self, function: &Function, plan: &mut Plan) -> Result<()> {
-        let arithmetic = function.instructions().iter().filter(|at| at.flops().is_some());
-        arithmetic.for_each(|at| plan.count_as(at, ACTIVE_THREADS));
+        count(function, plan);
         Ok(())
     }
 
     fn after_launch(&self, launch: &Finished, out: &mut Output) -> Result<()> {
-        let mut sums = BTreeMap::<_, u64>::new();
-        for (flops, threads) in launch.counts_as(ACTIVE_THREADS).by(|at| at.flops()) {
-            let Some(flops) = flops else { continue };
-            *sums.entry((flops.is_tensor, flops.precision)).or_default() +=
-                threads * u64::from(flops.per_thread);
-        }
-        let rows = sums.into_iter().map(|((is_tensor, precision), sum)| {
-            vec![if is_tensor { "tensor" } else { "scalar" }.into(), precision.as_str().into(), sum.into()]
-        });
-        out.table("flops", &["unit", "precision"], &["flops"], rows)
+        report(launch, out)
     }
+}
+
+/// Plans the counts that [`report`] needs.
+pub fn count(function: &Function, plan: &mut Plan) {
+    let arithmetic = function.instructions().iter().filter(|at| at.flops().is_some());
+    arithmetic.for_each(|at| plan.count_as(at, ACTIVE_THREADS));
+}
+
+/// Reports the table `flops`.
+pub fn report(launch: &Finished, out: &mut Output) -> Result<()> {
+    let mut sums = BTreeMap::<_, u64>::new();
+    for (flops, threads) in launch.counts_as(ACTIVE_THREADS).by(|at| at.flops()) {
+        let Some(flops) = flops else { continue };
+        *sums.entry((flops.is_tensor, flops.precision)).or_default() += threads * u64::from(flops.per_thread);
+    }
+    let rows = sums.into_iter().map(|((is_tensor, precision), sum)| {
+        vec![if is_tensor { "tensor" } else { "scalar" }.into(), precision.as_str().into(), sum.into()]
+    });
+    out.table("flops", &["unit", "precision"], &["flops"], rows)
 }

@@ -121,6 +121,9 @@ fn caveats(pairs: &[Pair], matters: impl Fn(Measure) -> bool) -> (Vec<String>, V
         let (problems, remarks) = before.caveats(after);
         if measures.iter().copied().any(&matters) { &mut doubts } else { &mut notes }.extend(problems);
         notes.extend(remarks);
+        let lacks = [before, after].into_iter().filter_map(|run| run.lack_of_counts());
+        let mut counts = measures.iter().copied().filter(|it| !matches!(it, Measure::Time | Measure::Copied));
+        if counts.any(&matters) { &mut doubts } else { &mut notes }.extend(lacks);
     }
     notes.retain(|note| !doubts.contains(note));
     (doubts.into_iter().collect(), notes.into_iter().collect())

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::print::{counted, plural};
 use crate::report::checked::add;
 use crate::report::measure::{Figures, Measure};
-use crate::report::totals::Totals;
+use crate::report::totals::{ProcessTotals, Totals};
 use crate::report::{By, Gap, Selection, opcodes, ranks};
 use crate::{Account, Error, Header, Reason};
 
@@ -38,6 +38,8 @@ pub struct Run {
     idle: u64,
     gaps: Vec<Gap>,
     account: Account,
+    /// The timed launches that have no counts.
+    uncounted: u64,
 }
 
 /// Runs A and B of one tool, and the measures that are taken from it.
@@ -79,15 +81,14 @@ impl<'a> Side<'a> {
     pub fn tools(&self, measure: Measure) -> BTreeSet<&str> {
         let needed = match measure {
             // Timed results with no copy say that none was made.
-            Measure::Copied => &[Measure::Time][..],
-            Measure::Spills => &[Measure::Instructions, Measure::Spills],
-            _ => &[measure],
+            Measure::Copied => Measure::Time,
+            _ => measure,
         };
-        let all = self
-            .totals
-            .processes
-            .iter()
-            .filter(|it| needed.iter().all(|&measure| it.tally.whole.get(measure).is_some()));
+        let has = |it: &ProcessTotals, measure| it.tally.whole.get(measure).is_some();
+        // A table of opcodes gives spills only if it counts executions.
+        let is_count =
+            |it| measure != Measure::Spills || has(it, Measure::Instructions) || has(it, Measure::Time);
+        let all = self.totals.processes.iter().filter(|it| has(it, needed) && is_count(it));
         all.map(|process| &*process.header.tool).collect()
     }
 }
@@ -117,7 +118,8 @@ pub fn pairs(sides: &[Side; 2]) -> Result<Vec<Pair>, Error> {
         return Err(Error::Report(format!("{} holds no launch", side.name)));
     }
     let common = |measure| &sides[0].tools(measure) & &sides[1].tools(measure);
-    let (mut pairs, detailed) = (Vec::<Pair>::new(), common(Measure::Spills));
+    let (mut pairs, detailed) =
+        (Vec::<Pair>::new(), &common(Measure::Spills) & &common(Measure::Instructions));
     for measure in COMPARED {
         let Some(tool) = common(measure).into_iter().max_by_key(|tool| detailed.contains(tool)) else {
             continue;
@@ -150,15 +152,16 @@ impl Run {
             ranks: processes.iter().map(|process| process.header.rank).collect(),
             idle: side.totals.idle.len() as u64,
             gaps: side.totals.gaps.clone(),
+            uncounted: processes.iter().map(|it| it.tally.rating.uncounted).sum(),
             account: ranks::account(processes.iter().filter_map(|it| it.account.as_ref()).collect())?,
         };
         // The sums over kernels are no larger than this.
         let mut total = Figures::default();
         processes.iter().try_for_each(|process| total.add(&process.tally.whole))?;
-        for (kind, figures) in processes.iter().flat_map(|process| &process.tally.transfers) {
+        for (kind, transfers) in processes.iter().flat_map(|process| &process.tally.transfers) {
             let sums = run.kernels.entry(Key::Transfer(kind.to_string())).or_default();
             sums.name = kind.to_string();
-            sums.figures.add(figures)?;
+            sums.figures.add(&transfers.figures)?;
         }
         for kernel in processes.iter().flat_map(|process| &process.kernels) {
             let sums = run.kernels.entry(Key::Kernel(kernel.mangled.to_string())).or_default();
@@ -171,6 +174,12 @@ impl Run {
             }
         }
         Ok(run)
+    }
+
+    /// Why its FLOPs, bytes and spills are not those of the whole run, if they are not.
+    pub fn lack_of_counts(&self) -> Option<String> {
+        let launches = plural(self.uncounted, "launch", "launches");
+        (self.uncounted > 0).then(|| format!("{} has {launches} without counts", self.name))
     }
 
     /// The problems that make a comparison with `later` unsound, and notes that are only for information.

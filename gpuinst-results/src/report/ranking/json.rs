@@ -5,6 +5,7 @@ use serde::{Serialize, Serializer};
 use super::rows::Row;
 use super::{Ranking, Times};
 use crate::report::measure::{Figures, Measure};
+use crate::report::rating::Rating;
 
 /// Figures as the fields of a JSON object. One that a row lacks is `null`.
 struct Values<'a> {
@@ -33,6 +34,8 @@ struct ShownRow<'a> {
     values: Values<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
     flops_per_second: Option<u64>,
+    #[serde(flatten)]
+    rating: Option<&'a Rating>,
 }
 
 #[derive(Serialize)]
@@ -57,7 +60,12 @@ impl Ranking<'_> {
         let rows = self
             .top(top)
             .iter()
-            .map(|row| ShownRow { row, values: values(&row.figures), flops_per_second: self.flop_rate(row) })
+            .map(|row| ShownRow {
+                row,
+                values: values(&row.figures),
+                flops_per_second: self.flop_rate(row),
+                rating: self.rating().and(Some(&row.rating)),
+            })
             .collect();
         let (times, sorted_by, total) = (self.times(), self.sorted_by, values(&self.total));
         Shown { command, runs, times, columns, sorted_by, total, notes, rows }

@@ -12,7 +12,8 @@ use self::rows::Row;
 use super::measure::{self, Figures, Measure};
 use super::nests::Nest;
 use super::programs::{self, Runs};
-use super::tally::Gpu;
+use super::rating::Rating;
+use super::tally::{Gpu, Tally};
 use super::totals::{ProcessTotals, Totals};
 use super::{By, Selection};
 use crate::Error;
@@ -107,8 +108,17 @@ impl<'a> Ranking<'a> {
         self.sources.iter().find(|source| source.0 == measure).map(|source| source.1)
     }
 
-    /// A kernel's FLOPs in one run over its time in another, if it had as many launches in both.
+    /// The sums of the timed run, if that describes its GPUs.
+    fn rating(&self) -> Option<&'a Rating> {
+        let tally = &self.source(Measure::Time)?.tally;
+        tally.gpus.iter().any(|gpu| gpu.attributes.is_some()).then_some(&tally.rating)
+    }
+
+    /// If the timed run has no counts: a kernel's FLOPs in another over its time, if it had as many launches in both.
     fn flop_rate(&self, row: &Row) -> Option<u64> {
+        if self.rating().is_some_and(|it| it.counted > 0) {
+            return row.rating.flops_per_second().map(|rate| rate as u64);
+        }
         let launches = |measure| {
             let source = self.source(measure)?;
             row.parts.iter().find(|part| std::ptr::eq(part.0, source)).map(|part| part.1.sums.launches)
@@ -119,12 +129,18 @@ impl<'a> Ranking<'a> {
     }
 
     fn has_flop_rates(&self) -> bool {
-        !self.by.is_by_caller() && self.source(Measure::Flops).and(self.source(Measure::Time)).is_some()
+        let can_join = !self.by.is_by_caller() && self.source(Measure::Flops).is_some();
+        self.source(Measure::Time).is_some_and(|run| can_join || run.tally.rating.counted > 0)
     }
 
     fn times(&self) -> Option<Times<'a>> {
         let tally = &self.source(Measure::Time)?.tally;
-        Some(Times { wall_ns: tally.wall_ns, busy_ns: tally.busy_ns()?, gpus: &tally.gpus })
+        Some(Times {
+            wall_ns: tally.wall_ns,
+            paused_ns: tally.paused_ns,
+            busy_ns: tally.busy_ns()?,
+            gpus: &tally.gpus,
+        })
     }
 }
 
@@ -143,12 +159,31 @@ fn notes(used: &Runs, unused: &Runs, by: By) -> Vec<String> {
     let untimed = untimed.map(|it| {
         format!("the time and the busy share leave out {}", plural(it, "skipped launch", "skipped launches"))
     });
-    left_out.chain(others).chain(untimed).collect()
+    left_out.chain(others).chain(untimed).chain(on_counts(&used[0].tally)).collect()
+}
+
+/// Says which of a timed run's launches have no counts of their own.
+fn on_counts(Tally { rating, .. }: &Tally) -> Vec<String> {
+    let launches = |count| plural(count, "launch", "launches");
+    let carried = format!(
+        "the counts of {} were carried over from others with the same kernel, shape and arguments",
+        launches(rating.carried)
+    );
+    let uncounted = format!(
+        "FLOPs, bytes and rates leave out {} without counts; the launch summary says why",
+        launches(rating.uncounted)
+    );
+    [(rating.carried, carried), (rating.uncounted, uncounted)]
+        .into_iter()
+        .filter(|it| it.0 > 0)
+        .map(|it| it.1)
+        .collect()
 }
 
 #[derive(Serialize)]
 struct Times<'a> {
     wall_ns: u64,
+    paused_ns: u64,
     /// The mean of the GPUs.
     busy_ns: u64,
     gpus: &'a [Gpu],

@@ -8,6 +8,7 @@ use crate::report::measure::{Figures, Measure};
 use crate::report::names::short_names;
 use crate::report::nests::{Nest, Nests};
 use crate::report::ordered::Map;
+use crate::report::rating::Rating;
 use crate::report::totals::{Identity, KernelTotals, ProcessTotals};
 use crate::{Cell, Error};
 
@@ -31,6 +32,9 @@ pub struct Row<'a> {
     mangled: Option<&'a str>,
     #[serde(skip)]
     pub figures: Figures,
+    /// From the timed run.
+    #[serde(skip)]
+    pub rating: Rating,
     /// For a kernel: each run that has it, and the sums there.
     #[serde(skip)]
     pub parts: Vec<(&'a ProcessTotals<'a>, &'a KernelTotals)>,
@@ -52,6 +56,7 @@ impl<'a> Row<'a> {
             short_name: String::new(),
             mangled: None,
             figures: Figures::default(),
+            rating: Rating::default(),
             parts: Vec::new(),
         }
     }
@@ -66,13 +71,22 @@ impl<'a> Row<'a> {
     }
 
     /// Takes from `figures` the columns whose source is `run`, and the launches if no earlier run had the row.
-    fn take(&mut self, figures: &Figures, run: &ProcessTotals, sources: &[(Measure, &ProcessTotals)]) {
+    fn take(
+        &mut self,
+        (figures, rating): (&Figures, &Rating),
+        run: &ProcessTotals,
+        sources: &[(Measure, &ProcessTotals)],
+    ) {
         for &(measure, source) in sources {
+            if measure == Measure::Time && std::ptr::eq(run, source) {
+                self.rating = *rating;
+            }
             if self.figures.get(measure).is_none()
                 && (std::ptr::eq(run, source) || measure == Measure::Launches)
             {
                 // A tool may store no table where there was nothing to count.
-                let zero = (measure != Measure::Copied && self.kind != Kind::Transfer).then_some(0);
+                let is_counted = self.kind != Kind::Transfer && rating.uncounted == 0;
+                let zero = (measure != Measure::Copied && is_counted).then_some(0);
                 self.figures = self.figures.with(measure, figures.get(measure).or(zero));
             }
         }
@@ -89,21 +103,21 @@ pub fn joined<'a>(
     let mut rows = Map::<Key, Row>::default();
     for &run in runs {
         if by.is_by_caller() {
-            for (&nest, figures) in &run.tally.groups {
+            for (&nest, group) in &run.tally.groups {
                 let row = rows.entry(Key::Group(nest)).or_insert_with(|| Row::of_group(nest, nests, by));
-                row.take(figures, run, sources);
+                row.take((&group.figures, &group.rating), run, sources);
             }
             continue;
         }
         for kernel in &run.kernels {
             let new = || Row { mangled: Some(&kernel.mangled), ..Row::new(Kind::Kernel, &kernel.name) };
             let row = rows.entry(Key::Kernel(kernel.identity())).or_insert_with(new);
-            row.take(&kernel.figures, run, sources);
+            row.take((&kernel.figures, &kernel.rating), run, sources);
             row.parts.push((run, kernel));
         }
-        for (kind, figures) in &run.tally.transfers {
+        for (kind, group) in &run.tally.transfers {
             let row = rows.entry(Key::Transfer(kind)).or_insert_with(|| Row::new(Kind::Transfer, kind));
-            row.take(figures, run, sources);
+            row.take((&group.figures, &group.rating), run, sources);
         }
     }
     rows.into_values().collect()

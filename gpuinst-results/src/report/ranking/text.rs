@@ -12,10 +12,24 @@ use crate::wording::{brief, duration, share};
 fn cell(measure: Measure, value: u64) -> String {
     match measure {
         Measure::Time => duration(value),
-        Measure::Copied | Measure::Bytes => brief(value, "B"),
+        Measure::Copied | Measure::Bytes | Measure::Distinct | Measure::Traffic => brief(value, "B"),
         Measure::Launches | Measure::Errors | Measure::Warnings => Grouped(value).to_string(),
         _ => brief(value, ""),
     }
+}
+
+/// A rate in units of 10 to this power, in about three digits.
+fn rate(per_second: f64, power: i32) -> String {
+    match per_second / 10_f64.powi(power) {
+        0.0 => "0".into(),
+        ..0.005 => "<0.01".into(),
+        value @ ..99.95 => format!("{value:.*}", 1 + usize::from(value < 9.995)),
+        value => Grouped(value.round() as u64).to_string(),
+    }
+}
+
+fn percent(share: f64) -> String {
+    format!("{:.0}%", 100.0 * share)
 }
 
 impl Ranking<'_> {
@@ -29,6 +43,7 @@ impl Ranking<'_> {
     pub fn write_headline(&self, out: &mut impl Write) -> io::Result<()> {
         let Some(run) = self.source(Measure::Launches) else { return Ok(()) };
         self.times().iter().try_for_each(|times| writeln!(out, "{}", times.line()))?;
+        self.achieved().iter().try_for_each(|line| writeln!(out, "{line}"))?;
         let launches = run.launches_in_ranges();
         write!(out, "{}", plural(launches, "launch", "launches"))?;
         if let Some(transfers @ 1..) = self.total.get(Measure::Launches).map(|all| all - launches) {
@@ -42,7 +57,29 @@ impl Ranking<'_> {
         writeln!(out, "\n")
     }
 
-    /// The first `top` rows, what the others add up to, and an empty line.
+    /// The rates of all the work whose counts are known.
+    fn achieved(&self) -> Option<String> {
+        let (rating, times) = (self.rating()?, self.times()?);
+        let (flops, bytes) = (rating.flops_per_second()?, rating.bytes_per_second()?);
+        let device = times.gpus.iter().find_map(|gpu| gpu.attributes.as_ref())?;
+        let against =
+            |share: f64, peak: f64, power| format!(" ({} of {})", percent(share), rate(peak, power));
+        let of_flops =
+            rating.of_compute_peak().map(|share| against(share, flops / share, 12)).unwrap_or_default();
+        let of_bytes = device.bytes_per_second().map(|peak| against(bytes / peak as f64, peak as f64, 9));
+        let (flops, bytes, name) = (rate(flops, 12), rate(bytes, 9), printable(&device.name));
+        Some(format!(
+            "while busy, {flops} TFLOP/s{of_flops} and {bytes} GB/s{} on {name}",
+            of_bytes.unwrap_or_default()
+        ))
+    }
+
+    /// What the tables leave out or take from elsewhere.
+    pub fn write_notes(&self, out: &mut impl Write) -> io::Result<()> {
+        self.notes.iter().try_for_each(|note| writeln!(out, "  note: {}", printable(note)))
+    }
+
+    /// The first `top` rows, and what the others add up to.
     pub fn write_table(&self, out: &mut impl Write, top: Option<usize>) -> io::Result<()> {
         let (shown, rest) = self.rows.split_at(self.top(top).len());
         if shown.is_empty() {
@@ -54,10 +91,16 @@ impl Ranking<'_> {
         for cells in shown.iter().map(values) {
             widths.iter_mut().zip(cells).for_each(|(width, cell)| *width = cell.chars().count().max(*width));
         }
-        let head = (Vec::from_iter(heads.into_iter().map(String::from)), self.by.name());
+        let head = (Vec::from_iter(heads.iter().copied().map(String::from)), self.by.name());
         let rows = shown.iter().map(|row| (values(row), &*row.short_name));
         for (cells, name) in std::iter::once(head).chain(rows) {
-            cells.iter().zip(&widths).try_for_each(|(cell, width)| write!(out, "  {cell:>width$}"))?;
+            for ((cell, width), &head) in cells.iter().zip(&widths).zip(&heads) {
+                if head == "verdict" {
+                    write!(out, "  {cell:width$}")
+                } else {
+                    write!(out, "  {cell:>width$}")
+                }?;
+            }
             writeln!(out, "  {}", printable(name))?;
         }
         if !rest.is_empty() {
@@ -71,8 +114,13 @@ impl Ranking<'_> {
                 self.rows.len()
             )?;
         }
-        self.notes.iter().try_for_each(|note| writeln!(out, "  note: {}", printable(note)))?;
-        writeln!(out)
+        Ok(())
+    }
+
+    /// What a kernel's row has no room for.
+    pub fn details(&self, row: &Row) -> Option<String> {
+        let (registers, occupancy) = (row.rating.registers()?, percent(row.rating.occupancy()?));
+        Some(format!("{registers} registers, room for {occupancy} of an SM's warps"))
     }
 
     pub fn kernels(&self) -> usize {
@@ -87,7 +135,14 @@ impl Ranking<'_> {
     fn cells(&self, row: &Row) -> Vec<(&'static str, String)> {
         let (mut cells, figures) = (Vec::new(), &row.figures);
         let mut add = |head, text: Option<String>| cells.push((head, text.unwrap_or_else(|| "-".into())));
-        for measure in self.total.stored() {
+        // The rates stand for the timed run's other figures, and one screen has no room for both.
+        let timed = self.rating().and(self.source(Measure::Time));
+        let is_shown = |&measure: &Measure| {
+            let is_rated =
+                timed.zip(self.source(measure)).is_some_and(|(timed, run)| std::ptr::eq(timed, run));
+            !is_rated || [Measure::Time, Measure::Launches, self.sorted_by].contains(&measure)
+        };
+        for measure in self.total.stored().filter(is_shown) {
             let value = figures.get(measure);
             add(measure.name(), value.map(|value| cell(measure, value)));
             if measure == self.sorted_by {
@@ -98,9 +153,20 @@ impl Ranking<'_> {
                     figures.get(Measure::Time).zip(value).and_then(|(time, count)| time.checked_div(count));
                 add("mean", mean.map(duration));
             }
-            if measure == Measure::Flops && self.has_flop_rates() {
-                add("FLOP/s", self.flop_rate(row).map(|rate| brief(rate, "")));
+        }
+        if self.has_flop_rates() {
+            add("TFLOP/s", self.flop_rate(row).map(|it| rate(it as f64, 12)));
+        }
+        if let Some(whole) = self.rating() {
+            let [copied, ns] =
+                [Measure::Copied, Measure::Time].map(|it| figures.get(it).filter(|&it| it > 0));
+            let copying = copied.zip(ns).filter(|_| row.kind == Kind::Transfer);
+            let copying = copying.map(|(bytes, ns)| 1e9 * bytes as f64 / ns as f64);
+            add("GB/s", row.rating.bytes_per_second().or(copying).map(|it| rate(it, 9)));
+            if whole.known_ns > 0 {
+                add("of limit", row.rating.of_limit().map(percent));
             }
+            add("verdict", row.rating.verdict().map(String::from));
         }
         cells
     }
@@ -112,11 +178,15 @@ impl Times<'_> {
         let bound = if self.gpus.iter().any(|gpu| gpu.is_upper_bound) { "at most " } else { "" };
         let each = || self.gpus.iter().map(|gpu| gpu.busy_ns);
         let [least, most] = [each().min(), each().max()].map(|it| share(it.unwrap_or(0), self.wall_ns));
-        match self.gpus.len() {
-            1 => format!("wall time {wall}, GPU busy {bound}{busy}"),
-            count => format!(
-                "wall time {wall}, {count} GPUs busy {bound}{busy} on average, from {least} to {most}"
-            ),
+        let busy = match self.gpus.len() {
+            1 => format!("GPU busy {bound}{busy}"),
+            count => format!("{count} GPUs busy {bound}{busy} on average, from {least} to {most}"),
+        };
+        match self.paused_ns {
+            0 => format!("wall time {wall}, {busy}"),
+            paused => {
+                format!("wall time {wall}, {busy} (without {} of pauses for counting)", duration(paused))
+            }
         }
     }
 }

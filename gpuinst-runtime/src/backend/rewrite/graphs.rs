@@ -118,12 +118,7 @@ fn point(replay: Replay, node: &GraphKernel, launch: &Launch) -> Result<Lease, R
 /// What `node` must launch for `launch` to count in `lease`.
 fn substituted(node: &GraphKernel, launch: &Launch, lease: &Lease) -> Result<KernelNode, Reason> {
     let substitute = launch.arguments(lease)?.substitute;
-    let substitute = substitute
-        .filter(|it| it.parameter.is_none_or(|it| it.ordinal == node.launch.arguments.len()))
-        .context(Refusal::Arguments)?;
-    let mut changed = KernelNode { handle: substitute.function, ..node.launch.clone() };
-    substitute.extend(&mut changed.arguments);
-    Ok(changed)
+    Ok(substitute.and_then(|it| node.launch.substituted(&it)).context(Refusal::Arguments)?)
 }
 
 /// Cuts nodes into parts whose counts fit the worker's buffer.
@@ -214,6 +209,10 @@ impl GraphBinding for SubstitutedNodes {
 
     fn instantiated(&mut self, graph: Graph, topology: &Topology, nodes: &dyn NodeLauncher) {
         self.own_exec = OwnExec::new(nodes.context(), graph, topology);
+    }
+
+    fn graph_copy(&self) -> Option<Graph> {
+        self.own_exec.as_ref().map(|own| own.clone)
     }
 
     fn exec_changed(&mut self, context: &ContextState) {

@@ -21,7 +21,7 @@ const EARLY_ATTEMPTS: u32 = 8;
 
 pub struct OwnExec {
     /// The program's graph as it was instantiated. The program may have changed the original since.
-    clone: Graph,
+    pub clone: Graph,
     /// It is kept until the next is made, even if it is out of date.
     exec: Option<GraphExec>,
     is_current: bool,

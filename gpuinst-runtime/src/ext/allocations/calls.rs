@@ -65,7 +65,9 @@ impl Calls {
                 let padded = allocations.holding(address).filter(|it| bytes == it.bytes + it.padding);
                 padded.into_iter().for_each(|allocation| call.give_size(allocation.bytes));
             }
-            Effect::Instantiated { exec, graph } => graphs.read(driver, exec, graph),
+            Effect::Instantiated { exec, graph } => {
+                graphs.read(driver, (exec, graph), allocations.tracking.has_transfers)
+            }
             Effect::ExecChanged(exec, ref change) => graphs.change(driver, exec, change),
             _ => {}
         }
@@ -200,8 +202,9 @@ impl Extension for Calls {
         self.allocations.note_variables(target, code);
     }
 
+    /// Only a tool cares between which nodes an allocation is made.
     fn follows_nodes(&self) -> bool {
-        true
+        !self.allocations.tools.is_empty()
     }
 
     fn node_reached(&self, node: Node) {

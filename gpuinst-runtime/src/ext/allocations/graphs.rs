@@ -102,8 +102,9 @@ pub struct Graphs(Mutex<FxHashMap<GraphExec, Steps>>);
 
 impl Graphs {
     /// `exec` has been instantiated from `graph`.
-    pub fn read(&self, driver: &dyn Driver, exec: GraphExec, graph: Graph) {
-        match Steps::read(driver, graph).filter(|steps| !steps.schedule().is_empty()) {
+    pub fn read(&self, driver: &dyn Driver, (exec, graph): (GraphExec, Graph), wants_transfers: bool) {
+        let matters = |(_, work): &(_, NodeWork)| wants_transfers || !matches!(work, NodeWork::Transfer(_));
+        match Steps::read(driver, graph).filter(|steps| steps.schedule().iter().any(matters)) {
             Some(steps) => drop(self.0.lock().insert(exec, steps)),
             None => self.forget(exec),
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use gpuinst_api::internal::Code;
-use gpuinst_cuda::{self as cuda, Driver, Effect, Function, LaunchParams, Stream, Topic};
+use gpuinst_cuda::{self as cuda, Driver, Effect, Function, LaunchParams, Stream, Target, Topic};
 use gpuinst_sass::{Outside, Space};
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -17,7 +17,6 @@ use crate::contexts::OpenContext;
 use crate::ext::allocations::Allocations;
 use crate::interface::{Extension, Offered, ProgramCall};
 use crate::kernel::Launch;
-use crate::launch::Switch;
 use crate::lifecycle::Lifecycle;
 use crate::progress::TIMEOUT;
 
@@ -29,7 +28,7 @@ pub const IS_NODE: &str = "it is a node of a graph";
 
 pub struct Isolation {
     pub(super) lifecycle: &'static Lifecycle,
-    pub(super) allocations: &'static Allocations,
+    pub allocations: &'static Allocations,
     pub(super) shared: SharedMemory,
     /// By the id of their context, and their name.
     pub(super) own_kernels: Mutex<FxHashMap<(u64, &'static str), Function>>,
@@ -48,6 +47,8 @@ pub struct Exclusive {
     pub context: Arc<OpenContext>,
     pub launch: Launch,
     pub code: Arc<Code>,
+    /// If it stands for a whole graph, the kernels of that.
+    pub other_kernels: Vec<(Target, Arc<Code>)>,
     pub params: LaunchParams,
     pub stream: Stream,
     /// The runtime's.
@@ -70,8 +71,7 @@ pub fn check_code(Code { kernel, .. }: &Code, untracked: &[Space]) -> Result<()>
 }
 
 impl Isolation {
-    pub fn new(lifecycle: &'static Lifecycle, allocations: &'static Allocations, switch: &Switch) -> Self {
-        switch.intercept_always();
+    pub fn new(lifecycle: &'static Lifecycle, allocations: &'static Allocations) -> Self {
         let (shared, own_kernels, is_stuck, waiting, unfreed) = Default::default();
         Self { lifecycle, allocations, shared, own_kernels, is_stuck, waiting, unfreed }
     }
@@ -98,6 +98,7 @@ impl Isolation {
             context: context.clone(),
             launch: launch.clone(),
             code: code.clone(),
+            other_kernels: Vec::new(),
             params,
             stream,
             own_stream: context.resources()?.stream,
@@ -130,6 +131,15 @@ impl Exclusive {
         // What runs next must not be sampled with what has run.
         self.isolation.lifecycle.backends.await_results();
         Ok(())
+    }
+
+    /// Has the program's stream wait for ours, if the last wait has given up on that.
+    pub fn precede_program(&self) {
+        let order = |event| {
+            self.driver.record(event, self.own_stream).and_then(|()| self.driver.wait_for(self.stream, event))
+        };
+        // It fails only in a context that is past use.
+        drop((!self.is_idle.load(Relaxed)).then(|| self.context.events.take().and_then(order)));
     }
 
     /// Memory that lasts until [`free_scratch`](Self::free_scratch), or the end of the launch.

@@ -62,7 +62,10 @@ impl Exclusive {
     /// By rising address, and apart.
     pub fn spans(&self) -> Result<Vec<Span>> {
         let (target, code) = (&self.launch.kernel.target, &self.code);
-        let own = self.isolation.allocations.variables_of(target, code);
+        let kernels = self.other_kernels.iter().map(|it| (&it.0, &it.1)).chain([(target, code)]);
+        let own = Vec::from_iter(
+            kernels.flat_map(|(target, code)| self.isolation.allocations.variables_of(target, code)),
+        );
         let span = |it: Allocation| Span {
             address: it.address,
             bytes: it.bytes,

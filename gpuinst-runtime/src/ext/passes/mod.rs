@@ -3,26 +3,18 @@
 //! The program's own call is the first tool's pass. So a launch that turns out not to finish by itself has run
 //! once, as it must. The memory is restored before each later pass, and the program keeps the last one's result.
 
-mod heap;
 mod later_tool;
-mod scope;
-mod snapshot;
 mod verdicts;
 mod verify;
 
 use std::fmt::Display;
 
 use anyhow::{Result, ensure};
-use gpuinst_api::CodeObject;
-use gpuinst_api::internal::Image;
-use gpuinst_cuda::Target;
-use gpuinst_sass::{Outside, Space};
+use gpuinst_sass::Space;
 
-use self::scope::{Scopes, Unsaved};
-use self::snapshot::Snapshot;
 use self::verdicts::{Verdict, Verdicts};
-use super::isolation::exclusive::{Exclusive, IS_NODE, Isolation, check_code};
-use crate::context::ContextState;
+use super::isolation::exclusive::{Exclusive, IS_NODE};
+use super::isolation::undo::{self, Undo, check_repeatable};
 use crate::interface::{Extension, LaunchObserver, Offered};
 use crate::kernel::Launch;
 use crate::launch::Launcher;
@@ -37,9 +29,8 @@ pub fn is_wanted(settings: &Settings, tools: &ToolSet) -> bool {
 
 pub struct Passes {
     launcher: &'static Launcher,
-    isolation: &'static Isolation,
+    undo: &'static Undo,
     later_tools: &'static [ToolInstance],
-    scopes: Scopes,
     /// `Some` under `verify`, which takes one tool.
     verdicts: Option<Verdicts>,
     /// The reasons that the user has been told.
@@ -50,20 +41,18 @@ pub struct Passes {
 struct Saved {
     passes: &'static Passes,
     exclusive: Exclusive,
-    snapshot: Snapshot,
-    unsaved: Option<Unsaved>,
+    memory: undo::Saved,
 }
 
 impl Passes {
-    pub fn new(launcher: &'static Launcher, isolation: &'static Isolation) -> Option<Self> {
+    pub fn new(launcher: &'static Launcher, undo: &'static Undo) -> Option<Self> {
         let (settings, tools) = (launcher.selector.settings, launcher.selector.tools);
         if !is_wanted(settings, tools) {
             return None;
         }
         let verdicts =
             settings.verify.then(Verdicts::default).inspect(|_| tools[0].summary.require_comparison());
-        let (scopes, announced) = Default::default();
-        Some(Self { launcher, isolation, later_tools: &tools[1..], scopes, verdicts, announced })
+        Some(Self { launcher, undo, later_tools: &tools[1..], verdicts, announced: Tally::default() })
     }
 
     fn save(&'static self, offered: &Offered) -> Result<Saved> {
@@ -72,14 +61,9 @@ impl Passes {
         // A launch that runs unchanged is not worth saving for a comparison.
         self.verdicts.as_ref().map(|_| preparer.prepare(context, &launch.kernel, launch.tool)).transpose()?;
         let code = preparer.code(context, &launch.kernel)?;
-        ensure!(
-            code.kernel.outside() != Outside::Driver,
-            "it may call the driver's code, such as printf or malloc"
-        );
-        check_code(code, &[Space::Surface])?;
-        let exclusive = self.isolation.isolate(offered, code)?;
-        let (stretches, unsaved) = self.scopes.choose(&exclusive)?;
-        Ok(Saved { passes: self, snapshot: Snapshot::new(&exclusive, stretches)?, exclusive, unsaved })
+        check_repeatable(code, &[Space::Surface])?;
+        let exclusive = self.undo.isolation.isolate(offered, code)?;
+        Ok(Saved { passes: self, memory: self.undo.save(&exclusive)?, exclusive })
     }
 
     /// `tools` get no pass of `launch`, and it is not verified.
@@ -96,16 +80,6 @@ impl Passes {
 }
 
 impl Extension for Passes {
-    fn cubin_loaded(&self, image: &Image) {
-        self.scopes.heap.note(image);
-    }
-
-    /// NVBit shows no loads, and a kernel that is not selected can allocate too.
-    fn kernel_found(&self, _: &ContextState, target: &Target) -> Option<CodeObject> {
-        self.launcher.backends.engine.cubin(target).iter().for_each(|image| self.cubin_loaded(image));
-        None
-    }
-
     fn follows_nodes(&self) -> bool {
         true
     }
@@ -138,8 +112,7 @@ impl LaunchObserver for Saved {
             return passes.forgo(&exclusive.launch, &[], reason);
         }
         let rerun = || {
-            exclusive.wait()?;
-            self.unsaved.iter().try_for_each(|unsaved| passes.scopes.check_unsaved(exclusive, unsaved))?;
+            passes.undo.confirm(exclusive, &self.memory)?;
             ensure!(is_instrumented || passes.verdicts.is_none(), "it ran unchanged");
             let (barrier, mut outcome) = (&exclusive.context.process.barrier, Ok(()));
             let work = &mut || outcome = barrier.as_holder(|| self.run_later_passes());
@@ -151,7 +124,7 @@ impl LaunchObserver for Saved {
 
 impl Saved {
     fn run_later_passes(&self) -> Result<()> {
-        let Self { passes, exclusive, snapshot, .. } = self;
+        let Self { passes, exclusive, memory: undo::Saved { snapshot, .. } } = self;
         let (backends, launch) = (passes.launcher.backends, &exclusive.launch);
         if let Some(verdicts) = &passes.verdicts {
             let verdict = verify::verify(backends.engine, exclusive, snapshot);

@@ -5,10 +5,10 @@
 use anyhow::{Context as _, Error, Result};
 use gpuinst_sass::AccessKind;
 
-use super::snapshot::Snapshot;
 use super::verdicts::{Difference, Verdict};
 use crate::ext::isolation::exclusive::Exclusive;
 use crate::ext::isolation::own_kernels::OwnKernel;
+use crate::ext::isolation::snapshot::Snapshot;
 use crate::interface::Backend;
 
 /// How often the original code must repeat its result before a difference is put down to the instrumentation.

@@ -154,7 +154,7 @@ impl Driver for Scripted {
 
     fn current_device(&self) -> Result<Device> {
         let (name, architecture) = if self.enter()?.is_sm_80 { ("A100", 80) } else { ("H100", 90) };
-        Ok(Device { ordinal: 3, name: name.into(), architecture })
+        Ok(gpuinst_results::record!(Device { ordinal: 3, name: name.into(), architecture }))
     }
 
     fn resolve(&self, context: Context, handle: Function) -> Result<Target> {

@@ -14,10 +14,10 @@ use gpuinst_os::threads;
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 
+use super::exclusive::Exclusive;
 use super::heap::DeviceHeap;
-use crate::ext::isolation::exclusive::Exclusive;
-use crate::ext::isolation::memory::{Ownership, Span, WINDOW_BYTES, windows};
-use crate::ext::isolation::own_kernels::OwnKernel;
+use super::memory::{Ownership, Span, WINDOW_BYTES, windows};
+use super::own_kernels::OwnKernel;
 
 /// So much is saved whether pointers lead to it or not, the smallest allocations first.
 const ALWAYS_SAVED_BYTES: u64 = 256 << 20;

@@ -4,7 +4,7 @@ use anyhow::{Context as _, Result};
 use gpuinst_cuda::{self as cuda, Driver, Stream};
 use gpuinst_results::print::Grouped;
 
-use crate::ext::isolation::exclusive::Exclusive;
+use super::exclusive::Exclusive;
 
 /// Where copies start, so that they take the driver's fastest path.
 const ALIGNMENT: u64 = 256;

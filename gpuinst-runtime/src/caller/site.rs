@@ -1,0 +1,39 @@
+//! Where a timed launch is made. Its line may be known only a little later.
+
+use std::sync::Arc;
+
+use gpuinst_results::{Caller, record};
+
+use super::line::{self, Line};
+use super::{CallSite, Frames};
+
+#[derive(Clone, Default)]
+pub struct LaunchSite {
+    caller: Option<Arc<Caller>>,
+    /// For a caller that has no line.
+    line: Option<Line>,
+}
+
+impl LaunchSite {
+    pub fn here(frames: Frames, wants_line: bool) -> Self {
+        let caller = CallSite::default().caller(frames);
+        let line = (wants_line && caller.as_ref().is_none_or(|it| it.line.is_none())).then(line::of_launch);
+        Self { caller, line }
+    }
+
+    /// It may lack the line.
+    pub fn ranges(&self) -> Option<Arc<Caller>> {
+        self.caller.clone()
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.line.as_ref().is_none_or(|line| line.get().is_some())
+    }
+
+    /// `None` if nothing is known.
+    pub fn caller(&self) -> Option<Arc<Caller>> {
+        let Some(line) = self.line.as_ref().and_then(Line::get).flatten() else { return self.caller.clone() };
+        let rest = self.caller.as_deref().cloned().unwrap_or_default();
+        Some(Arc::new(record!(Caller { line: Some(line.to_string()), ..rest })))
+    }
+}

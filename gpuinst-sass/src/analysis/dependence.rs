@@ -1,0 +1,133 @@
+//! What decides how much work a launch does: which of its parameters, and whether the data in memory.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use super::kernel::Kernel;
+use crate::decode::{AccessKind, Control, Instruction, Space};
+use crate::types::{Family, Operand, RegisterSet};
+
+/// What loaded values decide.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Steering {
+    /// Nothing, so the same arguments give the same work.
+    #[default]
+    Nothing,
+    /// Branches, guards or addresses, which mostly changes the work a little.
+    Branches,
+    /// The length of a loop, or whether threads exit.
+    Loops,
+}
+
+/// The bytes of constant bank 0 that `at` may read. `None` if it can reach any.
+fn parameter_reads(at: &Instruction) -> Option<Vec<Range<u32>>> {
+    let (opcode, accesses) = (at.opcode(), at.accesses());
+    // A tensor map, and a `__grid_constant__` parameter, are read through their address.
+    if at.bulk_copy().is_some() || accesses.iter().any(|it| it.space == Space::Generic) {
+        return None;
+    }
+    let mut ranges = Vec::new();
+    for access in accesses.iter().filter(|it| it.space == Space::Constant && at.constant_bank() == Some(0)) {
+        let start = access.address.filter(|it| it.registers().is_empty())?.offset as u32;
+        ranges.push(start..start + access.bytes?);
+    }
+    let is_wide =
+        opcode.as_str().starts_with('D') || ["64", "WIDE"].iter().any(|it| opcode.as_str().contains(it));
+    for operand in at.operands() {
+        if let Operand::Constant { bank: 0, offset, .. } = operand {
+            ranges.push(offset.into()..u32::from(offset) + if is_wide { 8 } else { 4 });
+        }
+    }
+    Some(ranges)
+}
+
+/// One executed instruction, as far as loaded values pass through it.
+struct Step {
+    reads: RegisterSet,
+    writes: RegisterSet,
+    is_guarded: bool,
+    /// Its guard and its addresses, or for a branch all that it reads.
+    steered_by: RegisterSet,
+    steering: Steering,
+    loads_data: bool,
+    /// From and to shared or local memory.
+    reloads: bool,
+    stages: bool,
+}
+
+impl Step {
+    fn of(at: &Instruction) -> Self {
+        // What a wait on an mbarrier gives is only used to wait again.
+        let accesses = if at.family() == Family::SYNCS { Vec::new() } else { at.accesses() };
+        let has =
+            |spaces: &[Space], kind| accesses.iter().any(|it| spaces.contains(&it.space) && it.kind == kind);
+        let (on_chip, data) = (
+            [Space::Shared, Space::Local, Space::Generic],
+            [Space::Global, Space::Generic, Space::Texture, Space::Surface],
+        );
+        let is_loop = at.control() == Control::Branch && at.target().is_some_and(|to| to <= at.offset());
+        let addresses = accesses.iter().filter_map(|it| it.address).map(|it| it.registers());
+        let guard = RegisterSet::from_iter(at.guard().map(|guard| guard.predicate));
+        // Blocks wait for each other, and share out a fixed amount of work, by atomics and strong loads.
+        let is_flag = at.opcode().has_modifier("STRONG");
+        Self {
+            reads: at.reads(),
+            writes: at.writes(),
+            is_guarded: at.guard().is_some(),
+            steered_by: if at.control() == Control::Next {
+                addresses.fold(guard, |a, b| a | b)
+            } else {
+                at.reads()
+            },
+            steering: if is_loop || at.control() == Control::Exit {
+                Steering::Loops
+            } else {
+                Steering::Branches
+            },
+            loads_data: has(&data, AccessKind::Load) && !is_flag || at.constant_bank() == Some(3),
+            reloads: has(&on_chip, AccessKind::Load),
+            stages: has(&on_chip, AccessKind::Store),
+        }
+    }
+}
+
+impl Kernel {
+    /// The bytes of constant bank 0, which has the parameters, that the `executed` instructions may read. `None` for all.
+    pub fn parameter_reads(&self, executed: &dyn Fn(&Instruction) -> bool) -> Option<Vec<Range<u32>>> {
+        let each = self.instructions().iter().filter(|at| executed(at)).map(parameter_reads);
+        Some(each.collect::<Option<Vec<_>>>()?.concat())
+    }
+
+    /// How far the `executed` instructions are steered by what they load. Values are followed through registers, and
+    /// through shared and local memory as a whole. Those that asynchronous copies bring are not followed.
+    pub fn steering(&self, executed: &dyn Fn(&Instruction) -> bool) -> Steering {
+        let steps = Vec::from_iter(self.instructions().iter().map(|at| executed(at).then(|| Step::of(at))));
+        let (blocks, mut steering, mut is_staged) = (self.blocks(), Steering::Nothing, false);
+        let mut at_starts = vec![RegisterSet::EMPTY; blocks.len()];
+        let mut pending = BTreeSet::from_iter(0..blocks.len());
+        while let Some(block) = pending.pop_first() {
+            let mut loaded = at_starts[block];
+            for step in steps[blocks[block].ids.clone()].iter().flatten() {
+                let reads_data = !(step.reads & loaded).is_empty();
+                if !(step.steered_by & loaded).is_empty() {
+                    steering = steering.max(step.steering);
+                }
+                if reads_data && step.stages && !std::mem::replace(&mut is_staged, true) {
+                    pending.extend(0..blocks.len());
+                }
+                if reads_data || step.loads_data || step.reloads && is_staged {
+                    loaded |= step.writes;
+                } else if !step.is_guarded {
+                    loaded = loaded - step.writes;
+                }
+            }
+            for &next in self.successors(block) {
+                if !(loaded - at_starts[next]).is_empty() {
+                    at_starts[next] |= loaded;
+                    pending.insert(next);
+                }
+            }
+        }
+        steering
+    }
+}
