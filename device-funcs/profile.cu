@@ -4,7 +4,7 @@
 
 #include "requests.cuh"
 
-constexpr uint32_t LEVELS = 16, LEVEL_BITS = 1 << 16, RECENT_COPIES = 4096;
+constexpr uint32_t LEVELS = 16, LEVEL_BITS = 1 << 16, RECENT_COPIES = 4096, BANK_BYTES = 1 << 16;
 // The bits of `sides`.
 constexpr uint32_t READS = 1, WRITES = 2;
 
@@ -13,6 +13,8 @@ struct Footprint {
   uint32_t read[LEVELS * LEVEL_BITS / 32], written[LEVELS * LEVEL_BITS / 32];
   // The hashes of some bulk copies whose sectors are noted.
   uint64_t copies[RECENT_COPIES];
+  // A bit for each byte of constant bank 0 that is read through a register.
+  uint32_t parameters[BANK_BYTES / 32];
 };
 
 // The finalizer of SplitMix64.
@@ -24,7 +26,7 @@ static __device__ __forceinline__ uint64_t mix(uint64_t value) {
 
 // Looking first keeps the warps that share a sector from queueing at one word. A stale look only costs that.
 static __device__ __forceinline__ void set(uint32_t* word, uint32_t bit, bool looks) {
-  if (looks && *word & bit) return;
+  if (looks && (*word & bit) == bit) return;
   asm volatile("red.global.or.b32 [%0], %1;" ::"l"(__cvta_generic_to_global(word)), "r"(bit) : "memory");
 }
 
@@ -48,9 +50,14 @@ GPUINST_PROBE void global_access(uint64_t address, uint32_t bytes, bool takes_pa
 
 GPUINST_PROBE void generic_access(uint64_t address, uint32_t bytes, bool takes_part, uint32_t sides, uint64_t* asked,
                                   Footprint* footprint) {
-  // To `space_of`, a kernel's own parameters are global too.
+  // To `space_of`, constants are global too.
   bool is_global = takes_part && __isGlobal(reinterpret_cast<const void*>(address));
   global_access(address, bytes, is_global, sides, asked, footprint);
+}
+
+GPUINST_PROBE void parameter_access(uint64_t address, uint32_t bytes, Footprint* footprint) {
+  uint32_t first = uint32_t(address) % BANK_BYTES;
+  set(&footprint->parameters[first / 32], ((1u << bytes) - 1) << first % 32, true);
 }
 
 static __device__ __forceinline__ void note_row(uint64_t first, uint32_t bytes, uint32_t sides, Footprint* footprint) {

@@ -186,7 +186,17 @@ def main() -> None:
     )
     parser.add_argument(
         "--part",
-        choices=("models", "profile", "overheads", "counting", "probes", "traces", "checks", "software", "hard"),
+        choices=(
+            "models",
+            "profile",
+            "overheads",
+            "counting",
+            "probes",
+            "traces",
+            "checks",
+            "software",
+            "hard",
+        ),
         help="run only this part",
     )
     steps = (*bench_models.STEPS, *bench_models.ATTENTION)

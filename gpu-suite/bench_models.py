@@ -10,7 +10,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import geometric_mean
 
-from harness import HERE, Failed, Run, Variables, print_table, report, require_every_result, require_no_finding, run
+from harness import (
+    HERE,
+    Failed,
+    Run,
+    Variables,
+    print_table,
+    report,
+    require_every_result,
+    require_no_finding,
+    run,
+)
 from turns import run_in_turns
 
 CAPTURED = ("llama_train", "llama_prefill", "llama_decode", "vit", "efficientnet", "lstm", "moe_decode")
@@ -190,7 +200,9 @@ def profile(names: Sequence[str]) -> None:
     compare(names, others, None, 0)
 
 
-def compare(names: Sequence[str], others: Mapping[str, Variables], peer: Path | None, most_kernels: int) -> None:
+def compare(
+    names: Sequence[str], others: Mapping[str, Variables], peer: Path | None, most_kernels: int
+) -> None:
     plain, *under_tools = measure(names, others, most_kernels > 0)
     ways = dict(zip(others, under_tools, strict=True))
     for way in under_tools:

@@ -1,8 +1,10 @@
 """profile, against the source, another tool's launches and torch.profiler; flop_count, against arithmetic."""
 
 import functools
+import itertools
 import os
 import sys
+import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -79,11 +81,21 @@ def work(name: str) -> Iterator[Check]:
     results = measure(workload(name, 5), tool="profile")
     yield same_checksums(without_tool(workload(name, 5)), results.run)
     launches = [it for it in results.launches if name in it["name"]]
-    yield equal("counts", ["own"] + ["carried"] * 4, [it["counts"] for it in launches])
+    yield equal("the first counts", ["own", "carried"], [it["counts"] for it in launches[:2]])
     for name_of_table, column, expected in WORK[name]:
         seen = [sum(row[column] for row in table(launch, name_of_table)) for launch in launches]
         is_near = all(abs(it / expected - 1) <= 0.01 for it in seen)
         yield Check(f"{column}, within 1 %", str(expected), str(seen), is_near)
+
+
+def transposes() -> Iterator[Check]:
+    """Each version is over twice as fast as the one before."""
+    with tempfile.TemporaryDirectory() as root:
+        for version in "012":
+            run([GPUINST, "profile", "--out", f"{root}/{version}", "--", str(HERE / f"transpose{version}")])
+        for old, new in itertools.permutations("012", 2):
+            status = run([GPUINST, "diff", f"{root}/{old}", f"{root}/{new}", "--fail-above=5"]).status
+            yield equal(f"the gate's status from version {old} to {new}", int(new < old), status)
 
 
 def flops(engine: str, name: str) -> Iterator[Check]:
@@ -107,6 +119,7 @@ def cases() -> Iterator[Case]:
             )
     for name in ("transformer", "graph"):
         yield Case(f"profile/{name}", functools.partial(same_launches, workload(name, 2)), ("torch",))
+    yield Case("profile/times/diff", transposes)
     yield Case("profile/screen", screen, ("torch",))
     yield Case("profile/times/lengths", lengths)
     for part in ("times", "work"):

@@ -56,7 +56,9 @@ def here() -> int:
 def lines(results: gpuinst.Results) -> dict[int, int]:
     """The launches of each line of this file, with 0 for none."""
     rows = results.rows("line")
-    return {int(it["name"].rpartition(":")[2][:-1]) if it["kind"] == "line" else 0: it["launches"] for it in rows}
+    return {
+        int(it["name"].rpartition(":")[2][:-1]) if it["kind"] == "line" else 0: it["launches"] for it in rows
+    }
 
 
 def work() -> None:
@@ -134,7 +136,7 @@ def graph() -> None:
         rows = {row["name"]: row for row in results.rows("op")}
         near(f"FLOPs of {replays} replays", 2 * N**3 * replays, rows["aten::mm"]["flops"])
         near("the bytes of their additions", replays * (8 << 20), rows["aten::add_"]["bytes"])
-        equal("the lines of their capture", {line + 1, line + 2}, set(lines(results)))
+        equal("launches at the captured addition's line", 2 * replays, lines(results).get(line + 2))
     equal("the sum after all replays", 51 << 20, int(total.sum()))
 
 
@@ -149,7 +151,11 @@ def callers() -> None:
     equal("missing operators", set(), wanted - {row["name"] for row in results.rows("op")})
     (row,) = (row for row in results.rows("line") if row["name"].endswith(f":{line})"))
     near("FLOPs at the product's line, forward and backward", 6 * N**3, row["flops"])
-    equal("the lines, with that of a view whose backward launches", {line, line + 1, line + 2}, set(lines(results)))
+    equal(
+        "the lines, with that of a view whose backward launches",
+        {line, line + 1, line + 2},
+        set(lines(results)),
+    )
 
 
 def compiled() -> None:

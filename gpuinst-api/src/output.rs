@@ -11,6 +11,8 @@ use crate::{Error, Result};
 pub struct Output {
     #[doc(hidden)]
     pub tables: Vec<Table>,
+    #[doc(hidden)]
+    pub indexed_parameters: Option<Vec<u32>>,
     /// Rows of earlier tables, whose memory histograms use again.
     spare_rows: Vec<Vec<Cell>>,
 }
@@ -22,8 +24,15 @@ impl Output {
     /// Empties it for the next hook.
     #[doc(hidden)]
     pub fn clear(&mut self) {
+        self.indexed_parameters = None;
         let room = MOST_SPARE_ROWS - self.spare_rows.len();
         self.spare_rows.extend(self.tables.drain(..).flat_map(|table| table.rows).take(room));
+    }
+
+    /// After [`Init::time_and_count_launches`](crate::Init::time_and_count_launches): the offsets of all the bytes of constant
+    /// bank 0 that the launch has read through a register. Without them, such a launch may have read any argument.
+    pub fn indexed_parameters(&mut self, offsets: impl IntoIterator<Item = u32>) {
+        self.indexed_parameters = Some(offsets.into_iter().collect());
     }
 
     /// Reports a count for each of some names. The table and its first column are called `name`.

@@ -127,6 +127,9 @@ impl Lines {
     }
 }
 
+/// An activity, the number of the line that held a launch's tables or else 0, and its GPU.
+pub(crate) type Located<'a> = (Activity<'a>, u64, Option<&'a Device>);
+
 enum Next {
     Launch(LaunchRecord),
     Transfer,
@@ -169,10 +172,7 @@ impl Reader {
         Ok(self.next_with_tables_line()?.map(|(activity, ..)| activity))
     }
 
-    /// Like `next_activity`, with the number of the line that held a launch's tables or else 0, and with its GPU.
-    pub(crate) fn next_with_tables_line(
-        &mut self,
-    ) -> Result<Option<(Activity<'_>, u64, Option<&Device>)>, Error> {
+    pub(crate) fn next_with_tables_line(&mut self) -> Result<Option<Located<'_>>, Error> {
         Ok(self.advance()?.map(|next| match next {
             Next::Launch(record) => {
                 let (launch, line) = self.launch(record);

@@ -84,7 +84,9 @@ def profile(
 def _warn_of_gaps(results: Results) -> None:
     for process in results._json("kernel")["processes"]:
         account = process["account"] or {}
-        for reason in dict.fromkeys(it["reason"] for kind in ("lost", "partial") for it in account.get(kind, ())):
+        for reason in dict.fromkeys(
+            it["reason"] for kind in ("lost", "partial") for it in account.get(kind, ())
+        ):
             warnings.warn(f"the profile of a launch is incomplete: {reason}", stacklevel=4)
 
 
@@ -95,7 +97,7 @@ def _remove(folder: Path, owner: int) -> None:
 
 
 def _stand_by() -> None:
-    """Has the driver load our library when CUDA starts, since only then can it see all of the program's code."""
+    """Has the driver load our library when CUDA starts, so that it sees all of the program's code."""
     inherited, library = os.environ.get(STANDBY_VARIABLE), _library_path()
     # Spelled so, it differs from the path that a user would give to run the tool.
     path = os.path.join(os.path.dirname(library), ".", os.path.basename(library))

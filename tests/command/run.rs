@@ -97,7 +97,8 @@ fn options_reach_the_program_as_variables_and_win_over_inherited_ones() {
 fn a_script_that_imported_gpuinst_leaves_the_ranges_to_the_tool_that_it_runs() {
     let desk = Desk::new();
     let mut command = shell(&desk, "", "printenv NVTX_INJECTION64_PATH");
-    let named = Outcome::of(command.env("NVTX_INJECTION64_PATH", "/cache/libprofile.so"));
+    let names = ["CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH", "GPUINST_RUN_STANDBY"];
+    let named = Outcome::of(command.envs(names.map(|name| (name, "/cache/./libprofile.so"))));
     assert_eq!(named.ends_with_one_line(0, NO_KERNEL), format!("{}\n", library("opcode_hist").display()));
 }
 

@@ -21,6 +21,9 @@ impl Program {
 pub const KERNELS: Program = Program("kernels", "workloads/kernels.cu", &["-lineinfo"]);
 const PROGRAMS: &[Program] = &[
     KERNELS,
+    Program("transpose0", "workloads/transpose.cu", &["-DV=0"]),
+    Program("transpose1", "workloads/transpose.cu", &["-DV=1"]),
+    Program("transpose2", "workloads/transpose.cu", &["-DV=2"]),
     Program("launches", "gpu-suite/programs/launches.cu", &[]),
     Program("graphs", "gpu-suite/programs/graphs.cu", &[]),
     Program("processes", "gpu-suite/programs/processes.cu", &[]),

@@ -251,3 +251,58 @@ impl Serialize for Rating {
         shown.serialize(serializer)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Caller, Kernel, LaunchRecord};
+
+    /// Of a launch of 256 threads in each block that starts so long after another has ended, on an H100.
+    fn rated(
+        blocks: u32,
+        (gap_ns, duration_ns): (u64, u64),
+        (unit, flops): (&str, u64),
+        traffic: u64,
+    ) -> Rating {
+        let (device, mut rater) = (Device::h100(), Rater::default());
+        rater.gap(0, Time::default());
+        let (time, counts) = (Some(Time { start_ns: gap_ns, duration_ns, stream: 0 }), Some(Counts::Own));
+        let record = LaunchRecord {
+            grid: [blocks, 1, 1],
+            block: [256, 1, 1],
+            time,
+            counts,
+            ..LaunchRecord::default()
+        };
+        let (unit, precision) = unit.split_once(' ').unwrap();
+        let row = vec![unit.to_owned().into(), precision.to_owned().into(), flops.into()];
+        let tables = &[Table { name: "flops".into(), rows: vec![row], ..Table::default() }];
+        let kernel = &Kernel { registers: Some(64), ..Kernel::default() };
+        let launch = Launch { record, kernel, caller: Caller::UNKNOWN, tables, device: Some(&device) };
+        let figures =
+            Figures::default().with(Measure::Flops, Some(flops)).with(Measure::Traffic, Some(traffic));
+        rater.launch(&launch, &figures, Arithmetic::of(tables, &device))
+    }
+
+    #[test]
+    fn each_verdict_has_its_launch_and_a_sum_has_that_of_most_of_its_time() {
+        let (tensor, scalar) = (("tensor bf16", 800_000_000_000), ("scalar fp32", 1000));
+        let mut ratings = [
+            rated(132, (0, 1_000_000), tensor, 100_000_000),
+            rated(9000, (0, 100_000), scalar, 300_000_000),
+            rated(8, (900_000, 200_000), scalar, 1000),
+            rated(8, (1000, 3000), scalar, 1000),
+            rated(8, (20_000, 3000), scalar, 1000),
+        ];
+        assert_eq!(ratings.map(|it| it.verdict().unwrap()), VERDICTS);
+        // 800 of 989 TFLOP/s, and 3,000 of 3,352 GB/s. 64 registers leave room for 32 of 64 warps.
+        let percent = |share: Option<f64>| (100.0 * share.unwrap()).round();
+        assert_eq!(
+            [ratings[0].of_limit(), ratings[1].of_limit(), ratings[0].occupancy()].map(percent),
+            [81.0, 89.0, 50.0]
+        );
+        let [sum, rest @ ..] = &mut ratings;
+        rest.iter().for_each(|it| sum.add(it));
+        assert_eq!((sum.verdict(), percent(sum.of_limit())), (Some("compute"), 69.0));
+    }
+}

@@ -61,7 +61,7 @@ fn a_kernel_has_a_flop_rate_only_if_both_runs_launched_it_as_often() {
         json!([[30_000_000_000_u64, 500_000_000_000_000_u64], [10, null], [null, null], [null, null]])
     );
     let text = written(&folder, |all| all, Format::Text, By::Kernel).unwrap();
-    assert!(text.contains(" flops  FLOP/s  kernel\n") && text.contains("30.0 G   500 T  gemm\n"), "{text}");
+    assert!(text.contains(" flops  TFLOP/s  kernel\n") && text.contains("30.0 G      500  gemm\n"), "{text}");
 }
 
 #[test]
@@ -98,7 +98,7 @@ fn json_and_csv_have_every_column_of_every_row() {
     let expected = json!({
         "command": ["./app", "--size", "64"],
         "runs": [run("profile", "node-50"), run("opcode_hist", "node-41"), run("mem_profile", "node-51")],
-        "wall_ns": 200_000, "busy_ns": 90_000, "gpus": [{"process": "node-50", "device": 0, "busy_ns": 90_000}],
+        "wall_ns": 200_000, "paused_ns": 0, "busy_ns": 90_000, "gpus": [{"process": "node-50", "device": 0, "busy_ns": 90_000}],
         "columns": ["time_ns", "launches", "copied_bytes", "instructions", "spills", "bytes", "sectors", "conflicts"],
         "sorted_by": "sectors", "notes": [],
         "total": {"time_ns": 100_000, "launches": 5, "copied_bytes": 2000, "instructions": 2000, "spills": 20,

@@ -7,7 +7,8 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use gpuinst_cuda::pytorch::{self, Within};
 use parking_lot::Mutex;
 
-use super::python::{self, is_users};
+use super::python::is_users;
+use super::reading;
 use crate::bounded_map::BoundedMap;
 
 /// The line of each operator of the forward pass, by its sequence number.
@@ -24,18 +25,20 @@ pub fn of_user(frames: &[String], sequence_numbers: &[u64]) -> Option<String> {
     Some(line.clone())
 }
 
+type Awaited = Arc<OnceLock<Option<Arc<str>>>>;
+
 /// A launch's line, if it has one.
 #[derive(Clone)]
 pub enum Line {
     Known(Option<Arc<str>>),
     /// It is read when the launch's operator ends.
-    Later(Arc<OnceLock<Option<Arc<str>>>>),
+    Later(Awaited),
 }
 
 thread_local! {
     /// What the launches of this thread's operator have been given. Leaked, so that it has no destructor: programs run
     /// operators from their own destructors.
-    static AWAITED: &'static Cell<Option<Arc<OnceLock<Option<Arc<str>>>>>> = Box::leak(Box::default());
+    static AWAITED: &'static Cell<Option<Awaited>> = Box::leak(Box::default());
 }
 
 impl Line {
@@ -51,7 +54,7 @@ impl Line {
 /// The same line for the launch that this thread is making, at a small part of the cost of all the frames.
 pub fn of_launch() -> Line {
     match pytorch::within() {
-        Within::Nothing => Line::Known(python::line()),
+        Within::Nothing => Line::Known(reading::line()),
         Within::Backward(number) => Line::Known(number.and_then(|number| FORWARD.lock().get(number))),
         Within::Operator => AWAITED.with(|awaited| {
             let line = awaited.take().unwrap_or_default();
@@ -67,7 +70,7 @@ pub fn operator_ended(numbers: Range<u64>) {
     if awaited.is_none() && numbers.is_empty() || gpuinst_os::is_forked() {
         return;
     }
-    let line = python::line_between_operators();
+    let line = reading::line_between_operators();
     for (number, line) in numbers.zip(line.iter().cycle()) {
         FORWARD.lock().insert(number, line.clone());
     }

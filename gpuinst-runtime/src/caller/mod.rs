@@ -5,6 +5,8 @@ mod line;
 mod native;
 #[allow(unsafe_code)]
 mod python;
+#[allow(unsafe_code)]
+mod reading;
 mod site;
 #[cfg(test)]
 #[allow(unsafe_code)]
@@ -36,7 +38,7 @@ impl CallSite {
     /// `None` if nothing is known.
     pub fn caller(&self, frames: Frames) -> Option<Arc<Caller>> {
         let with_stack = || {
-            let python = python::frames();
+            let python = reading::frames();
             let line = line::of_user(&python, &ranges::sequence_numbers());
             let mut stack =
                 if frames == Frames::All { native::frames(!python.is_empty()) } else { Vec::new() };

@@ -12,7 +12,7 @@ use crate::generation;
 
 const DEEPEST: usize = 256;
 /// Reading a larger file's symbols takes too long. Its frames get only the names that it exports.
-const LARGEST_READ: u64 = 64 << 20;
+const LARGEST_READ: u64 = if cfg!(test) { 512 << 20 } else { 64 << 20 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {

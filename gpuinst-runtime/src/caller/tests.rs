@@ -29,7 +29,7 @@ static SEEN: Mutex<Vec<String>> = Mutex::new(Vec::new());
 fn frames_in(test: &str, script: &str) -> Option<Vec<String>> {
     extern "C" fn look(delay: u32) {
         std::thread::sleep(std::time::Duration::from_millis(delay.into()));
-        SEEN.lock().push(python::frames().join(" < "));
+        SEEN.lock().push(super::reading::frames().join(" < "));
     }
     let ask = "import sysconfig as s
 print(s.get_config_var('LIBDIR'), '/libpython', s.get_config_var('LDVERSION'), '.so.1.0', sep='')";
@@ -42,7 +42,7 @@ print(s.get_config_var('LIBDIR'), '/libpython', s.get_config_var('LDVERSION'), '
     if !is_alone(test) {
         return None;
     }
-    assert_eq!(python::frames(), [""; 0]);
+    assert_eq!(super::reading::frames(), [""; 0]);
     let launch = format!(
         "import ctypes as c, sys, threading\ndef launch(kind, delay=0): kind(None, c.c_uint)({})(delay)\n",
         look as *const () as usize

@@ -16,21 +16,22 @@ pub struct Counted {
 
 impl Counted {
     /// An instruction counts as executed unless the tool has counted its block, and found otherwise.
-    pub fn of(launch: &Finished, tables: &[Table]) -> Self {
+    pub fn of(launch: &Finished, tables: &[Table], indexed_parameters: Option<&[u32]>) -> Self {
         let counts = launch.counts_as(Counting { exclude_predicated_off: false, ..launch.counting });
         let (kernel, executed) = (&launch.plan.code.kernel, &|at: &Instruction| counts.of(at) != Some(0));
         let offsets = launch.functions().next().and_then(|function| function.argument_offsets().ok());
-        let read = kernel.parameter_reads(executed).zip(offsets).map(|(ranges, offsets)| {
-            let mut bank = vec![false; ranges.iter().map(|range| range.end).max().unwrap_or(0) as usize];
-            ranges.into_iter().flatten().for_each(|byte| bank[byte as usize] = true);
-            let is_read = |byte| bank.get(byte as usize) == Some(&true);
-            let sizes = kernel.info().parameters.iter().map(|bytes| bytes.end - bytes.start);
-            offsets
-                .into_iter()
-                .zip(sizes)
-                .map(|(start, size)| (start..start + size).map(is_read).collect())
-                .collect()
-        });
+        let read =
+            kernel.parameter_reads(executed, indexed_parameters).zip(offsets).map(|(ranges, offsets)| {
+                let mut bank = vec![false; ranges.iter().map(|range| range.end).max().unwrap_or(0) as usize];
+                ranges.into_iter().flatten().for_each(|byte| bank[byte as usize] = true);
+                let is_read = |byte| bank.get(byte as usize) == Some(&true);
+                let sizes = kernel.info().parameters.iter().map(|bytes| bytes.end - bytes.start);
+                offsets
+                    .into_iter()
+                    .zip(sizes)
+                    .map(|(start, size)| (start..start + size).map(is_read).collect())
+                    .collect()
+            });
         Self { tables: tables.into(), read, steering: kernel.steering(executed) }
     }
 }

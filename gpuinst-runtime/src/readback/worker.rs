@@ -202,12 +202,14 @@ impl Worker {
         let finished = Finished { launch, plan, counting, values, sums, buffers, sampled, deliveries };
         // The runtime adds to the tables of a launch that has records.
         let mut recent = (tool.requests.reuses_tables && launch.id.is_none()).then(|| prepared.recent.lock());
+        let mut indexed_parameters = None;
         let tables = match recent.as_mut().and_then(|recent| recent.find(values)) {
             Some(tables) if !tool.is_off() => tables,
             _ => {
                 out.clear();
                 tool.hook("after_launch", |it| it.after_launch(&finished, out)).ok_or(Reason::ToolOff)?;
                 launch.id.iter().for_each(|id| launch.channels.finish(id, out));
+                indexed_parameters = out.indexed_parameters.take();
                 match &mut recent {
                     Some(recent) => recent.keep(values, &mut out.tables),
                     None => &out.tables,
@@ -215,7 +217,7 @@ impl Worker {
             }
         };
         if let Some(result) = &launch.diverted {
-            result.get_or_init(|| Ok(Counted::of(&finished, tables)));
+            result.get_or_init(|| Ok(Counted::of(&finished, tables, indexed_parameters.as_deref())));
             return Ok(());
         }
         let unseen = match plan.code.kernel.outside() {

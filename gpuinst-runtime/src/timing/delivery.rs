@@ -155,12 +155,10 @@ impl Delivery {
     }
 }
 
-/// The tables of a launch, or why it has none and whether that is because of its kernel.
-fn counts(
-    call: &Noted,
-    tickets: &Tickets,
-    node: Option<Node>,
-) -> Result<(Counts, Arc<[Table]>), (Reason, bool)> {
+/// Why a launch has no counts, and whether that is because of its kernel.
+type Lack = (Reason, bool);
+
+fn counts(call: &Noted, tickets: &Tickets, node: Option<Node>) -> Result<(Counts, Arc<[Table]>), Lack> {
     let outcome = call.pass.as_ref().and_then(|pass| pass.get());
     let (ticket, node) = match outcome.and_then(|it| it.tickets.as_ref()).unwrap_or(tickets) {
         Tickets::One(ticket) => (Some(ticket), None),

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::kernel::Kernel;
+use crate::arch::layout;
 use crate::decode::{AccessKind, Control, Instruction, Space};
 use crate::types::{Family, Operand, RegisterSet};
 
@@ -19,17 +20,12 @@ pub enum Steering {
     Loops,
 }
 
-/// The bytes of constant bank 0 that `at` may read. `None` if it can reach any.
-fn parameter_reads(at: &Instruction) -> Option<Vec<Range<u32>>> {
-    let (opcode, accesses) = (at.opcode(), at.accesses());
-    // A tensor map, and a `__grid_constant__` parameter, are read through their address.
-    if at.bulk_copy().is_some() || accesses.iter().any(|it| it.space == Space::Generic) {
-        return None;
-    }
-    let mut ranges = Vec::new();
-    for access in accesses.iter().filter(|it| it.space == Space::Constant && at.constant_bank() == Some(0)) {
-        let start = access.address.filter(|it| it.registers().is_empty())?.offset as u32;
-        ranges.push(start..start + access.bytes?);
+/// The bytes of constant bank 0 that `at` names by their offset.
+fn named_constants(at: &Instruction) -> Vec<Range<u32>> {
+    let (opcode, mut ranges) = (at.opcode(), Vec::new());
+    for access in at.accesses().iter().filter(|_| at.constant_bank() == Some(0)) {
+        let start = access.address.filter(|it| it.registers().is_empty()).map(|it| it.offset as u32);
+        ranges.extend(start.zip(access.bytes).map(|(start, bytes)| start..start + bytes));
     }
     let is_wide =
         opcode.as_str().starts_with('D') || ["64", "WIDE"].iter().any(|it| opcode.as_str().contains(it));
@@ -38,7 +34,7 @@ fn parameter_reads(at: &Instruction) -> Option<Vec<Range<u32>>> {
             ranges.push(offset.into()..u32::from(offset) + if is_wide { 8 } else { 4 });
         }
     }
-    Some(ranges)
+    ranges
 }
 
 /// One executed instruction, as far as loaded values pass through it.
@@ -92,10 +88,26 @@ impl Step {
 }
 
 impl Kernel {
-    /// The bytes of constant bank 0, which has the parameters, that the `executed` instructions may read. `None` for all.
-    pub fn parameter_reads(&self, executed: &dyn Fn(&Instruction) -> bool) -> Option<Vec<Range<u32>>> {
-        let each = self.instructions().iter().filter(|at| executed(at)).map(parameter_reads);
-        Some(each.collect::<Option<Vec<_>>>()?.concat())
+    /// The bytes of constant bank 0, which has the parameters, that the `executed` instructions read. `indexed` has those
+    /// that were read through a register, if they are known. `None` if they may have read any.
+    pub fn parameter_reads(
+        &self,
+        executed: &dyn Fn(&Instruction) -> bool,
+        indexed: Option<&[u32]>,
+    ) -> Option<Vec<Range<u32>>> {
+        let mut ranges = Vec::from_iter(indexed.into_iter().flatten().map(|&byte| byte..byte + 1));
+        for at in self.instructions().iter().filter(|at| executed(at)) {
+            let named = named_constants(at);
+            let is_indexed = at.constant_bank() == Some(0) && named.is_empty();
+            // A tensor map, or any other `__grid_constant__` parameter, is read through its address.
+            if is_indexed && indexed.is_none()
+                || named.iter().any(|it| it.contains(&layout::PARAMETERS_ADDRESS_AT))
+            {
+                return None;
+            }
+            ranges.extend(named);
+        }
+        Some(ranges)
     }
 
     /// How far the `executed` instructions are steered by what they load. Values are followed through registers, and

@@ -9,6 +9,9 @@ pub const fn parameters_at(number: u32) -> u32 {
     }
 }
 
+/// Where that bank has the generic address of the parameters, on sm_90.
+pub const PARAMETERS_ADDRESS_AT: u32 = 0x198;
+
 /// The shared memory that the system reserves below a block's own.
 pub const fn reserved_shared_bytes(number: u32) -> u32 {
     if number >= 90 { 1024 } else { 0 }

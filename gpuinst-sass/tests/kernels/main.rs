@@ -3,6 +3,7 @@
 mod annotated;
 mod code;
 mod containers;
+mod dependence;
 mod fast_paths;
 mod hazards;
 mod judge;

@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import os
+import subprocess
 import sys
 import threading
 import unittest
@@ -34,13 +35,38 @@ def setUpModule():
     assert cuda.cuMemAlloc_v2(ctypes.byref(total), ctypes.c_size_t(8)) == 0
 
 
+def read_total():
+    value = ctypes.c_uint64()
+    assert cuda.cuMemcpyDtoH_v2(ctypes.byref(value), total, ctypes.c_size_t(8)) == 0
+    return value.value
+
+
+def child(script):
+    command, log = [sys.executable, "-uc", script], {"FAKE_LOG": "child's log"}
+    path = {"PYTHONPATH": os.pathsep.join([os.path.dirname(__file__), os.environ["PYTHONPATH"]])}
+    return subprocess.check_output(command, env=os.environ | log | path, text=True, stderr=subprocess.STDOUT)
+
+
+def one_block():
+    setUpModule()
+    with gpuinst.profile() as results:
+        launch("add", 1)
+    print(times(results)["add"], results.rows()[0].get("flops"))
+
+
+def own_profiler():
+    cupti, handle = ctypes.CDLL(os.environ["GPUINST_CUPTI"]), ctypes.c_void_p()
+    assert cupti.cuptiSubscribe(ctypes.byref(handle), cuda.cuInit, None) == 0
+    assert cupti.cuptiUnsubscribe(handle) == 0
+
+
 class Blocks(unittest.TestCase):
     def setUp(self):
         warnings.simplefilter("error")
 
     def test_each_block_has_only_its_own_launches(self):
         launch("add", 9)
-        with gpuinst.profile() as first:
+        with gpuinst.profile(counts=False) as first:
             launch("add", 1)
             launch("slow", 5)
             launch("add", 2)
@@ -67,10 +93,27 @@ class Blocks(unittest.TestCase):
         self.assertRaisesRegex(gpuinst.Error, "range", results.table, "op")
 
     def test_a_launch_gets_its_line(self):
-        with gpuinst.profile(lines=True) as results:
+        with gpuinst.profile() as results:
             launch("add", 2)
         line = launch.__code__.co_firstlineno + 4
         self.assertEqual(times(results, "line"), {f"launch ({__file__}:{line})": (1, 2000)})
+
+    def test_a_launch_is_counted_in_each_block_and_takes_effect_once(self):
+        for _ in range(2):
+            before = read_total()
+            with gpuinst.profile() as results:
+                for _ in range(5):
+                    launch("add", 3)
+            (row,) = results.rows()
+            self.assertEqual((row["carried_launches"], row["flops"], read_total() - before), (4, 0, 15))
+
+    def test_after_a_late_import_a_block_has_times_and_says_why_it_has_no_counts(self):
+        script = "import ctypes; ctypes.CDLL('libcuda.so.1').cuInit(0); import blocks; blocks.one_block()"
+        self.assertRegex(child(script), r"(?s)import it before the first use.*\(1, 1000\) None")
+
+    def test_the_programs_own_profiler_gets_cupti_between_blocks(self):
+        script = "import blocks; blocks.one_block(); blocks.own_profiler(); blocks.one_block()"
+        self.assertRegex(child(script), r"(?s)^\(1, 1000\) 0\n.*another profiler has had CUPTI.*1000\) None")
 
     def test_results_are_kept_only_on_request(self):
         for blocks in (1, 2):

@@ -44,3 +44,8 @@ for _ in range(2):
     with gpuinst.profile() as results:
         step()
     print(*(f"{row['name']}={row['time_ns']}" for row in results.rows("op") if row["kind"] == "op"))
+    print(
+        *sorted(
+            row["name"].rpartition(":")[2][:-1] for row in results.rows("line") if __file__ in row["name"]
+        )
+    )

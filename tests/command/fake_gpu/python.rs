@@ -35,12 +35,17 @@ fn blocks_are_profiled_and_stored_results_are_loaded() {
     );
     let printed =
         python(&desk, "blocks.py", Some(install_wheels("pandas", &PANDAS).unwrap())).quiet_success();
-    assert!(printed.contains("Ran 11 tests") && printed.ends_with("OK\n"), "{printed}");
+    assert!(printed.contains("Ran 14 tests") && printed.ends_with("OK\n"), "{printed}");
 
-    // CUPTI is the program's again after each block.
+    // Launches are intercepted only within blocks.
     let log = fs::read_to_string(desk.path("log")).unwrap();
-    let subscriptions = Vec::from_iter(log.lines().filter(|line| line.ends_with("subscribe")));
-    assert_eq!(subscriptions, ["cupti subscribe", "cupti unsubscribe"].repeat(11));
+    let switches = Vec::from_iter(log.lines().filter(|line| line.ends_with("able cuLaunchKernel")));
+    assert!(
+        switches
+            .chunks(2)
+            .all(|pair| pair == ["cupti enable cuLaunchKernel", "cupti disable cuLaunchKernel"])
+    );
+    assert_eq!(log.matches("subscribe\n").count(), 1);
 }
 
 #[test]
@@ -50,5 +55,5 @@ fn a_launch_has_the_operator_or_the_backward_function_that_made_it() {
         return gpuinst_os::write_stderr(b"skipped the test of operators: python3 has no PyTorch\n");
     }
     assert!(outcome.status.success(), "{outcome:?}");
-    assert_eq!(outcome.out, "mine::double=10000 NegateBackward=3000\n".repeat(2));
+    assert_eq!(outcome.out, "mine::double=10000 NegateBackward=3000\n34 37 38\n".repeat(2));
 }

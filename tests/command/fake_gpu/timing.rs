@@ -36,10 +36,13 @@ fn account(run: &Run) -> Value {
 fn each_kind_of_launch_and_copy_gets_its_time_and_the_gpu_gets_no_work_of_ours() {
     let now = || SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_nanos() as u64;
     let before = now();
-    for run in [Run::of("run profile", "launches", &[]), Run::injected("profile", "launches", &[])] {
+    for run in [
+        Run::of("run profile --set counts=off", "launches", &[]),
+        Run::injected("profile", "launches", &["GPUINST_SET_COUNTS=off"]),
+    ] {
         assert_eq!(blocks(&run), Vec::from_iter(1..=8));
         assert_eq!(transfers(&run), ["copy host to device 8", "copy device to host 8"]);
-        assert_eq!(run.calls("^(?:tool|worker) .*|'"), ["worker cuDriverGetVersion"]);
+        assert_eq!(run.calls("^(?:tool|worker) cu(?:Launch|Mem|Module|Stream)|'"), [""; 0]);
         assert_eq!(
             account(&run),
             json!({"seen": 8, "instrumented": 8, "skipped": [], "lost": [], "partial": []})
@@ -58,8 +61,47 @@ fn each_kind_of_launch_and_copy_gets_its_time_and_the_gpu_gets_no_work_of_ours()
         let streams = Vec::from_iter(launches[..5].iter().map(|launch| number(&launch["time"]["stream"])));
         assert_eq!(streams, [0x10001, 1, 0x10001, 0x10001, 2]);
         assert_eq!(launches[7]["shared_bytes"], 100_000);
-        assert_eq!(run.stored("profile", "kernel"), [json!({"id": 0, "name": "add", "mangled": "add"})]);
+        assert_eq!(
+            run.stored("profile", "kernel"),
+            [json!({"id": 0, "name": "add", "mangled": "add", "registers": 0, "static_shared_bytes": 0})]
+        );
     }
+}
+
+#[test]
+fn a_counted_launch_takes_effect_once_and_our_work_is_in_no_result() {
+    // `Run` compares the program's sum with that of a plain run.
+    let counts = |run: &Run| {
+        Vec::from_iter(
+            run.stored("profile", "launch").iter().map(|it| it["counts"].as_str().unwrap().to_owned()),
+        )
+    };
+    let run = Run::of("run profile", "launches", &[]);
+    assert_eq!((blocks(&run), transfers(&run).len()), (Vec::from_iter(1..=8), 2));
+    assert_eq!((counts(&run), run.calls("cuLaunch.* add'").len()), (vec!["own".to_owned(); 8], 8));
+    assert_eq!(run.stored("profile", "device")[0]["name"], "H100");
+
+    let run = Run::of("run profile", "ranges", &[]);
+    assert_eq!(counts(&run), ["own", "own", "own", "carried", "carried"]);
+    let paused =
+        run.stored("profile", "launch").iter().map(|it| it.get("pause").is_some()).collect::<Vec<_>>();
+    assert_eq!(paused, [true, true, false, false, false]);
+
+    for scenario in ["launches", "ranges"] {
+        let run = Run::of("run profile", scenario, &["FAKE_REJECTS"]);
+        assert!(counts(&run).iter().all(|it| it == "missing"));
+        assert!(
+            run.said.contains("a time and no counts: the driver rejected its instrumented form"),
+            "{}",
+            run.said
+        );
+    }
+    let run = Run::of("run profile", "export", &[]);
+    assert!(
+        run.said.contains("it cannot be run again: it has a pointer to memory that another process"),
+        "{}",
+        run.said
+    );
 }
 
 #[test]
@@ -160,7 +202,7 @@ fn it_is_refused_together_with_a_tool_that_changes_code() {
 fn the_command_shows_only_this_run_and_ends_as_the_program_does() {
     let desk = Desk::new();
     let profile = |options: &str, script: &str| {
-        let mut command = desk.gpuinst(&format!("profile {options} -- sh -c"));
+        let mut command = desk.gpuinst(&format!("profile --set counts=off {options} -- sh -c"));
         Outcome::of(on_fake(
             command.arg(script).arg(BUILT.join("program")).env("TMPDIR", desk.path("tmp")),
             &desk,

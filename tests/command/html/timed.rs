@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::browser::Page;
-use super::stored::{Run, page};
+use super::stored::{Run, page, table};
 use crate::support::Desk;
 
 /// A double has no room for its last digits.
@@ -113,4 +113,38 @@ fn the_timeline_has_streams_copies_and_gaps_zooms_and_leads_to_a_launch() {
     assert_eq!(tip_at(&mut page, 1, 0.2)[0], "memset");
     page.navigate("history.back()");
     assert_eq!(tip_at(&mut page, 0, 0.55)[0], "relu");
+}
+
+#[test]
+fn the_roofline_places_each_kernel_and_says_where_the_peaks_come_from() {
+    let (desk, mut run) = (Desk::new(), Run::of("profile"));
+    run.line(json!({"device": {"name": "H100", "architecture": 90, "sms": 100, "clock_khz": 1_000_000,
+                               "memory_clock_khz": 1_000_000, "bus_bits": 4000}}));
+    for (name, start, flops, bytes) in
+        [("gemm", 0, 30_720_000_000_u64, 3_072_000), ("add", 200_000, 500_000, 50_000_000)]
+    {
+        let tables = [
+            table("flops", "unit precision", "flops", json!([["tensor", "bf16", flops]])),
+            table("distinct", "", "read_bytes written_bytes touched_bytes", json!([[bytes, 0, bytes]])),
+        ];
+        run.launch(name, json!(tables), json!({"time": time(start, 100_000, 7), "counts": "own"}));
+    }
+    run.store(&desk);
+    let Some(mut page) = page(&desk) else { return };
+    page.shows(
+        "#roofline tbody tr",
+        &["gemm|100 µs|307 T|30.7 G|–|75%|compute", "add|100 µs|5.00 G|500 G|–|50%|memory"],
+    );
+    page.click("#peaks summary", "H100");
+    page.shows("#peaks li:first-child", &["memory: 2 × 500 bytes × 1.000 GHz = 1.00 TB/s"]);
+    page.shows("#peaks li:nth-child(9)", &["tensor bf16: 100 SMs × 4,096 a cycle × 1.000 GHz = 410 TFLOP/s"]);
+    // The product does 10,000 FLOPs for each byte, which is the right end of the axis. The top is 819 TFLOP/s times 1.58.
+    let [x, y] = page.on_chart("#roofline", 76.0, 1.0, 33.0);
+    page.hover([x - 16.0, y]);
+    assert_eq!(
+        page.ask("texts('#roofline .tip:not([hidden]) > *')"),
+        json!(["gemm", "307 TFLOP/s · 30.7 GB/s · compute"])
+    );
+    page.click("#roofline tbody tr", "add");
+    page.shows("#kernel h2", &["add"]);
 }

@@ -60,7 +60,15 @@ impl Tool for Profile {
         let (bytes, spills) =
             (launch.sums(&self.asked).at(0).unwrap_or(0), local.map(|it| it.1).sum::<u64>());
         out.table("requests", &[], &["bytes", "spills"], [vec![bytes.into(), spills.into()]])?;
-        let sectors = launch.buffer(&self.footprint).first().map_or([0; 3], |it| {
+        let footprint = launch.buffer(&self.footprint);
+        let words = footprint
+            .iter()
+            .flat_map(|it| it.parameters.iter().zip((0..).step_by(32)))
+            .filter(|it| *it.0 != 0);
+        out.indexed_parameters(words.flat_map(|(word, first)| {
+            (0..32).filter(move |bit| word >> bit & 1 == 1).map(move |bit| first + bit)
+        }));
+        let sectors = footprint.first().map_or([0; 3], |it| {
             let either =
                 Vec::from_iter(it.read.iter().zip(&it.written).map(|(read, written)| read | written));
             [&it.read[..], &it.written, &either].map(sketch::estimate)
@@ -81,6 +89,7 @@ impl Profile {
         };
         let (asked, footprint) = (self.asked.at(0), &self.footprint);
         let (address, takes_part) = (arg::address(index), arg::takes_part(index));
+        let is_indexed = access.address.is_some_and(|it| !it.registers().is_empty());
         let call = match (access.space, arg::copy(at, index), access.address.and(access.bytes)) {
             (Space::Global, Some((registers, form)), _) => {
                 probes::global_copy(registers, form, sides, asked, footprint)
@@ -90,6 +99,9 @@ impl Profile {
             }
             (Space::Generic, _, Some(bytes)) => {
                 probes::generic_access(address, bytes, takes_part, sides, asked, footprint)
+            }
+            (Space::Constant, _, Some(bytes)) if is_indexed && at.constant_bank() == Some(0) => {
+                probes::parameter_access(address, bytes, footprint)
             }
             _ => return,
         };

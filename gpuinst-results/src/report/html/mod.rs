@@ -2,6 +2,7 @@
 
 mod by_range;
 mod launches;
+mod peaks;
 mod program;
 mod sequence;
 mod sources;
@@ -43,6 +44,7 @@ const SCRIPTS: &[&str] = &[
     include_str!("page/stalls.js"),
     include_str!("page/listing.js"),
     include_str!("page/times.js"),
+    include_str!("page/roofline.js"),
     include_str!("page/kernel.js"),
     include_str!("page/main.js"),
 ];

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::by_range::Summed;
 use super::launches::{Launches, Measure, Sample, Subject, findings_column};
+use super::peaks::Peaks;
 use super::sequence::Sequence;
 use super::timeline::{self, Timeline};
 use crate::print::counted;
@@ -15,6 +16,7 @@ use crate::report::names::{short_name, short_names};
 use crate::report::ordered::Map;
 use crate::report::packed::Dictionary;
 use crate::report::programs::{self, Runs};
+use crate::report::rating::Rating;
 use crate::report::tally::Gpu;
 use crate::report::totals::{Identity, ProcessTotals, Totals};
 use crate::{Account, Cell, Header, Process, Table};
@@ -44,7 +46,10 @@ struct Run<'a> {
     measure: String,
     wall_ns: u64,
     busy_ns: Option<u64>,
+    paused_ns: u64,
     gpus: &'a [Gpu],
+    /// Those of its first GPU.
+    peaks: Option<Peaks<'a>>,
     has_own_numbers: bool,
     #[serde(flatten)]
     sequence: Sequence<'a>,
@@ -68,6 +73,17 @@ struct Part<'a> {
     summed: Summed<'a>,
     sample: Option<&'a Sample>,
     timeline: Option<Timeline>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rating: Option<Rated<'a>>,
+}
+
+/// A kernel that has both times and counts.
+#[derive(Serialize)]
+struct Rated<'a> {
+    known_ns: u64,
+    flops_per_second: Option<f64>,
+    #[serde(flatten)]
+    rating: &'a Rating,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -120,7 +136,9 @@ impl<'a> Program<'a> {
                 measure: unit(measure, &run.header),
                 wall_ns: run.tally.wall_ns,
                 busy_ns: run.tally.busy_ns(),
+                paused_ns: run.tally.paused_ns,
                 gpus: &run.tally.gpus,
+                peaks: run.tally.gpus.iter().find_map(|gpu| gpu.attributes.as_ref()).map(Peaks::of),
                 has_own_numbers: ranks[0].has_own_numbers,
                 sequence,
             });
@@ -156,7 +174,13 @@ fn add_parts<'a>(
         let summed = Summed { whole: &totals.sums, ranks, dictionary };
         let new = Kernel { name: &totals.name, ..Kernel::default() };
         let kernel = kernels.entry(Key::Kernel(totals.identity())).or_insert(new);
-        kernel.parts.push(Part { run: index, summed, sample, timeline });
+        let rated = |rating: &'a Rating| Rated {
+            known_ns: rating.known_ns,
+            flops_per_second: rating.flops_per_second(),
+            rating,
+        };
+        let rating = Some(&totals.rating).filter(|it| it.counted > 0).map(rated);
+        kernel.parts.push(Part { run: index, summed, sample, timeline, rating });
     }
     problem
 }

@@ -46,11 +46,13 @@ pub struct Span {
     pub variable: Option<String>,
     /// Whether it is one of `cuMemMap`'s. An array may go on from one of those into the next.
     pub is_mapping: bool,
+    /// Whether it is one of `cuMemAlloc`'s, which kernels can read for as long as the driver knows it.
+    pub is_plain: bool,
 }
 
 impl Span {
     pub fn new(address: u64, bytes: u64, ownership: Ownership) -> Self {
-        Self { address, bytes, ownership, variable: None, is_mapping: false }
+        Self { address, bytes, ownership, variable: None, is_mapping: false, is_plain: false }
     }
 
     pub fn end(&self) -> u64 {
@@ -70,6 +72,7 @@ impl Exclusive {
             address: it.address,
             bytes: it.bytes,
             ownership: Ownership::of(&it, self.context.id, self.isolation.shared.holds(&it)),
+            is_plain: it.kind == AllocationKind::Plain,
             is_mapping: it.kind == AllocationKind::Mapped,
             variable: own.contains(&it).then(|| it.name.as_deref().map(String::from)).flatten(),
         };

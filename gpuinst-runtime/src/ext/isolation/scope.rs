@@ -18,6 +18,7 @@ use super::exclusive::Exclusive;
 use super::heap::DeviceHeap;
 use super::memory::{Ownership, Span, WINDOW_BYTES, windows};
 use super::own_kernels::OwnKernel;
+use super::snapshot::no_room;
 
 /// So much is saved whether pointers lead to it or not, the smallest allocations first.
 const ALWAYS_SAVED_BYTES: u64 = 256 << 20;
@@ -40,7 +41,7 @@ type Stretch = (u64, u64);
 
 /// Memory that is not saved, and must be as it was when the launch has run once.
 pub struct Unsaved {
-    stretches: Vec<Stretch>,
+    spans: Vec<Span>,
     checksum: u64,
     signature: u64,
 }
@@ -73,8 +74,23 @@ fn small(spans: &[Span]) -> Vec<bool> {
     is_small
 }
 
+fn holding(spans: &[Span], word: u64) -> Option<&Span> {
+    spans[..spans.partition_point(|it| it.address <= word)].last().filter(|it| word <= it.end())
+}
+
 fn points_into(spans: &[Span], word: u64) -> bool {
-    spans[..spans.partition_point(|it| it.address <= word)].last().is_some_and(|it| word <= it.end())
+    holding(spans, word).is_some()
+}
+
+/// Fails before the search for pointers, which is slow in the very allocations that are too large to be saved.
+fn check_room(exclusive: &Exclusive, spans: &[Span]) -> Result<()> {
+    let words =
+        exclusive.params.arguments.iter().flat_map(|it| it.chunks_exact(8)).map(bytemuck::pod_read_unaligned);
+    let own = words.filter_map(|word| holding(spans, word)).filter(|span| span.ownership == Ownership::Own);
+    let bytes: u64 =
+        FxHashSet::from_iter(own.map(|span| (span.address, span.bytes))).iter().map(|it| it.1).sum();
+    ensure!(bytes <= ALWAYS_SAVED_BYTES || bytes <= exclusive.driver.capacity()?.free, no_room(bytes));
+    Ok(())
 }
 
 /// A hash of the kernel, its shape and those of its arguments that are no pointers.
@@ -93,6 +109,7 @@ impl Scopes {
     pub fn choose(&self, exclusive: &Exclusive) -> Result<(Vec<Stretch>, Option<Unsaved>)> {
         let tracked = exclusive.spans()?;
         check_pageable(exclusive, &tracked)?;
+        check_room(exclusive, &tracked)?;
         let mut spans = tracked.clone();
         if self.heap.may_exist() {
             spans.extend(gaps(&exclusive.driver.device_addresses(), &tracked));
@@ -110,7 +127,7 @@ impl Scopes {
         let is_reached =
             if is_doubtful { exclusive.reached(&spans, false)? } else { vec![false; spans.len()] };
 
-        let (mut saved, mut stretches) = (Vec::new(), Vec::new());
+        let (mut saved, mut unsaved) = (Vec::new(), Vec::new());
         for ((span, is_saved), is_reached) in spans.iter().zip(is_saved).zip(is_reached) {
             match span.ownership {
                 Ownership::Foreign(what) if is_reached => bail!("it has a pointer to {what}"),
@@ -120,21 +137,21 @@ impl Scopes {
                 Ownership::Own | Ownership::Managed if is_saved || is_reached => {
                     saved.push((span.address, span.bytes))
                 }
-                Ownership::Own => stretches.push((span.address, span.bytes)),
+                Ownership::Own => unsaved.push(span.clone()),
                 _ => {}
             }
         }
         let signature = signature(exclusive, &tracked);
-        if stretches.is_empty() || self.contained.lock().contains(&signature) {
+        if unsaved.is_empty() || self.contained.lock().contains(&signature) {
             return Ok((saved, None));
         }
-        let checksum = checksum(exclusive, &stretches)?;
-        Ok((saved, Some(Unsaved { stretches, checksum, signature })))
+        let checksum = checksum(exclusive, &unsaved)?;
+        Ok((saved, Some(Unsaved { spans: unsaved, checksum, signature })))
     }
 
     /// After the launch's first run: fails if that has changed memory which was not saved.
     pub fn check_unsaved(&self, exclusive: &Exclusive, unsaved: &Unsaved) -> Result<()> {
-        if checksum(exclusive, &unsaved.stretches)? != unsaved.checksum {
+        if checksum(exclusive, &unsaved.spans)? != unsaved.checksum {
             self.uncontained.lock().insert(exclusive.launch.mangled_name().into());
             bail!("it has changed memory to which no pointer leads");
         }
@@ -159,19 +176,28 @@ fn check_pageable(exclusive: &Exclusive, spans: &[Span]) -> Result<()> {
     Ok(())
 }
 
-/// A hash of the memory with these addresses and lengths.
-fn checksum(exclusive: &Exclusive, stretches: &[(u64, u64)]) -> Result<u64> {
+/// A hash of the memory of `spans`. Plain allocations are read in place, which is ten times faster.
+fn checksum(exclusive: &Exclusive, spans: &[Span]) -> Result<u64> {
     let (driver, stream, mut sum) = (exclusive.driver, exclusive.own_stream, [0; 8]);
     let window = exclusive.scratch(WINDOW_BYTES + 8).context("the GPU has no room for a checksum")?;
     driver.zero(window + WINDOW_BYTES, 8, stream)?;
-    for (from, bytes) in stretches.iter().flat_map(|&(address, bytes)| windows(address, address + bytes)) {
-        if !bytes.is_multiple_of(8) {
-            driver.zero(window + bytes / 8 * 8, 8, stream)?;
+    // Few threads with many words each keep the additions to the sum few.
+    let add = |at, bytes: u64, from| {
+        exclusive.launch_own(&CHECKSUM, bytes.div_ceil(8 * 64), [at, at + bytes, window + WINDOW_BYTES, from])
+    };
+    for span in spans {
+        let is_readable = span.is_plain && driver.range_of(span.address).is_ok_and(|it| it.end >= span.end());
+        let in_place = if is_readable { span.bytes / 8 * 8 } else { 0 };
+        if in_place > 0 {
+            add(span.address, in_place, span.address)?;
         }
-        driver.copy(window, from, bytes as usize, stream)?;
-        // Few threads with many words each keep the additions to the sum few.
-        let job = [window, window + bytes, window + WINDOW_BYTES, from];
-        exclusive.launch_own(&CHECKSUM, bytes.div_ceil(8 * 16), job)?;
+        for (from, bytes) in windows(span.address + in_place, span.end()) {
+            if !bytes.is_multiple_of(8) {
+                driver.zero(window + bytes / 8 * 8, 8, stream)?;
+            }
+            driver.copy(window, from, bytes as usize, stream)?;
+            add(window, bytes, from)?;
+        }
     }
     driver.read(window + WINDOW_BYTES, &mut sum, stream)?;
     Ok(u64::from_le_bytes(sum))

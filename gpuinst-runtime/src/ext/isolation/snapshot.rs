@@ -20,6 +20,10 @@ pub struct Part {
 /// By rising address.
 pub struct Snapshot(pub Vec<Part>);
 
+pub fn no_room(bytes: u64) -> String {
+    format!("the GPU has no room for a copy of the {} bytes that it can change", Grouped(bytes))
+}
+
 impl Snapshot {
     /// Copies the stretches with these addresses and lengths.
     pub fn new(exclusive: &Exclusive, stretches: impl IntoIterator<Item = (u64, u64)>) -> Result<Self> {
@@ -28,9 +32,7 @@ impl Snapshot {
             parts.push(Part { original, copy: total, bytes });
             total += bytes.next_multiple_of(ALIGNMENT);
         }
-        let lacking =
-            || format!("the GPU has no room for a copy of the {} bytes that it can change", Grouped(total));
-        let start = exclusive.scratch(total).ok().with_context(lacking)?;
+        let start = exclusive.scratch(total).ok().with_context(|| no_room(total))?;
         parts.iter_mut().for_each(|part| part.copy += start);
         let snapshot = Self(parts);
         snapshot.take(exclusive.driver, exclusive.own_stream)?;

@@ -1,5 +1,6 @@
 //! Looks at each timed launch and replay, and starts a pass if counts are due.
 
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -78,8 +79,8 @@ impl Counter {
         launches: u64,
     ) -> (Option<Shared>, Option<Due>) {
         let (State { history, kernels, .. }, id) = (&mut *self.state.lock(), Arc::as_ptr(kernel) as usize);
-        let is_pointer = |word| self.undo.isolation.allocations.holding(word).is_some();
-        let (variant, due) = history.see(&Key { kernel: id, shape, arguments }, launches, &is_pointer);
+        let allocation_of = |word| self.undo.isolation.allocations.holding(word).map(|it| it.number);
+        let (variant, due) = history.see(&Key { kernel: id, shape, arguments }, launches, &allocation_of);
         kernels.extend(due.is_some().then(|| (id, kernel.clone())));
         (variant, due)
     }
@@ -239,7 +240,7 @@ impl Counter {
         for node in &topology.kernels {
             params.arguments.extend(node.launch.arguments.iter().cloned());
             let kernel = preparer.kernel(context, node.launch.handle)?;
-            if !kernels.contains_key(&kernel.target.function) {
+            if let Entry::Vacant(place) = kernels.entry(kernel.target.function) {
                 let code = preparer.code(context, &kernel)?.clone();
                 // Another node may write to the memory behind a texture or a constant, which is not saved.
                 check_repeatable(&code, &[Space::Surface, Space::Texture])
@@ -248,7 +249,7 @@ impl Counter {
                     code.kernel.constants().is_empty(),
                     "a kernel in its graph reads __constant__ variables"
                 );
-                kernels.insert(kernel.target.function, (kernel.target.clone(), code));
+                place.insert((kernel.target.clone(), code));
             }
         }
         for node in driver.nodes(copy)? {

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use gpuinst_cuda::Shape;
+use gpuinst_sass::Steering;
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -116,7 +117,7 @@ impl History {
         &mut self,
         key: &Key,
         launches: u64,
-        is_pointer: &dyn Fn(u64) -> bool,
+        allocation_of: &dyn Fn(u64) -> Option<u64>,
     ) -> (Option<Shared>, Option<Due>) {
         let (index, variant) = self.find(key).map(|(index, variant)| (index, variant.clone())).unzip();
         let need = variant.as_ref().map_or(Some(Need::First), |it| it.lock().need(launches));
@@ -131,7 +132,10 @@ impl History {
         let family = (key.kernel, key.shape);
         let variants = &mut self.families.entry(family).or_default().variants;
         let index = index.unwrap_or_else(|| {
-            variants.push((Signature::of(key.arguments, is_pointer), Shared::default()));
+            let signature = Signature::of(key.arguments, allocation_of);
+            let variant =
+                Variant::new(if signature.may_hide_length { Steering::Branches } else { Steering::Nothing });
+            variants.push((signature, Arc::new(variant.into())));
             variants.len() - 1
         });
         variants[index].1.lock().attempt();
@@ -175,7 +179,6 @@ impl History {
 #[cfg(test)]
 mod tests {
     use gpuinst_results::{Table, record};
-    use gpuinst_sass::Steering;
 
     use super::*;
 
@@ -190,7 +193,7 @@ mod tests {
             let key = Key { kernel: 0, shape: Shape::default(), arguments };
             // The budget never has room.
             history.started = Instant::now();
-            let (variant, due) = history.see(&key, 1, &|word| word >= POINTER);
+            let (variant, due) = history.see(&key, 1, &|word| word.checked_sub(POINTER).map(|it| it >> 20));
             let Some(due) = due else {
                 let carried = variant.and_then(|it| it.lock().carried().ok());
                 return carried.map_or("none".into(), |it| it[0].rows[0][0].to_string());
@@ -237,6 +240,12 @@ mod tests {
         let late =
             outcomes((0..12).map(|at| ([POINTER, 0, 0], if at < 9 { 100 } else { 900 })), Steering::Loops);
         assert_eq!(late, ["own"; 12]);
+    }
+
+    #[test]
+    fn two_pointers_into_one_allocation_may_give_a_length() {
+        let launches = (1..4).map(|length| ([POINTER, POINTER + 512 * length, 0], length));
+        assert_eq!(outcomes(launches, Steering::Nothing), ["own"; 3]);
     }
 
     #[test]

@@ -124,7 +124,9 @@ impl Pass {
 }
 
 fn cannot_repeat(error: anyhow::Error) -> Reason {
-    Reason::of(error.context("it cannot be run again"))
+    error
+        .downcast()
+        .unwrap_or_else(|error: anyhow::Error| Reason::of(error.context("it cannot be run again")))
 }
 
 /// Gets a launch ready, and gives the memory that it counts in and what is launched in its place.

@@ -20,7 +20,11 @@ struct Piece {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Signature(Vec<Piece>);
+pub struct Signature {
+    pieces: Vec<Piece>,
+    /// Whether two pointers lead into one allocation. They may be the start and the end of an array.
+    pub may_hide_length: bool,
+}
 
 fn word<T: Copy>(bytes: &[T], offset: usize, byte: impl Fn(T) -> u8) -> u64 {
     bytes.iter().skip(offset).take(8).rfold(0, |word, &next| word << 8 | u64::from(byte(next)))
@@ -35,21 +39,29 @@ fn value_at(arguments: &[Vec<u8>], (index, offset): Place) -> u64 {
 }
 
 impl Signature {
-    pub fn of(arguments: &[Vec<u8>], is_pointer: &dyn Fn(u64) -> bool) -> Self {
+    /// `allocation_of` gives the number of the one that holds an address.
+    pub fn of(arguments: &[Vec<u8>], allocation_of: &dyn Fn(u64) -> Option<u64>) -> Self {
+        let (mut first_pointers, mut may_hide_length) = (FxHashMap::default(), false);
         let places = arguments
             .iter()
             .enumerate()
             .flat_map(|(index, it)| (0..it.len()).step_by(8).map(move |at| (index, at)));
         let piece = |place| {
             let value = value_at(arguments, place);
-            Piece { place, mask: if value >> 32 != 0 && is_pointer(value) { OF_POINTER } else { !0 }, value }
+            // A pointer to the end of an allocation belongs to that.
+            let allocation = (value >> 32 != 0)
+                .then(|| allocation_of(value).or_else(|| allocation_of(value - 1)))
+                .flatten();
+            may_hide_length |=
+                allocation.is_some_and(|it| *first_pointers.entry(it).or_insert(value) != value);
+            Piece { place, mask: if allocation.is_some() { OF_POINTER } else { !0 }, value }
         };
-        Self(places.map(piece).collect())
+        Self { pieces: places.map(piece).collect(), may_hide_length }
     }
 
     /// Leaves out the bytes that the kernel has not `read`. Structs have padding, and arrays have unused ends.
     pub fn narrow(&mut self, read: &[Vec<bool>]) {
-        self.0.retain_mut(|Piece { place: (index, offset), mask, .. }| {
+        self.pieces.retain_mut(|Piece { place: (index, offset), mask, .. }| {
             *mask &=
                 read.get(*index).map_or(!0, |read| word(read, *offset, |is_read| 0xff * u8::from(is_read)));
             *mask != 0
@@ -58,7 +70,7 @@ impl Signature {
 
     /// The bits in which `arguments` differ from it.
     pub fn differences(&self, arguments: &[Vec<u8>]) -> impl Iterator<Item = (Place, u64)> {
-        self.0
+        self.pieces
             .iter()
             .map(|it| (it.place, (value_at(arguments, it.place) ^ it.value) & it.mask))
             .filter(|it| it.1 != 0)
@@ -70,6 +82,6 @@ impl Signature {
 
     /// Each of its 32-bit words, as its place and its bits there, with its value.
     pub fn words(&self) -> impl Iterator<Item = ((Place, u64), u64)> {
-        self.0.iter().flat_map(|it| HALVES.map(|half| ((it.place, half), it.value & it.mask & half)))
+        self.pieces.iter().flat_map(|it| HALVES.map(|half| ((it.place, half), it.value & it.mask & half)))
     }
 }

@@ -64,6 +64,11 @@ pub fn agree(ours: &[Table], theirs: &[Table]) -> bool {
 }
 
 impl Variant {
+    /// It is taken to be steered at least so far.
+    pub fn new(steering: Steering) -> Self {
+        Self { steering, ..Self::default() }
+    }
+
     /// Notes so many more `launches`.
     pub fn need(&mut self, launches: u64) -> Option<Need> {
         self.launches += launches;

@@ -85,8 +85,9 @@ function showProgram(main, { view, tree, timed, isChecked, findings }) {
     { length: 8 },
     slot,
   );
+  const roofline = slot();
   const ranked = [h(".pair", operators, ranges), kernels, detail];
-  const cards = timed ? [streams, ...ranked, launches] : [launches, ...ranked];
+  const cards = timed ? [roofline, streams, ...ranked, launches] : [launches, ...ranked];
   cards[findings.some(isError) ? "unshift" : "push"](found);
   fill(main, notices(view.program), summary, cards, runsCard(view.program));
   return () => {
@@ -95,6 +96,7 @@ function showProgram(main, { view, tree, timed, isChecked, findings }) {
     const errors = isChecked ? findingsIn(scope, findings).filter(isError).length : null;
     summary.keep([scope], () => summaryCard(view, errors));
     found.keep([scope], () => findingsCard(view, findings));
+    roofline.keep([], () => timed && rooflineCard(timed, view));
     streams.keep([], () => timed && streamsCard(timed, view));
     launches.keep([scope], () => scope.counted && launchesCard(scope.counted, view));
     operators.keep([scope.range], () => tree && operatorsCard(tree, view));

@@ -4,14 +4,14 @@ const tile = (value, label, classes = "") => h(".tile" + classes, h("b", value),
 const countTile = (count, one, many, classes) => tile(exact(count), count === 1 ? one : many, classes);
 const workOf = (run, work) => h("span", { title: exact(work) + (run.isTimed ? " ns" : "") }, run.show(work));
 
-function clockTiles({ wall_ns, busy_ns, gpus }) {
+function clockTiles({ wall_ns, paused_ns, busy_ns, gpus }) {
   const bound = gpus.some((gpu) => gpu.is_upper_bound) ? ", at most" : "";
   const title = gpus
     .map((gpu) => `GPU ${gpu.device} of ${gpu.process}: ${percent(gpu.busy_ns, wall_ns)}`)
     .join("\n");
   const whose = gpus.length > 1 ? `busy, mean of ${gpus.length} GPUs` : "GPU busy";
   return [
-    tile(duration(wall_ns), "wall time"),
+    tile(duration(wall_ns), paused_ns ? `wall time, without ${duration(paused_ns)} of counting` : "wall time"),
     tile(h("span", { title }, percent(busy_ns, wall_ns)), whose + bound),
   ];
 }
