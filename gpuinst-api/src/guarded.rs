@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Error, Result};
 use gpuinst_results::print::NvbitLines;
+use parking_lot::RwLock;
 
 use crate::function::Code;
 use crate::init::{Requests, ToolSettings};
@@ -33,7 +34,8 @@ pub struct GuardedTool {
     pub requests: Requests,
     pub nvbit_lines: NvbitLines,
     pub settings: ToolSettings,
-    tool: Arc<dyn Tool>,
+    /// `None` once it has been released.
+    tool: Arc<RwLock<Option<Box<dyn Tool>>>>,
 }
 
 fn run<T>(tool: &str, hook: &str, work: impl FnOnce() -> Result<T>) -> Result<T, String> {
@@ -60,7 +62,7 @@ impl GuardedTool {
                 requests: init.requests,
                 nvbit_lines: tool.nvbit_lines(),
                 settings,
-                tool: tool.into(),
+                tool: Arc::new(Some(tool).into()),
             })
         };
         run(name, "at_init", start).map_err(Error::msg)
@@ -68,7 +70,12 @@ impl GuardedTool {
 
     /// What the hook gave, or what went wrong in it.
     pub fn call<T>(&self, hook: &str, call: impl FnOnce(&dyn Tool) -> Result<T>) -> Result<T, String> {
-        run(self.name, hook, || call(&*self.tool))
+        run(self.name, hook, || call(self.tool.read_recursive().as_deref().context("it has ended")?))
+    }
+
+    /// Drops the tool, unless one of its hooks is still running.
+    pub fn release(&self) {
+        drop(catch(|| drop(self.tool.try_write().map(|mut tool| tool.take()))));
     }
 
     /// Has the tool plan `code`. The outer error is a panic, and the inner one concerns only this kernel.

@@ -102,6 +102,33 @@ extern "C" fn gpuinst_stop_timing() -> *const c_char {
     failure_of(gpuinst_runtime::stop_timing)
 }
 
+/// Called by the Python package: runs tools on the launches from now on. `request` is the JSON of the first tool's path,
+/// and the variables. Gives null, or the cause of a failure.
+///
+/// # Safety
+/// `request` is a C string.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn gpuinst_start_tools(request: *const c_char) -> *const c_char {
+    // SAFETY: the caller's promise.
+    let request = unsafe { CStr::from_ptr(request) };
+    quiet_panics();
+    failure_of(|| {
+        let (first, variables): (PathBuf, settings::Variables) = serde_json::from_slice(request.to_bytes())?;
+        let tools = RequestedTools::starting_with(&first, &variables)?;
+        gpuinst_runtime::start_tools(&tools.settings, tools.start()?)
+    })
+}
+
+/// Waits for their results and stores them. `on_gap` gets each reason why those are no all clear, for the time of its call.
+/// Gives null, or the cause of a failure.
+#[unsafe(no_mangle)]
+extern "C" fn gpuinst_stop_tools(on_gap: extern "C" fn(*const c_char)) -> *const c_char {
+    failure_of(|| {
+        let tell = |gap: String| CString::new(gap.replace('\0', " ")).map(|gap| on_gap(gap.as_ptr()));
+        Ok(gpuinst_runtime::stop_tools()?.into_iter().try_for_each(tell)?)
+    })
+}
+
 /// Gives an error with its causes, or a panic, as text.
 fn attempt(work: impl FnOnce() -> Result<()>) -> Result<(), String> {
     catch(|| work().map_err(|error| format!("{error:#}"))).flatten()

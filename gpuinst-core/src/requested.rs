@@ -1,6 +1,8 @@
 //! The tools that the variables name for one process. The driver loads the first one's library, and that has the
 //! runtime for all of them.
 
+use std::path::Path;
+
 use anyhow::{Context, Result, bail, ensure};
 use gpuinst_api::Init;
 use gpuinst_api::internal::{GuardedTool, ToolSettings};
@@ -50,7 +52,16 @@ impl RequestedTool {
 
 impl RequestedTools {
     pub fn new(first: Definition, variables: &Variables) -> Result<Self> {
-        let (settings, mut tools) = (Settings::parse(variables)?, vec![RequestedTool::of(first)]);
+        Self::after(RequestedTool::of(first), variables)
+    }
+
+    /// The same where this library has the runtime, whichever has the first tool.
+    pub fn starting_with(first: &Path, variables: &Variables) -> Result<Self> {
+        Self::after(RequestedTool::open(ToolLibrary::open(first)?)?, variables)
+    }
+
+    fn after(first: RequestedTool, variables: &Variables) -> Result<Self> {
+        let (settings, mut tools) = (Settings::parse(variables)?, vec![first]);
         let Some(paths) = variables.get(MORE_TOOLS_VARIABLE).filter(|paths| !paths.is_empty()) else {
             return Ok(Self { settings, tools });
         };

@@ -76,6 +76,8 @@ pub trait Driver: Send + Sync {
     fn free(&self, address: u64) -> Result<()>;
     fn alloc_zeroed(&self, bytes: usize, stream: Stream) -> Result<u64>;
     fn alloc_host(&self, cells: usize) -> Result<Box<dyn HostBuffer>>;
+    /// Takes the address of the cells of a buffer that has been dropped. Like `free`, it may wait for the GPU.
+    fn free_host(&self, address: usize) -> Result<()>;
     /// The allocation that holds `address`.
     fn range_of(&self, address: u64) -> Result<Range<u64>>;
     /// The address by which kernels reach page-locked host memory.
@@ -89,6 +91,7 @@ pub trait Driver: Send + Sync {
 
     /// A stream that waits for no other.
     fn create_stream(&self) -> Result<Stream>;
+    fn destroy_stream(&self, stream: Stream) -> Result<()>;
     fn context_of(&self, stream: Stream) -> Result<Context>;
     fn is_capturing(&self, stream: Stream) -> bool;
     fn is_idle(&self, stream: Stream) -> Result<bool>;

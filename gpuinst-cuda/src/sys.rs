@@ -1917,6 +1917,7 @@ pub type cuMemGetAddressRange_v2 = unsafe extern "C" fn(
     psize: *mut usize,
     dptr: CUdeviceptr,
 ) -> CUresult;
+pub type cuMemFreeHost = unsafe extern "C" fn(p: *mut ffi::c_void) -> CUresult;
 pub type cuMemHostAlloc = unsafe extern "C" fn(
     pp: *mut *mut ffi::c_void,
     bytesize: usize,
@@ -2044,6 +2045,7 @@ pub type CUgraphRecaptureCallback = ::std::option::Option<
     ) -> CUresult,
 >;
 pub type cuThreadExchangeStreamCaptureMode = unsafe extern "C" fn(mode: *mut CUstreamCaptureMode) -> CUresult;
+pub type cuStreamDestroy_v2 = unsafe extern "C" fn(hStream: CUstream) -> CUresult;
 pub type cuEventCreate = unsafe extern "C" fn(phEvent: *mut CUevent, Flags: ffi::c_uint) -> CUresult;
 pub type cuEventQuery = unsafe extern "C" fn(hEvent: CUevent) -> CUresult;
 pub type cuFuncGetAttribute = unsafe extern "C" fn(

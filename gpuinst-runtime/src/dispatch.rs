@@ -43,7 +43,7 @@ pub struct Dispatcher {
 impl Listener for Dispatcher {
     fn call(&self, call: &Call) {
         self.launcher.lifecycle.tools.contain(|| match (reentry::enter(), call.result()) {
-            (Some(_inside), None) => self.enter(call),
+            (Some(_inside), None) => self.enter(call, None),
             (Some(_inside), Some(_)) => self.leave(call),
             (None, None) if call.starts_work() => {
                 own_launch::run_hook().iter().for_each(|it| _ = call.substitute(it))
@@ -92,14 +92,15 @@ impl Dispatcher {
         }
     }
 
-    pub fn enter(&self, call: &Call) {
+    /// `inside` is there if the call has passed the barrier already.
+    pub fn enter(&self, call: &Call, inside: Option<Inside>) {
         let &Launcher { lifecycle, backends, extensions, .. } = self.launcher;
         modules::call_starts();
         if call.is_watched() {
             self.tell_watchers(call);
         }
         if call.passes_barrier() {
-            carried().inside.set(Some(lifecycle.contexts.process.barrier.enter()));
+            carried().inside.set(inside.or_else(|| Some(lifecycle.contexts.process.barrier.enter())));
         }
         let (context, request) = (self.owner(call.context()), call.request(self.driver()));
         extensions.iter().for_each(|extension| extension.before_call(ProgramCall { context, call, request }));

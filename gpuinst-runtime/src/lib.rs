@@ -6,6 +6,7 @@
 #![allow(missing_docs, reason = "only gpuinst's own crates use it")]
 
 mod backend;
+mod block;
 mod bounded_map;
 mod caller;
 mod channel;
@@ -20,6 +21,7 @@ mod kernel;
 mod launch;
 mod leak;
 mod lifecycle;
+mod loans;
 mod modules;
 mod output;
 mod own_launch;
@@ -43,4 +45,4 @@ pub use self::backend::rewrite::{check_device as check_native_device, probes};
 pub use self::ext::attach;
 pub use self::output::status;
 pub use self::start::start;
-pub use self::timing::{stand_by, start_timing, stop_timing};
+pub use self::timing::{stand_by, start_timing, start_tools, stop_timing, stop_tools};

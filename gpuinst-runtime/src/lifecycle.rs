@@ -7,11 +7,12 @@ use std::time::Duration;
 use anyhow::{Context as _, Result};
 use gpuinst_cuda::{Context, Stream};
 use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::context::{Footprint, Resources, STAGING_CELLS};
 use crate::contexts::{Contexts, OpenContext};
 use crate::interface::{Backends, Extensions};
+use crate::loans;
 use crate::modules::{Modules, Unloaded};
 use crate::progress::TIMEOUT;
 use crate::readback::{Readback, collector};
@@ -28,7 +29,11 @@ pub struct Lifecycle {
     pub modules: &'static Modules,
     pub readback: &'static Readback,
     /// How often each device's primary context is retained, and its handle.
-    pub primaries: Mutex<FxHashMap<i32, (u32, Context)>>,
+    pub primaries: &'static Mutex<FxHashMap<i32, (u32, Context)>>,
+    /// Whether it is a block's, whose contexts may be older than its tools and may outlive them.
+    pub is_guest: bool,
+    /// The ids of the contexts that the tools have heard of.
+    pub met: Mutex<FxHashSet<u64>>,
 }
 
 impl Lifecycle {
@@ -44,13 +49,28 @@ impl Lifecycle {
         context.opened.get_or_init(|| {
             let resources = self.set_up(&context).map_err(Reason::from);
             match &resources {
+                Ok(_) if self.is_guest => {}
                 Ok(_) => self.modules.announce(handle),
                 Err(reason) => self.tools.notice(format_args!("kernels run unchanged: {reason}")),
             }
             (self.readback.on_context)();
             resources
         });
+        if self.is_guest {
+            self.meet(&context);
+        }
         Ok(context)
+    }
+
+    /// Tells the tools of a context that is open already, unless they have heard of it.
+    pub fn meet(&self, context: &OpenContext) {
+        let mut met = self.met.lock();
+        let Some(resources) = context.resources().ok().filter(|_| met.insert(context.id)) else { return };
+        let introduce = |_current| self.introduce(context, resources);
+        match context.make_current().map_err(Into::into).and_then(introduce) {
+            Ok(()) => self.modules.announce(context.handle),
+            Err(error) => self.tools.switch_off(&format!("{error:#}")),
+        }
     }
 
     fn set_up(&self, context: &OpenContext) -> Result<Resources> {
@@ -71,15 +91,24 @@ impl Lifecycle {
         let mut waited = context.process.progress.stopwatch();
         resources.memory.add_segment(|| waited.elapsed() > TIMEOUT).context(NO_MEMORY)?;
         engine.self_test(context, &resources).context("the engine's self-test failed")?;
+        if !self.is_guest {
+            self.met.lock().insert(context.id);
+            self.introduce(context, &resources)?;
+        }
+        Ok(resources)
+    }
+
+    fn introduce(&self, context: &OpenContext, resources: &Resources) -> Result<()> {
         for (tool, channels) in self.tools.iter().zip(self.readback.channels) {
-            match self.backends.of(tool).open(context).and_then(|()| channels.open(context, stream)) {
-                Ok(()) => drop(tool.hook("at_ctx_init", |it| it.at_ctx_init(&context.for_tool(&resources)))),
+            match self.backends.of(tool).open(context).and_then(|()| channels.open(context, resources.stream))
+            {
+                Ok(()) => drop(tool.hook("at_ctx_init", |it| it.at_ctx_init(&context.for_tool(resources)))),
                 Err(error) if self.tools.len() > 1 => tool.switch_off(&format!("{error:#}")),
                 Err(error) => return Err(error),
             }
         }
-        self.extensions.iter().for_each(|extension| extension.context_opened(context, &resources));
-        Ok(resources)
+        self.extensions.iter().for_each(|extension| extension.context_opened(context, resources));
+        Ok(())
     }
 
     /// The context is about to end: gets its last results while it still works.
@@ -93,12 +122,16 @@ impl Lifecycle {
             // A kernel that ran unchanged may have died, and nothing has told us.
             process.driver.is_idle(resources.stream).err().inspect(|error| self.tools.note_error(error));
         }
-        self.end(handle, Reason::ContextEnded, |resources| {
-            let Ok(_current) = context.make_current() else { return };
-            for tool in self.tools.iter() {
-                tool.summary_hook("at_ctx_term", |it, out| it.at_ctx_term(&context.for_tool(resources), out));
-            }
-        });
+        self.end(handle, Reason::ContextEnded, |resources| self.part(&context, resources));
+    }
+
+    /// The tools' last use of a context.
+    pub fn part(&self, context: &OpenContext, resources: &Resources) {
+        let has_met = self.met.lock().remove(&context.id);
+        let Some(Ok(_current)) = has_met.then(|| context.make_current()) else { return };
+        for tool in self.tools.iter() {
+            tool.summary_hook("at_ctx_term", |it, out| it.at_ctx_term(&context.for_tool(resources), out));
+        }
     }
 
     /// The driver is destroying the context, and may not be called any more.
@@ -124,6 +157,7 @@ impl Lifecycle {
             self.readback.lose(context, context.streams.take_all(), reason);
         }
         resources.into_iter().for_each(last_use);
+        loans::context_ends(handle);
     }
 
     /// Closes all contexts while the driver still works. Later launches run unchanged.

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use gpuinst_api::internal::Image;
 use gpuinst_cuda::{CodeHandle, Context, Driver, Library, Module, Target};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::tool::ToolSet;
@@ -100,7 +100,7 @@ struct State {
 
 pub struct Modules {
     driver: &'static dyn Driver,
-    tools: &'static ToolSet,
+    tools: RwLock<&'static ToolSet>,
     state: Mutex<State>,
 }
 
@@ -119,7 +119,24 @@ impl Entry {
 
 impl Modules {
     pub fn new(driver: &'static dyn Driver, tools: &'static ToolSet) -> Self {
-        Self { driver, tools, state: Mutex::default() }
+        Self { driver, tools: tools.into(), state: Mutex::default() }
+    }
+
+    fn tools(&self) -> &'static ToolSet {
+        *self.tools.read()
+    }
+
+    /// The present tools hear of the end of all modules, and `tools` of those in each context that is announced anew.
+    pub fn hand_over(&self, tools: &'static ToolSet) {
+        let (mut state, mut known) = (self.state.lock(), Vec::new());
+        state.announced.clear();
+        for entry in state.entries.iter_mut().filter(|it| it.is_announced) {
+            entry.is_announced = false;
+            known.extend(entry.id.map(|id| gpuinst_api::Module { id, image: entry.image.clone() }));
+        }
+        drop(state);
+        self.tell_unloaded(known);
+        *self.tools.write() = tools;
     }
 
     /// Keeps a copy of a cubin that CUPTI shows, and returns it if the module is the program's.
@@ -222,7 +239,7 @@ impl Modules {
         }
         drop(state);
         for module in news {
-            self.tools.hook("at_module_load", |tool| tool.at_module_load(&module));
+            self.tools().hook("at_module_load", |tool| tool.at_module_load(&module));
         }
     }
 
@@ -258,7 +275,7 @@ impl Modules {
 
     fn tell_unloaded(&self, modules: Vec<gpuinst_api::Module>) {
         for module in modules {
-            self.tools.hook("at_module_unload", |tool| tool.at_module_unload(&module));
+            self.tools().hook("at_module_unload", |tool| tool.at_module_unload(&module));
         }
     }
 }

@@ -21,7 +21,7 @@ use crate::leak::leak;
 use crate::lifecycle::Lifecycle;
 use crate::modules::Modules;
 use crate::output::{Console, Sink, make_later_tools_folder};
-use crate::readback::{Readback, Worker};
+use crate::readback::{Duty, Readback, Worker};
 use crate::settings::Settings;
 use crate::tool::{ToolInstance, ToolSet};
 
@@ -36,6 +36,8 @@ pub struct Base {
     pub contexts: &'static Contexts,
     pub modules: &'static Modules,
     pub switch: &'static Switch,
+    /// For a block, the runtime that has followed the program until now.
+    pub host: Option<&'static Runtime>,
 }
 
 impl Base {
@@ -59,7 +61,14 @@ impl Base {
         let tools = leak(ToolSet(tools.into_iter().enumerate().map(instance).collect::<Result<_>>()?));
         let contexts = leak(Contexts::new(leak(Process::new(driver))));
         let modules = leak(Modules::new(driver, tools));
-        Ok(Self { switch: leak(Switch::new(&settings)), settings: leak(settings), tools, contexts, modules })
+        Ok(Self {
+            switch: leak(Switch::new(&settings)),
+            settings: leak(settings),
+            tools,
+            contexts,
+            modules,
+            host: None,
+        })
     }
 }
 
@@ -77,12 +86,13 @@ pub struct Runtime {
     /// What an engine passes the program's calls to.
     pub dispatcher: Dispatcher,
     pub undo: Option<&'static Undo>,
-    lifecycle: &'static Lifecycle,
+    pub lifecycle: &'static Lifecycle,
+    pub duty: &'static Duty,
 }
 
 impl Runtime {
     pub fn new(base: Base, engine: &'static dyn Backend, environment: Environment) -> Result<&'static Self> {
-        let Base { settings, tools, contexts, modules, switch } = base;
+        let Base { settings, tools, contexts, modules, switch, host } = base;
         let Environment { sampler, on_context, may_vanish } = environment;
         let sample =
             |period| anyhow::Ok(leak(Sample::new(engine, contexts, sampler()?, period)) as &dyn Backend);
@@ -92,19 +102,30 @@ impl Runtime {
         let channels =
             &*Vec::from_iter(tools.iter().map(|tool| Channels::new(tool, &contexts.process.progress))).leak();
         let readback = leak(Readback { contexts, tools, channels, extensions, on_context });
-        let primaries = Default::default();
-        let lifecycle =
-            leak(Lifecycle { contexts, tools, backends, extensions, modules, readback, primaries });
+        let primaries = host.map_or_else(|| leak(Default::default()), |it| it.lifecycle.primaries);
+        let (is_guest, met) = (host.is_some(), Default::default());
+        let lifecycle = leak(Lifecycle {
+            contexts,
+            tools,
+            backends,
+            extensions,
+            modules,
+            readback,
+            primaries,
+            is_guest,
+            met,
+        });
         let preparer = leak(Preparer { settings, backends, extensions, tools: tools.len() });
         let selector = leak(Selector { settings, tools, channels: &channels[0], switch, preparer });
         let launcher = leak(Launcher { lifecycle, selector, preparer, backends, extensions, readback });
-        let (all, undo) = list::start(launcher)?;
+        let (all, undo) = list::start(launcher, host.and_then(|it| it.undo))?;
         extensions.set(all);
         tools.report_status();
-        Worker::start(readback, backends)?;
+        let duty = host.map_or_else(|| Worker::start(readback, backends), |it| Ok(it.duty))?;
         channels.iter().try_for_each(Channels::start)?;
-        let dispatcher = Dispatcher { launcher, graphs: Graphs::new(launcher), may_vanish };
-        Ok(leak(Self { dispatcher, undo, lifecycle }))
+        let graphs = Graphs::new(launcher, host.map(|it| &it.dispatcher.graphs));
+        let dispatcher = Dispatcher { launcher, graphs, may_vanish };
+        Ok(leak(Self { dispatcher, undo, lifecycle, duty }))
     }
 
     pub fn topics(&self) -> Vec<Topic> {
@@ -115,11 +136,14 @@ impl Runtime {
         topics
     }
 
+    /// The driver functions that the tools watch.
+    pub fn watched(&self) -> Vec<String> {
+        self.lifecycle.tools.iter().flat_map(|tool| tool.requests.watched.clone()).collect()
+    }
+
     /// The calls that have to be intercepted. `names` has the name of each driver function, by the engine's ids.
     pub fn call_table(&self, names: Vec<Option<String>>) -> Result<&'static CallTable> {
-        let watched =
-            Vec::from_iter(self.lifecycle.tools.iter().flat_map(|tool| tool.requests.watched.clone()));
-        Ok(leak(CallTable::new(names, &self.topics(), &watched)?))
+        Ok(leak(CallTable::new(names, &self.topics(), &self.watched())?))
     }
 
     /// Interception has begun.
@@ -149,10 +173,16 @@ impl Runtime {
 
     /// The last thing that happens in a process. Gives the launch summary of each tool.
     pub fn finish(&self) -> Vec<Account> {
-        let (&Lifecycle { tools, extensions, .. }, mut accounts) = (self.lifecycle, Vec::new());
+        let &Lifecycle { tools, extensions, .. } = self.lifecycle;
         self.close_contexts();
         tools.contain(|| extensions.iter().for_each(Extension::exiting));
         self.stop();
+        self.end_tools()
+    }
+
+    /// Calls their last hooks, and gives the launch summary of each.
+    pub fn end_tools(&self) -> Vec<Account> {
+        let (&Lifecycle { tools, extensions, .. }, mut accounts) = (self.lifecycle, Vec::new());
         for tool in tools.iter() {
             tool.contain(|| {
                 if tools.len() > 1 {

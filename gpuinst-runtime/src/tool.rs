@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::ops::Deref;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
@@ -18,6 +19,8 @@ pub struct ToolInstance {
     pub index: usize,
     pub sink: &'static Sink,
     pub summary: LaunchSummary,
+    /// Why it was switched off.
+    pub problem: OnceLock<String>,
     tool: GuardedTool,
     findings: Option<&'static FindingLog>,
     is_off: AtomicBool,
@@ -42,8 +45,8 @@ impl ToolInstance {
         if let Some((folder, path)) = requests.folder.as_ref().zip(sink.folder()) {
             folder.open(path, |text| sink.notice(text));
         }
-        let (summary, is_off, lacks_at_launch) = Default::default();
-        Self { index, sink, summary, tool, findings, is_off, lacks_at_launch }
+        let (summary, problem, is_off, lacks_at_launch) = Default::default();
+        Self { index, sink, summary, problem, tool, findings, is_off, lacks_at_launch }
     }
 
     pub fn is_off(&self) -> bool {
@@ -58,6 +61,7 @@ impl ToolInstance {
     pub fn switch_off(&self, problem: &str) {
         if self.stop() {
             self.summary.note_failure(Failure::ToolOff);
+            self.problem.get_or_init(|| problem.into());
             self.sink.notice(&format!("{problem}; {} is switched off, and the program runs on", self.name));
         }
     }

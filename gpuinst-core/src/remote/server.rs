@@ -19,7 +19,7 @@ use super::shared::Copies;
 use crate::library::borrowed::{Buffer, Callback, Slice};
 use crate::library::messages::{self, Cubin, Hook, Memory, Reply, Report, Start};
 
-static SERVERS: RwLock<Vec<(&str, &Server)>> = RwLock::new(Vec::new());
+static SERVERS: RwLock<Vec<(&str, Arc<Server>)>> = RwLock::new(Vec::new());
 
 struct Server {
     tool: Box<dyn Tool>,
@@ -68,12 +68,14 @@ pub fn start(name: &'static str, mut tool: Box<dyn Tool>, start: Start) -> Resul
     let started = (init.requests.clone(), tool.nvbit_lines());
     let server =
         Server { tool, settings: start.settings, requests: init.requests, copies: Copies::default() };
-    SERVERS.write().push((name, Box::leak(Box::new(server))));
+    // Each block of a Python program starts the tool anew.
+    SERVERS.write().retain(|it| it.0 != name);
+    SERVERS.write().push((name, server.into()));
     Ok(started)
 }
 
 pub fn call(name: &str, hook: Hook) -> Result<Reply> {
-    let server = SERVERS.read().iter().rfind(|it| it.0 == name).context("the tool has not started")?.1;
+    let server = SERVERS.read().iter().find(|it| it.0 == name).context("the tool has not started")?.1.clone();
     let panicked = |panic: String| Reply {
         panic: Some(panic.trim_start_matches("panicked ").into()),
         ..Reply::default()

@@ -36,7 +36,11 @@ impl CallTable {
 
     /// The ids of the functions that are intercepted.
     pub fn ids(&self) -> impl Iterator<Item = u32> {
-        (0..self.0.len() as u32).filter(|&id| self.entry(id).is_some())
+        (0..self.0.len() as u32).filter(|&id| self.has(id))
+    }
+
+    pub fn has(&self, id: u32) -> bool {
+        self.entry(id).is_some()
     }
 
     /// Whether the function with this id launches one kernel.

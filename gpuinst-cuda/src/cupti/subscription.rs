@@ -3,6 +3,7 @@
 use std::ffi::c_void;
 use std::path::PathBuf;
 use std::ptr::null_mut;
+use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
@@ -36,7 +37,8 @@ enum Refusal {
 
 /// What CUPTI passes back to [`callback`].
 struct Receiver {
-    table: &'static CallTable,
+    /// Points to one that is never freed.
+    table: AtomicPtr<CallTable>,
     listener: &'static dyn Listener,
     queries: OnceLock<Queries>,
     /// If the listener hears of graph nodes.
@@ -49,6 +51,7 @@ pub struct Subscription {
     unsubscribe: cuptiUnsubscribe,
     /// `None` once it has ended.
     handle: Arc<RwLock<Option<usize>>>,
+    receiver: &'static Receiver,
     /// The calls that it switches.
     ids: Vec<u32>,
 }
@@ -63,12 +66,13 @@ impl Cupti {
         may_share: bool,
     ) -> Result<Subscription> {
         let node_id = self.node_id.filter(|_| listener.wants_nodes());
-        let receiver = Box::leak(Box::new(Receiver { table, listener, queries: OnceLock::new(), node_id }));
+        let receiver = Box::leak(Box::new(Receiver::new(table, listener, node_id)));
         let handle = self.subscribe(receiver, may_share)?;
         let mut subscription = Subscription {
             enable: self.enable,
             unsubscribe: self.unsubscribe,
             handle: Arc::new(Some(handle as usize).into()),
+            receiver,
             ids: Vec::new(),
         };
         let nodes = NODES.into_iter().filter(|_| node_id.is_some());
@@ -131,6 +135,19 @@ impl Subscription {
         self.ids.iter().for_each(|&id| _ = self.enable(CUPTI_CB_DOMAIN_DRIVER_API, id, on));
     }
 
+    /// Intercepts the calls of another table from now on. Of a call in progress, the listener may hear only one end.
+    pub fn set_table(&self, new: &'static CallTable) {
+        let (old, receiver) = (self.receiver.table(), self.receiver);
+        receiver.table.store(std::ptr::from_ref(new).cast_mut(), Ordering::Release);
+        for (table, other, on) in [(new, old, true), (old, new, false)] {
+            for id in table.ids().filter(|&id| !other.has(id)) {
+                self.enable(CUPTI_CB_DOMAIN_DRIVER_API, id, on);
+            }
+        }
+        // The new one may need to hear of every question.
+        receiver.queries.get().into_iter().for_each(Queries::loaded);
+    }
+
     /// Leaves CUPTI to the program.
     pub fn end(&self) {
         let Some(handle) = self.handle.write().take() else { return };
@@ -162,13 +179,31 @@ unsafe extern "C" fn callback(receiver: *mut c_void, domain: u32, id: u32, data:
 }
 
 impl Receiver {
+    fn new(
+        table: &'static CallTable,
+        listener: &'static dyn Listener,
+        node_id: Option<cuptiGetGraphNodeId>,
+    ) -> Self {
+        Self {
+            table: std::ptr::from_ref(table).cast_mut().into(),
+            listener,
+            queries: OnceLock::new(),
+            node_id,
+        }
+    }
+
+    fn table(&self) -> &'static CallTable {
+        // SAFETY: it was made from such a reference.
+        unsafe { &*self.table.load(Ordering::Acquire) }
+    }
+
     /// # Safety
     /// `data` is what CUPTI has passed for the callback `id`.
     unsafe fn driver_call(&self, id: u32, data: &CUpti_CallbackData) {
         let result = if data.callbackSite == CUPTI_API_ENTER { null_mut() } else { data.functionReturnValue };
+        let table = self.table();
         // SAFETY: the table has CUPTI's own name for this id.
-        let call =
-            unsafe { self.table.call(id, data.context, data.functionParams.cast_mut(), result.cast()) };
+        let call = unsafe { table.call(id, data.context, data.functionParams.cast_mut(), result.cast()) };
         let Some(mut call) = call else { return };
         call.correlation = data.correlationId;
         self.listener.call(&call);
@@ -176,9 +211,9 @@ impl Receiver {
             && !result.is_null()
             && let Some(queries) = self.queries.get()
         {
-            if self.table.is_query(id) {
+            if table.is_query(id) {
                 queries.asked();
-            } else if self.table.loads_code(id) {
+            } else if table.loads_code(id) {
                 queries.loaded();
             }
         }
@@ -248,10 +283,7 @@ mod tests {
     fn a_forked_child_passes_no_callback_on() {
         static CALLS: Counter = Counter(AtomicI32::new(0));
         let table = Box::leak(Box::new(CallTable::new(Vec::new(), &[], &[]).unwrap()));
-        let (receiver, data) = (
-            Receiver { table, listener: &CALLS, queries: OnceLock::new(), node_id: None },
-            CUpti_ResourceData::default(),
-        );
+        let (receiver, data) = (Receiver::new(table, &CALLS, None), CUpti_ResourceData::default());
         let calls_after_one_more = || {
             let (receiver, data) = ((&raw const receiver).cast_mut().cast(), (&raw const data).cast());
             // SAFETY: these are what CUPTI would pass.

@@ -289,6 +289,10 @@ impl Driver for LibCuda {
         Ok(Box::new(self.pinned(cells)?))
     }
 
+    fn free_host(&self, address: usize) -> Result<()> {
+        self.relaxed(|| call!(self.cuMemFreeHost(address as *mut c_void)))
+    }
+
     fn range_of(&self, address: u64) -> Result<Range<u64>> {
         let mut bytes = 0;
         let start = call!(|start| self.cuMemGetAddressRange_v2(start, &raw mut bytes, address))?;
@@ -328,6 +332,10 @@ impl Driver for LibCuda {
 
     fn create_stream(&self) -> Result<Stream> {
         self.relaxed(|| call!(|stream| self.cuStreamCreate(stream, CU_STREAM_NON_BLOCKING)))
+    }
+
+    fn destroy_stream(&self, stream: Stream) -> Result<()> {
+        self.relaxed(|| call!(self.cuStreamDestroy_v2(stream)))
     }
 
     fn context_of(&self, stream: Stream) -> Result<Context> {

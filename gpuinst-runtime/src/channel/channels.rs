@@ -39,6 +39,11 @@ impl Channels {
         self.readers.start()
     }
 
+    /// The tool has ended, and the process goes on.
+    pub fn end(&self) {
+        self.readers.end();
+    }
+
     pub fn is_empty(&self) -> bool {
         self.options.is_empty()
     }

@@ -35,6 +35,7 @@ pub struct Readers {
     pub pipes: RwLock<Vec<Arc<Pipe>>>,
     threads: OnceCell<Vec<Thread>>,
     is_asleep: AtomicBool,
+    has_ended: AtomicBool,
     /// The number of the latest call of `flush`, and of the latest that each reader has served.
     asked: AtomicU64,
     served: Vec<AtomicU64>,
@@ -52,6 +53,7 @@ impl Readers {
             pipes: RwLock::default(),
             threads: OnceCell::new(),
             is_asleep: false.into(),
+            has_ended: false.into(),
             asked: 0.into(),
             served,
         }
@@ -61,6 +63,12 @@ impl Readers {
         if self.is_asleep.swap(false, Ordering::Relaxed) {
             self.unpark();
         }
+    }
+
+    /// Has the threads end.
+    pub fn end(&self) {
+        self.has_ended.store(true, Ordering::Relaxed);
+        self.unpark();
     }
 
     pub fn unpark(&self) {
@@ -110,7 +118,7 @@ impl Readers {
         let mut scratch = Scratch { reader: self.consumer.get().map(|it| it.reader()), ..Scratch::default() };
         let [mut last_record, mut last_source, mut last_flush] = [Instant::now(); 3];
         let mut detector = StallDetector { delivered: 0, last_look: Instant::now(), strikes: 0 };
-        while !self.progress.is_stopped() {
+        while !self.progress.is_stopped() && !self.has_ended.load(Ordering::Relaxed) {
             let asked = self.asked.load(Ordering::Acquire);
             let is_asked = asked != self.served[index].load(Ordering::Relaxed);
             let (pipes, mut cells) = (self.pipes.read().clone(), 0);
@@ -146,6 +154,7 @@ impl Readers {
             self.is_asleep.fetch_or(sleeps, Ordering::Relaxed);
             thread::park_timeout(if sleeps { FLUSH } else { POLL });
         }
+        self.served[index].store(u64::MAX, Ordering::Release);
     }
 
     /// Passes on one batch, and more while there are some and it has fewer than `wanted` cells. Gives that number.

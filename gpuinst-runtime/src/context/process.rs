@@ -7,6 +7,7 @@ use gpuinst_cuda::{Context, Driver, Request, Stream};
 use super::barrier::Barrier;
 use super::captures::Captures;
 use super::green::GreenContexts;
+use crate::loans::{self, Loan};
 use crate::progress::Progress;
 
 pub struct Process {
@@ -60,7 +61,9 @@ pub struct DriverMemory(pub &'static dyn Driver);
 
 impl DeviceMemory for DriverMemory {
     fn alloc_zeroed(&self, bytes: usize, stream: Stream) -> Result<u64> {
-        Ok(self.0.alloc_zeroed(bytes, stream)?)
+        let address = self.0.alloc_zeroed(bytes, stream)?;
+        loans::note(|| self.0.context_of(stream).ok(), Loan::Device(address));
+        Ok(address)
     }
 
     fn read(&self, from: u64, bytes: &mut [u8], stream: Stream) -> Result<()> {

@@ -14,10 +14,12 @@ use crate::contexts::OpenContext;
 use crate::interface::{Backend, BoundNode, GraphBinding, NodeLauncher, Replay};
 use crate::kernel::Numbering;
 use crate::launch::{Launcher, Outcome, Repeat};
+use crate::leak::leak;
 use crate::reason::Reason;
 use crate::topology::{Bodies, Topology};
 
 const NO_CONTEXT: &str = "it was instantiated without a context";
+const FROM_DEVICE: &str = "a graph may be launched from the device, where its kernels are not seen";
 
 pub struct Executable {
     context: Arc<OpenContext>,
@@ -71,15 +73,47 @@ pub struct Graphs {
     driver: &'static dyn Driver,
     /// That of the first tool.
     backend: &'static dyn Backend,
-    tables: Mutex<Tables>,
-    bodies: Bodies,
+    /// The one that binds new graphs. They may outlive a block's tools.
+    keeper: &'static dyn Backend,
+    tables: &'static Mutex<Tables>,
+    bodies: &'static Bodies,
 }
 
 impl Graphs {
-    pub fn new(launcher: &'static Launcher) -> Self {
+    /// Those of a block are its `host`'s.
+    pub fn new(launcher: &'static Launcher, host: Option<&Self>) -> Self {
         let driver = launcher.lifecycle.contexts.process.driver;
         let backend = launcher.backends.of(&launcher.selector.tools[0]);
-        Self { launcher, driver, backend, tables: Mutex::default(), bodies: Bodies::default() }
+        let new = || (backend, leak(Mutex::default()), leak(Bodies::default()));
+        let (keeper, tables, bodies) = host.map_or_else(new, |it| (it.keeper, it.tables, it.bodies));
+        Self { launcher, driver, backend, keeper, tables, bodies }
+    }
+
+    /// A block is opening. Its tools miss what they would have missed from the start.
+    pub fn adopt(&self) {
+        let execs = Vec::from_iter(self.tables.lock().execs.values().map(|it| it.1.clone()));
+        for _ in execs.iter().filter(|it| it.lock().frozen == Some(Reason::DeviceLaunchable)) {
+            self.launcher.selector.tools.miss_graph(FROM_DEVICE);
+        }
+    }
+
+    /// A block is ending. True if all graphs run the program's own code again.
+    pub fn restore(&self) -> bool {
+        let execs = Vec::from_iter(self.tables.lock().execs.iter().map(|(&exec, it)| (exec, it.1.clone())));
+        let mut are_original = true;
+        for (exec, executable) in execs {
+            let Executable { context, topology, frozen, binding, .. } = &mut *executable.lock();
+            let Some(_current) = context.is_usable().then(|| context.make_current()) else { continue };
+            let (nodes, topology) = (&Nodes::new(self.launcher, context.clone()), topology.as_ref().ok());
+            are_original &= binding.restore(Replay {
+                exec,
+                stream: Stream::LEGACY,
+                topology,
+                frozen: frozen.as_ref(),
+                nodes,
+            });
+        }
+        are_original
     }
 
     fn get(&self, exec: GraphExec) -> Option<Arc<Mutex<Executable>>> {
@@ -96,18 +130,18 @@ impl Graphs {
     }
 
     fn read(&self, graph: Graph) -> anyhow::Result<Topology> {
-        Topology::read(self.driver, &self.bodies, graph)
+        Topology::read(self.driver, self.bodies, graph)
     }
 
     pub fn after_conditional_added(&self, graph: Graph, node: Node, bodies: &[Graph]) {
-        if self.backend.takes_bodies() {
+        if self.keeper.takes_bodies() {
             self.bodies.add(graph, node, bodies.into());
         }
     }
 
     pub fn before_instantiate(&self, context: Context, new: Instantiation) -> Option<Executable> {
         let context = self.launcher.lifecycle.open(context).ok()?;
-        let binding = self.backend.bind_graph(new, &Nodes::new(self.launcher, context.clone()));
+        let binding = self.keeper.bind_graph(new, &Nodes::new(self.launcher, context.clone()));
         let frozen = new.is_device_launchable.then_some(Reason::DeviceLaunchable);
         Some(Executable { context, topology: Err(String::new()), frozen, survey: None, version: 0, binding })
     }
@@ -121,8 +155,7 @@ impl Graphs {
         if let (Ok(topology), None) = (&new.topology, &new.frozen) {
             new.binding.instantiated(graph, topology, &Nodes::new(self.launcher, new.context.clone()));
         } else if new.frozen.is_some() {
-            let tools = self.launcher.selector.tools;
-            tools.miss_graph("a graph may be launched from the device, where its kernels are not seen");
+            self.launcher.selector.tools.miss_graph(FROM_DEVICE);
         }
         let mut tables = self.tables.lock();
         // After a failed self-test the driver may ignore the stand-in, and the graph would be destroyed twice.
@@ -253,6 +286,8 @@ impl Graphs {
         let executable = self.get(exec).ok_or_else(|| miss(NO_CONTEXT)).ok()?;
         let mut guard = executable.lock();
         let Executable { context, topology, frozen, survey, binding, .. } = &mut *guard;
+        let mut passing = self.backend.passing_binding();
+        let binding = passing.as_mut().unwrap_or(binding);
         binding.enter_call();
         let _current = context.make_current_for(stream).map_err(|error| miss(&error.to_string())).ok()?;
         let topology = topology.as_ref().map_err(|why| miss(why)).ok();
@@ -283,6 +318,8 @@ impl Graphs {
     pub fn after_replay(&self, replaying: Replaying, outcome: Outcome, repeat: Repeat) {
         let Replaying { exec, stream, executable, mut bound, numbering, .. } = replaying;
         let Executable { context, topology, frozen, binding, .. } = &mut *executable.lock();
+        let mut passing = self.backend.passing_binding();
+        let binding = passing.as_mut().unwrap_or(binding);
         let nodes = &Nodes::new(self.launcher, context.clone());
         let replay =
             Replay { exec, stream, topology: topology.as_ref().ok(), frozen: frozen.as_ref(), nodes };

@@ -75,6 +75,11 @@ pub trait Backend: Send + Sync {
     /// A graph is about to be instantiated.
     fn bind_graph(&'static self, new: Instantiation, nodes: &dyn NodeLauncher) -> Box<dyn GraphBinding>;
 
+    /// A binding for one call that replays any graph, if it keeps nothing between calls.
+    fn passing_binding(&'static self) -> Option<Box<dyn GraphBinding>> {
+        None
+    }
+
     /// Nodes of an executable graph are about to get these kernels.
     fn before_graph_kernels(&self, kernels: &dyn Fn() -> Vec<Function>, nodes: &dyn NodeLauncher) {}
 
@@ -115,6 +120,12 @@ pub trait Backend: Send + Sync {
 
     fn release(&self, unloaded: Unloaded) {}
 
+    /// A block's tools have ended, and the next must find nothing of theirs.
+    fn block_ended(&self) {}
+
+    /// After a block, while the GPU is idle.
+    fn free_unused(&self) {}
+
     /// Our side of a context is ending. At the end of the process its kernels may still be launched.
     fn context_ends(&self, context: Context) {}
 
@@ -143,6 +154,11 @@ impl Backends {
 
     pub fn iter(&self) -> impl Iterator<Item = &'static dyn Backend> {
         self.distinct.iter().copied()
+    }
+
+    /// All but the engine.
+    pub fn own(&self) -> impl Iterator<Item = &'static dyn Backend> {
+        self.iter().take(self.distinct.len() - 1)
     }
 
     pub fn await_results(&self) {

@@ -108,6 +108,11 @@ pub trait GraphBinding: Send {
     /// The driver has rejected a replay. True if the graph is as the program made it again, so that it can be tried anew.
     fn cancel(&mut self, replay: Replay, bound: Vec<BoundNode>) -> bool;
 
+    /// A block is ending, and its kernels are still known. True if no node runs instrumented code any more.
+    fn restore(&mut self, replay: Replay) -> bool {
+        true
+    }
+
     /// The executable graph is gone, though its last replay may still run.
     fn release(&mut self, context: &ContextState) {}
 }

@@ -61,6 +61,12 @@ pub trait Extension: Send + Sync {
     /// It has had its last result, and still works.
     fn context_closing(&self, context: &ContextState) {}
 
+    /// A block's tools are about to hear of its end, though the context goes on.
+    fn context_left(&self, context: &ContextState) {}
+
+    /// After a block, while the GPU is idle and a context is current.
+    fn free_unused(&self) {}
+
     /// The driver may not be called. `id` is `None` if we never opened it.
     fn context_ended(&self, handle: Context, id: Option<u64>) {}
 
@@ -99,7 +105,7 @@ pub trait Extension: Send + Sync {
     /// On the worker: the tools have had some results of `context`.
     fn batch_delivered(&self, context: &ContextState) {}
 
-    /// The process is ending, and all contexts are closed.
+    /// The process or the block is ending, and all contexts are closed or left.
     fn exiting(&self) {}
 
     /// Around the tool's `at_term`.

@@ -63,16 +63,20 @@ impl Kernel {
     }
 }
 
+type Known = DashMap<Function, Arc<Kernel>, FxBuildHasher>;
+
 /// The kernels of a context, each under all of its handles.
 pub struct Kernels {
-    known: DashMap<Function, Arc<Kernel>, FxBuildHasher>,
+    known: Known,
+    /// Those of the standing runtime while a block is open, whose tools and filters are others.
+    parked: Known,
     unloads: AtomicU64,
 }
 
 impl Kernels {
     pub fn new() -> Self {
         generation::advance();
-        Self { known: DashMap::default(), unloads: 0.into() }
+        Self { known: DashMap::default(), parked: DashMap::default(), unloads: 0.into() }
     }
 
     /// How often some of them may have been forgotten.
@@ -93,19 +97,47 @@ impl Kernels {
 
     /// The most stack that one of them needs as it is. The driver would have raised the limit to that.
     pub fn largest_stack(&self, driver: &dyn Driver) -> u32 {
-        let functions = Vec::from_iter(self.known.iter().map(|kernel| kernel.target.function));
+        let functions =
+            Vec::from_iter(self.known.iter().chain(&self.parked).map(|kernel| kernel.target.function));
         let stacks = functions.into_iter().flat_map(|it| driver.attribute(it, attribute::LOCAL_SIZE_BYTES));
         stacks.max().unwrap_or(0) as u32
     }
 
+    /// False once `kernel` has been forgotten.
+    pub fn holds(&self, kernel: &Arc<Kernel>) -> bool {
+        self.known.get(&kernel.target.function).is_some_and(|known| Arc::ptr_eq(&known, kernel))
+    }
+
+    /// A block is opening.
+    pub fn park(&self) {
+        self.shift(&self.known, &self.parked);
+    }
+
+    /// Forgets the block's.
+    pub fn unpark(&self) {
+        self.shift(&self.parked, &self.known);
+    }
+
+    fn shift(&self, from: &Known, to: &Known) {
+        to.clear();
+        from.iter().for_each(|it| drop(to.insert(*it.key(), it.clone())));
+        from.clear();
+        self.note_change();
+    }
+
     pub fn forget(&self, unloaded: Unloaded) {
-        self.known.retain(|_, kernel| match unloaded {
+        let stays = |_: &Function, kernel: &mut Arc<Kernel>| match unloaded {
             Unloaded::Context => false,
             Unloaded::Image(context, digest) => {
                 context != kernel.target.context || kernel.digest().is_some_and(|known| known != digest)
             }
             Unloaded::Handle(_) => !unloaded.names(Some(kernel.target.module), kernel.target.library),
-        });
+        };
+        [&self.known, &self.parked].into_iter().for_each(|all| all.retain(stays));
+        self.note_change();
+    }
+
+    fn note_change(&self) {
         self.unloads.fetch_add(1, Ordering::Release);
         generation::advance();
     }

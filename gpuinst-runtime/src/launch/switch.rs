@@ -58,6 +58,16 @@ impl Switch {
         Self { is_fixed: true, ..Self::with(false, true) }
     }
 
+    /// A block's, which only [`end`](Self::end) turns off.
+    pub fn of_block() -> Self {
+        Self::with(true, true)
+    }
+
+    pub fn end(&self) {
+        self.left.store(0, SeqCst);
+        drop(self.watch());
+    }
+
     /// `set` has the engine stop intercepting launch calls, and start again.
     pub fn set_interception(&self, set: impl Fn(bool) + Send + Sync + 'static) {
         self.set.get_or_init(|| Box::new(set));

@@ -9,6 +9,7 @@ use gpuinst_api::{Finished, Output};
 use gpuinst_cuda::{self as cuda, Device, Stream};
 use gpuinst_results::{LaunchRecord, record};
 use gpuinst_sass::{Counters, Outside};
+use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::collector::Batch;
@@ -17,6 +18,7 @@ use crate::context::{Resources, STAGING_CELLS};
 use crate::contexts::OpenContext;
 use crate::interface::Backends;
 use crate::kernel::{Counted, Launch, Launches, Pending};
+use crate::leak::leak;
 use crate::progress::{GPU_POLL, ROLE, Role};
 use crate::reason::Reason;
 use crate::reentry;
@@ -30,6 +32,9 @@ const STATUS_INTERVAL: Duration = Duration::from_millis(100);
 /// A finished launch or replay, after the index of its first cell in a batch.
 type Collected = (usize, Pending);
 
+/// The runtime that the worker serves from its next round on. A block borrows the worker of the standing one.
+pub type Duty = Mutex<(&'static Readback, &'static Backends)>;
+
 pub struct Worker {
     readback: &'static Readback,
     backends: &'static Backends,
@@ -40,24 +45,29 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn start(readback: &'static Readback, backends: &'static Backends) -> std::io::Result<()> {
+    fn new(readback: &'static Readback, backends: &'static Backends) -> Self {
         let kernel_ids = vec![FxHashMap::default(); readback.tools.len()];
-        let thread = gpuinst_os::spawn("gpuinst", move || {
-            Self { readback, backends, kernel_ids, values: Vec::new(), out: Output::default() }.run()
-        })?;
-        readback.contexts.process.progress.worker.get_or_init(|| thread);
-        Ok(())
+        Self { readback, backends, kernel_ids, values: Vec::new(), out: Output::default() }
     }
 
-    fn run(mut self) {
+    pub fn start(readback: &'static Readback, backends: &'static Backends) -> std::io::Result<&'static Duty> {
+        let duty = leak(Mutex::new((readback, backends)));
+        let thread = gpuinst_os::spawn("gpuinst", move || Self::new(readback, backends).run(duty))?;
+        readback.contexts.process.progress.worker.get_or_init(|| thread);
+        Ok(duty)
+    }
+
+    fn run(mut self, duty: &Duty) {
         let _inside = reentry::enter();
         ROLE.set(Role::Worker);
         self.backends.engine.adopt_thread();
-        let (readback, mut cells) = (self.readback, Vec::new());
-        let progress = &readback.contexts.process.progress;
+        let (progress, mut cells) = (&self.readback.contexts.process.progress, Vec::new());
         let [mut last_busy, mut last_status] = [Instant::now(); 2];
         while !progress.is_stopped() {
-            let was_awaited = progress.is_awaited();
+            let (was_awaited, (readback, backends)) = (progress.is_awaited(), *duty.lock());
+            if !std::ptr::eq(readback, self.readback) {
+                self = Self::new(readback, backends);
+            }
             for context in readback.contexts.all().iter().filter(|it| it.needs_worker()) {
                 let serve =
                     || self.serve(context, &mut cells).unwrap_or_else(|error| readback.fail(context, &error));

@@ -16,7 +16,7 @@ pub struct Hooks {
     pub counter: Option<Result<Counter, Reason>>,
     pub calls: Mutex<Calls>,
     /// It is always asleep, and only decides whether launch calls are intercepted.
-    interception: &'static Switch,
+    pub interception: &'static Switch,
     /// Whether CUPTI records, and what has launch calls intercepted.
     state: Mutex<(bool, Option<Intercepting<'static>>)>,
 }

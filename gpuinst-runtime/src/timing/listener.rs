@@ -14,6 +14,7 @@ use super::timer::Timer;
 use crate::caller::{Frames, LaunchSite};
 use crate::context::Inside;
 use crate::dispatch::Dispatcher;
+use crate::launch::Intercepting;
 use crate::reason::Reason;
 use crate::reentry;
 
@@ -24,8 +25,11 @@ struct Carried {
     request: Cell<Option<Request>>,
     /// Only if a stream may capture the call.
     site: Cell<Option<LaunchSite>>,
-    inside: Cell<Option<Inside>>,
+    /// The call must be heard to its end, even if its block ends first, or the barrier could not be closed again.
+    inside: Cell<Option<(Inside, Option<Intercepting<'static>>)>>,
     pass: Cell<Option<Box<Pass>>>,
+    /// The one that has heard of the call's start.
+    dispatcher: Cell<Option<&'static Dispatcher>>,
 }
 
 thread_local! {
@@ -41,6 +45,8 @@ pub struct CallListener {
     pub hooks: &'static Hooks,
     /// `None` between a Python program's blocks.
     pub timer: RwLock<Option<&'static Timer>>,
+    /// That of a block's tools, which hears of all calls in place of the counter's.
+    pub guest: RwLock<Option<&'static Dispatcher>>,
     /// Called before the first work, when CUDA has registered its exit handlers.
     pub on_first_work: fn(),
     pub has_worked: Once,
@@ -55,11 +61,18 @@ impl Listener for CallListener {
             }
             return self.dispatcher().into_iter().for_each(|it| it.call(call));
         };
+        // A block opens and ends while the barrier is closed, so a call that has waited there goes to the right one.
+        let passes_barrier = is_start && call.passes_barrier() && self.hooks.working_counter().is_some();
+        let passed = passes_barrier.then(|| self.hooks.process.barrier.enter());
         // The counter's runtime hears of all but launches, of which it would select none.
-        let dispatcher = self.dispatcher().filter(|_| !call.is_launch());
+        let choose = || if call.is_launch() { *self.guest.read() } else { self.dispatcher() };
+        let dispatcher = if is_start { choose() } else { carried().dispatcher.take().or_else(choose) };
+        carried().dispatcher.set(dispatcher.filter(|_| is_start));
         let work = || match call.result() {
             None => {
-                dispatcher.iter().for_each(|it| it.enter(call));
+                if let Some(dispatcher) = dispatcher {
+                    dispatcher.enter(call, passed);
+                }
                 self.enter(timer, call);
             }
             Some(result) => {
@@ -109,7 +122,7 @@ impl Listener for CallListener {
 
 impl CallListener {
     fn dispatcher(&self) -> Option<&'static Dispatcher> {
-        self.hooks.working_counter().map(|counter| counter.dispatcher)
+        self.guest.read().or(self.hooks.working_counter().map(|counter| counter.dispatcher))
     }
 
     fn enter(&self, timer: Option<&Timer>, call: &Call) {
@@ -137,10 +150,11 @@ impl CallListener {
 
     /// `work` is a launch or a replay that runs now.
     fn note(&self, timer: Option<&Timer>, call: &Call, work: Option<Request>) {
-        let Hooks { process, calls, counter, .. } = self.hooks;
+        let Hooks { process, calls, counter, interception, .. } = self.hooks;
         let is_one_launch = matches!(work, Some(Request::Launch { .. }));
-        // A pass on another thread must know of this launch, whether that is timed or not.
-        carried().inside.set((is_one_launch && counter.is_some()).then(|| process.barrier.enter()));
+        // A pass on another thread must know of this launch, whether that is timed or not. A guest has seen to that.
+        let passes_barrier = is_one_launch && counter.is_some() && carried().dispatcher.get().is_none();
+        carried().inside.set(passes_barrier.then(|| (process.barrier.enter(), interception.intercept())));
         let (timed, may_be_captured) =
             (timer.and_then(|it| Some((it, it.switched()?))), process.captures.any());
         if timed.is_none() && !may_be_captured {

@@ -11,4 +11,4 @@ mod listener;
 mod session;
 mod timer;
 
-pub use self::session::{stand_by, start_timing, stop_timing, time_process};
+pub use self::session::{stand_by, start_timing, start_tools, stop_timing, stop_tools, time_process};

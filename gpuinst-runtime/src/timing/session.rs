@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use gpuinst_api::internal::GuardedTool;
 use gpuinst_cuda::{Activities, Cupti};
 use gpuinst_os::{self as os, threads};
@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use super::interception::Interception;
 use super::listener::CallListener;
 use super::timer::Timer;
+use crate::block::Block;
 use crate::ext::attach::Attach;
 use crate::interface::Extension;
 use crate::leak::leak;
@@ -23,17 +24,22 @@ use crate::settings::{EngineChoice, Settings};
 
 const LATE_IMPORT: &str = "gpuinst was imported after CUDA had started, and has not seen its kernels' code; \
     import it before the first use of the GPU";
+const NOT_STARTED: &str =
+    "gpuinst could not follow the program when CUDA started, perhaps because another profiler had CUPTI";
+const NESTED: &str = "a block cannot open while another is open";
 const GAVE_WAY: &str =
     "another profiler has had CUPTI, and gpuinst has not seen what the program did meanwhile";
 
 static OF_PROCESS: OnceCell<&Timer> = OnceCell::new();
-static BLOCKS: Mutex<Blocks> = Mutex::new(Blocks { standing: Err(LATE_IMPORT), open: None });
+static BLOCKS: Mutex<Blocks> = Mutex::new(Blocks { standing: Err(LATE_IMPORT), open: None, tools: None });
 
 struct Blocks {
     /// What has followed the program since CUDA started, or why nothing has.
     standing: Result<Interception, &'static str>,
     /// With its own interception, if there is no standing one.
     open: Option<(&'static Timer, Option<Interception>)>,
+    /// An open block whose tools do not time.
+    tools: Option<Block>,
 }
 
 /// The program reads the results itself, and the launch summary with them.
@@ -66,6 +72,7 @@ pub fn time_process(settings: &Settings, tools: Vec<GuardedTool>, status: Option
 /// ends if the program starts a profiler of its own.
 pub fn stand_by(settings: &Settings, tools: Vec<GuardedTool>) -> Result<()> {
     let (mut blocks, _inside) = (BLOCKS.lock(), reentry::enter());
+    blocks.standing = Err(NOT_STARTED);
     let (tool, cupti) = (only_tool(settings, tools)?, Cupti::find()?);
     blocks.standing = Ok(Interception::start(&cupti, (settings, &tool), &Silent, None, || {})?);
     cupti.guard_subscription(Some(give_way));
@@ -76,16 +83,18 @@ pub fn stand_by(settings: &Settings, tools: Vec<GuardedTool>) -> Result<()> {
 /// False if a block is open, and needs CUPTI.
 fn give_way() -> bool {
     let Some(mut blocks) = BLOCKS.try_lock() else { return true };
-    if blocks.open.is_none() {
+    let is_free = blocks.open.is_none() && blocks.tools.is_none();
+    if is_free {
         std::mem::replace(&mut blocks.standing, Err(GAVE_WAY)).into_iter().for_each(Interception::end);
     }
-    blocks.open.is_none()
+    is_free
 }
 
 /// In a process that runs under no tool, and has started CUDA.
 pub fn start_timing(settings: &Settings, tools: Vec<GuardedTool>) -> Result<()> {
     let (mut blocks, _inside) = (BLOCKS.lock(), reentry::enter());
     ensure!(blocks.open.is_none() && OF_PROCESS.get().is_none(), "this process is being timed already");
+    ensure!(blocks.tools.is_none(), NESTED);
     let (tool, cupti) = (only_tool(settings, tools)?, Cupti::find()?);
     let (listener, own) = match &blocks.standing {
         Ok(standing) => (standing.listener, None),
@@ -110,6 +119,26 @@ pub fn stop_timing() -> Result<()> {
     blocks.standing.iter().for_each(|standing| *standing.listener.timer.write() = None);
     own.into_iter().for_each(Interception::end);
     Ok(())
+}
+
+/// Runs `tools` on the launches from now on, in a process that stands by.
+pub fn start_tools(settings: &Settings, tools: Vec<GuardedTool>) -> Result<()> {
+    ensure!(!os::is_forked(), "a process that was forked after CUDA had started cannot use the GPU");
+    let (blocks, _inside) = (&mut *BLOCKS.lock(), reentry::enter());
+    ensure!(blocks.open.is_none() && blocks.tools.is_none(), NESTED);
+    // If there is no CUPTI, that is the cause.
+    let standing = blocks.standing.as_mut().or_else(|why| Cupti::find().and(Err(anyhow!(*why))))?;
+    blocks.tools = Some(standing.open(&Silent, settings, tools)?);
+    Ok(())
+}
+
+/// Waits for their results and stores them. Gives the reasons why those are no all clear.
+pub fn stop_tools() -> Result<Vec<String>> {
+    ensure!(!os::is_forked(), "only the process that has opened a block gets its results");
+    let (blocks, _inside) = (&mut *BLOCKS.lock(), reentry::enter());
+    let (block, standing) =
+        blocks.tools.take().zip(blocks.standing.as_mut().ok()).context("no block is open")?;
+    standing.close(block)
 }
 
 fn only_tool(settings: &Settings, mut tools: Vec<GuardedTool>) -> Result<GuardedTool> {

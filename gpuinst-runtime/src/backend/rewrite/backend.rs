@@ -111,7 +111,7 @@ impl Backend for Rewrite {
     fn after_call(&self, request: &Request, effect: Option<&Effect>) {
         match (request, effect) {
             // Unloading may wait for the GPU, so it is done where the program has just unloaded something itself.
-            (Request::Unload(_), Some(_)) => self.shared.unload_unused(),
+            (Request::Unload(_), Some(_)) => self.shared.after_unload(),
             (_, Some(&Effect::AttributeSet { kernel, device, attribute, value })) => {
                 self.shared.note(kernel, Setting::Attribute(attribute, device), value);
             }
@@ -120,6 +120,14 @@ impl Backend for Rewrite {
             }
             _ => {}
         }
+    }
+
+    fn block_ended(&self) {
+        self.shared.probes.forget();
+    }
+
+    fn free_unused(&self) {
+        self.shared.unload_unused();
     }
 
     fn context_ends(&self, context: Context) {

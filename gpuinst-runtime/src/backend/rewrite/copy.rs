@@ -39,7 +39,7 @@ pub struct Shared {
     settings: Mutex<FxHashMap<(Function, Setting), i32>>,
     /// Every copy's module, which is in use for as long as the reference is alive.
     modules: Mutex<Vec<(Context, Module, Weak<()>)>>,
-    probes: Probes,
+    pub probes: Probes,
     /// For each context, the program's limit on the stack, and the most that a copy has asked for.
     stacks: Mutex<FxHashMap<Context, (u32, u32)>>,
 }
@@ -67,9 +67,14 @@ impl Shared {
         Ok(*own)
     }
 
-    pub fn unload_unused(&self) {
+    /// The program has unloaded code.
+    pub fn after_unload(&self) {
         // Handles may come back for other kernels.
         self.settings.lock().clear();
+        self.unload_unused();
+    }
+
+    pub fn unload_unused(&self) {
         let unused: Vec<_> = self.modules.lock().extract_if(.., |it| it.2.strong_count() == 0).collect();
         for (context, module, _) in unused {
             // If this fails the context is past use, and the module goes with it.

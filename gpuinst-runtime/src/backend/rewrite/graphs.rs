@@ -300,6 +300,19 @@ impl GraphBinding for SubstitutedNodes {
         self.nodes.iter().all(Option::is_none)
     }
 
+    fn restore(&mut self, replay: Replay) -> bool {
+        let context = replay.nodes.context();
+        // A node cannot be given a kernel that may have been unloaded.
+        let is_loaded = self.nodes.iter().flatten().all(|(launch, _)| context.kernels.holds(&launch.kernel));
+        let is_original = is_loaded && self.cancel(replay, Vec::new());
+        let kernels = replay.topology.filter(|_| is_original).map(|topology| &topology.kernels);
+        let own = self.own_exec.as_mut().zip(kernels);
+        if own.is_none_or(|(own, kernels)| own.restore(context, kernels).is_err()) {
+            self.exec_changed(context);
+        }
+        is_original
+    }
+
     fn release(&mut self, context: &ContextState) {
         self.exec_changed(context);
         context.events.give_back(self.order.take_event());

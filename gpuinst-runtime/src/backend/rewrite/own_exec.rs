@@ -9,7 +9,7 @@ use std::time::Duration;
 use gpuinst_cuda::{self as cuda, Graph, GraphExec, KernelNode, Node};
 
 use crate::context::ContextState;
-use crate::topology::Topology;
+use crate::topology::{GraphKernel, Topology};
 
 /// How long a replay waits for the GPU to be idle. Instantiating takes memory, which may wait for running kernels.
 const TIMEOUT: Duration = Duration::from_millis(100);
@@ -82,6 +82,17 @@ impl OwnExec {
             .try_for_each(|(node, launch)| driver.set_cloned_kernel_node(self.clone, *node, launch))?;
         self.exec = Some(driver.instantiate_like(self.clone, like)?);
         Ok(())
+    }
+
+    /// Lets go of the instrumented copies, which are about to be unloaded.
+    pub fn restore(&mut self, context: &ContextState, kernels: &[GraphKernel]) -> cuda::Result<()> {
+        self.invalidate();
+        if std::mem::take(&mut self.attempts) == 0 {
+            return Ok(());
+        }
+        let driver = context.process.driver;
+        self.exec.take().map_or(Ok(()), |old| driver.destroy_exec(old))?;
+        kernels.iter().try_for_each(|it| driver.set_cloned_kernel_node(self.clone, it.handle, &it.launch))
     }
 
     /// A replay that is still running is not disturbed. A failure only leaks memory.

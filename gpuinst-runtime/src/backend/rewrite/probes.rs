@@ -12,6 +12,8 @@ use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+use crate::loans::{self, Loan};
+
 /// One library in one context.
 #[derive(Default)]
 struct Loaded {
@@ -28,12 +30,16 @@ impl Probes {
     pub fn code(&self, driver: &dyn Driver, context: Context, probe: Probe) -> Result<Arc<ProbeCode>> {
         let key = (context, std::ptr::from_ref(probe.library) as usize);
         let loaded = self.0.lock().entry(key).or_default().clone();
-        let variables = loaded.variables.get_or_try_init(|| place(driver, probe.library));
+        let variables = loaded.variables.get_or_try_init(|| place(driver, context, probe.library));
         let variables = variables.context("the variables of its probes could not be loaded")?;
         Ok(match loaded.probes.lock().entry(probe.name) {
             Entry::Occupied(known) => known.get().clone(),
             Entry::Vacant(place) => place.insert(read(probe, variables)?.into()).clone(),
         })
+    }
+
+    pub fn forget(&self) {
+        self.0.lock().clear();
     }
 
     pub fn context_ends(&self, context: Context) {
@@ -56,14 +62,16 @@ fn variables_at(library: &ProbeLibrary, address: u64) -> Result<ProbeVariables, 
     ProbeVariables::place(&Cubin::parse(library.cubins.first().unwrap_or(&&[][..]))?, address)
 }
 
-fn place(driver: &dyn Driver, library: &ProbeLibrary) -> Result<ProbeVariables> {
+fn place(driver: &dyn Driver, context: Context, library: &ProbeLibrary) -> Result<ProbeVariables> {
     let unplaced = variables_at(library, 0)?;
     if unplaced.contents.is_empty() {
         return Ok(unplaced);
     }
     let stream = driver.create_stream()?;
     let address = driver.alloc_zeroed(unplaced.contents.len(), stream)?;
+    loans::note(|| Some(context), Loan::Device(address));
     let variables = variables_at(library, address)?;
     driver.write(address, &variables.contents, stream)?;
+    driver.destroy_stream(stream)?;
     Ok(variables)
 }

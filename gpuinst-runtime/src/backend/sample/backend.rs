@@ -102,6 +102,10 @@ impl Backend for Sample {
         Box::new(Unchanged(self.sessions))
     }
 
+    fn passing_binding(&'static self) -> Option<Box<dyn GraphBinding>> {
+        Some(Box::new(Unchanged(self.sessions)))
+    }
+
     fn context_ends(&self, context: Context) {
         self.sessions.sampler.close(context);
     }

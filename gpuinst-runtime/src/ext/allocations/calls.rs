@@ -8,7 +8,6 @@ use gpuinst_api::{Allocation, Change};
 use gpuinst_cuda::{AllocationKind, Context, Effect, ILLEGAL_ADDRESS, Node, Request, Target, Topic};
 
 use super::frees::Freeing;
-use super::graphs::Graphs;
 use super::guards;
 use super::tracker::{Allocations, Listener};
 use crate::context::{ContextState, Resources};
@@ -27,7 +26,6 @@ thread_local! {
 
 pub struct Calls {
     allocations: &'static Allocations,
-    graphs: Graphs,
 }
 
 fn report_leaks(tool: &ToolInstance, allocations: &[Allocation]) {
@@ -38,11 +36,12 @@ fn report_leaks(tool: &ToolInstance, allocations: &[Allocation]) {
 
 impl Calls {
     pub fn new(allocations: &'static Allocations) -> Self {
-        Self { allocations, graphs: Graphs::default() }
+        Self { allocations }
     }
 
     fn after_success(&self, ProgramCall { context, call, .. }: ProgramCall, effect: &Effect) {
-        let (allocations, graphs, driver) = (self.allocations, &self.graphs, self.allocations.driver);
+        let (allocations, graphs, driver) =
+            (self.allocations, self.allocations.graphs, self.allocations.driver);
         match *effect {
             // A captured allocation becomes a node, and has memory only in replays.
             Effect::Allocated(ref new)
@@ -66,7 +65,10 @@ impl Calls {
                 padded.into_iter().for_each(|allocation| call.give_size(allocation.bytes));
             }
             Effect::Instantiated { exec, graph } => {
-                graphs.read(driver, (exec, graph), allocations.tracking.has_transfers)
+                // The tool of a later block may want them.
+                let may_be_wanted =
+                    allocations.is_guest || allocations.readback.tools[0].requests.counts_timed_launches;
+                graphs.read(driver, (exec, graph), allocations.tracking.has_transfers || may_be_wanted)
             }
             Effect::ExecChanged(exec, ref change) => graphs.change(driver, exec, change),
             _ => {}
@@ -125,8 +127,8 @@ impl Extension for Calls {
                 let whole = allocations.holding(address).filter(|it| it.bytes == bytes);
                 call.pad(whole.map_or(0, |it| it.padding));
             }
-            Request::Replay { exec, stream } => allocations.begin_replay(&self.graphs, context, exec, stream),
-            Request::DestroyExec(exec) => self.graphs.forget(exec),
+            Request::Replay { exec, stream } => allocations.begin_replay(context, exec, stream),
+            Request::DestroyExec(exec) => allocations.graphs.forget(exec),
             _ => call.ask_for_size(),
         }
     }
@@ -147,12 +149,17 @@ impl Extension for Calls {
     }
 
     fn context_opened(&self, context: &ContextState, resources: &Resources) {
-        let Allocations { driver, tracking, .. } = self.allocations;
-        let stream = driver.create_stream().unwrap_or(resources.stream);
+        let &Allocations { driver, tracking, tools, listeners, .. } = self.allocations;
+        // A block finds that of its host.
+        let known = listeners.lock().get(&context.id).map(|it| (it.stream, it.staging.is_some()));
+        let (stream, has_staging) =
+            known.unwrap_or_else(|| (driver.create_stream().unwrap_or(resources.stream), false));
         let staging =
-            if tracking.guard_bytes > 0 { driver.alloc_host(guards::STAGING_CELLS).ok() } else { None };
-        let listener = Listener { handle: context.handle, device: resources.device.clone(), stream, staging };
+            (tracking.guard_bytes > 0 && !has_staging).then(|| driver.alloc_host(guards::STAGING_CELLS).ok());
         let mut changing = self.allocations.changing();
+        let staging = staging.unwrap_or_else(|| changing.listeners.remove(&context.id)?.staging);
+        let listener =
+            Listener { tools, handle: context.handle, device: resources.device.clone(), stream, staging };
         changing.listeners.insert(context.id, listener);
         for allocation in self.allocations.live() {
             changing.tell_one(context.id, &allocation, Change::Made, None);
@@ -162,6 +169,20 @@ impl Extension for Calls {
 
     fn context_closing(&self, context: &ContextState) {
         self.allocations.check_bands(context, usize::MAX);
+    }
+
+    /// The next block has launch numbers of its own, and is not to blame for what has happened to a band by then.
+    fn context_left(&self, context: &ContextState) {
+        let mut changing = self.allocations.changing();
+        changing.listeners.entry(context.id).and_modify(|listener| listener.tools = &[]);
+        for entry in changing.table().live.values_mut() {
+            entry.allocation.first_launch = 0;
+            entry.is_watched &= entry.allocation.context_id != Some(context.id);
+        }
+    }
+
+    fn free_unused(&self) {
+        self.allocations.release_beyond(0);
     }
 
     /// A context takes its allocations along. Pools, graphs and maps belong to the device.
@@ -189,7 +210,7 @@ impl Extension for Calls {
 
     fn context_failed(&self, context: &ContextState) {
         self.allocations.readback.await_written_records();
-        for (tool, _) in &self.allocations.tools {
+        for (tool, _) in self.allocations.tools {
             tool.hook("at_ctx_fault", |it| it.at_ctx_fault(context.id));
         }
     }
@@ -215,8 +236,10 @@ impl Extension for Calls {
         self.allocations.check_bands(context, BANDS_PER_BATCH);
     }
 
-    /// The process ends with all that is live.
+    /// The process ends with all that is live. After a block, it may still free that.
     fn before_term(&self, tool: &ToolInstance) {
-        report_leaks(tool, &self.allocations.live());
+        if !self.allocations.is_guest {
+            report_leaks(tool, &self.allocations.live());
+        }
     }
 }

@@ -3,6 +3,7 @@
 mod additions;
 mod calls;
 mod frees;
+mod graph_steps;
 mod graphs;
 mod guards;
 mod room;

@@ -8,32 +8,40 @@ use gpuinst_cuda::{self as cuda, Context, Current, Device, Driver, HostBuffer, S
 use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 
+use super::graph_steps::Graphs;
 use super::room::Room;
 use super::table::{Entry, Table};
 use crate::context::Process;
 use crate::launch::Switch;
+use crate::leak::leak;
 use crate::readback::Readback;
 use crate::tool::ToolInstance;
+
+/// The tools that have asked, each with what it has asked for.
+pub type Trackers = &'static [(&'static ToolInstance, Tracking)];
 
 pub struct Allocations {
     pub(super) driver: &'static dyn Driver,
     pub(super) process: &'static Process,
     pub(super) readback: &'static Readback,
     pub(super) switch: &'static Switch,
-    /// Those that have asked, each with what it has asked for.
-    pub(super) tools: Vec<(&'static ToolInstance, Tracking)>,
+    pub(super) tools: Trackers,
     /// The most that any has asked for.
     pub(super) tracking: Tracking,
-    pub(super) table: Mutex<Table>,
+    /// Whether it is a block's, which shares the next four with its host's.
+    pub(super) is_guest: bool,
+    pub(super) table: &'static Mutex<Table>,
+    pub(super) graphs: &'static Graphs,
     /// The contexts that hear of changes, by id. It is locked from before a change until all have heard.
-    pub(super) listeners: Mutex<FxHashMap<u64, Listener>>,
+    pub(super) listeners: &'static Mutex<FxHashMap<u64, Listener>>,
     /// Whether a listener's stream may still hold writes. It changes only while they are locked.
-    has_writes: AtomicBool,
+    has_writes: &'static AtomicBool,
     pub(super) room: Mutex<Room>,
 }
 
 /// A context that hears of changes.
 pub struct Listener {
+    pub tools: Trackers,
     pub handle: Context,
     pub device: Device,
     /// For the tools' writes and the guard bands. It runs no kernel, so it never waits for the program's.
@@ -53,24 +61,55 @@ pub struct Changing<'a> {
 
 impl Allocations {
     /// `None` unless a tool has asked, or another extension `is_in_need`.
-    pub fn new(readback: &'static Readback, switch: &'static Switch, is_in_need: bool) -> Option<Self> {
+    pub fn new(
+        readback: &'static Readback,
+        switch: &'static Switch,
+        is_in_need: bool,
+        host: Option<&Self>,
+    ) -> Option<Self> {
         let tools =
-            Vec::from_iter(readback.tools.iter().filter_map(|tool| Some((tool, tool.requests.tracking?))));
+            Vec::from_iter(readback.tools.iter().filter_map(|tool| Some((tool, tool.requests.tracking?))))
+                .leak();
         let tracking = tools.iter().fold(Tracking::default(), |all, (_, one)| Tracking {
             guard_bytes: all.guard_bytes.max(one.guard_bytes),
             quarantine_bytes: all.quarantine_bytes.max(one.quarantine_bytes),
             has_transfers: all.has_transfers || one.has_transfers,
         });
         let process = readback.contexts.process;
-        let (driver, (table, listeners, has_writes, room)) = (process.driver, Default::default());
-        let all =
-            Self { driver, process, readback, switch, tools, tracking, table, listeners, has_writes, room };
+        let (table, graphs, listeners, has_writes) = match host {
+            Some(host) => (host.table, host.graphs, host.listeners, host.has_writes),
+            None => {
+                let (table, graphs, listeners, has_writes) = leak(Default::default());
+                (table, graphs, listeners, has_writes)
+            }
+        };
+        let (driver, is_guest, room) = (process.driver, host.is_some(), Mutex::default());
+        let all = Self {
+            driver,
+            process,
+            readback,
+            switch,
+            tools,
+            tracking,
+            is_guest,
+            table,
+            graphs,
+            listeners,
+            has_writes,
+            room,
+        };
         (is_in_need || !all.tools.is_empty()).then_some(all)
     }
 
     /// Sorted by address.
     pub fn live(&self) -> Vec<Allocation> {
         self.table.lock().live.values().map(|entry| entry.allocation.clone()).collect()
+    }
+
+    /// Whether the program could notice a guard band, if we did not hide it.
+    pub fn has_padding(&self) -> bool {
+        let is_padded = |it: &Allocation| it.padding > 0 && it.kind != cuda::AllocationKind::Variable;
+        self.table.lock().live.values().any(|entry| is_padded(&entry.allocation))
     }
 
     /// The live allocation in which `address` lies.
@@ -121,8 +160,10 @@ impl Changing<'_> {
     }
 
     pub fn tell_one(&self, id: u64, allocation: &Allocation, change: Change, order: Order) {
-        let Allocations { driver, process, tools, .. } = self.allocations;
-        let Some(&Listener { handle, ref device, stream: own, .. }) = self.listeners.get(&id) else { return };
+        let Allocations { driver, process, .. } = self.allocations;
+        let Some(&Listener { tools, handle, ref device, stream: own, .. }) = self.listeners.get(&id) else {
+            return;
+        };
         let stream = order.filter(|order| order.0 == handle).map(|order| order.1);
         match stream {
             // Its writes must not overtake earlier ones to the same place.

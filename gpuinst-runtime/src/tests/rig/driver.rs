@@ -393,6 +393,14 @@ impl Driver for Scripted {
         Ok(self.enter()?.add_stream())
     }
 
+    fn destroy_stream(&self, stream: Stream) -> Result<()> {
+        found(self.enter()?.streams.remove(&stream)).map(drop)
+    }
+
+    fn free_host(&self, _: usize) -> Result<()> {
+        self.enter().map(drop)
+    }
+
     fn context_of(&self, stream: Stream) -> Result<Context> {
         let gpu = self.gpu.lock();
         found(gpu.streams.get(&stream).map(|queue| queue.green.unwrap_or(CONTEXT)))
