@@ -15,7 +15,7 @@ from pathlib import Path
 from shutil import rmtree
 
 from . import _command
-from ._results import Results
+from ._results import BlockResults, Results
 
 INJECTION_VARIABLES = ("CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH")
 STANDBY_VARIABLE = "GPUINST_RUN_STANDBY"
@@ -32,6 +32,7 @@ def _library() -> ctypes.CDLL:
     os.environ.setdefault("GPUINST_RUN_COMMAND", _command.path())
     library = ctypes.CDLL(_library_path())
     library.gpuinst_start_timing.restype = library.gpuinst_stop_timing.restype = ctypes.c_char_p
+    library.gpuinst_start_tools.restype = library.gpuinst_stop_tools.restype = ctypes.c_char_p
     return library
 
 
@@ -54,40 +55,42 @@ def _driver() -> ctypes.CDLL:
 @contextlib.contextmanager
 def profile(
     out: str | os.PathLike[str] | None = None, *, counts: bool = True, stacks: bool = False
-) -> Iterator[Results]:
+) -> Iterator[BlockResults]:
     """Times each launch, copy and memset that starts within the block. Leaving it waits for the GPU.
 
     `out` keeps the results in that folder. Without `counts` there are no FLOPs and no bytes, and no launch
     runs twice. `stacks` gives each launch all its Python frames, which slows the host.
     """
-    results, library, driver = Results(), _library(), _driver()
+    results, library, driver = BlockResults(), _library(), _driver()
     driver.cuInit(0)
+    with _storing(results, out, stacks) as variables:
+        _check(library.gpuinst_start_timing(_request(variables | {"GPUINST_SET_COUNTS": str(counts)})))
+        try:
+            yield results
+        finally:
+            # A fault stays for the program's next call to find.
+            driver.cuCtxSynchronize()
+            _check(library.gpuinst_stop_timing())
+    for gap in results.gaps:
+        warnings.warn(gap, stacklevel=3)
+
+
+@contextlib.contextmanager
+def _storing(results: Results, out: str | os.PathLike[str] | None, stacks: bool) -> Iterator[dict[str, str]]:
+    """Gives the variables of any block. What this process stores meanwhile becomes `results`."""
     folder = Path(out or tempfile.mkdtemp(prefix="gpuinst-")).expanduser().absolute()
     if not out:
         weakref.finalize(results, _remove, folder, os.getpid())
     variables = {name: value for name, value in os.environ.items() if name.endswith(("RANK", "PROCID"))}
     variables |= {"GPUINST_OUT": str(folder), "GPUINST_FORMAT": "none", "GPUINST_STACK": "python" * stacks}
-    variables["GPUINST_SET_COUNTS"] = str(counts)
     own = f"*-{os.getpid()}", f"*-{os.getpid()}-*"
     earlier = {it for pattern in own for it in folder.glob(pattern)}
-    _check(library.gpuinst_start_timing(_request(variables)))
     try:
-        yield results
+        yield variables
     finally:
-        # A fault stays for the program's next call to find.
-        driver.cuCtxSynchronize()
-        _check(library.gpuinst_stop_timing())
-        results._folders = [str(it) for pattern in own for it in folder.glob(pattern) if it not in earlier]
-    _warn_of_gaps(results)
-
-
-def _warn_of_gaps(results: Results) -> None:
-    for process in results._json("kernel")["processes"]:
-        account = process["account"] or {}
-        for reason in dict.fromkeys(
-            it["reason"] for kind in ("lost", "partial") for it in account.get(kind, ())
-        ):
-            warnings.warn(f"the profile of a launch is incomplete: {reason}", stacklevel=4)
+        results._folders = sorted(
+            str(it) for pattern in own for it in folder.glob(pattern) if it not in earlier
+        )
 
 
 def _remove(folder: Path, owner: int) -> None:
@@ -97,7 +100,7 @@ def _remove(folder: Path, owner: int) -> None:
 
 
 def _stand_by() -> None:
-    """Has the driver load our library when CUDA starts, so that it sees all of the program's code."""
+    """Has the driver load our library when CUDA starts, since only then can it see all the program's code."""
     inherited, library = os.environ.get(STANDBY_VARIABLE), _library_path()
     # Spelled so, it differs from the path that a user would give to run the tool.
     path = os.path.join(os.path.dirname(library), ".", os.path.basename(library))

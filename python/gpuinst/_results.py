@@ -97,6 +97,31 @@ class Results:
         return _command.output("report", *options, "--", *self._folders)
 
 
+class BlockResults(Results):
+    """The results of a `with` block."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._gaps: list[str] | None = None
+
+    @property
+    def gaps(self) -> list[str]:
+        """Why the results are incomplete. No findings are an all clear only if this is empty."""
+        accounts = [process["account"] for process in self._json("kernel")["processes"]]
+        gaps = self._gaps
+        if gaps is None:
+            missed = (
+                it
+                for account in accounts
+                if account
+                for kind in ("lost", "partial")
+                for it in account.get(kind, ())
+            )
+            gaps = [f"the profile of a launch is incomplete: {it['reason']}" for it in missed]
+        unstored = [] if all(accounts) else ["the results could not be stored in full"]
+        return list(dict.fromkeys(gaps + unstored))
+
+
 def load(folder: str | os.PathLike[str], *more: str | os.PathLike[str]) -> Results:
     """Reads what was stored with `--out`. It needs no GPU."""
     results = Results()

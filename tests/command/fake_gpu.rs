@@ -6,6 +6,7 @@ mod machine;
 mod python;
 mod remote;
 mod timing;
+mod tool_blocks;
 
 use self::machine::{Run, length};
 use crate::support::library;

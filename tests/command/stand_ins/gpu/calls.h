@@ -115,8 +115,13 @@ static void record(Activity work, uint64_t duration) {
   if (fake_subscriber.record) fake_subscriber.record(work);
 }
 
-// The program is small, and no library is loaded near it.
-static bool is_in_program(void *address) { return labs((long)address - (long)getauxval(AT_ENTRY)) < 1 << 20; }
+// The program is small, and no library is loaded near it. A Python script calls through libffi.
+static bool is_in_program(void *address) {
+  static bool is_python = dlsym(RTLD_DEFAULT, "Py_Initialize");
+  if (!is_python) return labs((long)address - (long)getauxval(AT_ENTRY)) < 1 << 20;
+  Dl_info caller;
+  return dladdr(address, &caller) && (strstr(caller.dli_fname, "/libffi") || strstr(caller.dli_fname, "/_ctypes"));
+}
 
 // With FAKE_IGNORES_CHANGES, the driver acts on the arguments as they were before the callback.
 template <class P>
