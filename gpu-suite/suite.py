@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import cases_accelsim
 import cases_attach
+import cases_blocks
 import cases_callers
 import cases_channel
 import cases_clobber
@@ -60,6 +61,7 @@ MODULES = (
     cases_code_objects,
     cases_pc_sample,
     cases_profile,
+    cases_blocks,
     cases_time,
     cases_memcheck,
     cases_nan_check,
