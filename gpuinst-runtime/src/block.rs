@@ -1,7 +1,7 @@
 //! Runs tools on one stretch of a program, which a standing runtime has followed since CUDA started.
 //!
-//! A block has a runtime of its own, the *guest*. That shares all that is known of the program with the standing one,
-//! its *host*: contexts, modules, graphs and allocations, and also the engine and the worker. Each call goes to one of
+//! A block has a runtime of its own. That shares all that is known of the program with the standing one:
+//! contexts, modules, graphs and allocations, and also the engine and the worker. Each call goes to one of
 //! the two, so the launch path is that of any other run.
 
 use std::sync::atomic::Ordering;
@@ -11,12 +11,12 @@ use anyhow::{Result, ensure};
 use gpuinst_api::internal::GuardedTool;
 use gpuinst_cuda::PcSampling;
 
+use crate::block_memory;
 use crate::contexts::OpenContext;
 use crate::interface::Extension;
 use crate::launch::Switch;
 use crate::leak::leak;
 use crate::lifecycle::Lifecycle;
-use crate::loans;
 use crate::output::Console;
 use crate::progress::TIMEOUT;
 use crate::reason::{Filter, Reason};
@@ -25,13 +25,13 @@ use crate::settings::Settings;
 use crate::tool::ToolInstance;
 
 /// How long the end of a block waits for its kernels, one of which may be waiting for the program.
-const PATIENCE: Duration = Duration::from_secs(60);
+const END_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long it then waits for other threads' kernels, so that it can free memory. Otherwise a later block does that.
 const RELEASE_TIMEOUT: Duration = Duration::from_millis(100);
 
 pub struct Block {
-    host: &'static Runtime,
-    pub guest: &'static Runtime,
+    standing: &'static Runtime,
+    pub runtime: &'static Runtime,
     pub switch: &'static Switch,
 }
 
@@ -52,7 +52,7 @@ fn gaps(tool: &ToolInstance) -> Vec<String> {
 impl Block {
     /// Nothing happens until it [opens](Self::open).
     pub fn new(
-        host: &'static Runtime,
+        standing: &'static Runtime,
         console: &'static dyn Console,
         settings: &Settings,
         tools: Vec<GuardedTool>,
@@ -64,18 +64,19 @@ impl Block {
                 "{name} samples, so it needs a block of its own"
             );
         }
-        let &Lifecycle { contexts, modules, backends, readback, .. } = host.lifecycle;
+        let &Lifecycle { contexts, modules, backends, readback, .. } = standing.lifecycle;
         let own = Base::new((contexts.process.driver, console), settings.clone(), tools, "native", None)?;
-        let base = Base { contexts, modules, switch: leak(Switch::of_block()), host: Some(host), ..own };
+        let base =
+            Base { contexts, modules, switch: leak(Switch::of_block()), standing: Some(standing), ..own };
         let sampler = Box::new(|| Ok(Box::<PcSampling>::default() as _));
         let environment = Environment { sampler, on_context: readback.on_context, may_vanish: false };
-        Ok(Self { host, guest: Runtime::new(base, backends.engine, environment)?, switch: base.switch })
+        Ok(Self { standing, runtime: Runtime::new(base, backends.engine, environment)?, switch: base.switch })
     }
 
     /// Has the worker and the modules turn to the tools of `runtime`, and those meet the open contexts.
     fn hand_over(runtime: &Runtime) {
         let lifecycle @ &Lifecycle { contexts, modules, tools, readback, backends, .. } = runtime.lifecycle;
-        *runtime.duty.lock() = (readback, backends);
+        *runtime.served.lock() = (readback, backends);
         contexts.process.progress.reset_timeout();
         contexts.process.progress.await_round(|| false);
         modules.hand_over(tools);
@@ -85,20 +86,20 @@ impl Block {
         }
     }
 
-    /// `route` has the program's calls go to the guest.
+    /// `route` has the program's calls go to the block's runtime.
     pub fn open(&self, route: impl FnOnce()) {
-        let contexts = self.host.lifecycle.contexts;
+        let contexts = self.standing.lifecycle.contexts;
         let _closed = contexts.process.barrier.close(TIMEOUT);
-        loans::block_opens();
+        block_memory::block_opens();
         contexts.all().iter().for_each(|context| context.kernels.park());
-        self.guest.dispatcher.graphs.adopt();
-        Self::hand_over(self.guest);
+        self.runtime.dispatcher.graphs.adopt();
+        Self::hand_over(self.runtime);
         route();
     }
 
-    /// Stores the results, and gives the reasons why they are no all clear. `route` has the calls go to the host again.
+    /// Stores the results, and gives the reasons why they are no all clear. `route` has the calls go to the standing runtime again.
     pub fn close(self, route: impl FnOnce()) -> Vec<String> {
-        let &Lifecycle { contexts, tools, extensions, backends, modules, .. } = self.guest.lifecycle;
+        let &Lifecycle { contexts, tools, extensions, backends, modules, .. } = self.runtime.lifecycle;
         let barrier = &contexts.process.barrier;
         let closed = barrier.close(TIMEOUT);
         self.switch.end();
@@ -108,17 +109,17 @@ impl Block {
 
         let (closed, mut is_original) = (barrier.close(TIMEOUT), false);
         route();
-        tools.contain(|| is_original = self.guest.dispatcher.graphs.restore());
-        modules.hand_over(self.host.lifecycle.tools);
+        tools.contain(|| is_original = self.runtime.dispatcher.graphs.restore());
+        modules.hand_over(self.standing.lifecycle.tools);
         for context in contexts.all() {
             tools.contain(|| self.leave(&context));
             context.kernels.unpark();
         }
         tools.contain(|| extensions.iter().for_each(Extension::exiting));
-        self.guest.end_tools();
+        self.runtime.end_tools();
         backends.engine.block_ended();
-        loans::block_ends(!is_original);
-        Self::hand_over(self.host);
+        block_memory::block_ends(!is_original);
+        Self::hand_over(self.standing);
         if closed.is_some() {
             self.free_unused();
         }
@@ -128,7 +129,7 @@ impl Block {
 
     /// Ends the tools' threads, and drops their state.
     pub fn abandon(&self) {
-        for channels in self.guest.lifecycle.readback.channels {
+        for channels in self.runtime.lifecycle.readback.channels {
             channels.end();
             channels.tool.stop();
             channels.tool.release();
@@ -140,8 +141,8 @@ impl Block {
             return;
         }
         // This also finds a kernel that ran unchanged and has died.
-        if let Err(error) = context.make_current().and_then(|_current| context.idle.wait(PATIENCE)) {
-            self.guest.lifecycle.readback.fail(context, &error);
+        if let Err(error) = context.make_current().and_then(|_current| context.idle.wait(END_TIMEOUT)) {
+            self.runtime.lifecycle.readback.fail(context, &error);
         }
         context.process.progress.reset_timeout();
         context.process.progress.wait_until(|| context.outstanding.load(Ordering::Acquire) == 0);
@@ -149,7 +150,7 @@ impl Block {
 
     /// To the tools, this is the end of the context.
     fn leave(&self, context: &OpenContext) {
-        let lifecycle @ &Lifecycle { extensions, readback, backends, .. } = self.guest.lifecycle;
+        let lifecycle @ &Lifecycle { extensions, readback, backends, .. } = self.runtime.lifecycle;
         extensions.iter().for_each(|extension| extension.context_closing(context));
         let late = context.streams.take_all();
         for pending in &late {
@@ -165,7 +166,7 @@ impl Block {
 
     /// Freeing waits for the GPU and would end a capture. The barrier is closed.
     fn free_unused(&self) {
-        let &Lifecycle { contexts, extensions, backends, .. } = self.guest.lifecycle;
+        let &Lifecycle { contexts, extensions, backends, .. } = self.runtime.lifecycle;
         let mut all = contexts.all();
         all.retain(|context| context.is_usable());
         let is_idle = |context: &OpenContext| {
@@ -178,7 +179,7 @@ impl Block {
             let Ok(_current) = context.make_current() else { continue };
             backends.engine.free_unused();
             extensions.iter().for_each(Extension::free_unused);
-            loans::repay(contexts.process.driver, context.handle);
+            block_memory::free(contexts.process.driver, context.handle);
         }
     }
 }

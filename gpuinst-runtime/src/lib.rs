@@ -7,6 +7,7 @@
 
 mod backend;
 mod block;
+mod block_memory;
 mod bounded_map;
 mod caller;
 mod channel;
@@ -21,7 +22,6 @@ mod kernel;
 mod launch;
 mod leak;
 mod lifecycle;
-mod loans;
 mod modules;
 mod output;
 mod own_launch;

@@ -9,10 +9,10 @@ use gpuinst_cuda::{Context, Stream};
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::block_memory;
 use crate::context::{Footprint, Resources, STAGING_CELLS};
 use crate::contexts::{Contexts, OpenContext};
 use crate::interface::{Backends, Extensions};
-use crate::loans;
 use crate::modules::{Modules, Unloaded};
 use crate::progress::TIMEOUT;
 use crate::readback::{Readback, collector};
@@ -157,7 +157,7 @@ impl Lifecycle {
             self.readback.lose(context, context.streams.take_all(), reason);
         }
         resources.into_iter().for_each(last_use);
-        loans::context_ends(handle);
+        block_memory::context_ends(handle);
     }
 
     /// Closes all contexts while the driver still works. Later launches run unchanged.

@@ -21,7 +21,7 @@ use crate::leak::leak;
 use crate::lifecycle::Lifecycle;
 use crate::modules::Modules;
 use crate::output::{Console, Sink, make_later_tools_folder};
-use crate::readback::{Duty, Readback, Worker};
+use crate::readback::{Readback, Served, Worker};
 use crate::settings::Settings;
 use crate::tool::{ToolInstance, ToolSet};
 
@@ -37,7 +37,7 @@ pub struct Base {
     pub modules: &'static Modules,
     pub switch: &'static Switch,
     /// For a block, the runtime that has followed the program until now.
-    pub host: Option<&'static Runtime>,
+    pub standing: Option<&'static Runtime>,
 }
 
 impl Base {
@@ -67,7 +67,7 @@ impl Base {
             tools,
             contexts,
             modules,
-            host: None,
+            standing: None,
         })
     }
 }
@@ -87,12 +87,12 @@ pub struct Runtime {
     pub dispatcher: Dispatcher,
     pub undo: Option<&'static Undo>,
     pub lifecycle: &'static Lifecycle,
-    pub duty: &'static Duty,
+    pub served: &'static Served,
 }
 
 impl Runtime {
     pub fn new(base: Base, engine: &'static dyn Backend, environment: Environment) -> Result<&'static Self> {
-        let Base { settings, tools, contexts, modules, switch, host } = base;
+        let Base { settings, tools, contexts, modules, switch, standing } = base;
         let Environment { sampler, on_context, may_vanish } = environment;
         let sample =
             |period| anyhow::Ok(leak(Sample::new(engine, contexts, sampler()?, period)) as &dyn Backend);
@@ -102,8 +102,8 @@ impl Runtime {
         let channels =
             &*Vec::from_iter(tools.iter().map(|tool| Channels::new(tool, &contexts.process.progress))).leak();
         let readback = leak(Readback { contexts, tools, channels, extensions, on_context });
-        let primaries = host.map_or_else(|| leak(Default::default()), |it| it.lifecycle.primaries);
-        let (is_guest, met) = (host.is_some(), Default::default());
+        let primaries = standing.map_or_else(|| leak(Default::default()), |it| it.lifecycle.primaries);
+        let (is_guest, met) = (standing.is_some(), Default::default());
         let lifecycle = leak(Lifecycle {
             contexts,
             tools,
@@ -118,14 +118,14 @@ impl Runtime {
         let preparer = leak(Preparer { settings, backends, extensions, tools: tools.len() });
         let selector = leak(Selector { settings, tools, channels: &channels[0], switch, preparer });
         let launcher = leak(Launcher { lifecycle, selector, preparer, backends, extensions, readback });
-        let (all, undo) = list::start(launcher, host.and_then(|it| it.undo))?;
+        let (all, undo) = list::start(launcher, standing.and_then(|it| it.undo))?;
         extensions.set(all);
         tools.report_status();
-        let duty = host.map_or_else(|| Worker::start(readback, backends), |it| Ok(it.duty))?;
+        let served = standing.map_or_else(|| Worker::start(readback, backends), |it| Ok(it.served))?;
         channels.iter().try_for_each(Channels::start)?;
-        let graphs = Graphs::new(launcher, host.map(|it| &it.dispatcher.graphs));
+        let graphs = Graphs::new(launcher, standing.map(|it| &it.dispatcher.graphs));
         let dispatcher = Dispatcher { launcher, graphs, may_vanish };
-        Ok(leak(Self { dispatcher, undo, lifecycle, duty }))
+        Ok(leak(Self { dispatcher, undo, lifecycle, served }))
     }
 
     pub fn topics(&self) -> Vec<Topic> {

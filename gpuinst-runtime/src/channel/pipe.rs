@@ -9,7 +9,7 @@ use gpuinst_cuda::{self as cuda, Driver, Stream};
 use parking_lot::Mutex;
 
 use super::ring::Ring;
-use crate::loans::{self, Loan};
+use crate::block_memory::{self, Taken};
 
 pub struct Pipe {
     pub context_id: u64,
@@ -45,10 +45,10 @@ impl Pipe {
     ) -> Result<Self> {
         let (rings, length) = rings(options);
         let mut cells = vec![0; RANGES_CELL];
-        let borrow = |loan| loans::note(|| driver.context_of(stream).ok(), loan);
+        let note = |taken| block_memory::note(|| driver.context_of(stream).ok(), taken);
         let mut lane = |index: usize| {
             let memory = driver.alloc_host(FIRST_CELL + length)?;
-            borrow(Loan::Host(memory.cells().as_ptr() as usize));
+            note(Taken::Host(memory.cells().as_ptr() as usize));
             let address = memory.device_address() + (FIRST_CELL * CELL_BYTES) as u64;
             cells[index * RING_CELLS + LIMIT_CELL..][..2].copy_from_slice(&[length as u64, address]);
             Ok(Lane { ring: Ring::new(memory), inbox: Mutex::default(), delivered: AtomicU64::new(0) })
@@ -61,7 +61,7 @@ impl Pipe {
         let bytes =
             (DROPPED_CELL + wire::LAUNCH_IDS as usize) * CELL_BYTES + wire::CONTROL_ALIGNMENT as usize;
         let control = driver.alloc_zeroed(bytes, stream)?;
-        borrow(Loan::Device(control));
+        note(Taken::Device(control));
         let control = control.next_multiple_of(wire::CONTROL_ALIGNMENT);
         driver.write(control, bytemuck::cast_slice(&cells), stream)?;
         let handle = wire::handle(control, rings, length, options.drops, !options.blocks.is_empty());

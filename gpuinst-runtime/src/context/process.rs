@@ -7,7 +7,7 @@ use gpuinst_cuda::{Context, Driver, Request, Stream};
 use super::barrier::Barrier;
 use super::captures::Captures;
 use super::green::GreenContexts;
-use crate::loans::{self, Loan};
+use crate::block_memory::{self, Taken};
 use crate::progress::Progress;
 
 pub struct Process {
@@ -62,7 +62,7 @@ pub struct DriverMemory(pub &'static dyn Driver);
 impl DeviceMemory for DriverMemory {
     fn alloc_zeroed(&self, bytes: usize, stream: Stream) -> Result<u64> {
         let address = self.0.alloc_zeroed(bytes, stream)?;
-        loans::note(|| self.0.context_of(stream).ok(), Loan::Device(address));
+        block_memory::note(|| self.0.context_of(stream).ok(), Taken::Device(address));
         Ok(address)
     }
 

@@ -12,28 +12,32 @@ fn boxed(extension: Option<impl Extension + 'static>) -> Option<&'static dyn Ext
     Some(leak(extension?))
 }
 
-/// Gives the one that undoes launches by itself too, since timing uses it. A block shares its `host`'s.
+/// Gives the one that undoes launches by itself too, since timing uses it. A block shares the `standing` runtime's.
 pub fn start(
     launcher: &'static Launcher,
-    host: Option<&'static Undo>,
+    standing: Option<&'static Undo>,
 ) -> Result<(Vec<&'static dyn Extension>, Option<&'static Undo>)> {
     let &Launcher { lifecycle, selector, preparer, readback, .. } = launcher;
     let (settings, tools, switch) = (selector.settings, selector.tools, selector.switch);
     let counts_timed = tools[0].requests.counts_timed_launches;
     let undoes = counts_timed || passes::is_wanted(settings, tools);
-    let isolates = host.is_some() || undoes || dumps::is_wanted(tools);
+    let isolates = standing.is_some() || undoes || dumps::is_wanted(tools);
     // Timing has launches intercepted whenever it may start a pass, and a block for as long as it is open.
-    if isolates && !counts_timed && host.is_none() {
+    if isolates && !counts_timed && standing.is_none() {
         switch.intercept_always();
     }
-    let allocations =
-        allocations::Allocations::new(readback, switch, isolates, host.map(|it| it.isolation.allocations))
-            .map(leak);
-    let isolation = host.map(|it| it.isolation).or_else(|| {
+    let allocations = allocations::Allocations::new(
+        readback,
+        switch,
+        isolates,
+        standing.map(|it| it.isolation.allocations),
+    )
+    .map(leak);
+    let isolation = standing.map(|it| it.isolation).or_else(|| {
         allocations.filter(|_| isolates).map(|it| leak(isolation::Isolation::new(lifecycle, it)))
     });
-    let undo =
-        host.or_else(|| isolation.filter(|_| undoes).map(|it| leak(Undo::new(it, launcher.backends.engine))));
+    let undo = standing
+        .or_else(|| isolation.filter(|_| undoes).map(|it| leak(Undo::new(it, launcher.backends.engine))));
     let all = [
         boxed(allocations.map(allocations::Calls::new)),
         isolation.map(|it| it as _),

@@ -80,12 +80,12 @@ pub struct Graphs {
 }
 
 impl Graphs {
-    /// Those of a block are its `host`'s.
-    pub fn new(launcher: &'static Launcher, host: Option<&Self>) -> Self {
+    /// Those of a block are the `standing` runtime's.
+    pub fn new(launcher: &'static Launcher, standing: Option<&Self>) -> Self {
         let driver = launcher.lifecycle.contexts.process.driver;
         let backend = launcher.backends.of(&launcher.selector.tools[0]);
         let new = || (backend, leak(Mutex::default()), leak(Bodies::default()));
-        let (keeper, tables, bodies) = host.map_or_else(new, |it| (it.keeper, it.tables, it.bodies));
+        let (keeper, tables, bodies) = standing.map_or_else(new, |it| (it.keeper, it.tables, it.bodies));
         Self { launcher, driver, backend, keeper, tables, bodies }
     }
 

@@ -6,4 +6,4 @@ mod worker;
 
 pub use self::collector::Batch;
 pub use self::queue::Readback;
-pub use self::worker::{Duty, Worker};
+pub use self::worker::{Served, Worker};

@@ -33,7 +33,7 @@ const STATUS_INTERVAL: Duration = Duration::from_millis(100);
 type Collected = (usize, Pending);
 
 /// The runtime that the worker serves from its next round on. A block borrows the worker of the standing one.
-pub type Duty = Mutex<(&'static Readback, &'static Backends)>;
+pub type Served = Mutex<(&'static Readback, &'static Backends)>;
 
 pub struct Worker {
     readback: &'static Readback,
@@ -50,21 +50,24 @@ impl Worker {
         Self { readback, backends, kernel_ids, values: Vec::new(), out: Output::default() }
     }
 
-    pub fn start(readback: &'static Readback, backends: &'static Backends) -> std::io::Result<&'static Duty> {
-        let duty = leak(Mutex::new((readback, backends)));
-        let thread = gpuinst_os::spawn("gpuinst", move || Self::new(readback, backends).run(duty))?;
+    pub fn start(
+        readback: &'static Readback,
+        backends: &'static Backends,
+    ) -> std::io::Result<&'static Served> {
+        let served = leak(Mutex::new((readback, backends)));
+        let thread = gpuinst_os::spawn("gpuinst", move || Self::new(readback, backends).run(served))?;
         readback.contexts.process.progress.worker.get_or_init(|| thread);
-        Ok(duty)
+        Ok(served)
     }
 
-    fn run(mut self, duty: &Duty) {
+    fn run(mut self, served: &Served) {
         let _inside = reentry::enter();
         ROLE.set(Role::Worker);
         self.backends.engine.adopt_thread();
         let (progress, mut cells) = (&self.readback.contexts.process.progress, Vec::new());
         let [mut last_busy, mut last_status] = [Instant::now(); 2];
         while !progress.is_stopped() {
-            let (was_awaited, (readback, backends)) = (progress.is_awaited(), *duty.lock());
+            let (was_awaited, (readback, backends)) = (progress.is_awaited(), *served.lock());
             if !std::ptr::eq(readback, self.readback) {
                 self = Self::new(readback, backends);
             }

@@ -77,7 +77,7 @@ impl Interception {
         let listener = leak(CallListener {
             hooks,
             timer: RwLock::new(None),
-            guest: RwLock::new(None),
+            of_block: RwLock::new(None),
             on_first_work,
             has_worked: Once::new(),
         });
@@ -111,10 +111,10 @@ impl Interception {
         settings: &Settings,
         tools: Vec<GuardedTool>,
     ) -> Result<Block> {
-        let host = self.runtime.context("gpuinst has not followed the program")?;
-        let block = Block::new(host, console, settings, tools)?;
+        let standing = self.runtime.context("gpuinst has not followed the program")?;
+        let block = Block::new(standing, console, settings, tools)?;
         let table =
-            self.table((block.guest.topics(), block.guest.watched())).inspect_err(|_| block.abandon())?;
+            self.table((block.runtime.topics(), block.runtime.watched())).inspect_err(|_| block.abandon())?;
         let standing = self.listener.hooks.interception;
         let intercepting = Mutex::new(standing.intercept());
         block
@@ -122,7 +122,7 @@ impl Interception {
             .set_interception(move |on| *intercepting.lock() = on.then(|| standing.intercept()).flatten());
         block.open(|| {
             self.subscription.set_table(table);
-            *self.listener.guest.write() = Some(&block.guest.dispatcher);
+            *self.listener.of_block.write() = Some(&block.runtime.dispatcher);
         });
         Ok(block)
     }
@@ -131,7 +131,7 @@ impl Interception {
     pub fn close(&mut self, block: Block) -> Result<Vec<String>> {
         // The barrier holds back only the launches that are intercepted.
         let _intercepting = self.listener.hooks.interception.intercept();
-        let gaps = block.close(|| *self.listener.guest.write() = None);
+        let gaps = block.close(|| *self.listener.of_block.write() = None);
         // Guard bands outlive the block in which their memory was allocated.
         let has_padding =
             self.runtime.and_then(|it| it.undo).is_some_and(|it| it.isolation.allocations.has_padding());

@@ -46,7 +46,7 @@ pub struct CallListener {
     /// `None` between a Python program's blocks.
     pub timer: RwLock<Option<&'static Timer>>,
     /// That of a block's tools, which hears of all calls in place of the counter's.
-    pub guest: RwLock<Option<&'static Dispatcher>>,
+    pub of_block: RwLock<Option<&'static Dispatcher>>,
     /// Called before the first work, when CUDA has registered its exit handlers.
     pub on_first_work: fn(),
     pub has_worked: Once,
@@ -65,7 +65,7 @@ impl Listener for CallListener {
         let passes_barrier = is_start && call.passes_barrier() && self.hooks.working_counter().is_some();
         let passed = passes_barrier.then(|| self.hooks.process.barrier.enter());
         // The counter's runtime hears of all but launches, of which it would select none.
-        let choose = || if call.is_launch() { *self.guest.read() } else { self.dispatcher() };
+        let choose = || if call.is_launch() { *self.of_block.read() } else { self.dispatcher() };
         let dispatcher = if is_start { choose() } else { carried().dispatcher.take().or_else(choose) };
         carried().dispatcher.set(dispatcher.filter(|_| is_start));
         let work = || match call.result() {
@@ -122,7 +122,7 @@ impl Listener for CallListener {
 
 impl CallListener {
     fn dispatcher(&self) -> Option<&'static Dispatcher> {
-        self.guest.read().or(self.hooks.working_counter().map(|counter| counter.dispatcher))
+        self.of_block.read().or(self.hooks.working_counter().map(|counter| counter.dispatcher))
     }
 
     fn enter(&self, timer: Option<&Timer>, call: &Call) {
@@ -152,7 +152,7 @@ impl CallListener {
     fn note(&self, timer: Option<&Timer>, call: &Call, work: Option<Request>) {
         let Hooks { process, calls, counter, interception, .. } = self.hooks;
         let is_one_launch = matches!(work, Some(Request::Launch { .. }));
-        // A pass on another thread must know of this launch, whether that is timed or not. A guest has seen to that.
+        // A pass on another thread must know of this launch, whether that is timed or not. A block's runtime has seen to that.
         let passes_barrier = is_one_launch && counter.is_some() && carried().dispatcher.get().is_none();
         carried().inside.set(passes_barrier.then(|| (process.barrier.enter(), interception.intercept())));
         let (timed, may_be_captured) =

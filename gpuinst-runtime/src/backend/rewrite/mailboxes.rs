@@ -36,7 +36,7 @@ struct Mailbox {
 }
 
 impl Mailbox {
-    fn is_lent(&self) -> bool {
+    fn is_in_use(&self) -> bool {
         Arc::strong_count(&self.function) > 1
     }
 }
@@ -63,7 +63,7 @@ impl Mailboxes {
     /// A free mailbox, and the reference that keeps it taken.
     fn take(&self) -> Option<(Arc<Mailbox>, Arc<Function>)> {
         let is_free =
-            |it: &&Arc<Mailbox>| !it.is_lent() && self.shared.driver.has_happened(it.written) != Ok(false);
+            |it: &&Arc<Mailbox>| !it.is_in_use() && self.shared.driver.has_happened(it.written) != Ok(false);
         self.all.lock().iter().find(is_free).map(|it| (it.clone(), it.function.clone()))
     }
 
@@ -71,7 +71,7 @@ impl Mailboxes {
     fn wait_or_load(&self, context: &ContextState) -> Result<(Arc<Mailbox>, Arc<Function>)> {
         let _current = context.make_current()?;
         context.idle.wait(TIMEOUT)?;
-        context.process.progress.await_round(|| self.all.lock().iter().any(|it| !it.is_lent()));
+        context.process.progress.await_round(|| self.all.lock().iter().any(|it| !it.is_in_use()));
         self.take().map_or_else(|| context.idle.run(TIMEOUT, || self.load())?.ok_or(Reason::GpuBusy)?, Ok)
     }
 }
@@ -79,8 +79,8 @@ impl Mailboxes {
 impl Launchable for Mailboxes {
     /// A graph node may be about to run again with the copy that it has.
     fn refresh(&self, stream: Stream) -> Result<()> {
-        let lent = Vec::from_iter(self.all.lock().iter().filter(|it| it.is_lent()).cloned());
-        lent.iter().try_for_each(|it| it.copy.refresh(stream))
+        let in_use = Vec::from_iter(self.all.lock().iter().filter(|it| it.is_in_use()).cloned());
+        in_use.iter().try_for_each(|it| it.copy.refresh(stream))
     }
 
     fn post(

@@ -12,7 +12,7 @@ use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use crate::loans::{self, Loan};
+use crate::block_memory::{self, Taken};
 
 /// One library in one context.
 #[derive(Default)]
@@ -69,7 +69,7 @@ fn place(driver: &dyn Driver, context: Context, library: &ProbeLibrary) -> Resul
     }
     let stream = driver.create_stream()?;
     let address = driver.alloc_zeroed(unplaced.contents.len(), stream)?;
-    loans::note(|| Some(context), Loan::Device(address));
+    block_memory::note(|| Some(context), Taken::Device(address));
     let variables = variables_at(library, address)?;
     driver.write(address, &variables.contents, stream)?;
     driver.destroy_stream(stream)?;

@@ -150,7 +150,7 @@ impl Extension for Calls {
 
     fn context_opened(&self, context: &ContextState, resources: &Resources) {
         let &Allocations { driver, tracking, tools, listeners, .. } = self.allocations;
-        // A block finds that of its host.
+        // A block finds that of the standing runtime.
         let known = listeners.lock().get(&context.id).map(|it| (it.stream, it.staging.is_some()));
         let (stream, has_staging) =
             known.unwrap_or_else(|| (driver.create_stream().unwrap_or(resources.stream), false));

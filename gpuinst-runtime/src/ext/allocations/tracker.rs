@@ -28,7 +28,7 @@ pub struct Allocations {
     pub(super) tools: Trackers,
     /// The most that any has asked for.
     pub(super) tracking: Tracking,
-    /// Whether it is a block's, which shares the next four with its host's.
+    /// Whether it is a block's, which shares the next four with the standing runtime's.
     pub(super) is_guest: bool,
     pub(super) table: &'static Mutex<Table>,
     pub(super) graphs: &'static Graphs,
@@ -65,7 +65,7 @@ impl Allocations {
         readback: &'static Readback,
         switch: &'static Switch,
         is_in_need: bool,
-        host: Option<&Self>,
+        standing: Option<&Self>,
     ) -> Option<Self> {
         let tools =
             Vec::from_iter(readback.tools.iter().filter_map(|tool| Some((tool, tool.requests.tracking?))))
@@ -76,14 +76,14 @@ impl Allocations {
             has_transfers: all.has_transfers || one.has_transfers,
         });
         let process = readback.contexts.process;
-        let (table, graphs, listeners, has_writes) = match host {
-            Some(host) => (host.table, host.graphs, host.listeners, host.has_writes),
+        let (table, graphs, listeners, has_writes) = match standing {
+            Some(standing) => (standing.table, standing.graphs, standing.listeners, standing.has_writes),
             None => {
                 let (table, graphs, listeners, has_writes) = leak(Default::default());
                 (table, graphs, listeners, has_writes)
             }
         };
-        let (driver, is_guest, room) = (process.driver, host.is_some(), Mutex::default());
+        let (driver, is_guest, room) = (process.driver, standing.is_some(), Mutex::default());
         let all = Self {
             driver,
             process,
