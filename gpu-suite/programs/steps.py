@@ -148,7 +148,8 @@ def main() -> None:
             with torch.device("cuda"):
                 step = makers[name]()
             measure(name, step, arguments.warm_up, arguments.seconds)
-            steps[name] = step
+            steps |= {name: step} if arguments.kernels else {}
+            del step
             torch.cuda.empty_cache()
         except Exception as error:
             traceback.print_exc()

@@ -176,29 +176,36 @@ fn check_pageable(exclusive: &Exclusive, spans: &[Span]) -> Result<()> {
     Ok(())
 }
 
-/// A hash of the memory of `spans`. Plain allocations are read in place, which is ten times faster.
+/// A hash of the memory of `spans`. One launch reads all the plain allocations in place, since a model has hundreds.
 fn checksum(exclusive: &Exclusive, spans: &[Span]) -> Result<u64> {
     let (driver, stream, mut sum) = (exclusive.driver, exclusive.own_stream, [0; 8]);
-    let window = exclusive.scratch(WINDOW_BYTES + 8).context("the GPU has no room for a checksum")?;
-    driver.zero(window + WINDOW_BYTES, 8, stream)?;
-    // Few threads with many words each keep the additions to the sum few.
-    let add = |at, bytes: u64, from| {
-        exclusive.launch_own(&CHECKSUM, bytes.div_ceil(8 * 64), [at, at + bytes, window + WINDOW_BYTES, from])
-    };
+    // `checksum.ptx` describes the table.
+    let (mut table, mut copied) = (Vec::<[u64; 3]>::new(), Vec::new());
     for span in spans {
         let is_readable = span.is_plain && driver.range_of(span.address).is_ok_and(|it| it.end >= span.end());
-        let in_place = if is_readable { span.bytes / 8 * 8 } else { 0 };
-        if in_place > 0 {
-            add(span.address, in_place, span.address)?;
-        }
-        for (from, bytes) in windows(span.address + in_place, span.end()) {
-            if !bytes.is_multiple_of(8) {
-                driver.zero(window + bytes / 8 * 8, 8, stream)?;
-            }
-            driver.copy(window, from, bytes as usize, stream)?;
-            add(window, bytes, from)?;
-        }
+        let end = span.address + if is_readable { span.bytes / 8 * 8 } else { 0 };
+        table.extend(is_readable.then_some([span.address, end, span.address]));
+        copied.extend(windows(end, span.end()));
     }
-    driver.read(window + WINDOW_BYTES, &mut sum, stream)?;
+    let (in_place, entry_bytes) = (table.len() as u64, size_of::<[u64; 3]>() as u64);
+    let bytes = WINDOW_BYTES + 8 + entry_bytes * (in_place + copied.len() as u64);
+    let window = exclusive.scratch(bytes).context("the GPU has no room for a checksum")?;
+    let (total, first_entry) = (window + WINDOW_BYTES, window + WINDOW_BYTES + 8);
+    table.extend(copied.iter().map(|&(from, bytes)| [window, window + bytes, from]));
+    driver.write(total, bytemuck::cast_slice(&[&[0], table.as_flattened()].concat()), stream)?;
+    let add = |entries: Range<u64>, bytes: u64| {
+        let [start, end] = [entries.start, entries.end].map(|index| first_entry + entry_bytes * index);
+        // Few threads with many words each keep the additions to the sum few.
+        exclusive.launch_own(&CHECKSUM, bytes.div_ceil(8 * 16).max(1), [start, end, total, 0])
+    };
+    add(0..in_place, table[..in_place as usize].iter().map(|it| it[1] - it[0]).sum())?;
+    for ((from, bytes), index) in copied.into_iter().zip(in_place..) {
+        if !bytes.is_multiple_of(8) {
+            driver.zero(window + bytes / 8 * 8, 8, stream)?;
+        }
+        driver.copy(window, from, bytes as usize, stream)?;
+        add(index..index + 1, bytes)?;
+    }
+    driver.read(total, &mut sum, stream)?;
     Ok(u64::from_le_bytes(sum))
 }

@@ -338,7 +338,8 @@ impl Gpu {
             return self.scan(argument);
         } else if name == "gpuinst_checksum" {
             let [start, end, sum] = [0, 8, 16].map(|at| number(&argument[at..at + 8]));
-            let added: u64 = self.cells(start..end).iter().map(|cell| cell.1).sum();
+            let stretches = (start..end).step_by(24).map(|entry| self.cell(entry)..self.cell(entry + 8));
+            let added: u64 = stretches.flat_map(|stretch| self.cells(stretch)).map(|cell| cell.1).sum();
             return self.set_cell(sum, self.cell(sum) + added);
         } else if name == "gpuinst_compare" {
             return self.compare(argument);

@@ -68,8 +68,10 @@ static void compare(uint64_t ours, uint64_t theirs, uint64_t bytes, uint64_t cel
       cell(cells)++, cell(cells + 8) = std::min(cell(cells + 8), ours + at);
 }
 
-static void checksum(uint64_t start, uint64_t end, uint64_t sum, uint64_t original) {
-  for (uint64_t at = start; at + 8 <= end; at += 8) cell(sum) += cell(at) * (at - start + original + 1);
+static void checksum(uint64_t start, uint64_t end, uint64_t sum, uint64_t) {
+  for (uint64_t entry = start; entry < end; entry += 24)
+    for (uint64_t at = cell(entry); at + 8 <= cell(entry + 8); at += 8)
+      cell(sum) += cell(at) * (at - cell(entry) + cell(entry + 16) + 1);
 }
 
 // Sends one record as gpuinst_channel.cuh does, if `handle` is that of a channel.
