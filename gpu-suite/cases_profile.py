@@ -124,7 +124,7 @@ def cases() -> Iterator[Case]:
     yield Case("profile/times/lengths", lengths)
     for part in ("times", "work"):
         yield Case(f"profile/times/python_{part}", functools.partial(in_python, part), ("torch",))
-    for part in ("varying", "graph", "callers", "compiled", "late"):
+    for part in ("varying", "graph", "large_graph", "callers", "compiled", "late"):
         yield Case(f"profile/python/{part}", functools.partial(in_python, part), ("torch", "cupy"))
     for name in WORK:
         yield Case(f"profile/work/{name}", functools.partial(work, name))

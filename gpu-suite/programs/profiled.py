@@ -140,6 +140,21 @@ def graph() -> None:
     equal("the sum after all replays", 51 << 20, int(total.sum()))
 
 
+def large_graph() -> None:
+    """No two of its 360 nodes have the same size, so each is counted by itself."""
+    values, captured = torch.zeros(1 << 20, device="cuda"), torch.cuda.CUDAGraph()
+    sizes = [4096 * (index + 1) for index in range(120)]
+    with torch.cuda.graph(captured):
+        for size in sizes:
+            values[:size].add_(1).neg_().abs_()
+    with gpuinst.profile() as results:
+        captured.replay()
+    rows = [row for row in results.rows() if row["kind"] == "kernel"]
+    equal("launches without counts", 0, sum(row["uncounted_launches"] for row in rows))
+    near("the bytes of all", 3 * 8 * sum(sizes), sum(row["bytes"] for row in rows))
+    equal("the sum after one replay", sum(sizes), int(values.sum(dtype=torch.float64)))
+
+
 def callers() -> None:
     weights = random(N, N).requires_grad_()
     with gpuinst.profile() as results:

@@ -6,6 +6,8 @@ use crate::{Pause, Time};
 
 /// How many separate intervals are kept. Results are roughly in order of time, so older ones are only summed.
 const WINDOW: usize = 1 << 17;
+/// After a pause the host has no launches queued, and the GPU waits about this long in all until it has caught up.
+const RESUMING_NS: u64 = 400_000;
 
 /// When the GPUs of one process ran something, and when the program was paused for counting.
 #[derive(Default)]
@@ -14,6 +16,7 @@ pub struct Intervals {
     pub devices: BTreeMap<u32, Busy>,
     /// From the first pause on: the work of all GPUs, alone and together with the pauses.
     since_pause: Option<[Busy; 2]>,
+    pauses: u64,
 }
 
 impl Intervals {
@@ -27,6 +30,7 @@ impl Intervals {
                 [earlier.clone(), earlier]
             });
             with_pauses.add_span(start_ns, start_ns.saturating_add(duration_ns));
+            self.pauses += 1;
         }
         self.devices.entry(device).or_default().add(time);
         self.since_pause.iter_mut().flatten().for_each(|busy| busy.add(time));
@@ -43,6 +47,12 @@ impl Intervals {
     pub fn wall_ns(&self) -> u64 {
         let ends = || self.devices.values().chain(self.since_pause.iter().flatten()).flat_map(Busy::span);
         (ends().max().unwrap_or(0) - ends().min().unwrap_or(0)).saturating_sub(self.paused_ns())
+    }
+
+    /// Whether the pauses may explain so much idle time of a GPU that it is over 5 % of the wall time.
+    pub fn is_lower_bound(&self, busy: &Busy) -> bool {
+        let idle = self.wall_ns().saturating_sub(busy.nanoseconds());
+        idle.min(self.pauses.saturating_mul(RESUMING_NS)) > self.wall_ns() / 20
     }
 }
 
@@ -129,6 +139,20 @@ mod tests {
             intervals.add(0, Time { start_ns, duration_ns: 10, stream: 0 }, pause);
         }
         assert_eq!((intervals.wall_ns(), intervals.paused_ns()), (33, 70));
+    }
+
+    #[test]
+    fn frequent_pauses_make_the_busy_share_a_lower_bound() {
+        // A thousand launches of 10 µs, one every 100 µs.
+        let is_lower_bound = |pause_every: u64| {
+            let mut intervals = Intervals::default();
+            for (index, start_ns) in (0..1000).map(|index| (index, index * 100_000)) {
+                let pause = (index % pause_every == 0).then_some(Pause { start_ns, duration_ns: 20_000 });
+                intervals.add(0, Time { start_ns, duration_ns: 10_000, stream: 0 }, pause);
+            }
+            intervals.is_lower_bound(&intervals.devices[&0])
+        };
+        assert_eq!([2, 50, 200].map(is_lower_bound), [true, true, false]);
     }
 
     #[test]

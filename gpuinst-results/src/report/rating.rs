@@ -14,6 +14,8 @@ const SHORT_NS: u64 = 10_000;
 const LONG_NS: u64 = 100_000;
 /// Even launches that are queued start this long after each other.
 const GAP_NS: u64 = 2_000;
+/// A pause empties the queue of launches, so the gaps before so many more are not blamed on the host.
+const AFTER_PAUSE: u32 = 32;
 
 /// What holds a launch back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,23 +77,29 @@ impl Arithmetic {
 pub struct Rater {
     /// For each GPU, when the latest work so far has ended.
     ends: FxHashMap<u32, u64>,
+    /// How many more gaps may come from the latest pause.
+    excused: u32,
 }
 
 impl Rater {
-    /// How long the GPU has been idle before `time`.
-    fn gap(&mut self, device: u32, time: Time) -> u64 {
+    /// Whether the GPU has been idle before `time` for longer than that takes, through no pause of ours.
+    fn has_waited(&mut self, device: u32, time: Time) -> bool {
         let end = self.ends.entry(device).or_insert(time.start_ns);
         let gap = time.start_ns.saturating_sub(*end);
         *end = time.start_ns.saturating_add(time.duration_ns).max(*end);
-        gap
+        let is_excused = self.excused > 0;
+        self.excused = self.excused.saturating_sub(1);
+        !is_excused && gap > time.duration_ns.max(GAP_NS)
     }
 
     /// `figures` and `arithmetic` are those of its tables.
     pub fn launch(&mut self, launch: &Launch, figures: &Figures, arithmetic: Arithmetic) -> Rating {
         let (record, mut rating) = (&launch.record, Rating::default());
         let Some((time, device)) = record.time.zip(launch.device) else { return rating };
-        let (duration, gap) = (time.duration_ns, self.gap(record.device, time));
-        let has_waited = record.pause.is_none() && gap > duration.max(GAP_NS);
+        if record.pause.is_some() {
+            self.excused = AFTER_PAUSE;
+        }
+        let (duration, has_waited) = (time.duration_ns, self.has_waited(record.device, time));
         let mut nearer = None;
         match record.counts {
             Some(Counts::Missing) => rating.uncounted = 1,
@@ -117,7 +125,7 @@ impl Rater {
     /// Only what stays in the GPU's memory has a known limit.
     pub fn transfer(&mut self, transfer: &Transfer, device: Option<&Device>) -> Rating {
         let (duration, mut rating) = (transfer.time.duration_ns, Rating::default());
-        let has_waited = self.gap(transfer.device, transfer.time) > duration.max(GAP_NS);
+        let has_waited = self.has_waited(transfer.device, transfer.time);
         let passes = match &*transfer.kind {
             "memset" => Some(1),
             "copy device to device" => Some(2),
@@ -265,7 +273,7 @@ mod tests {
         traffic: u64,
     ) -> Rating {
         let (device, mut rater) = (Device::h100(), Rater::default());
-        rater.gap(0, Time::default());
+        rater.has_waited(0, Time::default());
         let (time, counts) = (Some(Time { start_ns: gap_ns, duration_ns, stream: 0 }), Some(Counts::Own));
         let record = LaunchRecord {
             grid: [blocks, 1, 1],

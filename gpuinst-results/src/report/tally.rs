@@ -48,6 +48,9 @@ pub struct Gpu {
     pub busy_ns: u64,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_upper_bound: bool,
+    /// Without the pauses for counting, it might have been busy for more of the wall time.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_lower_bound: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attributes: Option<Device>,
 }
@@ -66,6 +69,7 @@ impl Tally {
             device,
             busy_ns: busy.nanoseconds(),
             is_upper_bound: busy.is_upper_bound(),
+            is_lower_bound: intervals.is_lower_bound(busy),
             attributes: devices.get(&device).copied().cloned(),
         }));
     }

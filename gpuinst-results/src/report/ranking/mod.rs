@@ -163,7 +163,7 @@ fn notes(used: &Runs, unused: &Runs, by: By) -> Vec<String> {
 }
 
 /// Says which of a timed run's launches have no counts of their own.
-fn on_counts(Tally { rating, .. }: &Tally) -> Vec<String> {
+fn on_counts(Tally { rating, gpus, .. }: &Tally) -> Vec<String> {
     let launches = |count| plural(count, "launch", "launches");
     let carried = format!(
         "the counts of {} were carried over from others with the same kernel, shape and arguments",
@@ -173,9 +173,12 @@ fn on_counts(Tally { rating, .. }: &Tally) -> Vec<String> {
         "FLOPs, bytes and rates leave out {} without counts; the launch summary says why",
         launches(rating.uncounted)
     );
-    [(rating.carried, carried), (rating.uncounted, uncounted)]
+    let paused = "the pauses for counting have left the GPU waiting; for the true wall time, profile more steps or \
+                  use --set counts=off";
+    let is_slowed = gpus.iter().any(|gpu| gpu.is_lower_bound);
+    [(rating.carried > 0, carried), (rating.uncounted > 0, uncounted), (is_slowed, paused.into())]
         .into_iter()
-        .filter(|it| it.0 > 0)
+        .filter(|it| it.0)
         .map(|it| it.1)
         .collect()
 }

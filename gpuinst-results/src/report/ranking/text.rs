@@ -6,6 +6,7 @@ use super::rows::{Kind, Row};
 use super::{Ranking, Times};
 use crate::print::{Grouped, instructions, plural, printable};
 use crate::report::measure::Measure;
+use crate::report::tally::Gpu;
 use crate::wording::{brief, duration, share};
 
 /// A measure's value as a cell.
@@ -175,7 +176,13 @@ impl Ranking<'_> {
 impl Times<'_> {
     fn line(&self) -> String {
         let (wall, busy) = (duration(self.wall_ns), share(self.busy_ns, self.wall_ns));
-        let bound = if self.gpus.iter().any(|gpu| gpu.is_upper_bound) { "at most " } else { "" };
+        let any = |flag: fn(&Gpu) -> bool| self.gpus.iter().any(flag);
+        let bound = match (any(|gpu| gpu.is_lower_bound), any(|gpu| gpu.is_upper_bound)) {
+            (true, true) => "about ",
+            (true, false) => "at least ",
+            (false, true) => "at most ",
+            (false, false) => "",
+        };
         let each = || self.gpus.iter().map(|gpu| gpu.busy_ns);
         let [least, most] = [each().min(), each().max()].map(|it| share(it.unwrap_or(0), self.wall_ns));
         let busy = match self.gpus.len() {

@@ -23,8 +23,8 @@ use crate::kernel::{Kernel, Launch};
 use crate::reason::Reason;
 use crate::topology::GraphKernel;
 
-/// Each takes a third of a MiB of the GPU's memory under `profile`. The others may be like one of these.
-const NODES_IN_A_PASS: usize = 256;
+/// The others may be like one of these, and have their turn in the next replay.
+const NODES_IN_A_PASS: usize = 2048;
 
 /// An executable graph. Most replays do not look at its nodes.
 #[derive(Default)]

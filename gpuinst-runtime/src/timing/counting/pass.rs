@@ -20,6 +20,9 @@ use crate::launch::Launcher;
 use crate::reason::Reason;
 use crate::reentry;
 
+/// How many of a graph's nodes are instrumented at once. Each takes a third of a MiB of the GPU's memory under `profile`.
+const NODES_IN_A_RUN: usize = 256;
+
 /// Where a launch's counts will be, `None` if it is like none that was counted, or why it cannot have any.
 pub type Ticket = Result<Option<Shared>, Reason>;
 
@@ -97,7 +100,13 @@ impl Pass {
         let ran = called.and(saved).and_then(|(exclusive, saved)| {
             let rerun = || {
                 undo.confirm(&exclusive, &saved)?;
-                run(launcher, &exclusive, &saved, &mut wanted, replayed.as_ref())
+                wanted.chunks_mut(NODES_IN_A_RUN).enumerate().try_for_each(|(index, wanted)| {
+                    if index > 0 {
+                        // That frees the memory in which the last run has counted.
+                        launcher.readback.store_finished_results();
+                    }
+                    run(launcher, &exclusive, &saved, wanted, replayed.as_ref())
+                })
             };
             let ran = on_own_thread(&exclusive, rerun).map_err(cannot_repeat);
             exclusive.precede_program();

@@ -5,7 +5,8 @@ const countTile = (count, one, many, classes) => tile(exact(count), count === 1 
 const workOf = (run, work) => h("span", { title: exact(work) + (run.isTimed ? " ns" : "") }, run.show(work));
 
 function clockTiles({ wall_ns, paused_ns, busy_ns, gpus }) {
-  const bound = gpus.some((gpu) => gpu.is_upper_bound) ? ", at most" : "";
+  const [isLower, isUpper] = ["is_lower_bound", "is_upper_bound"].map((flag) => gpus.some((gpu) => gpu[flag]));
+  const bound = isLower && isUpper ? ", roughly" : isLower ? ", at least" : isUpper ? ", at most" : "";
   const title = gpus
     .map((gpu) => `GPU ${gpu.device} of ${gpu.process}: ${percent(gpu.busy_ns, wall_ns)}`)
     .join("\n");
