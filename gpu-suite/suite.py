@@ -88,6 +88,7 @@ ALONE = (
     "mem_profile/kernels",
     "mem_profile/ncu_conflicts",
     "shapes/million",
+    "blocks/growth",
     "safety/full/",
     "passes/no_room",
 )

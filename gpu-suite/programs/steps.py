@@ -137,7 +137,7 @@ def main() -> None:
     parser.add_argument("--timeout", type=float, default=60, help="a step that takes longer ends the process")
     parser.add_argument("--kernels", action="store_true", help="then print the time of each step's kernels")
     arguments = parser.parse_args()
-    steps = {}
+    steps: dict[str, Step] = {}
     if os.environ.get("STEPS_UNDER") == "import gpuinst":
         importlib.import_module("gpuinst")
     for name in arguments.steps:

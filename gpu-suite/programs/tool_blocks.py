@@ -208,7 +208,7 @@ def growth() -> None:
         seen.append(launches(results))
         sizes.append(held())
     equal("launches of each, and the sum", ({2}, 32 * 60), (set(seen), int(tensor.sum())))
-    # Other processes may be using the GPU, so the steps between blocks are looked at and not their sum.
+    # The driver takes memory now and then, so the steps between blocks are looked at and not their sum.
     steps = sorted(later[0] - earlier[0] for earlier, later in zip(sizes[10:], sizes[14:], strict=False))
     equal("the median growth on the GPU in four blocks", 0, steps[len(steps) // 2])
     below("KiB that the heap grows by in each of 50", 16, (sizes[59][1] - sizes[9][1]) / 50 / 1024)
