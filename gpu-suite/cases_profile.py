@@ -69,9 +69,9 @@ def screen() -> Iterator[Check]:
     yield holds("the screen", r"(?s)GPU busy .* kernel\n.* op\n.* aten::addmm\n", finished.stderr)
 
 
-def in_python(part: str) -> Iterator[Check]:
+def in_python(program: str, part: str) -> Iterator[Check]:
     variables = {"PYTHONPATH": str(HERE / "python"), "PATH": f"{HERE}{os.pathsep}{os.environ['PATH']}"}
-    finished = run([sys.executable, str(HERE / "profiled.py"), part], variables)
+    finished = run([sys.executable, str(HERE / program), part], variables)
     yield holds("its output", r"(?m)^done$", finished.stdout + finished.stderr[-1200:])
     for what, expected, seen, is_right in finished.said("check", "|"):
         yield Check(what, expected, seen, is_right == "True")
@@ -123,9 +123,13 @@ def cases() -> Iterator[Case]:
     yield Case("profile/screen", screen, ("torch",))
     yield Case("profile/times/lengths", lengths)
     for part in ("times", "work"):
-        yield Case(f"profile/times/python_{part}", functools.partial(in_python, part), ("torch",))
+        yield Case(
+            f"profile/times/python_{part}", functools.partial(in_python, "profiled.py", part), ("torch",)
+        )
     for part in ("varying", "graph", "large_graph", "callers", "compiled", "late"):
-        yield Case(f"profile/python/{part}", functools.partial(in_python, part), ("torch", "cupy"))
+        yield Case(
+            f"profile/python/{part}", functools.partial(in_python, "profiled.py", part), ("torch", "cupy")
+        )
     for name in WORK:
         yield Case(f"profile/work/{name}", functools.partial(work, name))
     for name in FLOPS:

@@ -132,7 +132,7 @@ def trace_kernels(steps: dict[str, Step]) -> None:
 def main() -> None:
     makers, parser = all_steps(), argparse.ArgumentParser(description=__doc__)
     parser.add_argument("steps", nargs="+", choices=makers, metavar="STEP", help=" ".join(makers))
-    parser.add_argument("--warm-up", type=int, default=4, help="untimed iterations after the first")
+    parser.add_argument("--warm-up", type=int, default=15, help="untimed iterations after the first")
     parser.add_argument("--seconds", type=float, default=0.25, help="to time a step for; 0 is one iteration")
     parser.add_argument("--timeout", type=float, default=60, help="a step that takes longer ends the process")
     parser.add_argument("--kernels", action="store_true", help="then print the time of each step's kernels")

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use anyhow::{Result, ensure};
 use gpuinst_results::print::shape;
 use gpuinst_results::report::short_name;
-use gpuinst_results::{Activity, Caller, LaunchRecord, Process, Time, Transfer};
+use gpuinst_results::{Activity, Caller, LaunchRecord, Process, Time, Transfer, record};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::{Value, json};
 
@@ -26,6 +26,8 @@ struct Kernel {
 enum What {
     Launch(LaunchRecord, Rc<Kernel>),
     Transfer(Transfer),
+    /// For counting. It holds up all GPUs of the process.
+    Pause,
 }
 
 struct Slice {
@@ -66,12 +68,14 @@ impl Profile {
     fn add(&mut self, process: &Process, selection: &Selection) -> Result<()> {
         let (mut reader, mut devices) = (process.read()?, BTreeMap::<u32, Vec<Slice>>::new());
         let (mut kernels, mut callers) = (FxHashMap::default(), FxHashSet::<Rc<Caller>>::default());
+        let mut pauses = Vec::new();
         while let Some(activity) = reader.next_activity()? {
             let (device, time, caller, is_selected, what) = match activity {
                 Activity::Launch(launch) => {
                     let (record, gpuinst_results::Kernel { name, mangled, .. }) =
                         (launch.record, launch.kernel);
                     let Some(time) = record.time else { continue };
+                    pauses.extend(record.pause);
                     let kernel: &Rc<Kernel> = kernels.entry(record.kernel).or_insert_with(|| {
                         let (short_name, is_selected) =
                             (short_name(name), selection.has_kernel([name, mangled]));
@@ -88,6 +92,12 @@ impl Profile {
             let caller = callers.get(caller).cloned().unwrap_or_else(|| Rc::new(caller.clone()));
             callers.insert(caller.clone());
             devices.entry(device).or_default().push(Slice { time, what, caller, is_selected });
+        }
+        for slices in devices.values_mut() {
+            slices.extend(pauses.iter().map(|pause| {
+                let time = record!(Time { start_ns: pause.start_ns, duration_ns: pause.duration_ns });
+                Slice { time, what: What::Pause, caller: Rc::default(), is_selected: true }
+            }));
         }
         let name = process.name();
         match reader.account() {
@@ -107,7 +117,7 @@ impl Profile {
             let group = document.group(&format!("GPU {device}, {process}"), 0);
             let gaps = document.row(group, "idle", 0);
             let (mut streams, mut rows) = (FxHashMap::<u32, Slots>::default(), FxHashMap::default());
-            let mut busy_until = slices[0].time.start_ns;
+            let (mut busy_until, mut pauses) = (slices[0].time.start_ns, None);
             for slice in slices {
                 let [start, end] = slice.span();
                 let is_gap = start.saturating_sub(busy_until) >= SHORTEST_GAP_NS;
@@ -115,7 +125,11 @@ impl Profile {
                     document.slice(gaps, span, "idle", &json!({ "until": slice.name() }));
                 }
                 busy_until = busy_until.max(end);
-                if let Some(span) = shown([start, end]).filter(|_| slice.is_selected) {
+                let Some(span) = shown([start, end]).filter(|_| slice.is_selected) else { continue };
+                if let What::Pause = slice.what {
+                    let row = *pauses.get_or_insert_with(|| document.row(group, "counting", 0));
+                    document.slice(row, span, slice.name(), &slice.args());
+                } else {
                     let (stream, slot) =
                         (slice.time.stream, streams.entry(slice.time.stream).or_default().take(span));
                     let row = *rows.entry((stream, slot)).or_insert_with(|| {
@@ -140,6 +154,7 @@ impl Slice {
         match &self.what {
             What::Launch(_, kernel) => &kernel.short_name,
             What::Transfer(transfer) => &transfer.kind,
+            What::Pause => "pause",
         }
     }
 
@@ -150,6 +165,7 @@ impl Slice {
                 "block": shape(record.block), "shared_bytes": record.shared_bytes, "graph": record.graph,
             }),
             What::Transfer(transfer) => json!({ "bytes": transfer.bytes, "graph": transfer.graph }),
+            What::Pause => json!({}),
         };
         if !self.caller.ranges.is_empty() {
             args["ranges"] = self.caller.range_path().into();

@@ -70,7 +70,7 @@ pub struct Options {
     #[arg(long, value_name = "text|json|nvbit|none")]
     format: Option<String>,
     /// Record the host's call stack for each launch, or only its Python frames
-    #[arg(long, value_name = "all|python", num_args = 0..=1, default_missing_value = "all")]
+    #[arg(long, value_name = "all|python|none", num_args = 0..=1, default_missing_value = "all")]
     stack: Option<String>,
     /// Store the results in this folder, for `gpuinst report`
     #[arg(long, value_name = "DIR")]

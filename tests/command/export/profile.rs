@@ -1,6 +1,7 @@
 //! The timeline of timed results.
 
 use gpuinst_results::trace::Timed;
+use serde_json::{Value, json};
 
 use super::times::{slices, timed};
 use crate::report::TIMED;
@@ -40,6 +41,18 @@ fn streams_copies_and_gaps_have_rows() {
     {
         assert!(document.contains(argument), "{argument}");
     }
+}
+
+#[test]
+fn a_pause_for_counting_has_its_own_row_and_is_no_gap() {
+    let mut lines = Vec::from_iter(TIMED.lines().map(|it| serde_json::from_str::<Value>(it).unwrap()));
+    let launch = lines.iter_mut().find_map(|line| line.get_mut("launch")).unwrap();
+    let start = launch["time"]["start_ns"].as_u64().unwrap();
+    launch["pause"] = json!({"start_ns": start - 3000, "duration_ns": 7000});
+    let results = String::from_iter(lines.iter().map(|line| format!("{line}\n")));
+    let slices = exported(&desk(&results), "results");
+    let between = Vec::from_iter(slices.iter().filter(|it| !it.starts_with("stream")));
+    assert_eq!(between, ["idle: idle 4.0+3.0", "counting: pause 7.0+7.0", "idle: idle 14.0+3.0"]);
 }
 
 #[test]

@@ -77,6 +77,20 @@ fn time_leads_the_page_and_counts_join_it() {
 }
 
 #[test]
+fn a_pause_for_counting_has_its_own_lane_and_is_no_gap() {
+    let (desk, mut run) = (Desk::new(), Run::of("profile"));
+    let pause = json!({"start_ns": ORIGIN + 300, "duration_ns": 500});
+    run.launch("gemm", json!([]), json!({"time": time(0, 100, 7)}));
+    run.launch("gemm", json!([]), json!({"time": time(400, 100, 7), "pause": pause}));
+    run.launch("gemm", json!([]), json!({"time": time(900, 100, 7)}));
+    run.store(&desk);
+    let Some(mut page) = page(&desk) else { return };
+    assert_eq!(tip_at(&mut page, 2, 0.6), json!(["counting for 500 ns", "from 300 ns"]));
+    assert_eq!(tip_at(&mut page, 1, 0.6), json!([]));
+    page.shows("#streams .end button", &["200 ns", "100 ns"]);
+}
+
+#[test]
 fn the_timeline_has_streams_copies_and_gaps_zooms_and_leads_to_a_launch() {
     let desk = Desk::new();
     for rank in 0..2 {

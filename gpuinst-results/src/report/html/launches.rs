@@ -97,6 +97,8 @@ pub struct Launches {
     pub entries: Vec<Entry>,
     /// The start and duration of each entry. It ends with the last that has them.
     times: Vec<Option<[u64; 2]>>,
+    /// The start and the duration of each pause for counting, in their order once it is closed.
+    pub pauses: Vec<[u64; 2]>,
     /// The indices of the entries by their starts, or else by their numbers.
     pub order: Vec<u32>,
     /// These three are keyed by the kernel's id.
@@ -116,6 +118,7 @@ impl Launches {
         let (record, (measure, work)) = (&launch.record, work(launch));
         self.measure = self.measure.min(measure);
         self.has_own_numbers |= record.graph && record.time.is_some();
+        self.pauses.extend(record.pause.map(|it| [it.start_ns, it.duration_ns]));
         let mut units = [0_u64; UNITS.len()];
         for (opcode, count) in opcodes::counts(launch.tables).into_iter().flatten() {
             let known = self.units.get(opcode).copied();
@@ -163,6 +166,7 @@ impl Launches {
         let start = |index| self.time(index).map_or(u64::MAX, |[start, _]| start);
         order.sort_by_key(|&index| (start(index), self.entries[index as usize].number));
         self.order = order;
+        self.pauses.sort_unstable();
         let named = FxHashSet::from_iter(findings_column(&totals.summary, "launch").filter_map(Cell::number));
         self.named = self.entries.iter().filter(|entry| named.contains(&entry.number)).copied().collect();
     }

@@ -70,20 +70,25 @@ fn steps(numbers: impl Iterator<Item = u64> + Clone, origin: u64) -> impl Serial
 }
 
 /// `numbers`, `order` (the kinds), `nests`, `starts` and `durations` have the first rank's entries in their order. The
-/// starts count from the first, since JavaScript would round those since 1970.
+/// starts count from the first, since JavaScript would round those since 1970. So do the starts and ends of `pauses`.
 impl Serialize for Sequence<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Launches { order, entries, .. } = self.first;
+        let Launches { order, entries, pauses, .. } = self.first;
         let entries = order.iter().map(|&index| -> Entry { entries[index as usize] });
         let times = order.iter().map_while(|&index| self.first.time(index));
         let starts = times.clone().map(|[start, _]| start);
+        let origin = starts.clone().next().unwrap_or(0);
+        let pauses = pauses.iter().map(|&[start, duration]| {
+            [start, start.saturating_add(duration)].map(|time| time.saturating_sub(origin))
+        });
         let others = self.others.iter().map(|((kind, nest), [launches, time])| (kind, nest, launches, time));
         let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("kinds", &List(self.kinds.iter().map(|kind| self.kind_row(kind))))?;
         map.serialize_entry("numbers", &steps(entries.clone().map(|entry| entry.number), 0))?;
         map.serialize_entry("order", &List(entries.clone().map(|entry| entry.kind)))?;
         map.serialize_entry("nests", &List(entries.map(|entry| entry.nest)))?;
-        map.serialize_entry("starts", &steps(starts.clone(), starts.clone().next().unwrap_or(0)))?;
+        map.serialize_entry("starts", &steps(starts, origin))?;
+        map.serialize_entry("pauses", &List(pauses))?;
         map.serialize_entry("durations", &List(times.map(|[_, duration]| duration)))?;
         map.serialize_entry("others", &List(others))?;
         map.serialize_entry("named", &self.named)?;

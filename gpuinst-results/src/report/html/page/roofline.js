@@ -36,7 +36,9 @@ function rooflineChart(rated, { bytes_per_second: bandwidth, flops }, open) {
     Object.assign(context, { fillStyle: colour("dim"), strokeStyle: colour("line"), textAlign: "center" });
     for (let power = firstX; power <= lastX; power++) {
       line([x(10 ** power), 0], [x(10 ** power), height - bottom]);
-      context.fillText(exact(10 ** power), x(10 ** power), height - bottom + 14);
+      const text = exact(10 ** power);
+      const last = width - context.measureText(text).width / 2;
+      context.fillText(text, Math.min(x(10 ** power), last), height - bottom + 14);
     }
     context.fillText("FLOPs for each byte of distinct memory", (left + width) / 2, height - 4);
     context.textAlign = "right";

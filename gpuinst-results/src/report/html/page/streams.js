@@ -1,17 +1,27 @@
-// The timeline of a timed run: what each stream did, and the gaps in which a GPU did nothing.
+// The timeline of a timed run: what each stream did, the gaps in which a GPU did nothing, and the pauses for counting.
 
 /** The lanes of one GPU, of which the last takes all further streams. Graphs may bring hundreds. */
 const MAX_LANES = 12;
 
 /** The run's launches are in the order of their starts. */
 function lanesOf(run) {
-  const devices = new Map();
+  const [devices, { pauses }] = [new Map(), run];
+  /** Adds the gaps up to `until`, without the pauses for counting. */
+  function wait(gpu, until) {
+    for (; pauses[gpu.pause]?.[0] < until; gpu.pause++) {
+      const [start, end] = pauses[gpu.pause];
+      if (start > gpu.idleFrom) gpu.gaps.push(gpu.idleFrom, start);
+      gpu.idleFrom = Math.max(gpu.idleFrom, end);
+    }
+    if (until > gpu.idleFrom) gpu.gaps.push(gpu.idleFrom, until);
+  }
   run.starts.forEach((start, index) => {
     const { device, stream } = run.kindAt(index);
-    if (!devices.has(device)) devices.set(device, { streams: new Map(), gaps: [], end: 0 });
+    if (!devices.has(device)) devices.set(device, { streams: new Map(), gaps: [], end: 0, idleFrom: 0, pause: 0 });
     const gpu = devices.get(device);
-    if (start > gpu.end) gpu.gaps.push(gpu.end, start);
+    wait(gpu, start);
     gpu.end = Math.max(gpu.end, start + run.durations[index]);
+    gpu.idleFrom = Math.max(gpu.idleFrom, gpu.end);
     if (!gpu.streams.has(stream)) gpu.streams.set(stream, []);
     gpu.streams.get(stream).push(index);
   });
@@ -23,10 +33,13 @@ function lanesOf(run) {
     indices.forEach((_, at) => (reach[at] = Math.max(end(at), at && reach[at - 1])));
     return { label, indices, count: indices.length, start, end, reach: (at) => reach[at] };
   }
-  function ofDevice([device, { streams, gaps, end: last }]) {
-    if (last < length) gaps.push(last, length);
-    const [start, end] = [0, 1].map((side) => (at) => gaps[2 * at + side]);
-    const idle = { label: `GPU ${device} idle`, count: gaps.length / 2, start, end, reach: end };
+  function ofSpans(label, times) {
+    const [start, end] = [0, 1].map((side) => (at) => times[2 * at + side]);
+    return { label, count: times.length / 2, start, end, reach: end };
+  }
+  function ofDevice([device, gpu]) {
+    wait(gpu, length);
+    const [{ streams }, idle] = [gpu, ofSpans(`GPU ${device} idle`, gpu.gaps)];
     const busy = new Map([...streams].map(([stream, indices]) => [stream, sum(indices, run.workAt)]));
     const own = [...streams.keys()].sort((a, b) => busy.get(b) - busy.get(a));
     const rest = own.length > MAX_LANES ? own.splice(MAX_LANES - 1) : [];
@@ -36,7 +49,9 @@ function lanesOf(run) {
       .map((stream) => ofLaunches(`stream ${stream}`, streams.get(stream)));
     return [...lanes, ...(rest.length ? [ofLaunches(`${rest.length} more`, shared)] : []), idle];
   }
-  return { length, lanes: [...devices].sort((a, b) => a[0] - b[0]).flatMap(ofDevice) };
+  const lanes = [...devices].sort((a, b) => a[0] - b[0]).flatMap(ofDevice);
+  if (pauses.length) lanes.push({ ...ofSpans("counting", pauses.flat()), isPause: true });
+  return { length, lanes };
 }
 
 /** How much an item stands out. */
@@ -88,9 +103,9 @@ function streamsCard(run, view) {
     if (!view.scope.has[run.nestAt(indices[at])]) return OUTSIDE;
     return run.kindAt(indices[at]).kernel === view.kernel ? CHOSEN : PLAIN;
   }
-  function colourName({ indices }, at, level) {
+  function colourName({ indices, isPause }, at, level) {
     if (level !== PLAIN) return level === CHOSEN ? "chosen-bar" : "other";
-    if (!indices) return "idle";
+    if (!indices) return isPause ? "other" : "idle";
     const { is_transfer, name } = run.kindAt(indices[at]).kernel;
     return is_transfer ? (name === "memset" ? "memset" : "copy") : "kernel";
   }
@@ -148,7 +163,7 @@ function streamsCard(run, view) {
     const tip = [
       h("b", `${lane.label} for ${duration(end - start)}`),
       h("div", `from ${duration(start)}`),
-      next < run.starts.length && h(".dim", `until ${run.kindAt(next).kernel.short}`),
+      !lane.isPause && next < run.starts.length && h(".dim", `until ${run.kindAt(next).kernel.short}`),
     ];
     return { tip, open: () => made.zoom(1.5 * start - 0.5 * end, 1.5 * end - 0.5 * start) };
   }
@@ -173,7 +188,7 @@ function streamsCard(run, view) {
 
 function longestGaps(lanes, count = 3) {
   let longest = [];
-  for (const lane of lanes.filter((lane) => !lane.indices)) {
+  for (const lane of lanes.filter((lane) => !lane.indices && !lane.isPause)) {
     for (let at = 0; at < lane.count; at++) {
       const time = lane.end(at) - lane.start(at);
       if (time <= longest[count - 1]?.time) continue;
