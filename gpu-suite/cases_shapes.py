@@ -112,7 +112,7 @@ def demangled(name: str) -> str:
 
 
 def launch_list(name: str) -> Iterator[Check]:
-    profiled = run([sys.executable, str(HERE / "profiled.py"), name, "2"])
+    profiled = run([sys.executable, str(HERE / "launch_list.py"), name, "2"])
     expected = [kernel for (kernel,) in profiled.said("kernel", "\n")]
     results = measure(workload(name, 2), "--engine=native")
     yield complete(results)

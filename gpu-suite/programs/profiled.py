@@ -195,7 +195,10 @@ def times() -> None:
             (weights @ weights).tanh().sum().backward()
 
     repeat(20)
-    with gpuinst.profile() as results:
+    with gpuinst.profile() as counted:
+        repeat(40)
+    equal("counted launches are marked as cold", True, "started with cold caches" in counted.table())
+    with gpuinst.profile(counts=False) as results:
         repeat(40)
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profiler:
         repeat(40)

@@ -37,6 +37,8 @@ pub struct Rating {
     pub carried: u64,
     /// The launches without counts, in results that count.
     pub uncounted: u64,
+    /// The launches that were timed in a pause for counting, which empties the caches.
+    pub paused: u64,
     /// The time of all whose work is known, and that work.
     pub known_ns: u64,
     flops: u64,
@@ -97,7 +99,7 @@ impl Rater {
         let (record, mut rating) = (&launch.record, Rating::default());
         let Some((time, device)) = record.time.zip(launch.device) else { return rating };
         if record.pause.is_some() {
-            self.excused = AFTER_PAUSE;
+            (self.excused, rating.paused) = (AFTER_PAUSE, 1);
         }
         let (duration, has_waited) = (time.duration_ns, self.has_waited(record.device, time));
         let mut nearer = None;
@@ -190,6 +192,7 @@ impl Rating {
         (self.compute_ns, self.least_ns) =
             (self.compute_ns + other.compute_ns, self.least_ns + other.least_ns);
         self.occupancy_ns = [0, 1].map(|at| self.occupancy_ns[at] + other.occupancy_ns[at]);
+        self.paused = self.paused.saturating_add(other.paused);
         self.registers = self.registers.max(other.registers);
     }
 

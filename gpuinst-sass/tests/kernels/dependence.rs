@@ -18,7 +18,7 @@ __global__ void staged(float* x, const int* n) {
   for (int i = 0; i < end; ++i) x[i] *= 3;
 }
 __global__ void named(Sizes sizes, int* out) { *out = sizes.used; }
-__global__ void indexed(Sizes sizes, int* out) { *out = sizes.each[threadIdx.x]; }
+__global__ void indexed(const __grid_constant__ Sizes sizes, int* out) { *out = sizes.each[threadIdx.x]; }
 __global__ void addressed(const __grid_constant__ Sizes sizes, const int** out) { *out = sizes.each; }
 }"#;
 

@@ -86,6 +86,8 @@ fn a_counted_launch_takes_effect_once_and_our_work_is_in_no_result() {
     let paused =
         run.stored("profile", "launch").iter().map(|it| it.get("pause").is_some()).collect::<Vec<_>>();
     assert_eq!(paused, [true, true, false, false, false]);
+    let said = ["profile", "profile --set counts=off"].map(|command| Run::of(command, "ranges", &[]).said);
+    assert_eq!(said.map(|it| it.contains("note: 2 launches started with cold caches")), [true, false]);
 
     for scenario in ["launches", "ranges"] {
         let run = Run::of("run profile", scenario, &["FAKE_REJECTS"]);

@@ -162,7 +162,7 @@ fn notes(used: &Runs, unused: &Runs, by: By) -> Vec<String> {
     left_out.chain(others).chain(untimed).chain(on_counts(&used[0].tally)).collect()
 }
 
-/// Says which of a timed run's launches have no counts of their own.
+/// Says which of a timed run's launches have no counts of their own, and where counting has changed the times.
 fn on_counts(Tally { rating, gpus, .. }: &Tally) -> Vec<String> {
     let launches = |count| plural(count, "launch", "launches");
     let carried = format!(
@@ -176,11 +176,21 @@ fn on_counts(Tally { rating, gpus, .. }: &Tally) -> Vec<String> {
     let paused = "the pauses for counting have left the GPU waiting; for the true wall time, profile more steps or \
                   use --set counts=off";
     let is_slowed = gpus.iter().any(|gpu| gpu.is_lower_bound);
-    [(rating.carried > 0, carried), (rating.uncounted > 0, uncounted), (is_slowed, paused.into())]
-        .into_iter()
-        .filter(|it| it.0)
-        .map(|it| it.1)
-        .collect()
+    let cold = format!(
+        "{} started with cold caches because of counting, which can add a few µs to each; --set counts=off avoids that",
+        launches(rating.paused)
+    );
+    let is_cold = rating.paused > rating.counted.saturating_add(rating.uncounted) / 20;
+    [
+        (rating.carried > 0, carried),
+        (rating.uncounted > 0, uncounted),
+        (is_slowed, paused.into()),
+        (is_cold, cold),
+    ]
+    .into_iter()
+    .filter(|it| it.0)
+    .map(|it| it.1)
+    .collect()
 }
 
 #[derive(Serialize)]
