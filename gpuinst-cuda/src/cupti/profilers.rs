@@ -143,7 +143,9 @@ extern "C" fn name_other_copies() {
 
 /// Whether this thread's last error from that copy says so. From CUDA 13 on, CUPTI keeps none.
 fn was_refused(copy: &Loaded) -> Option<bool> {
-    let (library, mut version) = (open(copy)?, 0);
+    // CUPTI 13 overflows the stack in `cuptiGetVersion` if it cannot attach to the driver, so the soname comes first.
+    let major = copy.path.to_str()?.rsplit_once(".so.").and_then(|it| it.1.parse::<u8>().ok());
+    let (library, mut version) = (open(copy).filter(|_| major < Some(13))?, 0);
     // SAFETY: it is a CUPTI, and writes one number.
     unsafe {
         let known = symbol!(library, cuptiGetVersion).ok()?(&raw mut version);
