@@ -131,10 +131,9 @@ impl Installed {
             .args(["-c", script])
             .arg(workspace_root().join("gpuinst-results/tests/results/version1.jsonl"));
         let printed = output(python.env_clear().env("HOME", &self.home).current_dir(&self.home))?;
-        ensure!(
-            printed == format!("3 True {}\n", self.library("profile")?.display()),
-            "Python printed {printed}"
-        );
+        // The package adds a `.` to the path, which a comparison of paths ignores.
+        let library = printed.trim_end().strip_prefix("3 True ").map(PathBuf::from);
+        ensure!(library == Some(self.library("profile")?), "Python printed {printed}");
         Ok(())
     }
 
