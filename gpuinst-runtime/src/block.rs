@@ -37,10 +37,10 @@ pub struct Block {
 
 /// Why the results of `tool` are no all clear.
 fn gaps(tool: &ToolInstance) -> Vec<String> {
-    let (mut coverage, account) = (tool.summary.coverage(), tool.summary.account());
+    let (coverage, account) = (tool.summary.coverage(), tool.summary.account());
     // Only a check is expected to have looked at something.
-    coverage.checked += u64::from(tool.requests.findings.is_none());
-    let mut gaps = Vec::from_iter(coverage.gaps().into_iter().chain(tool.problem.get().cloned()));
+    let mut gaps = if tool.requests.findings.is_some() { coverage.gaps() } else { coverage.omissions() };
+    gaps.extend(tool.problem.get().cloned());
     let missed = account.skipped.iter().chain(&account.lost).filter(|_| coverage.unchecked > 0);
     for missed in missed.filter(|it| !Filter::MESSAGES.contains(&it.reason.as_str())) {
         let kernel = missed.kernel.as_deref().unwrap_or("a launch");

@@ -87,6 +87,12 @@ impl Coverage {
 
     /// Why "no error" would not be an all clear. Empty if it would.
     pub fn gaps(&self) -> Vec<String> {
+        let gaps = self.omissions();
+        if self.checked == 0 && gaps.is_empty() { vec!["no launch was checked".into()] } else { gaps }
+    }
+
+    /// What has gone wrong, or has been left out.
+    pub fn omissions(&self) -> Vec<String> {
         let mut gaps = Vec::from_iter(self.failures.iter().map(Failure::to_string));
         if self.unchecked > 0 {
             let launches = plural(self.unchecked, "selected launch was", "selected launches were");
@@ -94,9 +100,6 @@ impl Coverage {
         }
         if self.unseen_graphs > 0 {
             gaps.push("the kernels that a graph launches from the device were not checked".into());
-        }
-        if self.checked == 0 && gaps.is_empty() {
-            gaps.push("no launch was checked".into());
         }
         gaps
     }

@@ -166,7 +166,7 @@ fn counts(call: &Noted, tickets: &Tickets, node: Option<Node>) -> Result<(Counts
     };
     let variant = ticket.cloned().unwrap_or_else(|| Err(Reason::of("its graph node is not known")));
     let variant = variant.map_err(|reason| (reason, false))?;
-    if let Some((_, Ok(own))) = outcome.iter().flat_map(|it| &it.counts).find(|it| it.0 == node) {
+    if let Some(Ok(own)) = outcome.and_then(|it| it.counts.get(&node)) {
         return Ok((Counts::Own, own.tables.clone()));
     }
     let carried = variant.map_or_else(|| Err(Reason::of(Uncounted::TooMany)), |it| it.lock().carried());

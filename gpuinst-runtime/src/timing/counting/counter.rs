@@ -269,7 +269,7 @@ impl Counter {
         let (cell, exec) = (pass.outcome.clone(), pass.replayed.as_ref().map(|it| it.exec));
         let (due, outcome) =
             pass.finish(self.dispatcher.launcher, self.undo, called.map_err(Reason::Rejected));
-        let counted = due.into_iter().zip(outcome.counts.iter().map(|it| &it.1));
+        let counted = due.into_iter().zip(outcome.counts.values());
         self.state.lock().history.record(counted, Duration::from_nanos(outcome.pause.duration_ns));
         let tickets =
             exec.and_then(|exec| self.dispatcher.graphs.with_known(exec, |it| self.tickets(&it)).ok());

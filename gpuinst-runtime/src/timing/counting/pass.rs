@@ -9,6 +9,7 @@ use std::time::{Instant, SystemTime};
 use anyhow::{Context as _, Result, ensure};
 use gpuinst_cuda::{Graph, GraphExec, KernelNode, Node};
 use gpuinst_results::{Pause, record};
+use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
 use super::history::{Due, Shared};
@@ -36,8 +37,8 @@ pub enum Tickets {
 /// What a pass has found.
 pub struct Outcome {
     pub pause: Pause,
-    /// For each launch that was due, with its node if it has one.
-    pub counts: Vec<(Option<Node>, Result<Counted, Reason>)>,
+    /// For each launch that was due and in their order, by its node if it has one.
+    pub counts: IndexMap<Option<Node>, Result<Counted, Reason>>,
     /// For a replay. Its nodes have more in common once it is known which arguments they read.
     pub tickets: Option<Tickets>,
 }
