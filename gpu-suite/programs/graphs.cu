@@ -231,8 +231,11 @@ void updated_from_the_device() {
   CHECK(cudaMemcpy(node, &attribute.val.deviceUpdatableKernelNode.devNode, sizeof *node, cudaMemcpyHostToDevice));
   CHECK(cudaGraphUpload(exec, 0));
   updates<<<1, 1>>>(node, 10), expect("updates", 0);
-  for (int round = 0; round < 3; ++round) CHECK(cudaDeviceSynchronize() || cudaGraphLaunch(exec, 0));
-  puts("skipped updated from the device"), show(total);
+  for (int round = 0; round < 3; ++round) {
+    CHECK(cudaDeviceSynchronize() || cudaGraphLaunch(exec, 0));
+    expect("work", 2 * 10);
+  }
+  show(total);
 }
 
 // Its nodes are shared from replay to replay, between which the program changes one, waits, or launches a kernel.

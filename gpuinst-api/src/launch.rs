@@ -115,8 +115,8 @@ impl Launch {
         self.is_graph_node
     }
 
-    /// Whether it is in the body of a conditional node. Its grid then runs any number of times in the replay, or not
-    /// at all, and its one result covers them all.
+    /// Whether it is in the body of a conditional node, or is a node that kernels may update. Its grid then runs any
+    /// number of times in the replay, or not at all, and its one result covers them all.
     pub fn is_conditional(&self) -> bool {
         self.is_conditional
     }
@@ -160,7 +160,7 @@ impl fmt::Debug for Starting<'_> {
 }
 
 impl Starting<'_> {
-    /// The bytes of each of the kernel's arguments, in order.
+    /// The bytes of each of the kernel's arguments, in order. It fails for a graph node that kernels may update.
     pub fn arguments(&self) -> Result<Vec<Vec<u8>>> {
         (self.arguments)().context("the launch's arguments could not be read")
     }

@@ -107,6 +107,13 @@ impl Needs {
         end.unwrap_or(0).div_ceil(CELL_BYTES)
     }
 
+    /// The choices of a launch whose buffers share so many `cells` evenly, and whose values are zero.
+    pub fn filling(&self, cells: usize) -> Choices {
+        let buffers = || self.words.iter().filter(|word| word.element_bytes > 0);
+        let bytes = cells * CELL_BYTES / buffers().count().max(1);
+        Choices(buffers().map(|word| (word.key, (bytes / word.element_bytes) as u64)).collect())
+    }
+
     /// The words of a launch whose buffers start at `address`.
     pub fn words(&self, choices: &Choices, address: u64) -> Vec<u64> {
         let word = |(word, start, _): (&Word, usize, usize)| match word.element_bytes {

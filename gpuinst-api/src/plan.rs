@@ -249,6 +249,8 @@ pub struct Instrumentation {
     pub probing: Probing,
     /// What the calls of `probing` name by index.
     pub probes: Vec<Probe>,
+    /// Whether a launch's words must reach the kernel in another way than as an argument.
+    pub needs_mailbox: bool,
 }
 
 /// One tool's finished plan for one kernel.
@@ -271,7 +273,7 @@ impl KernelPlan {
         };
         Self {
             code,
-            instrumentation: Instrumentation { counters, probing, probes },
+            instrumentation: Instrumentation { counters, probing, probes, needs_mailbox: false },
             needs,
             opcode_terms: OnceCell::new(),
         }

@@ -18,6 +18,8 @@ pub enum CodeHandle {
 pub struct Instantiation {
     pub graph: Graph,
     pub is_device_launchable: bool,
+    /// Whether the call also uploads it.
+    pub uploads: bool,
 }
 
 /// What a call asks for. It is the same at the call's start and at its end.

@@ -1853,6 +1853,7 @@ impl Default for CUgraphNodeParams_st {
     }
 }
 pub type CUgraphNodeParams = CUgraphNodeParams_st;
+pub const CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD: CUgraphInstantiate_flags_enum = 2;
 pub const CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH: CUgraphInstantiate_flags_enum = 4;
 pub type CUgraphInstantiate_flags_enum = ffi::c_uint;
 pub type cuGetErrorName = unsafe extern "C" fn(error: CUresult, pStr: *mut *const ffi::c_char) -> CUresult;

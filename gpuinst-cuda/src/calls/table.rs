@@ -441,7 +441,8 @@ pub static ROWS: &[Row] = &rows! {
 
 fn instantiate(graph: CUgraph, flags: u64) -> Request {
     let is_device_launchable = flags & u64::from(CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) != 0;
-    Instantiate(Instantiation { graph, is_device_launchable })
+    let uploads = flags & u64::from(CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD) != 0;
+    Instantiate(Instantiation { graph, is_device_launchable, uploads })
 }
 
 fn set_node(exec: GraphExec, params: &CUgraphNodeParams) -> Option<Request> {

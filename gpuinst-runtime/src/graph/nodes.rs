@@ -3,13 +3,14 @@
 use std::cell::{Cell, OnceCell};
 use std::sync::Arc;
 
+use anyhow::ensure;
 use gpuinst_cuda::{self as cuda, Function, Stream};
 
 use crate::caller::CallSite;
 use crate::contexts::OpenContext;
 use crate::interface::NodeLauncher;
 use crate::kernel::{Kernel, Launch, Pending};
-use crate::launch::{Launcher, NodeCounts};
+use crate::launch::{Launcher, NodeCounts, Selector};
 use crate::reason::{Filter, Reason};
 use crate::tool::ToolInstance;
 use crate::topology::GraphKernel;
@@ -67,13 +68,28 @@ impl NodeLauncher for Nodes {
             self.judged.update(|it| NodeCounts { all: it.all + 1, named: it.named + u64::from(is_named) });
         }
         let mut launch = selected.ok()?;
-        launch.info.is_conditional = node.is_conditional;
-        let is_wanted = launch.offer(&|| Ok(node.launch.arguments.clone()));
+        launch.info.is_conditional = node.is_conditional || node.is_device_updatable;
+        let arguments = &|| {
+            ensure!(!node.is_device_updatable, "kernels may have changed them");
+            Ok(node.launch.arguments.clone())
+        };
+        let is_wanted = launch.offer(arguments);
         let mut allowed = Ok(());
         for extension in extensions.iter() {
             allowed = allowed.and(extension.before_node(&launch));
         }
         (is_wanted && allowed.map_err(|reason| launch.skip(&reason)).is_ok()).then_some(launch)
+    }
+
+    fn placeholder(&self, node: &GraphKernel) -> Option<Launch> {
+        let &Selector { settings, switch, channels, .. } = self.launcher.selector;
+        let selects_all = switch.is_always_on()
+            && settings.range.is_none()
+            && settings.every == 1
+            && settings.selects_launches(0..u64::MAX) == Some(true);
+        let kernel = self.kernel(node.launch.handle).filter(|kernel| selects_all && kernel.is_selected)?;
+        let info = gpuinst_api::Launch::new(u64::MAX, kernel.name.clone(), node.launch.shape, self.context.id, true);
+        Some(Launch::new(gpuinst_api::Launch { is_conditional: true, ..info }, channels, kernel))
     }
 
     fn ready(&self, launch: &mut Launch, stream: Stream) -> Result<(), Reason> {

@@ -21,6 +21,8 @@ pub trait NodeLauncher {
     fn prepare(&self, kernel: &Kernel) -> Result<(), Reason>;
     /// Numbers a node of the replay that is starting, and gives its launch if the user and the tool want it.
     fn select(&self, node: &GraphKernel) -> Option<Launch>;
+    /// A launch of `node` that has no number and that no tool hears of, if the user's filters select all of its launches.
+    fn placeholder(&self, node: &GraphKernel) -> Option<Launch>;
     fn ready(&self, launch: &mut Launch, stream: Stream) -> Result<(), Reason>;
     fn submit(&self, stream: Stream, pending: Pending);
     fn note_error(&self, error: &cuda::Error);
@@ -67,8 +69,8 @@ pub trait GraphBinding: Send {
         false
     }
 
-    /// `graph` has been instantiated, and the program's call has not returned yet.
-    fn instantiated(&mut self, graph: Graph, topology: &Topology, nodes: &dyn NodeLauncher) {}
+    /// A graph has been instantiated, and the program's call has not returned yet.
+    fn instantiated(&mut self, made: (GraphExec, Graph), topology: &Topology, nodes: &dyn NodeLauncher) {}
 
     /// A graph of ours that does what the executable graph does, once all its kernel nodes have been set.
     fn graph_copy(&self) -> Option<Graph> {
@@ -79,7 +81,7 @@ pub trait GraphBinding: Send {
     fn exec_changed(&mut self, context: &ContextState) {}
 
     /// The program has changed what the kernel nodes with these indices launch.
-    fn nodes_changed(&mut self, topology: &Topology, indices: &[usize], nodes: &dyn NodeLauncher) {}
+    fn nodes_changed(&mut self, graph: (GraphExec, &Topology), indices: &[usize], nodes: &dyn NodeLauncher) {}
 
     /// The program has changed the graph in a way that we cannot follow.
     fn lose_track(&mut self) {}

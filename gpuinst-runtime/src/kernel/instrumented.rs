@@ -35,7 +35,7 @@ pub trait Launchable: Send + Sync {
     }
 
     /// Comes before `arguments`, once for each lease. Code that takes no added argument learns here of `lease` and
-    /// `words`, ahead of a launch on the stream.
+    /// `words`, ahead of a launch on the stream. A lease that names a copy keeps it.
     fn post(&self, _: (&ContextState, Stream), _: &mut Lease, _words: &dyn Fn() -> Vec<u64>) -> Result<()> {
         Ok(())
     }

@@ -36,6 +36,8 @@ pub struct Kernel {
 pub struct Prepared {
     pub plan: Arc<KernelPlan>,
     pub instrumented: Instrumented,
+    /// The same plan for graph nodes that kernels may update.
+    pub with_mailbox: Attempt<Instrumented>,
     pub tuning: Tuning,
     /// How many counted instructions each counter stands for. Empty if the tool counts none.
     pub weights: Vec<u64>,

@@ -24,6 +24,8 @@ pub struct Launch {
     pub channels: &'static Channels,
     pub kernel: Arc<Kernel>,
     pub form: Form,
+    /// Whether it runs [`Prepared::with_mailbox`] in place of that form.
+    pub uses_mailbox: bool,
     /// If the tool has a channel, from when the launch is ready.
     pub id: Option<Arc<LaunchId>>,
     /// Where its result goes, if that is not to be stored.
@@ -40,7 +42,8 @@ impl Deref for Launch {
 impl Launch {
     /// `channels` are those of the tool that it is for.
     pub fn new(info: gpuinst_api::Launch, channels: &'static Channels, kernel: Arc<Kernel>) -> Self {
-        Self { info, tool: channels.tool, channels, kernel, form: Form::default(), id: None, diverted: None }
+        let (form, uses_mailbox, id, diverted) = Default::default();
+        Self { info, tool: channels.tool, channels, kernel, form, uses_mailbox, id, diverted }
     }
 
     /// Whether the tool wants it instrumented.
@@ -69,7 +72,8 @@ impl Launch {
 
     pub fn instrumented(&self) -> &Instrumented {
         let prepared = self.prepared();
-        prepared.tuning.tuned(self.form).unwrap_or(&prepared.instrumented)
+        let with_mailbox = prepared.with_mailbox.get().filter(|_| self.uses_mailbox).and_then(|it| it.as_ref().ok());
+        with_mailbox.or(prepared.tuning.tuned(self.form)).unwrap_or(&prepared.instrumented)
     }
 
     /// A tuned form may take its number of warps from the grid. A conditional node can run any number of times.

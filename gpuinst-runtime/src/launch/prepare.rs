@@ -114,6 +114,7 @@ impl Preparer {
             Ok(Prepared {
                 plan,
                 instrumented,
+                with_mailbox: OnceCell::new(),
                 tuning,
                 weights,
                 record,
@@ -128,6 +129,12 @@ impl Preparer {
     pub fn ready(&self, context: &ContextState, launch: &mut Launch, stream: Stream) -> Result<(), Reason> {
         context.resources()?;
         let prepared = self.prepare(context, &launch.kernel, launch.tool)?;
+        if launch.uses_mailbox {
+            load((context, &launch.kernel), &prepared.with_mailbox, || {
+                let plan = Instrumentation { needs_mailbox: true, ..prepared.plan.instrumentation.clone() };
+                Ok(self.backends.of(launch.tool).instrument(&launch.kernel.target, &prepared.plan.code, &plan)?)
+            })?;
+        }
         if launch.can_be_tuned() {
             if prepared.tuning.is_due() && !context.process.captures.any() {
                 self.tune(context, launch, prepared);

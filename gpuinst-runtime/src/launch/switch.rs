@@ -108,6 +108,10 @@ impl Switch {
         self.left.load(SeqCst) > 0
     }
 
+    pub fn is_always_on(&self) -> bool {
+        self.is_fixed && !self.may_sleep
+    }
+
     /// Whether it goes off after so many launches.
     pub fn is_counting_down(&self) -> bool {
         !matches!(self.left.load(SeqCst), 0 | UNLIMITED)

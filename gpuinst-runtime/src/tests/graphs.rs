@@ -171,8 +171,21 @@ fn a_kernel_that_reads_the_originals_constants_is_instrumented_at_any_place() {
 }
 
 #[test]
-fn a_node_that_the_device_may_update_is_never_set() {
+fn a_node_that_the_device_may_update_is_set_only_before_its_graph_is_used() {
     let program = Program::start(&[]);
+    let graph = program.graph(&NODES);
+    let node = program.gpu().graphs[&graph][1].0;
+    program.gpu().device_updatable.insert(node);
+    let exec = program.instantiate(graph, 0);
+    assert_eq!(program.gpu().set_nodes, [node]);
+    (0..3).for_each(|_| program.replay(exec, Stream::LEGACY));
+    assert_eq!(program.gpu().set_nodes.iter().filter(|&&it| it == node).count(), 1);
+    assert_eq!(program.finish().totals(), numbered(&[NODES; 3]));
+}
+
+#[test]
+fn a_node_that_the_device_may_update_is_never_set_if_some_replays_are_not_selected() {
+    let program = Program::start(&[("GPUINST_LAUNCHES", "0..9")]);
     let graph = program.graph(&NODES);
     let node = program.gpu().graphs[&graph][1].0;
     program.gpu().device_updatable.insert(node);

@@ -98,7 +98,7 @@ fn changes_and_other_launches_come_between_repeated_replays() {
 
 #[test]
 fn a_node_that_is_refused_for_good_is_listed_for_each_replay() {
-    let program = Program::start(&[]);
+    let program = Program::start(&[("GPUINST_LAUNCHES", "0..99")]);
     let graph = program.graph(&NODES);
     let node = program.gpu().graphs[&graph][1].0;
     program.gpu().device_updatable.insert(node);

@@ -61,7 +61,7 @@ pub struct Statistics {
 pub struct Rewritten {
     /// The module, ready to be loaded.
     pub cubin: Vec<u8>,
-    /// The position of the added parameter. `None` if the original's leave no room, so that it reads the same bytes
+    /// The position of the added parameter. `None` if it reads the same bytes
     /// from the variable [`MAILBOX`](parameter::MAILBOX).
     pub parameter: Option<Parameter>,
     /// The last 64 bits of that parameter, after the launch's words: the address of the original's `__constant__`
@@ -95,13 +95,15 @@ pub struct Changes<'a> {
     pub probes: &'a [&'a ProbeCode],
     /// The bytes of stack that the program has given each thread, which recursion may use up.
     pub stack_limit: u32,
+    /// Whether it gets a [mailbox](parameter::MAILBOX) even if there is room for another parameter.
+    pub needs_mailbox: bool,
 }
 
 impl<'a> From<&'a Counters> for Changes<'a> {
     fn from(counters: &'a Counters) -> Self {
         static NONE: Lazy<Probing> = Lazy::new(Probing::default);
         // This is CUDA's limit, unless the program sets another.
-        Self { counters, probing: &NONE, probes: &[], stack_limit: 1024 }
+        Self { counters, probing: &NONE, probes: &[], stack_limit: 1024, needs_mailbox: false }
     }
 }
 
@@ -116,7 +118,7 @@ pub fn rewrite<'a>(
     strategy: Strategy,
     address_of: &mut AddressOf,
 ) -> Result<Rewritten, Refusal> {
-    let Changes { counters, probing, probes, stack_limit } = changes.into();
+    let Changes { counters, probing, probes, stack_limit, needs_mailbox } = changes.into();
     let even = (strategy == Strategy::Derived).then(|| counters.with_even_profile());
     let (counters, strategy) = even.as_ref().map_or((counters, strategy), |even| (even, Strategy::Fastest));
     let mut elf = kernel.module(cubin)?;
@@ -129,7 +131,7 @@ pub fn rewrite<'a>(
         if passes_constants { variables::constants(&elf) } else { kernel.constants().to_vec() };
 
     let added_words = probing.launch_words + usize::from(last_word.is_some());
-    let (parameter, parameter_at) = parameter::append(&mut elf, kernel, added_words)?;
+    let (parameter, parameter_at) = parameter::append(&mut elf, kernel, added_words, needs_mailbox)?;
     // A mailbox is in the kernel's own bank, whose readers must then stay as they are.
     let wants_handle = !constants.is_empty() && parameter.is_some();
     let handle = wants_handle.then(|| constants::handle(&elf, kernel, address_of)).flatten();

@@ -69,6 +69,7 @@ pub(crate) fn append(
     elf: &mut Elf,
     kernel: &Kernel,
     words: usize,
+    needs_mailbox: bool,
 ) -> Result<(Option<Parameter>, InBank), Refusal> {
     let code = kernel.sections[0].index;
     let missing = || Error::cubin("a kernel has no attributes or no parameter bank");
@@ -84,7 +85,7 @@ pub(crate) fn append(
         };
     let (offset, length) = (size.next_multiple_of(8), (Destination::SIZE + 8 * words) as u32);
     let total = offset + length;
-    if total > MAX_PARAMETER_BYTES {
+    if needs_mailbox || total > MAX_PARAMETER_BYTES {
         return Ok((None, add_mailbox(elf, length.into())?));
     }
     let at = InBank { bank: 0, offset: fit("the parameter space", (start + offset).into(), length.into())? };

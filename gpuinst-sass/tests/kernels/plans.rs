@@ -80,7 +80,7 @@ impl Plan {
             counters = counters.with_profile(&launches);
         }
         let probes = if has_calls { &probes.code.each_ref()[..] } else { &[] };
-        let changes = Changes { counters: &counters, probing, probes, stack_limit: STACK_LIMIT };
+        let changes = Changes { probing, probes, stack_limit: STACK_LIMIT, ..Changes::from(&counters) };
         let address = |name: &str| 0x7f00_0000_0000 + 0x100 * name.bytes().map(u64::from).sum::<u64>();
         let address_of = &mut |name: &str| Some(if self.has_addresses { address(name) } else { 0 });
         gpuinst_sass::rewrite(&Cubin::parse(cubin)?, kernel, changes, self.strategy, address_of)

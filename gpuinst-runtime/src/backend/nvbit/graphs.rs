@@ -8,7 +8,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use anyhow::Context as _;
-use gpuinst_cuda::{Event, Function, Instantiation, Shape};
+use gpuinst_cuda::{Event, Function, GraphExec, Instantiation, Shape};
 use parking_lot::Mutex;
 
 use super::mailboxes::Mailboxes;
@@ -150,7 +150,7 @@ impl Binding {
 }
 
 impl GraphBinding for Binding {
-    fn nodes_changed(&mut self, topology: &Topology, indices: &[usize], nodes: &dyn NodeLauncher) {
+    fn nodes_changed(&mut self, (_, topology): (GraphExec, &Topology), indices: &[usize], nodes: &dyn NodeLauncher) {
         let Some(mailboxes) = &self.mailboxes else { return };
         for &index in indices {
             mailboxes.expect(index, identity(&topology.kernels[index], nodes));

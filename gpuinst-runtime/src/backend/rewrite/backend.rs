@@ -97,8 +97,8 @@ impl Backend for Rewrite {
         true
     }
 
-    fn bind_graph(&'static self, _: Instantiation, _: &dyn NodeLauncher) -> Box<dyn GraphBinding> {
-        Box::new(SubstitutedNodes::default())
+    fn bind_graph(&'static self, new: Instantiation, _: &dyn NodeLauncher) -> Box<dyn GraphBinding> {
+        Box::new(SubstitutedNodes::new(new))
     }
 
     fn module_used(&self, context: Context, module: &dyn Fn() -> Option<Module>) {

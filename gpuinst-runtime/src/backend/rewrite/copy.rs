@@ -105,8 +105,8 @@ impl Shared {
         let probes: Vec<_> = probes.collect::<Result<_>>()?;
         let probes: Vec<&ProbeCode> = probes.iter().map(Arc::as_ref).collect();
         let stack_limit = self.stack_limit(target.context)?;
-        let changes =
-            Changes { counters: &plan.counters, probing: &plan.probing, probes: &probes, stack_limit };
+        let &Instrumentation { ref counters, ref probing, needs_mailbox, .. } = plan;
+        let changes = Changes { counters, probing, probes: &probes, stack_limit, needs_mailbox };
         let rewritten = gpuinst_sass::rewrite(cubin, kernel, changes, self.strategy, &mut address_of)?;
         if let Some((_, asked)) = self.stacks.lock().get_mut(&target.context) {
             *asked = rewritten.stack.max(*asked);

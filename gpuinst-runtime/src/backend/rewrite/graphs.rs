@@ -7,9 +7,10 @@
 use std::sync::Arc;
 
 use anyhow::Context as _;
-use gpuinst_cuda::{self as cuda, Current, Graph, GraphExec, KernelNode};
+use gpuinst_cuda::{self as cuda, Current, Graph, GraphExec, Instantiation, KernelNode};
 
 use super::own_exec::OwnExec;
+use super::updatable;
 use crate::context::{ContextState, Lease, STAGING_CELLS, Size};
 use crate::interface::{BoundNode, GraphBinding, NodeLauncher, Replay, ReplayOrder, Steady};
 use crate::kernel::{Launch, Launches, Numbering, Pending, ReplayedNodes};
@@ -46,6 +47,8 @@ pub struct SubstitutedNodes {
     order: ReplayOrder,
     /// Until the program changes its executable graph.
     own_exec: Option<OwnExec>,
+    /// Whether kernels may update its nodes as soon as it is made.
+    is_uploaded: bool,
 }
 
 /// A node that is set from another context than its green one would move to all the SMs.
@@ -74,7 +77,8 @@ fn substitute(
     state: &mut Substituted,
     launch: &mut Launch,
 ) -> Result<(), Reason> {
-    if node.is_device_updatable {
+    launch.uses_mailbox = node.is_device_updatable;
+    if node.is_device_updatable && state.is_none() {
         return Err(Reason::of(Refusal::DeviceUpdatable));
     }
     if node.is_conditional && launch.tool.requests.trace.is_some() {
@@ -94,7 +98,12 @@ fn substitute(
     if old_form == Some(launch.form) {
         return Ok(());
     }
-    match replay.frozen.map_or_else(|| point(replay, node, launch), |reason| Err(reason.clone())) {
+    let leased = match (&*state, replay.frozen) {
+        (Some((_, old)), _) if launch.uses_mailbox => updatable::post(replay.nodes, replay.stream, launch, Some(old)),
+        (_, Some(reason)) => Err(reason.clone()),
+        (_, None) => point(replay, node, launch),
+    };
+    match leased {
         Ok(lease) => *state = Some((Launch { id: None, ..launch.clone() }, lease)),
         // The form that the node has is only slower.
         Err(reason) => {
@@ -196,6 +205,24 @@ impl Repeatable {
 }
 
 impl SubstitutedNodes {
+    pub fn new(instantiation: Instantiation) -> Self {
+        Self { is_uploaded: instantiation.uploads, ..Self::default() }
+    }
+
+    /// The program has just made or set these nodes.
+    fn start_over(
+        &mut self,
+        (exec, topology): (GraphExec, &Topology),
+        indices: impl Iterator<Item = usize>,
+        nodes: &dyn NodeLauncher,
+    ) {
+        self.steady = None;
+        self.nodes.resize(topology.kernels.len(), None);
+        for (index, node) in indices.map(|index| (index, &topology.kernels[index])) {
+            self.nodes[index] = node.is_device_updatable.then(|| updatable::pin(exec, node, nodes)).flatten();
+        }
+    }
+
     /// The last replay may have been of another executable graph, which the driver does not order with this one.
     fn follow_last_replay(&self, Replay { stream, nodes, .. }: Replay) {
         self.order.follow(nodes.context(), stream).unwrap_or_else(|error| nodes.fail(&error));
@@ -207,7 +234,10 @@ impl GraphBinding for SubstitutedNodes {
         true
     }
 
-    fn instantiated(&mut self, graph: Graph, topology: &Topology, nodes: &dyn NodeLauncher) {
+    fn instantiated(&mut self, (exec, graph): (GraphExec, Graph), topology: &Topology, nodes: &dyn NodeLauncher) {
+        if !self.is_uploaded {
+            self.start_over((exec, topology), 0..topology.kernels.len(), nodes);
+        }
         self.own_exec = OwnExec::new(nodes.context(), graph, topology);
     }
 
@@ -219,10 +249,8 @@ impl GraphBinding for SubstitutedNodes {
         self.own_exec.take().into_iter().for_each(|own| own.destroy(context));
     }
 
-    fn nodes_changed(&mut self, topology: &Topology, indices: &[usize], _: &dyn NodeLauncher) {
-        self.steady = None;
-        self.nodes.resize(topology.kernels.len(), None);
-        indices.iter().for_each(|&index| self.nodes[index] = None);
+    fn nodes_changed(&mut self, graph: (GraphExec, &Topology), indices: &[usize], nodes: &dyn NodeLauncher) {
+        self.start_over(graph, indices.iter().copied(), nodes);
     }
 
     fn lose_track(&mut self) {
@@ -250,7 +278,10 @@ impl GraphBinding for SubstitutedNodes {
                 launch.skip(reason);
             }
             if outcome != Some(Ok(())) {
-                point_back(replay, node, state);
+                let pinned = state.as_mut().filter(|_| node.is_device_updatable);
+                if pinned.is_none_or(|it| updatable::run_skipped(replay.nodes, replay.stream, it).is_err()) {
+                    point_back(replay, node, state);
+                }
                 state.iter().for_each(|(earlier, _)| run_unselected(replay, earlier));
             }
             if selected.is_some() || state.is_some() {

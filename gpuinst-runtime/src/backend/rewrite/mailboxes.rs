@@ -1,4 +1,5 @@
 //! A kernel whose parameters leave no room for the added one reads that from a `__constant__` variable, its mailbox.
+//! So does that of a graph node whose arguments must not be set.
 //!
 //! A module has one mailbox, so the rewritten kernel is loaded several times. Each launch and each graph node has a
 //! copy to itself for as long as it has its counters.
@@ -89,7 +90,11 @@ impl Launchable for Mailboxes {
         lease: &mut Lease,
         words: &dyn Fn() -> Vec<u64>,
     ) -> Result<()> {
-        let (mailbox, function) = self.take().map_or_else(|| self.wait_or_load(context), Ok)?;
+        let own = |function| {
+            Some((self.all.lock().iter().find(|it| Arc::ptr_eq(&it.function, &function))?.clone(), function))
+        };
+        let ready = lease.copy.take().and_then(own).or_else(|| self.take());
+        let (mailbox, function) = ready.map_or_else(|| self.wait_or_load(context), Ok)?;
         let (driver, argument) = (self.shared.driver, mailbox.copy.substitute(lease, words()).argument());
         mailbox.copy.refresh(stream)?;
         let sent = driver.send(mailbox.address, &argument, stream);

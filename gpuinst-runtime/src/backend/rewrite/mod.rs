@@ -9,5 +9,6 @@ mod mailboxes;
 mod own_exec;
 pub mod probes;
 mod self_test;
+mod updatable;
 
 pub use self::backend::{Rewrite, check_device};

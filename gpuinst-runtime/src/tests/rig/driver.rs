@@ -520,6 +520,7 @@ impl Driver for Scripted {
     fn set_kernel_node(&self, exec: GraphExec, node: Node, launch: &KernelNode) -> Result<()> {
         // A node's handle dies with the graph that it came from.
         self.node_kind(node)?;
+        self.enter()?.set_nodes.push(node);
         set_launch(self.enter()?.execs.get_mut(&exec), node, launch)
     }
 }

@@ -104,6 +104,8 @@ pub struct Gpu {
     pub bytes: Option<u64>,
     pub aligns_constants: bool,
     pub device_updatable: HashSet<Node>,
+    /// Each time that gpuinst has set a node of an executable graph.
+    pub set_nodes: Vec<Node>,
     pub stack_limit: Option<u32>,
     /// Each of the program's kernels adds 1 to the cells at these addresses.
     pub updated: Vec<u64>,
