@@ -74,7 +74,9 @@ impl Planned {
         cubin: &[u8],
         kernel: &str,
     ) -> Result<(Self, Rewritten)> {
-        let code = Code::decode(Image::new(cubin).into(), kernel, &Default::default())?.into();
+        let stored = Cubin::parse(cubin)?.stored_functions();
+        let is_stored = |name: &str| stored.iter().any(|it| it.function == name);
+        let code = Code::from_bits(Image::new(cubin).into(), kernel, &is_stored)?.into();
         let plan = tool.plan(&code, None).map_err(Error::msg)??.instrumentation;
         let probes = plan.probes.iter().map(|&probe| gpuinst_runtime::probes::unloaded(probe));
         let probes: Vec<_> = probes.collect::<std::result::Result<_, _>>()?;
