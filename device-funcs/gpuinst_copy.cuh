@@ -106,14 +106,15 @@ __host__ __device__ __forceinline__ Copy read_map(const uint32_t* words, bool is
   return copy;
 }
 
-// The words of a map that `read_map` needs. The kernel may have changed them, so the loads bypass L1. They are not
-// volatile, since a map in host memory would then cost a bus transfer for each word.
+// The words of a map that `read_map` needs. The kernel may have changed them, so the loads bypass L1 unless the map is a
+// parameter. They are not volatile, since a map in host memory would then cost a bus transfer for each word.
 __device__ __forceinline__ void load_map(uint32_t (&words)[16], uint64_t map) {
 #pragma unroll
   for (uint32_t at = 0; at < 16; at += 4) {
-    asm volatile("ld.relaxed.gpu.v4.u32 {%0, %1, %2, %3}, [%4];"
+    asm volatile("{ .reg .pred p; isspacep.param p, %5; @p ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 "  @!p ld.relaxed.gpu.v4.u32 {%0, %1, %2, %3}, [%4]; }"
                  : "=r"(words[at]), "=r"(words[at + 1]), "=r"(words[at + 2]), "=r"(words[at + 3])
-                 : "l"(map + 4 * at));
+                 : "l"(map + 4 * at), "l"(map));
   }
 }
 

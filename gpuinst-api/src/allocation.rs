@@ -31,6 +31,8 @@ pub struct Allocation {
     pub name: Option<Arc<str>>,
     /// The [number](crate::Launch::number) of the first launch after it was made.
     pub first_launch: u64,
+    /// After [`Tracking::tensors`], whether it turned out that PyTorch, CuPy or JAX made it. They keep theirs to the end.
+    pub is_frameworks: bool,
 }
 
 impl Allocation {
@@ -38,7 +40,18 @@ impl Allocation {
     pub fn new(new: NewAllocation, number: u64, context_id: Option<u64>, first_launch: u64) -> Self {
         let NewAllocation { kind, address, bytes, padding, is_writable, name, .. } = new;
         let name = name.map(Into::into);
-        Self { number, address, bytes, padding, kind, context_id, is_writable, name, first_launch }
+        Self {
+            number,
+            address,
+            bytes,
+            padding,
+            kind,
+            context_id,
+            is_writable,
+            name,
+            first_launch,
+            is_frameworks: false,
+        }
     }
 
     /// Its addresses.
@@ -57,6 +70,10 @@ pub struct Tracking {
     pub quarantine_bytes: u64,
     #[doc(hidden)]
     pub has_transfers: bool,
+    #[doc(hidden)]
+    pub has_tensors: bool,
+    #[doc(hidden)]
+    pub has_contents: bool,
 }
 
 impl Tracking {
@@ -81,6 +98,20 @@ impl Tracking {
         self.has_transfers = true;
         self
     }
+
+    /// Follows the allocators of PyTorch and CuPy, and any that uses NVTX's memory API, so that launches have their
+    /// [tensors](crate::Launch::tensors).
+    pub fn tensors(&mut self) -> &mut Self {
+        self.has_tensors = true;
+        self
+    }
+
+    /// Adds the changes [`Suballocated`](Change::Suballocated) and [`Written`](Change::Written), which only the context
+    /// that made the allocation hears of.
+    pub fn contents(&mut self) -> &mut Self {
+        self.has_contents = true;
+        self.transfers().tensors()
+    }
 }
 
 /// What has happened to an [`Allocation`].
@@ -95,6 +126,13 @@ pub enum Change {
     Released,
     /// Something has written to its guard band, first at so many bytes past its end.
     Overwritten(u64),
+    /// An allocator has given out so many bytes from this address on, and what they hold is undefined. They may go on
+    /// into later maps of virtual memory, as may the next.
+    #[allow(missing_docs, reason = "the variant describes them")]
+    Suballocated { address: u64, bytes: u64 },
+    /// A copy, a memset or a launch that runs unchanged may have written to so many bytes from this address on.
+    #[allow(missing_docs, reason = "the variant describes them")]
+    Written { address: u64, bytes: u64 },
 }
 
 /// What [`Tool::at_allocation`](crate::Tool::at_allocation) gets.
@@ -125,5 +163,12 @@ impl AllocationEvent<'_> {
         let to = self.context.address_of(buffer, index, values.len())?;
         let bytes = bytemuck::cast_slice(values);
         memory.send(to, bytes, self.stream.unwrap_or(own))
+    }
+
+    /// Sets these elements of `buffer` to `byte`, in the same order as [`write`](Self::write).
+    pub fn fill(&self, buffer: &ContextBuffer<u8>, elements: Range<usize>, byte: u8) -> Result<()> {
+        let Context { memory, stream: own, .. } = self.context;
+        let to = self.context.address_of(buffer, elements.start, elements.len())?;
+        memory.fill(to, byte, elements.len(), self.stream.unwrap_or(own))
     }
 }

@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use anyhow::{Context as _, ensure};
 use bytemuck::Pod;
 use gpuinst_cuda::{Device, Stream};
+use parking_lot::Mutex;
 
 use crate::Result;
 use crate::arg::{Arg, Lowered, Pointer, Source};
@@ -14,10 +15,13 @@ use crate::key::Addresses;
 #[doc(hidden)]
 pub trait DeviceMemory: Sync {
     fn alloc_zeroed(&self, bytes: usize, stream: Stream) -> Result<u64>;
+    fn alloc_managed(&self, bytes: usize, stream: Stream) -> Result<u64>;
     fn read(&self, from: u64, bytes: &mut [u8], stream: Stream) -> Result<()>;
+    fn read_managed(&self, from: u64, bytes: &mut [u8]) -> Result<()>;
     fn write(&self, to: u64, bytes: &[u8], stream: Stream) -> Result<()>;
-    /// Unlike `write`, it does not wait for the copy.
+    /// Unlike `write`, these two do not wait.
     fn send(&self, to: u64, bytes: &[u8], stream: Stream) -> Result<()>;
+    fn fill(&self, to: u64, byte: u8, count: usize, stream: Stream) -> Result<()>;
 }
 
 /// One of the program's contexts. What a tool does here waits for none of the program's streams.
@@ -32,17 +36,19 @@ pub struct Context<'a> {
     pub stream: Stream,
 }
 
-/// An array in plain device memory, of which each context has its own from [`Context::alloc`] until
+/// An array in device memory, of which each context has its own from [`Context::alloc`] until
 /// it ends. A plan builds its address into the code.
 #[derive(Debug)]
 pub struct ContextBuffer<T> {
     addresses: Addresses,
+    /// The ids of the contexts in which it is managed memory.
+    managed: Mutex<Vec<u64>>,
     element: PhantomData<fn() -> T>,
 }
 
 impl<T> Default for ContextBuffer<T> {
     fn default() -> Self {
-        Self { addresses: Addresses::default(), element: PhantomData }
+        Self { addresses: Addresses::default(), managed: Mutex::default(), element: PhantomData }
     }
 }
 
@@ -88,12 +94,30 @@ impl Context<'_> {
 
     /// Gives `buffer` `length` zeroed elements in this context.
     pub fn alloc<T: Pod>(&self, buffer: &ContextBuffer<T>, length: usize) -> Result<()> {
+        self.alloc_with(buffer, length, |bytes| self.memory.alloc_zeroed(bytes, self.stream))
+    }
+
+    /// The same in managed memory, which [`read`](Self::read) reads without a call to the driver. Such a call waits
+    /// for as long as the program is in one of its own, which is for ever if a kernel hangs. Each read takes the
+    /// pages from the GPU, so this is for a buffer that is seldom read.
+    pub fn alloc_managed<T: Pod>(&self, buffer: &ContextBuffer<T>, length: usize) -> Result<()> {
+        self.alloc_with(buffer, length, |bytes| self.memory.alloc_managed(bytes, self.stream))?;
+        buffer.managed.lock().push(self.id);
+        Ok(())
+    }
+
+    fn alloc_with<T>(
+        &self,
+        buffer: &ContextBuffer<T>,
+        length: usize,
+        alloc: impl FnOnce(usize) -> Result<u64>,
+    ) -> Result<()> {
         ensure!(
             buffer.addresses.in_context(self.id).is_err(),
             "the buffer is allocated in this context already"
         );
         let bytes = length.checked_mul(size_of::<T>()).context("the size of a buffer overflows")?;
-        let address = self.memory.alloc_zeroed(bytes.max(1), self.stream)?;
+        let address = alloc(bytes.max(1))?;
         buffer.addresses.0.lock().insert(self.id, (address, length));
         Ok(())
     }
@@ -129,7 +153,11 @@ impl Context<'_> {
     pub fn read<T: Pod>(&self, buffer: &ContextBuffer<T>) -> Result<Vec<T>> {
         let (address, length) = buffer.addresses.in_context(self.id)?;
         let mut values = vec![T::zeroed(); length];
-        self.memory.read(address, bytemuck::cast_slice_mut(&mut values), self.stream)?;
+        let bytes = bytemuck::cast_slice_mut(&mut values);
+        match buffer.managed.lock().contains(&self.id) {
+            true => self.memory.read_managed(address, bytes)?,
+            false => self.memory.read(address, bytes, self.stream)?,
+        }
         Ok(values)
     }
 }

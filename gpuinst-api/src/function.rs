@@ -194,6 +194,17 @@ impl<'a> Function<'a> {
         Ok(&text.as_ref().map_err(|problem| Error::msg(problem.clone()))?[instruction.id()])
     }
 
+    /// Those of its calls that are known to go to a function of the driver's, each with its name: `malloc`, `vprintf`.
+    pub fn external_calls(&self) -> Result<Vec<(&'a Instruction, String)>> {
+        let kernel = &self.code.kernel;
+        if kernel.outside() == gpuinst_sass::Outside::Nothing {
+            return Ok(Vec::new());
+        }
+        let calls = kernel.external_calls(&Cubin::parse(self.code.image.bytes())?).into_iter();
+        let own = calls.filter(|it| self.routine().ids.contains(&it.0));
+        Ok(own.map(|(id, name)| (&kernel.instructions()[id], name)).collect())
+    }
+
     fn architecture(&self) -> Result<u32> {
         Ok(Cubin::parse(self.code.image.bytes())?.architecture())
     }

@@ -54,6 +54,8 @@ pub struct Requests {
     pub plans_sampled_kernels: bool,
     /// Whether launches of a kernel that have the same counts may share one call of `after_launch`.
     pub reuses_tables: bool,
+    /// Whether the tool looks at launches that take long.
+    pub watches_running: bool,
     /// Whether launches run unchanged, and are timed.
     pub times_launches: bool,
     /// Whether some of those run again, instrumented.
@@ -130,6 +132,11 @@ impl Init {
     /// Has [`Tool::at_allocation`](crate::Tool::at_allocation) called for the program's allocations.
     pub fn track_allocations(&mut self) -> &mut Tracking {
         self.requests.tracking.get_or_insert_default()
+    }
+
+    /// Has [`Tool::at_running`](crate::Tool::at_running) called for launches that take long.
+    pub fn watch_running_launches(&mut self) {
+        self.requests.watches_running = true;
     }
 
     /// Has each context get `channel`, so that plans can pass it to probes.

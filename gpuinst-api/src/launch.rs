@@ -14,7 +14,7 @@ use once_cell::sync::OnceCell;
 
 use crate::arg::Scalar;
 use crate::needs::Choices;
-use crate::{CodeObject, LaunchBuffer, LaunchValue, Reach};
+use crate::{CodeObject, LaunchBuffer, LaunchValue, Reach, Tensor};
 
 /// What a launch tells of its kernel.
 #[derive(Debug)]
@@ -50,6 +50,8 @@ pub struct Launch {
     #[doc(hidden)]
     pub caller: Option<Arc<Caller>>,
     #[doc(hidden)]
+    pub tensors: Arc<[Arc<Tensor>]>,
+    #[doc(hidden)]
     pub choices: Choices,
     /// With how much memory the tool wants it stored.
     #[doc(hidden)]
@@ -66,8 +68,19 @@ impl Launch {
         context_id: u64,
         is_graph_node: bool,
     ) -> Self {
-        let (is_conditional, caller, choices, dump) = Default::default();
-        Self { number, kernel, shape, context_id, is_graph_node, is_conditional, caller, choices, dump }
+        let (is_conditional, caller, tensors, choices, dump) = Default::default();
+        Self {
+            number,
+            kernel,
+            shape,
+            context_id,
+            is_graph_node,
+            is_conditional,
+            caller,
+            tensors,
+            choices,
+            dump,
+        }
     }
 
     #[doc(hidden)]
@@ -129,6 +142,12 @@ impl Launch {
     /// The host's stack when it was made, the innermost frame first. It is empty unless the user gave `--stack`.
     pub fn stack(&self) -> &[String] {
         &self.caller().stack
+    }
+
+    /// After [`Tracking::tensors`](crate::Tracking::tensors), those that its arguments point into or to the end of, by
+    /// rising address. A graph node has those of its capture, and sees a free of one that was made before that.
+    pub fn tensors(&self) -> &[Arc<Tensor>] {
+        &self.tensors
     }
 
     /// What its kernel was loaded from, if the tool [tracks](crate::Init::track_code_objects) that.

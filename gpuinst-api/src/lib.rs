@@ -33,14 +33,17 @@ mod panics;
 mod plan;
 mod probe;
 mod records;
+mod running;
 mod samples;
 mod selection;
+mod tensor;
 mod tool;
 pub mod trace;
 #[doc(hidden)]
 pub mod values;
 #[doc(hidden)]
 pub mod wire;
+mod within;
 
 pub use self::allocation::{Allocation, AllocationEvent, Change, Tracking};
 pub use self::channel::{Channel, ChannelOptions, Delivery};
@@ -65,10 +68,13 @@ pub use self::probe::Call;
 #[doc(hidden)]
 pub use self::probe::{NvbitProbes, ProbeLibrary};
 pub use self::records::{Record, Records};
+pub use self::running::{Running, Unfinished};
 pub use self::samples::Samples;
 pub use self::selection::Selection;
+pub use self::tensor::{Moment, Tensor};
 pub use self::tool::Tool;
 pub use self::trace::Trace;
+pub use self::within::{Region, Within};
 
 /// The data that the runtime puts behind the API. Not for tools, and not stable.
 #[doc(hidden)]
@@ -87,4 +93,5 @@ pub mod internal {
     pub use crate::plan::{Draft, Instrumentation, KernelPlan};
     pub use crate::probe::Probe;
     pub use crate::samples::Sampled;
+    pub use crate::tensor::Line;
 }

@@ -4,10 +4,11 @@ use anyhow::{Context, Result, bail, ensure};
 use gpuinst_sass::probing::{self, Argument, Assignment, Probing, Side, WarpEnd};
 use gpuinst_sass::{Access, Bound, Control, FastPathRun, Guard, Instruction, Kernel, Register, RegisterSet};
 
+use crate::Within;
 use crate::arg::Source;
 use crate::fast_path::{self, BANKS};
 use crate::needs::Needs;
-use crate::probe::{Call, Probe, Returned};
+use crate::probe::{Call, Condition, Probe, Returned};
 
 const RZ: Register = Register::General(255);
 const URZ: Register = Register::Uniform(63);
@@ -49,7 +50,34 @@ impl<'a> Lowering<'a> {
             self.call(&run[0], Side::Before, test, Vec::new())?;
         }
         let tests = self.probing.calls.split_off(calls);
-        let fast_path = FastPathRun { first, last: first + run.len() - 1, bounds, tests };
+        self.add_fast_path(FastPathRun {
+            first,
+            last: first + run.len() - 1,
+            bounds,
+            tests,
+            addresses: Vec::new(),
+        })
+    }
+
+    pub fn fast_path_within(
+        &mut self,
+        at: &Instruction,
+        all: &[Within],
+        otherwise: &[Call<bool>],
+    ) -> Result<()> {
+        match all.iter().map(|it| it.lower(at, &mut self.needs)).collect::<Option<Vec<_>>>() {
+            Some(addresses) if !addresses.is_empty() => self.add_fast_path(FastPathRun {
+                first: at.id(),
+                last: at.id(),
+                addresses,
+                ..Default::default()
+            }),
+            _ if otherwise.is_empty() => Ok(()),
+            _ => self.fast_path(std::slice::from_ref(at), Vec::new(), otherwise),
+        }
+    }
+
+    fn add_fast_path(&mut self, fast_path: FastPathRun) -> Result<()> {
         let existing = *self.existing.get_or_insert_with(|| self.kernel.existing_registers());
         fast_path::add(&mut self.probing.fast_paths, (self.kernel, existing), fast_path)
     }
@@ -69,6 +97,13 @@ impl<'a> Lowering<'a> {
         if call.if_guard {
             only_if.extend(guard(at, side)?.filter(|guard| !only_if.contains(guard)));
         }
+        let mut more = match call.also_if {
+            Some(Condition::TakesPart(index)) => Vec::from_iter(access(at, index)?.only_if),
+            Some(Condition::Taken) => at.conditions(),
+            None => Vec::new(),
+        };
+        more.retain(|guard| !only_if.contains(guard));
+        only_if.extend(more);
         let arguments = call.arguments.iter().map(|source| self.argument(at, side, source));
         let arguments = arguments.collect::<Result<_>>()?;
         let result =
@@ -98,7 +133,7 @@ impl<'a> Lowering<'a> {
     /// What a warp calls if its last threads leave through `exit`.
     pub fn call_last(&mut self, exit: &Instruction, call: &Call) -> Result<()> {
         ensure!(call.result.is_none(), "nothing can be assigned when a warp ends");
-        self.call(exit, Side::Before, &Call { if_guard: false, ..call.clone() }, Vec::new())?;
+        self.call(exit, Side::Before, &Call { if_guard: false, also_if: None, ..call.clone() }, Vec::new())?;
         let call = self.probing.calls.pop();
         self.probing.warp_end.as_mut().context("no warp is followed")?.calls.extend(call);
         Ok(())

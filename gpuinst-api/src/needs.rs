@@ -33,6 +33,8 @@ struct Word {
     /// Zero for a value.
     element_bytes: usize,
     least_length: usize,
+    /// It is added to a value.
+    addend: i64,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -53,15 +55,26 @@ impl Needs {
 
     /// The index of the word for a value.
     pub fn value(&mut self, key: Key) -> usize {
-        self.buffer(key, 0, 0)
+        self.value_plus(key, 0)
+    }
+
+    /// The index of the word for a value plus `addend`.
+    pub fn value_plus(&mut self, key: Key, addend: i64) -> usize {
+        self.find_or_add(Word { key, element_bytes: 0, least_length: 0, addend })
+    }
+
+    fn find_or_add(&mut self, new: Word) -> usize {
+        self.words.iter().position(|word| (word.key, word.addend) == (new.key, new.addend)).unwrap_or_else(
+            || {
+                self.words.push(new);
+                self.words.len() - 1
+            },
+        )
     }
 
     /// The index of the word for a buffer, which then has at least `length` elements.
     pub fn buffer(&mut self, key: Key, element_bytes: usize, length: usize) -> usize {
-        let index = self.words.iter().position(|word| word.key == key).unwrap_or_else(|| {
-            self.words.push(Word { key, element_bytes, least_length: 0 });
-            self.words.len() - 1
-        });
+        let index = self.find_or_add(Word { key, element_bytes, least_length: 0, addend: 0 });
         self.words[index].least_length = self.words[index].least_length.max(length);
         index
     }
@@ -117,10 +130,15 @@ impl Needs {
     /// The words of a launch whose buffers start at `address`.
     pub fn words(&self, choices: &Choices, address: u64) -> Vec<u64> {
         let word = |(word, start, _): (&Word, usize, usize)| match word.element_bytes {
-            0 => choices.get(word.key),
+            0 => choices.get(word.key).wrapping_add_signed(word.addend),
             _ => address + start as u64,
         };
         self.extents(choices).map(word).collect()
+    }
+
+    /// Where a buffer starts among them all.
+    pub fn offset(&self, choices: &Choices, key: Key) -> Option<usize> {
+        self.extents(choices).find(|(word, ..)| word.key == key).map(|(_, start, _)| start)
     }
 
     /// The bytes of one buffer, from the `cells` of them all.
@@ -133,6 +151,15 @@ impl Needs {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_value_has_a_word_for_each_addend() {
+        let (mut needs, key, mut choices) = (Needs::default(), Key::new(), Choices::default());
+        assert_eq!([-4, 0, -4, 8].map(|addend| needs.value_plus(key, addend)), [0, 1, 0, 2]);
+        assert_eq!(needs.words(&choices, 0), [-4_i64 as u64, 0, 8]);
+        choices.set(key, 100);
+        assert_eq!((needs.value(key), needs.words(&choices, 0)), (1, vec![96, 100, 108]));
+    }
 
     #[test]
     fn a_shared_record_takes_no_slots_and_keeps_its_place() {

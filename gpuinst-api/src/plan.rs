@@ -16,7 +16,7 @@ use crate::init::ToolSettings;
 use crate::lowering::Lowering;
 use crate::needs::Needs;
 use crate::probe::Probe;
-use crate::{Block, Call, Error, Function, LaunchSums, Result, Summable};
+use crate::{Block, Call, Error, Function, LaunchSums, Result, Summable, Within};
 
 /// What is to be done to a kernel and its callees. The engine chooses how: it keeps one counter for
 /// all the instructions that are bound to have the same count.
@@ -137,6 +137,17 @@ impl<'a> Plan<'a> {
         if !tests.is_empty() {
             self.lower(instruction, |lowering| lowering.fast_path(run, Vec::new(), tests));
         }
+    }
+
+    /// Promises the same for a warp whose addresses are `within` some memory, which takes only a few instructions to
+    /// test. Where an address has a form that rules that out, it is [`shortcut_by`](Self::shortcut_by) `otherwise`.
+    pub fn shortcut_within(
+        &mut self,
+        instruction: &Instruction,
+        within: &[Within],
+        otherwise: &[Call<bool>],
+    ) {
+        self.lower(instruction, |lowering| lowering.fast_path_within(instruction, within, otherwise));
     }
 
     /// Gives `instruction` the same record in `sums` as `other` has. Where both are bound to have the same sums,

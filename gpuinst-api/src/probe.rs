@@ -49,8 +49,16 @@ pub struct Call<R = ()> {
     pub(crate) probe: Probe,
     pub(crate) arguments: Vec<Source>,
     pub(crate) if_guard: bool,
+    pub(crate) also_if: Option<Condition>,
     pub(crate) result: Option<(Register, Returned)>,
     pub(crate) returns: PhantomData<fn() -> R>,
+}
+
+/// What must hold beside the guard.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Condition {
+    TakesPart(usize),
+    Taken,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,12 +73,22 @@ impl<R> Call<R> {
     pub fn new(library: &'static ProbeLibrary, name: &'static str, arguments: Vec<Lowered>) -> Self {
         let arguments = arguments.into_iter().map(|argument| argument.0).collect();
         let probe = Probe { library, name };
-        Self { probe, arguments, if_guard: false, result: None, returns: PhantomData }
+        Self { probe, arguments, if_guard: false, also_if: None, result: None, returns: PhantomData }
     }
 
     /// Has only the threads whose guard holds make the call. Otherwise all active threads do.
     pub fn if_guard(self) -> Self {
         Self { if_guard: true, ..self }
+    }
+
+    /// Has only the threads that [take part](crate::arg::takes_part) in the access with this index make the call.
+    pub fn if_takes_part(self, index: usize) -> Self {
+        Self { also_if: Some(Condition::TakesPart(index)), ..self.if_guard() }
+    }
+
+    /// Has only the threads that [take](crate::arg::taken) the branch, call, return or exit make the call.
+    pub fn if_taken(self) -> Self {
+        Self { also_if: Some(Condition::Taken), ..self.if_guard() }
     }
 }
 
@@ -84,7 +102,7 @@ impl<R: Scalar> Call<R> {
             4 => Returned::Word,
             _ => Returned::Wide,
         };
-        let Self { probe, arguments, if_guard, .. } = self;
-        Call { probe, arguments, if_guard, result: Some((register, returned)), returns: PhantomData }
+        let Self { probe, arguments, if_guard, also_if, .. } = self;
+        Call { probe, arguments, if_guard, also_if, result: Some((register, returned)), returns: PhantomData }
     }
 }

@@ -6,7 +6,7 @@ use gpuinst_cuda::Transfer;
 use gpuinst_results::Time;
 use gpuinst_results::print::NvbitLines;
 
-use crate::{Allocation, AllocationEvent, CodeEvent, CodeObject, Records, Starting, ToolOption};
+use crate::{Allocation, AllocationEvent, CodeEvent, CodeObject, Records, Running, Starting, ToolOption};
 use crate::{Context, DriverCall, Finished, Function, Init, Launch, Module, Output, Plan, Result};
 
 /// A tool. Every hook is optional, and doing nothing leaves the program as it is.
@@ -85,6 +85,12 @@ pub trait Tool: Send + Sync + 'static {
     /// Several threads call it at once, but a thread block's records all come on one. A launch's records
     /// all come before its `after_launch`. Kernels may be waiting for it, so it must not wait for CUDA.
     fn at_records(&self, records: &Records) -> Result<()> {
+        Ok(())
+    }
+
+    /// After [`Init::watch_running_launches`], on a thread of our own: four times a second for a context in which some
+    /// stream has finished no launch since the last time, and when a signal interrupts such a launch.
+    fn at_running(&self, running: &Running) -> Result<()> {
         Ok(())
     }
 

@@ -6,7 +6,7 @@ use std::sync::{Once, OnceLock};
 
 use anyhow::{Result, ensure};
 use gpuinst_api::internal::{catch, quiet_panics};
-use gpuinst_cuda::nvtx;
+use gpuinst_cuda::{allocators, nvtx};
 use gpuinst_os::{self as os, threads};
 use gpuinst_runtime::settings;
 use gpuinst_runtime::status::{Failure, STATUS_VARIABLE, Status};
@@ -143,6 +143,12 @@ fn failure_of(work: impl FnOnce() -> Result<()>) -> *const c_char {
 #[unsafe(no_mangle)]
 extern "C" fn InitializeInjectionNvtx2(tables: nvtx::Tables) -> c_int {
     nvtx::attach(tables)
+}
+
+/// Called by NVTX when the program first uses one of its extensions.
+#[unsafe(no_mangle)]
+extern "C" fn InitializeInjectionNvtxExtension(module: allocators::nvtx::Module) -> c_int {
+    allocators::nvtx::attach(module)
 }
 
 /// Called by the `gpuinst` command, and by another library whose runtime runs a tool of this one.

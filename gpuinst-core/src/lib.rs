@@ -42,14 +42,14 @@ pub mod testing;
 
 #[doc(hidden)]
 pub use bytemuck;
-pub use gpuinst_api::{Allocation, AllocationEvent, Change, Tracking};
+pub use gpuinst_api::{Allocation, AllocationEvent, Change, Moment, Tensor, Tracking};
 pub use gpuinst_api::{Block, Call, Function, Plan, Selection, arg};
 pub use gpuinst_api::{Channel, ChannelOptions, Delivery, Record, Records, Trace, trace};
 pub use gpuinst_api::{CodeEvent, CodeObject, CodeObjects, CodePlace, DriverCall, Module, UnloadCause};
 pub use gpuinst_api::{Context, ContextBuffer, LaunchBuffer, LaunchSums, LaunchValue, Summable, Sums};
-pub use gpuinst_api::{Counts, Finished, Launch, Reach, Samples, Starting};
+pub use gpuinst_api::{Counts, Finished, Launch, Reach, Running, Samples, Starting, Unfinished};
 pub use gpuinst_api::{Error, Init, Result, Tool, ToolOption, TypedOption};
-pub use gpuinst_api::{Finding, Findings, Output, ResultsFolder};
+pub use gpuinst_api::{Finding, Findings, Output, Region, ResultsFolder, Within};
 #[doc(hidden)]
 pub use gpuinst_api::{NvbitProbes, ProbeLibrary};
 pub use gpuinst_cuda::{AllocationKind, Backing, Origin, SamplePeriod, Stall, Transfer};

@@ -75,6 +75,10 @@ pub trait Driver: Send + Sync {
     /// It waits for all the work of the device.
     fn free(&self, address: u64) -> Result<()>;
     fn alloc_zeroed(&self, bytes: usize, stream: Stream) -> Result<u64>;
+    /// Zeroed memory that the host can read while kernels write it.
+    fn alloc_managed(&self, bytes: usize, stream: Stream) -> Result<u64>;
+    /// Calls nothing in the driver, and so never waits for another thread's call. `from` is from `alloc_managed`.
+    fn read_managed(&self, from: u64, bytes: &mut [u8]);
     fn alloc_host(&self, cells: usize) -> Result<Box<dyn HostBuffer>>;
     /// Takes the address of the cells of a buffer that has been dropped. Like `free`, it may wait for the GPU.
     fn free_host(&self, address: usize) -> Result<()>;
@@ -85,7 +89,7 @@ pub trait Driver: Send + Sync {
     fn write(&self, to: u64, bytes: &[u8], stream: Stream) -> Result<()>;
     fn read(&self, from: u64, bytes: &mut [u8], stream: Stream) -> Result<()>;
     /// Unlike `write` and `read`, these three do not wait.
-    fn zero(&self, address: u64, bytes: usize, stream: Stream) -> Result<()>;
+    fn fill(&self, address: u64, byte: u8, bytes: usize, stream: Stream) -> Result<()>;
     fn send(&self, to: u64, bytes: &[u8], stream: Stream) -> Result<()>;
     fn copy(&self, to: u64, from: u64, bytes: usize, stream: Stream) -> Result<()>;
 
@@ -94,6 +98,8 @@ pub trait Driver: Send + Sync {
     fn destroy_stream(&self, stream: Stream) -> Result<()>;
     fn context_of(&self, stream: Stream) -> Result<Context>;
     fn is_capturing(&self, stream: Stream) -> bool;
+    /// The node that a capturing stream has added last.
+    fn last_captured(&self, stream: Stream) -> Option<Node>;
     fn is_idle(&self, stream: Stream) -> Result<bool>;
     fn create_event(&self) -> Result<Event>;
     fn record(&self, event: Event, stream: Stream) -> Result<()>;

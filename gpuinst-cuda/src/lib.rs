@@ -4,6 +4,8 @@
 
 mod activity;
 #[allow(unsafe_code)]
+pub mod allocators;
+#[allow(unsafe_code)]
 mod arguments;
 #[allow(unsafe_code)]
 mod calls;

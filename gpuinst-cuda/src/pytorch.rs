@@ -3,13 +3,15 @@
 //! This is the interface of `ATen/record_function.h` in the C++ ABI of x86-64. The parts that are used here are the same in
 //! PyTorch 2.0, 2.4, 2.11 and 2.16.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::ffi::{CStr, c_char, c_void};
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 
 use libloading::os::unix::{Library, RTLD_LAZY};
 use once_cell::sync::OnceCell;
+use parking_lot::Mutex;
 
 use crate::ranges;
 
@@ -57,19 +59,42 @@ thread_local! {
     /// The outermost record, what it is, and the next sequence number at its start.
     static OUTERMOST: Cell<(Record, Within, u64)> = const { Cell::new((std::ptr::null(), Within::Nothing, 0)) };
 }
+thread_local! {
+    /// The outermost record of one of PyTorch's own operators, and what lives as long as that.
+    static BUILT_IN: RefCell<(Record, Option<Arc<()>>)> = const { RefCell::new((std::ptr::null(), None)) };
+}
 static HAS_NUMBERS: AtomicBool = AtomicBool::new(true);
 
 pub fn within() -> Within {
     if ranges::is_in_operator() { OUTERMOST.get().1 } else { Within::Nothing }
 }
 
+/// It can be upgraded until the end of the outermost `aten::` operator that this thread is in now.
+pub fn built_in_operator() -> Weak<()> {
+    let weak = |(record, life): &mut (Record, Option<_>)| {
+        (!record.is_null()).then(|| Arc::downgrade(life.get_or_insert_default()))
+    };
+    BUILT_IN.try_with(|it| weak(&mut it.borrow_mut())).ok().flatten().unwrap_or_default()
+}
+
+/// It does nothing unless the record is `from`, or on a thread that is ending.
+fn replace_built_in(from: Record, to: Record) {
+    let _ = BUILT_IN.try_with(|built_in| {
+        let mut built_in = built_in.borrow_mut();
+        if built_in.0 == from {
+            *built_in = (to, None);
+        }
+    });
+}
+
 static HOOK: OnceCell<Hook> = OnceCell::new();
 static HANDLE: OnceCell<u64> = OnceCell::new();
 
-/// Has [`ranges::open`] give the operators too, or no longer. It does nothing in a process that has not loaded PyTorch.
+/// Has [`ranges::open`] give the operators too, until as many calls of [`leave_operators`]. It does nothing and gives false
+/// in a process that has not loaded PyTorch.
 ///
 /// `ended` is called at the end of each outermost operator of the forward pass, with the sequence numbers that it has used.
-pub fn follow_operators(is_on: bool, ended: fn(Range<u64>)) {
+pub fn follow_operators(ended: fn(Range<u64>)) -> bool {
     // SAFETY: the signatures are the header's, and PyTorch is never unloaded. It guards its callbacks with a lock, so
     // other threads may be running operators.
     let add = || unsafe {
@@ -93,11 +118,19 @@ pub fn follow_operators(is_on: bool, ended: fn(Range<u64>)) {
             rest,
         }))
     };
-    let handle = if is_on { HANDLE.get_or_try_init(add).ok() } else { HANDLE.get() };
-    if let Some((&handle, hook)) = handle.zip(HOOK.get()) {
-        // SAFETY: as above.
-        unsafe { if is_on { (hook.enable)(handle) } else { (hook.disable)(handle) } }
-    }
+    HANDLE.get_or_try_init(add).inspect(|_| count_followers(1)).is_ok()
+}
+
+pub fn leave_operators() {
+    count_followers(-1);
+}
+
+fn count_followers(change: isize) {
+    static FOLLOWERS: Mutex<usize> = Mutex::new(0);
+    let (mut followers, hook, handle) = (FOLLOWERS.lock(), HOOK.wait(), *HANDLE.wait());
+    *followers = followers.saturating_add_signed(change);
+    // SAFETY: as in `follow_operators`.
+    unsafe { if *followers > 0 { (hook.enable)(handle) } else { (hook.disable)(handle) } }
 }
 
 /// It returns a `std::unique_ptr`, for which the caller gives the place as a first argument.
@@ -123,6 +156,9 @@ unsafe extern "C" fn start(result: *mut Observer, record: Record) -> *mut Observ
             }
             _ => {}
         }
+        if name.starts_with(b"aten::") {
+            replace_built_in(std::ptr::null(), record);
+        }
         result.write(std::ptr::null_mut());
     }
     result
@@ -131,6 +167,7 @@ unsafe extern "C" fn start(result: *mut Observer, record: Record) -> *mut Observ
 /// Python ends a thread by unwinding, if that asks for an interpreter which is shutting down.
 extern "C-unwind" fn end(record: Record, _: Observer) {
     ranges::leave_operator(record as usize);
+    replace_built_in(record, std::ptr::null());
     if let (outermost, Within::Operator, first) = OUTERMOST.get()
         && outermost == record
     {

@@ -164,6 +164,15 @@ pub const CU_LAUNCH_PARAM_END_AS_INT: u32 = 0;
 pub const CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT: u32 = 1;
 pub const CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT: u32 = 2;
 pub const CUPTI_STALL_REASON_STRING_SIZE: u32 = 128;
+pub const NVTX_EXT_MODULEID_MEM: u32 = 1;
+pub const NVTX_EXT_COMPATID_MEM: u32 = 258;
+pub const NVTX_MEM_TYPE_VIRTUAL_ADDRESS: u32 = 1;
+pub const NVTX3EXT_CBID_nvtxMemHeapRegister: u32 = 0;
+pub const NVTX3EXT_CBID_nvtxMemHeapUnregister: u32 = 1;
+pub const NVTX3EXT_CBID_nvtxMemHeapReset: u32 = 2;
+pub const NVTX3EXT_CBID_nvtxMemRegionsRegister: u32 = 3;
+pub const NVTX3EXT_CBID_nvtxMemRegionsResize: u32 = 4;
+pub const NVTX3EXT_CBID_nvtxMemRegionsUnregister: u32 = 5;
 pub type wchar_t = ffi::c_int;
 pub type cuuint32_t = u32;
 pub type cuuint64_t = u64;
@@ -285,6 +294,8 @@ impl Default for CUipcMemHandle_st {
 }
 pub type CUipcMemHandle_v1 = CUipcMemHandle_st;
 pub type CUipcMemHandle = CUipcMemHandle_v1;
+pub const CU_MEM_ATTACH_GLOBAL: CUmemAttach_flags_enum = 1;
+pub type CUmemAttach_flags_enum = ffi::c_uint;
 pub const CU_STREAM_NON_BLOCKING: CUstream_flags_enum = 1;
 pub type CUstream_flags_enum = ffi::c_uint;
 pub const CU_EVENT_DISABLE_TIMING: CUevent_flags_enum = 2;
@@ -488,6 +499,7 @@ pub const CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: CUdevice_attribute_enum 
 pub const CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR: CUdevice_attribute_enum = 81;
 pub const CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR: CUdevice_attribute_enum = 82;
 pub const CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS: CUdevice_attribute_enum = 88;
+pub const CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS: CUdevice_attribute_enum = 89;
 pub const CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR: CUdevice_attribute_enum = 106;
 pub const CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK: CUdevice_attribute_enum = 111;
 pub type CUdevice_attribute_enum = ffi::c_uint;
@@ -980,6 +992,7 @@ pub const CUDA_ERROR_INVALID_ADDRESS_SPACE: cudaError_enum = 717;
 pub const CUDA_ERROR_INVALID_PC: cudaError_enum = 718;
 pub const CUDA_ERROR_LAUNCH_FAILED: cudaError_enum = 719;
 pub const CUDA_ERROR_TENSOR_MEMORY_LEAK: cudaError_enum = 721;
+pub const CUDA_ERROR_NOT_SUPPORTED: cudaError_enum = 801;
 pub const CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED: cudaError_enum = 900;
 pub const CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD: cudaError_enum = 908;
 pub type cudaError_enum = ffi::c_uint;
@@ -1929,6 +1942,11 @@ pub type cuMemHostGetDevicePointer_v2 = unsafe extern "C" fn(
     p: *mut ffi::c_void,
     Flags: ffi::c_uint,
 ) -> CUresult;
+pub type cuMemAllocManaged = unsafe extern "C" fn(
+    dptr: *mut CUdeviceptr,
+    bytesize: usize,
+    flags: ffi::c_uint,
+) -> CUresult;
 pub type cuMemAddressReserve = unsafe extern "C" fn(
     ptr: *mut CUdeviceptr,
     size: usize,
@@ -2206,6 +2224,15 @@ pub type cuLaunchKernelEx = unsafe extern "C" fn(
 pub type cuStreamIsCapturing = unsafe extern "C" fn(
     hStream: CUstream,
     captureStatus: *mut CUstreamCaptureStatus,
+) -> CUresult;
+pub type cuStreamGetCaptureInfo_v3 = unsafe extern "C" fn(
+    hStream: CUstream,
+    captureStatus_out: *mut CUstreamCaptureStatus,
+    id_out: *mut cuuint64_t,
+    graph_out: *mut CUgraph,
+    dependencies_out: *mut *const CUgraphNode,
+    edgeData_out: *mut *const CUgraphEdgeData,
+    numDependencies_out: *mut usize,
 ) -> CUresult;
 pub type cuGraphLaunch = unsafe extern "C" fn(hGraph: CUgraphExec, hStream: CUstream) -> CUresult;
 #[repr(C)]
@@ -4421,6 +4448,177 @@ pub struct NvtxExportTableCallbacks {
             out_size: *mut ffi::c_uint,
         ) -> ffi::c_int,
     >,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct nvtxMemHeap_v1 {
+    _unused: [u8; 0],
+}
+pub type nvtxMemHeap_t = nvtxMemHeap_v1;
+pub type nvtxMemHeapHandle_t = *mut nvtxMemHeap_t;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct nvtxMemRegion_v1 {
+    _unused: [u8; 0],
+}
+pub type nvtxMemRegion_t = nvtxMemRegion_v1;
+pub type nvtxMemRegionHandle_t = *mut nvtxMemRegion_t;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union nvtxMemRegionRef_t {
+    pub pointer: *const ffi::c_void,
+    pub handle: nvtxMemRegionHandle_t,
+}
+impl Default for nvtxMemRegionRef_t {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct nvtxMemVirtualRangeDesc_v1 {
+    pub size: usize,
+    pub ptr: *const ffi::c_void,
+}
+impl Default for nvtxMemVirtualRangeDesc_v1 {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type nvtxMemVirtualRangeDesc_t = nvtxMemVirtualRangeDesc_v1;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct nvtxMemHeapDesc_v1 {
+    pub extCompatID: u16,
+    pub structSize: u16,
+    pub reserved0: u32,
+    pub usage: u32,
+    pub type_: u32,
+    pub typeSpecificDescSize: usize,
+    pub typeSpecificDesc: *const ffi::c_void,
+    pub category: u32,
+    pub messageType: u32,
+    pub message: nvtxMessageValue_t,
+}
+impl Default for nvtxMemHeapDesc_v1 {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type nvtxMemHeapDesc_t = nvtxMemHeapDesc_v1;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct nvtxMemRegionsRegisterBatch_v1 {
+    pub extCompatID: u16,
+    pub structSize: u16,
+    pub regionType: u32,
+    pub heap: nvtxMemHeapHandle_t,
+    pub regionCount: usize,
+    pub regionDescElementSize: usize,
+    pub regionDescElements: *const ffi::c_void,
+    pub regionHandleElementsOut: *mut nvtxMemRegionHandle_t,
+}
+impl Default for nvtxMemRegionsRegisterBatch_v1 {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type nvtxMemRegionsRegisterBatch_t = nvtxMemRegionsRegisterBatch_v1;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct nvtxMemRegionsResizeBatch_v1 {
+    pub extCompatID: u16,
+    pub structSize: u16,
+    pub regionType: u32,
+    pub regionDescCount: usize,
+    pub regionDescElementSize: usize,
+    pub regionDescElements: *const ffi::c_void,
+}
+impl Default for nvtxMemRegionsResizeBatch_v1 {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type nvtxMemRegionsResizeBatch_t = nvtxMemRegionsResizeBatch_v1;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct nvtxMemRegionsUnregisterBatch_v1 {
+    pub extCompatID: u16,
+    pub structSize: u16,
+    pub refType: u32,
+    pub refCount: usize,
+    pub refElementSize: usize,
+    pub refElements: *const nvtxMemRegionRef_t,
+}
+impl Default for nvtxMemRegionsUnregisterBatch_v1 {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type nvtxMemRegionsUnregisterBatch_t = nvtxMemRegionsUnregisterBatch_v1;
+pub type NvtxExtGetExportFunction_t = ::std::option::Option<
+    unsafe extern "C" fn(exportFunctionId: u32) -> isize,
+>;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct nvtxExtModuleSegment_t {
+    pub segmentId: usize,
+    pub slotCount: usize,
+    pub functionSlots: *mut isize,
+}
+impl Default for nvtxExtModuleSegment_t {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct nvtxExtModuleInfo_t {
+    pub nvtxVer: u16,
+    pub structSize: u16,
+    pub moduleId: u16,
+    pub compatId: u16,
+    pub segmentsCount: usize,
+    pub segments: *mut nvtxExtModuleSegment_t,
+    pub getExportFunction: NvtxExtGetExportFunction_t,
+    pub extInfo: *const ffi::c_void,
+}
+impl Default for nvtxExtModuleInfo_t {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
 }
 pub const CU_STREAM_LEGACY_AS_INT: usize = 1;
 pub const CU_STREAM_PER_THREAD_AS_INT: usize = 2;

@@ -151,13 +151,14 @@ impl Runtime {
         self.lifecycle.extensions.iter().for_each(Extension::started);
     }
 
-    pub fn has_channels(&self) -> bool {
+    fn has_channels(&self) -> bool {
         self.lifecycle.readback.channels.iter().any(|channels| !channels.is_empty())
     }
 
     /// A signal is about to end the process.
     pub fn before_signal(&self) {
         self.lifecycle.readback.channels.iter().for_each(Channels::before_signal);
+        self.lifecycle.extensions.iter().for_each(Extension::interrupted);
     }
 
     /// Collects the last results while the driver still works. Later launches run unchanged.

@@ -68,9 +68,7 @@ pub fn start(
     RUNNING.get_or_init(|| (runtime, std::process::id()));
     os::at_exit(finish);
     runtime.started();
-    if runtime.has_channels() {
-        signals::precede_ending(|| running().into_iter().for_each(Runtime::before_signal));
-    }
+    signals::precede_ending(|| running().into_iter().for_each(Runtime::before_signal));
     Ok(())
 }
 

@@ -22,7 +22,7 @@ pub struct ToolInstance {
     /// Why it was switched off.
     pub problem: OnceLock<String>,
     tool: GuardedTool,
-    findings: Option<&'static FindingLog>,
+    pub findings: Option<&'static FindingLog>,
     is_off: AtomicBool,
     lacks_at_launch: AtomicBool,
 }

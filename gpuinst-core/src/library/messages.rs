@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::sync::Arc;
 
 use gpuinst_api::internal::{Choices, Decoding, Draft, Key, Object, Sampled, ToolSettings};
-use gpuinst_api::{Allocation, Change, Delivery, Finding, Reach, UnloadCause};
+use gpuinst_api::{Allocation, Change, Delivery, Finding, Reach, Tensor, UnloadCause};
 use gpuinst_cuda::{Device, Shape, Stream, Transfer};
 use gpuinst_results::{Caller, Table};
 use serde::{Deserialize, Serialize};
@@ -37,16 +37,45 @@ pub enum Hook<'a> {
     CtxTerm(Context<'a>),
     ModuleLoad(u64, Cubin<'a>),
     ModuleUnload(u64, Cubin<'a>),
-    CodeObject { id: Id, object: Arc<Object>, cubin: Option<Cubin<'a>>, event: CodeEvent<'a> },
-    Plan { code: Id, cubin: Cubin<'a>, kernel: String, decoding: Decoding, context_id: Option<u64> },
-    Launch { launch: Launch, read_arguments: Callback<'a> },
-    Records { launch: Launch, code: Id, key: Key, cells: Slice<'a, u64> },
+    CodeObject {
+        id: Id,
+        object: Arc<Object>,
+        cubin: Option<Cubin<'a>>,
+        event: CodeEvent<'a>,
+    },
+    Plan {
+        code: Id,
+        cubin: Cubin<'a>,
+        kernel: String,
+        decoding: Decoding,
+        context_id: Option<u64>,
+    },
+    Launch {
+        launch: Launch,
+        read_arguments: Callback<'a>,
+    },
+    Records {
+        launch: Launch,
+        code: Id,
+        key: Key,
+        cells: Slice<'a, u64>,
+    },
+    /// With each launch, the id of its code and the address of its buffers.
+    Running {
+        context: Context<'a>,
+        launches: Vec<(Launch, Id, u64)>,
+        is_interrupted: bool,
+    },
     Finished(Finished<'a>),
     Allocation(Context<'a>, AllocationEvent),
     Transfer(Transfer, u64),
     Leaks(Vec<Allocation>),
     CtxFault(u64),
-    DriverCall { name: String, result: Option<u32>, parameters: usize },
+    DriverCall {
+        name: String,
+        result: Option<u32>,
+        parameters: usize,
+    },
 }
 
 /// What a hook has given. Each hook fills only its own fields.
@@ -76,9 +105,12 @@ pub struct Context<'a> {
 #[derive(Serialize, Deserialize)]
 pub enum Memory<'a> {
     Allocate(usize),
+    AllocateManaged(usize),
     Read(u64, Buffer<'a>),
+    ReadManaged(u64, Buffer<'a>),
     Write(u64, Slice<'a>),
     Send(u64, Slice<'a>),
+    Fill(u64, u8, usize),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -99,6 +131,7 @@ pub struct Launch {
     pub is_graph_node: bool,
     pub is_conditional: bool,
     pub caller: Option<Arc<Caller>>,
+    pub tensors: Arc<[Arc<Tensor>]>,
     pub choices: Choices,
 }
 

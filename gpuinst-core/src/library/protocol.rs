@@ -14,6 +14,7 @@ pub const BUILD_ID: &str = env!("GPUINST_BUILD_ID");
 
 /// It comes with the names in the library's path, which say which of its tools is meant.
 #[derive(Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "there is one at a time, on the stack")]
 pub enum Request<'a> {
     Describe,
     Check(Variables),

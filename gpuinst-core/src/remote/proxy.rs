@@ -6,7 +6,8 @@ use anyhow::{Context as _, Result};
 use gpuinst_api::internal::{Draft, Image, Probe, Requests, ToolSettings};
 use gpuinst_api::{
     Allocation, AllocationEvent, CodeEvent, CodeObject, Context, DriverCall, Findings, Finished, Function,
-    Init, Launch, Module, NvbitProbes, Output, Plan, ProbeLibrary, Records, ResultsFolder, Starting, Tool,
+    Init, Launch, Module, NvbitProbes, Output, Plan, ProbeLibrary, Records, ResultsFolder, Running, Starting,
+    Tool,
 };
 use gpuinst_cuda::{Stream, Transfer};
 use gpuinst_results::print::NvbitLines;
@@ -62,11 +63,30 @@ impl Proxy {
 
     fn launch(&self, launch: &Launch) -> messages::Launch {
         let Launch {
-            number, kernel, shape, context_id, is_graph_node, is_conditional, caller, choices, ..
+            number,
+            kernel,
+            shape,
+            context_id,
+            is_graph_node,
+            is_conditional,
+            caller,
+            tensors,
+            choices,
+            ..
         } = launch.clone();
         let id = self.id(&kernel);
         let kernel = (id, kernel.mangled.clone(), kernel.object.as_ref().map(|object| self.id(&object.0)));
-        messages::Launch { number, kernel, shape, context_id, is_graph_node, is_conditional, caller, choices }
+        messages::Launch {
+            number,
+            kernel,
+            shape,
+            context_id,
+            is_graph_node,
+            is_conditional,
+            caller,
+            tensors,
+            choices,
+        }
     }
 
     fn probe(&self, messages::Probe { name, library, cubins, nvbit }: messages::Probe) -> Result<Probe> {
@@ -85,7 +105,10 @@ fn with_context<T>(context: &Context, call: impl FnOnce(messages::Context) -> T)
     let access = |bytes: &[u8]| match serde_json::from_slice::<(Memory, Stream)>(bytes)? {
         (Memory::Allocate(bytes), stream) => memory.alloc_zeroed(bytes, stream),
         (Memory::Read(from, bytes), stream) => memory.read(from, bytes.get(), stream).map(|()| from),
+        (Memory::AllocateManaged(bytes), stream) => memory.alloc_managed(bytes, stream),
+        (Memory::ReadManaged(from, bytes), _) => memory.read_managed(from, bytes.get()).map(|()| from),
         (Memory::Write(to, bytes), stream) => memory.write(to, bytes.get(), stream).map(|()| to),
+        (Memory::Fill(to, byte, count), stream) => memory.fill(to, byte, count, stream).map(|()| to),
         (Memory::Send(to, bytes), stream) => memory.send(to, bytes.get(), stream).map(|()| to),
     };
     let respond: &Respond = &|bytes| write_reply(access(bytes));
@@ -178,6 +201,16 @@ impl Tool for Proxy {
     fn at_records(&self, &Records { launch, code, key, cells }: &Records) -> Result<()> {
         let (launch, code) = (self.launch(launch), self.id(&code.identity));
         self.call(Hook::Records { launch, code, key, cells: Slice::of(cells) }).map(drop)
+    }
+
+    fn at_running(&self, &Running { ref context, launches, is_interrupted }: &Running) -> Result<()> {
+        let launches = launches
+            .iter()
+            .map(|it| (self.launch(it), self.id(&it.plan.code.identity), it.buffers))
+            .collect();
+        with_context(context, |context| {
+            self.call(Hook::Running { context, launches, is_interrupted }).map(drop)
+        })
     }
 
     fn after_launch(&self, finished: &Finished, out: &mut Output) -> Result<()> {

@@ -9,7 +9,7 @@ use gpuinst_api::internal::{
 };
 use gpuinst_api::{
     AllocationEvent, CodeEvent, CodeObject, Context, DriverCall, Finding, Finished, Init, Launch, Module,
-    Output, Records, Starting, Tool,
+    Output, Records, Running, Starting, Tool, Unfinished,
 };
 use gpuinst_cuda::Stream;
 use gpuinst_results::print::{NvbitLines, printable};
@@ -49,12 +49,24 @@ impl DeviceMemory for Runtime<'_> {
         self.0.ask::<u64>(&(Memory::Read(from, Buffer::of(bytes)), stream)).map(drop)
     }
 
+    fn alloc_managed(&self, bytes: usize, stream: Stream) -> Result<u64> {
+        self.0.ask(&(Memory::AllocateManaged(bytes), stream))
+    }
+
+    fn read_managed(&self, from: u64, bytes: &mut [u8]) -> Result<()> {
+        self.0.ask::<u64>(&(Memory::ReadManaged(from, Buffer::of(bytes)), Stream::LEGACY)).map(drop)
+    }
+
     fn write(&self, to: u64, bytes: &[u8], stream: Stream) -> Result<()> {
         self.0.ask::<u64>(&(Memory::Write(to, Slice::of(bytes)), stream)).map(drop)
     }
 
     fn send(&self, to: u64, bytes: &[u8], stream: Stream) -> Result<()> {
         self.0.ask::<u64>(&(Memory::Send(to, Slice::of(bytes)), stream)).map(drop)
+    }
+
+    fn fill(&self, to: u64, byte: u8, count: usize, stream: Stream) -> Result<()> {
+        self.0.ask::<u64>(&(Memory::Fill(to, byte, count), stream)).map(drop)
     }
 }
 
@@ -113,6 +125,7 @@ impl Server {
             is_graph_node,
             is_conditional,
             caller,
+            tensors,
             choices,
         } = launch;
         let (id, mangled, object) = kernel;
@@ -128,6 +141,7 @@ impl Server {
             is_graph_node,
             is_conditional,
             caller,
+            tensors,
             choices,
             dump: None,
         }
@@ -189,6 +203,15 @@ impl Server {
             Hook::Records { launch, code, key, cells } => {
                 let (launch, plan) = (&self.launch(launch), self.copies.get::<KernelPlan>(code)?);
                 tool.at_records(&Records { launch, code: &plan.code, key, cells: cells.get() })?;
+            }
+            Hook::Running { context, launches, is_interrupted } => {
+                let unfinished = |(launch, code, buffers)| {
+                    Ok(Unfinished { launch: self.launch(launch), plan: self.copies.get(code)?, buffers })
+                };
+                let launches = &launches.into_iter().map(unfinished).collect::<Result<Vec<_>>>()?;
+                with_context(context, |context| {
+                    tool.at_running(&Running { context, launches, is_interrupted })
+                })?;
             }
             Hook::Finished(messages::Finished { launch, code, cells, ref sampled, ref deliveries }) => {
                 let (launch, plan) = (&self.launch(launch), &*self.copies.get(code)?);

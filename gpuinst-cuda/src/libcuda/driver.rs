@@ -281,8 +281,26 @@ impl Driver for LibCuda {
 
     fn alloc_zeroed(&self, bytes: usize, stream: Stream) -> Result<u64> {
         let address = self.alloc(bytes)?;
-        self.zero(address, bytes, stream)?;
+        self.fill(address, 0, bytes, stream)?;
         self.relaxed(|| call!(self.cuStreamSynchronize(stream)).map(|()| address))
+    }
+
+    fn alloc_managed(&self, bytes: usize, stream: Stream) -> Result<u64> {
+        let device = call!(|ordinal| self.cuCtxGetDevice(ordinal))?;
+        let which = CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS;
+        // Elsewhere the host would crash on a read while any kernel runs.
+        if call!(|value| self.cuDeviceGetAttribute(value, which, device))? == 0 {
+            self.check("concurrent access to managed memory", CUDA_ERROR_NOT_SUPPORTED)?;
+        }
+        let address =
+            self.relaxed(|| call!(|address| self.cuMemAllocManaged(address, bytes, CU_MEM_ATTACH_GLOBAL)))?;
+        self.fill(address, 0, bytes, stream)?;
+        self.relaxed(|| call!(self.cuStreamSynchronize(stream)).map(|()| address))
+    }
+
+    fn read_managed(&self, from: u64, bytes: &mut [u8]) {
+        // SAFETY: managed memory is mapped on the host, and any bytes that kernels write meanwhile are valid.
+        unsafe { bytes.as_mut_ptr().copy_from_nonoverlapping(from as *const u8, bytes.len()) }
     }
 
     fn alloc_host(&self, cells: usize) -> Result<Box<dyn HostBuffer>> {
@@ -317,8 +335,8 @@ impl Driver for LibCuda {
         })
     }
 
-    fn zero(&self, address: u64, bytes: usize, stream: Stream) -> Result<()> {
-        self.relaxed(|| call!(self.cuMemsetD8Async(address, 0, bytes, stream)))
+    fn fill(&self, address: u64, byte: u8, bytes: usize, stream: Stream) -> Result<()> {
+        self.relaxed(|| call!(self.cuMemsetD8Async(address, byte, bytes, stream)))
     }
 
     fn send(&self, to: u64, bytes: &[u8], stream: Stream) -> Result<()> {
@@ -346,6 +364,16 @@ impl Driver for LibCuda {
         // The legacy stream gives an error while a capture makes it unusable.
         call!(|status| self.cuStreamIsCapturing(stream, status))
             .map_or(stream == Stream::LEGACY, |it| it != CU_STREAM_CAPTURE_STATUS_NONE)
+    }
+
+    fn last_captured(&self, stream: Stream) -> Option<Node> {
+        let (mut status, mut nodes, mut edges, mut count) = (0, std::ptr::null(), std::ptr::null(), 0);
+        let (id, graph) = (std::ptr::null_mut(), std::ptr::null_mut());
+        let (status, first, edges, length) =
+            (&raw mut status, &raw mut nodes, &raw mut edges, &raw mut count);
+        call!(self.cuStreamGetCaptureInfo_v3(stream, status, id, graph, first, edges, length)).ok()?;
+        // SAFETY: the list stays until the next call on this stream.
+        (count == 1).then(|| unsafe { *nodes })
     }
 
     fn is_idle(&self, stream: Stream) -> Result<bool> {

@@ -48,12 +48,12 @@ functions! {
     cuModuleEnumerateFunctions cuModuleGetFunction cuModuleGetFunctionCount cuModuleGetGlobal_v2 cuModuleLoadData
     cuModuleUnload cuLaunchKernel cuLaunchKernelEx
 
-    cuMemAddressReserve cuMemAlloc_v2 cuMemCreate cuMemFree_v2 cuMemFreeHost cuMemGetAddressRange_v2 cuMemGetInfo_v2
-    cuMemHostAlloc cuMemHostGetDevicePointer_v2 cuMemMap cuMemSetAccess cuMemcpyDtoDAsync_v2
+    cuMemAddressReserve cuMemAlloc_v2 cuMemAllocManaged cuMemCreate cuMemFree_v2 cuMemFreeHost cuMemGetAddressRange_v2
+    cuMemGetInfo_v2 cuMemHostAlloc cuMemHostGetDevicePointer_v2 cuMemMap cuMemSetAccess cuMemcpyDtoDAsync_v2
     cuMemcpyDtoHAsync_v2 cuMemcpyHtoDAsync_v2 cuMemsetD8Async cuPointerGetAttributes
 
     cuEventCreate cuEventQuery cuEventRecord cuStreamCreate cuStreamDestroy_v2 cuStreamGetCtx cuStreamIsCapturing
-    cuStreamQuery cuStreamSynchronize cuStreamWaitEvent
+    cuStreamGetCaptureInfo_v3 cuStreamQuery cuStreamSynchronize cuStreamWaitEvent
 
     cuGraphBatchMemOpNodeGetParams cuGraphChildGraphNodeGetGraph cuGraphClone cuGraphCreate cuGraphDestroy
     cuGraphExecDestroy cuGraphExecGetFlags cuGraphExecKernelNodeSetParams_v2 cuGraphGetNodes cuGraphInstantiateWithFlags

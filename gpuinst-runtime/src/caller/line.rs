@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock, OnceLock};
 
+use gpuinst_api::internal::Line;
 use gpuinst_cuda::pytorch::{self, Within};
 use parking_lot::Mutex;
 
@@ -27,32 +28,14 @@ pub fn of_user(frames: &[String], sequence_numbers: &[u64]) -> Option<String> {
 
 type Awaited = Arc<OnceLock<Option<Arc<str>>>>;
 
-/// A launch's line, if it has one.
-#[derive(Clone)]
-pub enum Line {
-    Known(Option<Arc<str>>),
-    /// It is read when the launch's operator ends.
-    Later(Awaited),
-}
-
 thread_local! {
     /// What the launches of this thread's operator have been given. Leaked, so that it has no destructor: programs run
     /// operators from their own destructors.
     static AWAITED: &'static Cell<Option<Awaited>> = Box::leak(Box::default());
 }
 
-impl Line {
-    /// `None` until it is known.
-    pub fn get(&self) -> Option<Option<&str>> {
-        match self {
-            Self::Known(line) => Some(line.as_deref()),
-            Self::Later(line) => line.get().map(Option::as_deref),
-        }
-    }
-}
-
-/// The same line for the launch that this thread is making, at a small part of the cost of all the frames.
-pub fn of_launch() -> Line {
+/// The same line for what this thread is doing now, at a small part of the cost of all the frames.
+pub fn line_here() -> Line {
     match pytorch::within() {
         Within::Nothing => Line::Known(reading::line()),
         Within::Backward(number) => Line::Known(number.and_then(|number| FORWARD.lock().get(number))),

@@ -18,7 +18,9 @@ use std::sync::Arc;
 use gpuinst_cuda::ranges;
 use gpuinst_results::{Caller, record};
 
-pub use self::line::operator_ended;
+pub use self::line::{line_here, operator_ended};
+pub use self::native::libraries;
+pub use self::reading::run_python;
 pub use self::site::LaunchSite;
 
 /// The frames that a launch is to carry.

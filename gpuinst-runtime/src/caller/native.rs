@@ -91,7 +91,7 @@ fn place(address: usize) -> Arc<Place> {
 }
 
 /// From the call into the driver outwards. With `until_python` they end where Python's own frames take over.
-pub fn frames(until_python: bool) -> Vec<String> {
+fn places(until_python: bool) -> Vec<Arc<Place>> {
     let mut addresses = Vec::new();
     backtrace::trace(|frame| {
         addresses.push(frame.ip() as usize);
@@ -100,5 +100,14 @@ pub fn frames(until_python: bool) -> Vec<String> {
     let places = Vec::from_iter(addresses.into_iter().filter(|&address| address != 0).map(place));
     let outside = places.rsplit(|place| place.kind == Kind::Driver).next().unwrap_or_default();
     let shown = outside.iter().take_while(|place| !(until_python && place.kind == Kind::Interpreter));
-    shown.flat_map(|place| place.frames()).cloned().collect()
+    shown.cloned().collect()
+}
+
+pub fn frames(until_python: bool) -> Vec<String> {
+    places(until_python).iter().flat_map(|place| place.frames()).cloned().collect()
+}
+
+/// The file of each frame between the driver and Python.
+pub fn libraries() -> Vec<String> {
+    places(true).iter().map(|place| place.file.to_string_lossy().into()).collect()
 }

@@ -87,6 +87,8 @@ functions! {
     PyFrame_GetCode: unsafe extern "C" fn(Object) -> Object,
     PyFrame_GetLineNumber: unsafe extern "C" fn(Object) -> c_int,
     PyObject_GetAttrString: unsafe extern "C" fn(Object, *const c_char) -> Object,
+    PyDict_New: unsafe extern "C" fn() -> Object,
+    PyRun_StringFlags: unsafe extern "C-unwind" fn(*const c_char, c_int, Object, Object, Object) -> Object,
     PyUnicode_AsUTF8: unsafe extern "C" fn(Object) -> *const c_char,
 }
 
@@ -163,6 +165,29 @@ impl Python {
                 false
             });
             found
+        }
+    }
+
+    /// Runs statements in a namespace of their own, and drops any exception.
+    ///
+    /// # Safety
+    /// This thread holds the interpreter.
+    pub unsafe fn run(&self, statements: &CStr) {
+        const FILE_INPUT: c_int = 257;
+        let [mut kind, mut value, mut trace] = [null_mut(); 3];
+        // SAFETY: each object that is given to us is released once, for which null will do too.
+        unsafe {
+            (self.PyErr_Fetch)(&raw mut kind, &raw mut value, &raw mut trace);
+            let names = (self.PyDict_New)();
+            (self.Py_DecRef)((self.PyRun_StringFlags)(
+                statements.as_ptr(),
+                FILE_INPUT,
+                names,
+                names,
+                null_mut(),
+            ));
+            (self.Py_DecRef)(names);
+            (self.PyErr_Restore)(kind, value, trace);
         }
     }
 

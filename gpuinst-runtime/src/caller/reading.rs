@@ -7,7 +7,7 @@
 //! `PyGILState_Check` and `PyGILState_Ensure` are not used: once there has been a subinterpreter the first is
 //! always true, and the second may take another interpreter's lock.
 
-use std::ffi::{c_ulong, c_void};
+use std::ffi::{CString, c_ulong, c_void};
 use std::ptr::null_mut;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::SeqCst};
@@ -155,5 +155,19 @@ pub fn line_between_operators() -> Option<Arc<str>> {
         let line = python.line(thread).pop();
         takes.then(|| (python.PyEval_SaveThread)());
         line
+    }
+}
+
+/// Runs `statements` if this thread runs Python's main interpreter. Its caller must hold no lock that Python code may need.
+pub fn run_python(statements: &str) {
+    let (Some((python, thread)), Ok(statements)) = (python(), CString::new(statements)) else { return };
+    // SAFETY: the state is this thread's, which gives the interpreter back unless it had it before.
+    unsafe {
+        if python.is_of_main_interpreter(thread) {
+            let takes = (python.holder)() != thread;
+            takes.then(|| (python.PyEval_RestoreThread)(thread));
+            python.run(&statements);
+            takes.then(|| (python.PyEval_SaveThread)());
+        }
     }
 }

@@ -1,10 +1,11 @@
-//! Where a timed launch is made. Its line may be known only a little later.
+//! Where a launch is made. Its line may be known only a little later.
 
 use std::sync::Arc;
 
+use gpuinst_api::internal::Line;
 use gpuinst_results::{Caller, record};
 
-use super::line::{self, Line};
+use super::line;
 use super::{CallSite, Frames};
 
 #[derive(Clone, Default)]
@@ -17,7 +18,7 @@ pub struct LaunchSite {
 impl LaunchSite {
     pub fn here(frames: Frames, wants_line: bool) -> Self {
         let caller = CallSite::default().caller(frames);
-        let line = (wants_line && caller.as_ref().is_none_or(|it| it.line.is_none())).then(line::of_launch);
+        let line = (wants_line && caller.as_ref().is_none_or(|it| it.line.is_none())).then(line::line_here);
         Self { caller, line }
     }
 

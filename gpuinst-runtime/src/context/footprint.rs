@@ -44,7 +44,7 @@ impl Footprint {
         let driver = self.process.driver;
         let address = driver.alloc(SEGMENT_BYTES)?;
         self.free_bytes.store(0, Relaxed);
-        driver.zero(address, SEGMENT_BYTES, self.stream)?;
+        driver.fill(address, 0, SEGMENT_BYTES, self.stream)?;
         while !driver.is_idle(self.stream)? {
             thread::sleep(GPU_POLL);
             if gives_up() {

@@ -70,11 +70,26 @@ impl DeviceMemory for DriverMemory {
         Ok(self.0.read(from, bytes, stream)?)
     }
 
+    fn alloc_managed(&self, bytes: usize, stream: Stream) -> Result<u64> {
+        let address = self.0.alloc_managed(bytes, stream)?;
+        block_memory::note(|| self.0.context_of(stream).ok(), Taken::Device(address));
+        Ok(address)
+    }
+
+    fn read_managed(&self, from: u64, bytes: &mut [u8]) -> Result<()> {
+        self.0.read_managed(from, bytes);
+        Ok(())
+    }
+
     fn write(&self, to: u64, bytes: &[u8], stream: Stream) -> Result<()> {
         Ok(self.0.write(to, bytes, stream)?)
     }
 
     fn send(&self, to: u64, bytes: &[u8], stream: Stream) -> Result<()> {
         Ok(self.0.send(to, bytes, stream)?)
+    }
+
+    fn fill(&self, to: u64, byte: u8, count: usize, stream: Stream) -> Result<()> {
+        Ok(self.0.fill(to, byte, count, stream)?)
     }
 }

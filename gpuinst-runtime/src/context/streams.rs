@@ -156,6 +156,12 @@ impl<T> Streams<T> {
         Ok(finished.into_iter().map(|launch| launch.1).collect())
     }
 
+    /// Gives `look` the launches of each stream that are not known to have finished, the oldest first.
+    pub fn look<U>(&self, look: impl Fn(&[&T]) -> U) -> Vec<U> {
+        let of_stream = |queue: &Queue<T>| look(&Vec::from_iter(queue.waiting.iter().map(|it| &it.1)));
+        self.0.lock().queues.values().map(of_stream).collect()
+    }
+
     /// Takes every launch, finished or not.
     pub fn take_all(&self) -> Vec<T> {
         self.0.lock().queues.drain().flat_map(|(_, queue)| queue.waiting).map(|launch| launch.1).collect()

@@ -3,7 +3,9 @@
 use anyhow::Result;
 
 use super::isolation::undo::Undo;
-use super::{allocations, attach, code_objects, dumps, headroom, isolation, passes, tracing};
+use super::{
+    allocations, attach, callers, code_objects, dumps, headroom, isolation, passes, running, tensors, tracing,
+};
 use crate::interface::Extension;
 use crate::launch::Launcher;
 use crate::leak::leak;
@@ -40,6 +42,9 @@ pub fn start(
         .or_else(|| isolation.filter(|_| undoes).map(|it| leak(Undo::new(it, launcher.backends.engine))));
     let all = [
         boxed(allocations.map(allocations::Calls::new)),
+        allocations.and_then(|it| tensors::Tensors::start(launcher, it)).map(|it| it as _),
+        boxed(callers::Callers::new(launcher)),
+        Some(running::Watchdog::start(tools, lifecycle.contexts, launcher.backends)? as _),
         isolation.map(|it| it as _),
         boxed(headroom::Headroom::new(tools, lifecycle.contexts)),
         undo.map(|it| it as _),

@@ -2,10 +2,14 @@
 
 pub mod allocations;
 pub mod attach;
+mod callers;
+mod captured;
 mod code_objects;
 mod dumps;
 mod headroom;
 pub mod isolation;
 pub mod list;
 mod passes;
+mod running;
+mod tensors;
 mod tracing;

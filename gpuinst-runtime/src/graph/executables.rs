@@ -153,7 +153,11 @@ impl Graphs {
         let Some((exec, graph)) = made else { return new.binding.release(&new.context) };
         new.topology = self.read(graph).map_err(|error| format!("{error:#}"));
         if let (Ok(topology), None) = (&new.topology, &new.frozen) {
-            new.binding.instantiated((exec, graph), topology, &Nodes::new(self.launcher, new.context.clone()));
+            new.binding.instantiated(
+                (exec, graph),
+                topology,
+                &Nodes::new(self.launcher, new.context.clone()),
+            );
         } else if new.frozen.is_some() {
             self.launcher.selector.tools.miss_graph(FROM_DEVICE);
         }

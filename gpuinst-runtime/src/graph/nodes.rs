@@ -73,7 +73,7 @@ impl NodeLauncher for Nodes {
             ensure!(!node.is_device_updatable, "kernels may have changed them");
             Ok(node.launch.arguments.clone())
         };
-        let is_wanted = launch.offer(arguments);
+        let is_wanted = extensions.offer(&mut launch, Some(node), arguments);
         let mut allowed = Ok(());
         for extension in extensions.iter() {
             allowed = allowed.and(extension.before_node(&launch));
@@ -88,7 +88,8 @@ impl NodeLauncher for Nodes {
             && settings.every == 1
             && settings.selects_launches(0..u64::MAX) == Some(true);
         let kernel = self.kernel(node.launch.handle).filter(|kernel| selects_all && kernel.is_selected)?;
-        let info = gpuinst_api::Launch::new(u64::MAX, kernel.name.clone(), node.launch.shape, self.context.id, true);
+        let info =
+            gpuinst_api::Launch::new(u64::MAX, kernel.name.clone(), node.launch.shape, self.context.id, true);
         Some(Launch::new(gpuinst_api::Launch { is_conditional: true, ..info }, channels, kernel))
     }
 

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use gpuinst_api::CodeObject;
-use gpuinst_api::internal::{Code, Image};
+use gpuinst_api::internal::{Code, Image, ReadArguments};
 use gpuinst_cuda::{self as cuda, Call, Context, Effect, LaunchParams, Node, Request, Stream, Target, Topic};
 
 use crate::context::{ContextState, Resources};
@@ -12,6 +12,7 @@ use crate::kernel::Launch;
 use crate::modules::Unloaded;
 use crate::reason::Reason;
 use crate::tool::ToolInstance;
+use crate::topology::GraphKernel;
 
 /// A driver call of the program's.
 #[derive(Clone, Copy)]
@@ -24,6 +25,13 @@ pub struct ProgramCall<'a> {
 
 /// Copies a launch call's arguments and attributes.
 pub type ReadParams<'a> = &'a dyn Fn() -> cuda::Result<LaunchParams>;
+
+/// A selected launch that its tool is about to see.
+pub struct Offering<'a> {
+    pub launch: &'a mut Launch,
+    pub node: Option<&'a GraphKernel>,
+    pub arguments: ReadArguments<'a>,
+}
 
 /// A selected launch that its tool has seen, and that has not started.
 pub struct Offered<'a> {
@@ -84,6 +92,9 @@ pub trait Extension: Send + Sync {
 
     fn kernel_decoded(&self, target: &Target, code: &Code) {}
 
+    /// A replay that repeats the last one does not call this.
+    fn before_offer(&self, offering: Offering) {}
+
     /// Whether it has either of the next two. If no extension has, a replay need not look at each node.
     fn follows_nodes(&self) -> bool {
         false
@@ -105,6 +116,9 @@ pub trait Extension: Send + Sync {
     /// On the worker: the tools have had some results of `context`.
     fn batch_delivered(&self, context: &ContextState) {}
 
+    /// SIGINT or SIGTERM is about to take effect. It runs in the signal handler.
+    fn interrupted(&self) {}
+
     /// The process or the block is ending, and all contexts are closed or left.
     fn exiting(&self) {}
 
@@ -120,6 +134,12 @@ pub struct Extensions(OnceLock<Vec<&'static dyn Extension>>);
 impl Extensions {
     pub fn set(&self, all: Vec<&'static dyn Extension>) {
         self.0.get_or_init(|| all);
+    }
+
+    /// Whether the tool wants `launch` instrumented.
+    pub fn offer(&self, launch: &mut Launch, node: Option<&GraphKernel>, arguments: ReadArguments) -> bool {
+        self.iter().for_each(|extension| extension.before_offer(Offering { launch, node, arguments }));
+        launch.offer(arguments)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &'static dyn Extension> {

@@ -6,4 +6,6 @@ mod extension;
 
 pub use self::backend::{Backend, Backends, FindKernel};
 pub use self::binding::{BoundNode, GraphBinding, NodeLauncher, Replay, ReplayOrder, Steady};
-pub use self::extension::{Extension, Extensions, LaunchObserver, Offered, ProgramCall, ReadParams};
+pub use self::extension::{
+    Extension, Extensions, LaunchObserver, Offered, Offering, ProgramCall, ReadParams,
+};

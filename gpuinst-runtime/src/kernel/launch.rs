@@ -72,7 +72,8 @@ impl Launch {
 
     pub fn instrumented(&self) -> &Instrumented {
         let prepared = self.prepared();
-        let with_mailbox = prepared.with_mailbox.get().filter(|_| self.uses_mailbox).and_then(|it| it.as_ref().ok());
+        let with_mailbox =
+            prepared.with_mailbox.get().filter(|_| self.uses_mailbox).and_then(|it| it.as_ref().ok());
         with_mailbox.or(prepared.tuning.tuned(self.form)).unwrap_or(&prepared.instrumented)
     }
 

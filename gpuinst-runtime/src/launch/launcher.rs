@@ -110,7 +110,7 @@ impl Launcher {
         params: ReadParams,
         substitute: &mut dyn FnMut(Substitute) -> bool,
     ) -> Started {
-        let is_wanted = launch.offer(&|| Ok(params()?.arguments));
+        let is_wanted = self.extensions.offer(&mut launch, None, &|| Ok(params()?.arguments));
         let (mut observers, mut allowed) = (Vec::new(), Ok(()));
         let offered = Offered { context: &context, launch: &launch, is_wanted, stream, params };
         for extension in self.extensions.iter() {

@@ -132,7 +132,11 @@ impl Preparer {
         if launch.uses_mailbox {
             load((context, &launch.kernel), &prepared.with_mailbox, || {
                 let plan = Instrumentation { needs_mailbox: true, ..prepared.plan.instrumentation.clone() };
-                Ok(self.backends.of(launch.tool).instrument(&launch.kernel.target, &prepared.plan.code, &plan)?)
+                Ok(self.backends.of(launch.tool).instrument(
+                    &launch.kernel.target,
+                    &prepared.plan.code,
+                    &plan,
+                )?)
             })?;
         }
         if launch.can_be_tuned() {

@@ -117,6 +117,11 @@ impl Switch {
         !matches!(self.left.load(SeqCst), 0 | UNLIMITED)
     }
 
+    /// When a dormant process was last switched on.
+    pub fn woke(&self) -> Option<Instant> {
+        self.may_sleep.then(|| *self.since.lock())?
+    }
+
     pub fn is_asleep(&self) -> bool {
         self.may_sleep && !self.is_on()
     }

@@ -1,25 +1,37 @@
 //! Prints the first finding at each place at once, and counts and stores them all at the end.
 
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
 use gpuinst_api::Finding;
 use gpuinst_api::internal::{FindingSink, Subject};
 use gpuinst_results::print::plural;
+use gpuinst_results::report::short_name;
 use gpuinst_results::{Cell, Table, record};
 use indexmap::IndexMap;
 use parking_lot::Mutex;
 
 use super::sink::Sink;
 use super::status::Coverage;
+use crate::caller::LaunchSite;
 
 const KEYS: [&str; 6] = ["severity", "kind", "kernel", "place", "launch", "details"];
+/// More than can be waiting for their results.
+const SITES_KEPT: usize = 1 << 16;
+/// A line is read when its operator ends, which may be waiting for this very finding to be printed.
+const LINE_TIMEOUT: Duration = Duration::from_millis(20);
 
 pub struct FindingLog {
     sink: &'static Sink,
     /// In the order in which they came.
     entries: Mutex<IndexMap<Subject, Entry>>,
+    /// Each holds from the launch with its number up to the next.
+    sites: Mutex<BTreeMap<u64, LaunchSite>>,
 }
 
 struct Entry {
     first: Finding,
+    site: LaunchSite,
     times: u64,
     /// What it has led to, which is known only later.
     outcomes: Vec<String>,
@@ -29,10 +41,25 @@ fn severity(finding: &Finding) -> &'static str {
     if finding.subject.is_error { "error" } else { "warning" }
 }
 
+/// Its kind, its place and the short name of its kernel.
+fn heading(finding: &Finding) -> String {
+    let mut short = finding.clone();
+    short.subject.kernel = short_name(&finding.subject.kernel);
+    short.to_string()
+}
+
 impl Entry {
+    fn details(&self) -> Vec<String> {
+        let caller = self.site.caller().unwrap_or_default();
+        let within = (!caller.ranges.is_empty()).then(|| format!(" in {}", caller.ranges.join(" > ")));
+        let from = caller.line.as_ref().map(|line| format!(" from {line}"));
+        let launched = within.into_iter().chain(from).reduce(|all, next| all + &next);
+        self.first.details.iter().cloned().chain(launched.map(|text| format!("launched{text}"))).collect()
+    }
+
     /// What the end of the process says of it, if that is more than was printed at once.
     fn closing_lines(&self) -> impl Iterator<Item = String> {
-        let heading = format!("  {}: {}", plural(self.times.max(1), "time", "times"), self.first);
+        let heading = format!("  {}: {}", plural(self.times.max(1), "time", "times"), heading(&self.first));
         let outcomes = self.outcomes.iter().map(|line| format!("    {line}"));
         (self.times > 1 || !self.outcomes.is_empty()).then_some(heading).into_iter().chain(outcomes)
     }
@@ -40,28 +67,46 @@ impl Entry {
     fn row(&self) -> Vec<Cell> {
         let Subject { kind, kernel, place, .. } = self.first.subject.clone();
         let (launch, times) = (self.first.launch.map_or("".into(), Cell::from), self.times.max(1).into());
-        let details = [&self.first.details[..], &self.outcomes].concat().join("; ").into();
+        let details = [&self.details()[..], &self.outcomes].concat().join("; ").into();
         vec![severity(&self.first).into(), kind.into(), kernel.into(), place.into(), launch, details, times]
     }
 }
 
 impl FindingLog {
     pub fn new(sink: &'static Sink) -> Self {
-        Self { sink, entries: Mutex::default() }
+        Self { sink, entries: Mutex::default(), sites: Mutex::default() }
     }
 
-    fn announce(&self, finding: &Finding) {
+    pub fn note_site(&self, launch: u64, site: LaunchSite) {
+        let mut sites = self.sites.lock();
+        sites.insert(launch, site);
+        if sites.len() > SITES_KEPT {
+            sites.pop_first();
+        }
+    }
+
+    fn site_of(&self, finding: &Finding) -> LaunchSite {
+        let site = |launch| Some(self.sites.lock().range(..=launch).next_back()?.1.clone());
+        let (site, start) = (finding.launch.and_then(site).unwrap_or_default(), Instant::now());
+        while !site.is_complete() && start.elapsed() < LINE_TIMEOUT {
+            std::thread::sleep(LINE_TIMEOUT / 20);
+        }
+        site
+    }
+
+    fn announce(&self, entry @ Entry { first: finding, .. }: &Entry) {
         if finding.subject.is_error {
             self.sink.found_error();
         }
         let launch = finding.launch.map(|number| format!(", launch {number}")).unwrap_or_default();
-        let heading = format!("{}: {finding}{launch}", severity(finding));
-        let details = finding.details.iter().map(|line| format!("  {line}"));
+        let heading = format!("{}: {}{launch}", severity(finding), heading(finding));
+        let details = entry.details().into_iter().map(|line| format!("  {line}"));
         self.sink.notices(&Vec::from_iter([heading].into_iter().chain(details)));
     }
 
     pub fn close(&self, coverage: &Coverage) {
         let entries = std::mem::take(&mut *self.entries.lock());
+        self.sites.lock().clear();
         let count = |is_error| entries.keys().filter(|it| it.is_error == is_error).count() as u64;
         let errors = plural(count(true), "error", "errors");
         let warnings = plural(count(false), "warning", "warnings");
@@ -81,8 +126,10 @@ impl FindingSink for FindingLog {
     fn add(&self, finding: Finding, times: u64) {
         let mut entries = self.entries.lock();
         let entry = entries.entry(finding.subject.clone()).or_insert_with(|| {
-            self.announce(&finding);
-            Entry { first: finding, times: 0, outcomes: Vec::new() }
+            let entry =
+                Entry { site: self.site_of(&finding), first: finding, times: 0, outcomes: Vec::new() };
+            self.announce(&entry);
+            entry
         });
         entry.times = entry.times.saturating_add(times);
     }

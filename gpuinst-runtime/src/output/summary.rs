@@ -71,6 +71,11 @@ impl LaunchSummary {
         self.seen.load(Relaxed)
     }
 
+    /// It may be too high while another thread launches.
+    pub fn not_instrumented(&self) -> u64 {
+        self.seen().wrapping_sub(self.instrumented.load(Relaxed))
+    }
+
     pub fn instrumented(&self, launches: u64) {
         self.instrumented.fetch_add(launches, Relaxed);
     }

@@ -17,8 +17,8 @@ pub struct Hooks {
     pub calls: Mutex<Calls>,
     /// It is always asleep, and only decides whether launch calls are intercepted.
     pub interception: &'static Switch,
-    /// Whether CUPTI records, and what has launch calls intercepted.
-    state: Mutex<(bool, Option<Intercepting<'static>>)>,
+    /// Whether CUPTI records, what has launch calls intercepted, and whether operators are followed.
+    state: Mutex<(bool, Option<Intercepting<'static>>, bool)>,
 }
 
 impl Hooks {
@@ -41,11 +41,15 @@ impl Hooks {
 
     /// Launches and operators are followed while CUPTI records, and during captures, whose nodes may be timed later.
     pub fn update(&self) {
-        let (is_recording, intercepting) = &mut *self.state.lock();
+        let (is_recording, intercepting, follows) = &mut *self.state.lock();
         let is_wanted = *is_recording || self.process.captures.any();
         if is_wanted != intercepting.is_some() {
             *intercepting = is_wanted.then(|| self.interception.intercept()).flatten();
-            pytorch::follow_operators(is_wanted, caller::operator_ended);
+        }
+        if is_wanted && !*follows {
+            *follows = pytorch::follow_operators(caller::operator_ended);
+        } else if !is_wanted && std::mem::take(follows) {
+            pytorch::leave_operators();
         }
     }
 }

@@ -1,6 +1,7 @@
 //! A whole kernel, and what can be known about it without running it.
 
 mod dependence;
+mod externs;
 mod graph;
 mod in_flight;
 mod kernel;

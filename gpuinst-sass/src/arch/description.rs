@@ -28,6 +28,8 @@ pub struct Arch {
     /// Each of an SM's four schedulers has this many registers for each lane, and runs up to this many warps.
     pub(super) registers_per_scheduler: u32,
     pub(super) warps_per_scheduler: u32,
+    /// Where constant bank 0 has the launch's dynamic shared bytes.
+    pub(crate) dynamic_shared_at: u16,
     /// Where constant bank 0 has the kernel's parameters, the initial stack pointer, and the generic address of
     /// the bank of `__constant__` variables.
     pub(crate) parameters_at: u32,

@@ -20,7 +20,11 @@ pub(crate) use abi::{STACK_POINTER, SYSTEM_CALL_REGISTERS, UNALLOCATED_UNIFORM_R
 pub use description::Arch;
 pub use table::Decoded;
 pub(crate) use word::{ALL_SCOREBOARDS, SCOREBOARDS, Word};
-pub(crate) use {branches::Flow, op::Op, scheduler::Scheduler};
+pub(crate) use {
+    branches::Flow,
+    op::{Op, Threshold},
+    scheduler::Scheduler,
+};
 
 static ALL: [&Arch; 1] = [&sm90::SM90];
 

@@ -7,6 +7,17 @@ type R = u8;
 type U = u8;
 type P = u8;
 
+/// A word of a constant bank that a register is compared with.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Threshold {
+    pub bank: u8,
+    pub offset: u16,
+    pub is_upper: bool,
+    pub is_signed: bool,
+    /// For the upper halves of two numbers, what the comparison of the lower ones has given.
+    pub lower_half: Option<P>,
+}
+
 /// The destination comes first, as in SASS. A `bool` at the end of a load or store says that it moves a pair.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Op {
@@ -54,6 +65,8 @@ pub enum Op {
     NonzeroOrFalse(P, U),                 // a = b != 0 || !a
     AnyFalse(P),                          // a = a is false in any active thread
     Within(P, P, R, Format, Part, Limit), // a = b && the number in c is within the limit
+    AnyBits(P, Guard, R, u32),            // a = b || c & d != 0
+    Beyond(P, Guard, R, Threshold),       // a = b || c is beyond the threshold
 
     USet(U, u32),
     ToUniform(U, R),

@@ -158,7 +158,7 @@ impl Argument {
 
 /// A run of instructions with a fast path: a warp skips their calls if it is within some bounds, or passes some tests,
 /// as the run starts.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct FastPathRun {
     /// The id of its first instruction.
     pub first: usize,
@@ -167,8 +167,9 @@ pub struct FastPathRun {
     /// What must hold before the first, in each active thread.
     pub bounds: Vec<Bound>,
     /// Calls before the first, without conditions or a result, that must give true in each active thread.
-    /// A run has these or bounds, and not both.
     pub tests: Vec<Call>,
+    /// The same for addresses. A run has only one of the three.
+    pub addresses: Vec<AddressBound>,
 }
 
 impl FastPathRun {
@@ -178,8 +179,41 @@ impl FastPathRun {
             let register = if let Holder::Register(register) = bound.holder { Some(register) } else { None };
             register.into_iter().chain(bound.only_if.map(|guard| guard.predicate))
         };
-        self.tests.iter().fold(self.bounds.iter().flat_map(named).collect(), |all, test| all | test.reads())
+        let of_address = |it: &AddressBound| {
+            it.address.registers() | it.only_if.iter().map(|guard| guard.predicate).collect()
+        };
+        let others = self.tests.iter().map(Call::reads).chain(self.addresses.iter().map(of_address));
+        others.fold(self.bounds.iter().flat_map(named).collect(), |all, reads| all | reads)
     }
+}
+
+/// Where an address must lie.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct AddressBound {
+    /// Its offset is a multiple of `alignment`.
+    pub address: Address,
+    /// The power of two of which it must be a multiple.
+    pub alignment: u32,
+    /// Threads in which this fails count as within the bound. It is no uniform predicate.
+    pub only_if: Option<Guard>,
+    /// Its limits.
+    pub limits: AddressLimits,
+}
+
+/// The lowest and the highest value that an [`AddressBound`] allows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum AddressLimits {
+    /// The indices of the launch's words that have them, as signed numbers. They are limits on the address's general
+    /// pair, which is its only register.
+    Launch([usize; 2]),
+    /// Without the bits that name a block of the cluster, it must be at least `start`, and at most `start` plus `more`
+    /// plus the launch's dynamic shared bytes.
+    Shared {
+        /// A multiple of the alignment.
+        start: u32,
+        /// It may be negative.
+        more: i32,
+    },
 }
 
 /// A limit on a floating-point number of the running program. A NaN is within no limit.

@@ -88,7 +88,7 @@ fn bounded(first: usize, last: usize) -> FastPathRun {
     let (format, part, limit) = (Format::F32, Part::Whole, Limit::MagnitudeBelow(1e9));
     let holders = [Holder::Register(Register::General(1)), Holder::Bank { bank: 0, offset: 0x210 }];
     let bounds = holders.map(|holder| Bound { holder, format, part, limit, only_if: None }).into();
-    FastPathRun { first, last, bounds, tests: Vec::new() }
+    FastPathRun { first, last, bounds, ..Default::default() }
 }
 
 #[test]
@@ -102,7 +102,7 @@ fn a_probe_can_be_the_test() {
     check_both_ways(Strategy::Fastest, 1, |first, last| FastPathRun {
         first,
         last,
-        bounds: Vec::new(),
         tests: vec![call(first, Side::Before, "short")],
+        ..Default::default()
     });
 }

@@ -10,6 +10,8 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
+use gpuinst_sass::Space;
+use gpuinst_sass::probing::{AddressBound, AddressLimits};
 use gpuinst_sass::probing::{Argument, Assignment, Call, Side};
 use gpuinst_sass::{Bound, Counting, Cubin, Format, Guard, Holder, Instruction, Kernel, Limit, Part};
 use gpuinst_sass::{FastPathRun, Register, Rewritten, Strategy, Unit};
@@ -89,6 +91,19 @@ fn bound(text: &str) -> Bound {
     }
 }
 
+/// For the first access of `at`, if it can have one.
+pub fn address_bound(at: &Instruction) -> Option<AddressBound> {
+    let (access, only_if) = (*at.accesses().first()?, at.guard());
+    let address =
+        access.address.filter(|it| it.scale == 1 && only_if.is_none_or(|it| !it.predicate.is_uniform()))?;
+    let limits = match access.space {
+        Space::Shared if !address.is_wide => AddressLimits::Shared { start: 0x400, more: 0x100 },
+        Space::Global if address.base?.is_pair && address.uniform.is_none() => AddressLimits::Launch([0, 1]),
+        _ => return None,
+    };
+    Some(AddressBound { address, alignment: 4, only_if, limits })
+}
+
 fn read_plan(kernel: &Kernel, lines: &[Vec<&str>]) -> Plan {
     let mut plan = Plan { has_addresses: true, ..Plan::default() };
     for line in lines {
@@ -121,7 +136,19 @@ fn read_plan(kernel: &Kernel, lines: &[Vec<&str>]) -> Plan {
                 let (bounds, tests): (Vec<&str>, _) = checks.iter().partition(|check| check.contains(':'));
                 let tests = tests.into_iter().map(|probe| call(first, Side::Before, probe)).collect();
                 let bounds = bounds.into_iter().map(bound).collect();
-                plan.probing.fast_paths.push(FastPathRun { first, last, bounds, tests });
+                plan.probing.fast_paths.push(FastPathRun {
+                    first,
+                    last,
+                    bounds,
+                    tests,
+                    addresses: Vec::new(),
+                });
+            }
+            ["address-bound", offset] => {
+                let (first, last) = (id(offset), id(offset));
+                let addresses = vec![address_bound(&kernel.instructions()[first]).unwrap()];
+                plan.probing.launch_words = 2;
+                plan.probing.fast_paths.push(FastPathRun { first, last, addresses, ..Default::default() });
             }
             _ => panic!("{line:?} is no line of a plan"),
         }

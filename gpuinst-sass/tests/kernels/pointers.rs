@@ -114,3 +114,22 @@ fn only_the_originals_address_is_ever_taken() {
         assert_eq!(listing(bytes, "takes_unstored"), Err(Refusal::FunctionAddress("halve".into())));
     }
 }
+
+#[test]
+fn calls_of_the_drivers_functions_are_named_however_they_are_compiled() {
+    let source = r#"__device__ int *kept;
+extern "C" __global__ void heap(int n) {
+    int *first = (int *)malloc(n);
+    if (n > 3) printf("%p", first);
+    kept = (int *)malloc(2 * n);
+    free(first);
+}"#;
+    for options in ["", "-rdc=true -dlink", "-G"] {
+        let bytes =
+            compile(&format!("#include <cstdio>\n{source}"), &format!("-arch=sm_90 -cubin {options}"));
+        let cubin = Cubin::parse(&bytes).unwrap();
+        let calls = Kernel::decode(&cubin, "heap").unwrap().external_calls(&cubin);
+        let names = Vec::from_iter(calls.into_iter().map(|it| it.1));
+        assert_eq!(names, ["malloc", "vprintf", "malloc", "free"], "{options}");
+    }
+}

@@ -1,5 +1,6 @@
 //! Plans that reach every kind of added code in any kernel.
 
+use crate::listings::address_bound;
 use gpuinst_sass::probing::{Argument, Assignment, Call, Probing, Side};
 use gpuinst_sass::{Bound, FastPathRun, Format, Holder, Limit, Part, Register, Strategy, Unit};
 use gpuinst_sass::{Control, Counting, Instruction, Kernel};
@@ -134,10 +135,23 @@ fn fast_paths(kernel: &Kernel, probing: &mut Probing) {
             3 => FastPathRun {
                 first,
                 last,
-                bounds: Vec::new(),
                 tests: vec![call(first, Side::Before, "tiny")],
+                ..Default::default()
             },
-            _ => FastPathRun { first, last, bounds: holders.map(bound).collect(), tests: Vec::new() },
+            _ => FastPathRun { first, last, bounds: holders.map(bound).collect(), ..Default::default() },
         });
     }
+    let taken = Vec::from_iter(probing.fast_paths.iter().map(|it| it.first..=it.last));
+    let rest =
+        kernel.instructions().iter().filter(|it| may_name && !taken.iter().any(|run| run.contains(&it.id())));
+    for (at, bound) in rest.filter_map(|at| Some((at, address_bound(at)?))).step_by(3) {
+        probing.calls.push(call(at.id(), Side::Before, "tiny"));
+        probing.fast_paths.push(FastPathRun {
+            first: at.id(),
+            last: at.id(),
+            addresses: vec![bound],
+            ..Default::default()
+        });
+    }
+    probing.fast_paths.sort_by_key(|it| it.first);
 }

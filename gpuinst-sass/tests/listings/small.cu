@@ -27,3 +27,8 @@ __device__ __noinline__ int twice(int x) { return 2 * x; }
 __device__ int (*function)(int) = twice;
 
 extern "C" __global__ void call_pointer(int* out) { *out = function(3); }
+
+extern "C" __global__ void exchange(int value) {
+    extern __shared__ int cells[];
+    if (value) cells[threadIdx.x] = value;
+}

@@ -150,7 +150,12 @@ impl Binding {
 }
 
 impl GraphBinding for Binding {
-    fn nodes_changed(&mut self, (_, topology): (GraphExec, &Topology), indices: &[usize], nodes: &dyn NodeLauncher) {
+    fn nodes_changed(
+        &mut self,
+        (_, topology): (GraphExec, &Topology),
+        indices: &[usize],
+        nodes: &dyn NodeLauncher,
+    ) {
         let Some(mailboxes) = &self.mailboxes else { return };
         for &index in indices {
             mailboxes.expect(index, identity(&topology.kernels[index], nodes));

@@ -99,7 +99,9 @@ fn substitute(
         return Ok(());
     }
     let leased = match (&*state, replay.frozen) {
-        (Some((_, old)), _) if launch.uses_mailbox => updatable::post(replay.nodes, replay.stream, launch, Some(old)),
+        (Some((_, old)), _) if launch.uses_mailbox => {
+            updatable::post(replay.nodes, replay.stream, launch, Some(old))
+        }
         (_, Some(reason)) => Err(reason.clone()),
         (_, None) => point(replay, node, launch),
     };
@@ -234,7 +236,12 @@ impl GraphBinding for SubstitutedNodes {
         true
     }
 
-    fn instantiated(&mut self, (exec, graph): (GraphExec, Graph), topology: &Topology, nodes: &dyn NodeLauncher) {
+    fn instantiated(
+        &mut self,
+        (exec, graph): (GraphExec, Graph),
+        topology: &Topology,
+        nodes: &dyn NodeLauncher,
+    ) {
         if !self.is_uploaded {
             self.start_over((exec, topology), 0..topology.kernels.len(), nodes);
         }

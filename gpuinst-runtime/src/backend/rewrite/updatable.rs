@@ -17,15 +17,17 @@ use crate::topology::GraphKernel;
 /// Points `node` at a copy for good, if it may run instrumented in every replay. Until the first, it has a placeholder.
 pub fn pin(exec: GraphExec, node: &GraphKernel, nodes: &dyn NodeLauncher) -> Option<(Launch, Lease)> {
     let (context, mut launch) = (nodes.context(), nodes.placeholder(node)?);
-    let is_plain = launch.tool.requests.trace.is_none() && node.launch.context.is_none_or(|it| it == context.handle);
-    let (_current, stream) = (context.make_current().ok().filter(|_| is_plain)?, context.resources().ok()?.stream);
+    let is_plain =
+        launch.tool.requests.trace.is_none() && node.launch.context.is_none_or(|it| it == context.handle);
+    let (_current, stream) =
+        (context.make_current().ok().filter(|_| is_plain)?, context.resources().ok()?.stream);
     launch.uses_mailbox = true;
     nodes.ready(&mut launch, stream).ok()?;
     // The copy also runs in a replay that the tool skips.
     let probing = &launch.prepared().plan.instrumentation.probing;
     let fills_spare_register = |call: &Call| call.side == Side::Entry && probing.warp_end.is_some();
-    let only_observes =
-        probing.removed.is_empty() && probing.calls.iter().all(|it| it.result.is_none() || fills_spare_register(it));
+    let only_observes = probing.removed.is_empty()
+        && probing.calls.iter().all(|it| it.result.is_none() || fills_spare_register(it));
     if !only_observes || node.has_predecessor && launch.instrumented().copies_constants {
         return None;
     }
@@ -53,7 +55,11 @@ pub fn post(
 
 /// A pinned node is about to run for no launch. A tool has not sized the buffers of a placeholder, so those get half of
 /// all that a launch may have.
-pub fn run_skipped(nodes: &dyn NodeLauncher, stream: Stream, (launch, lease): &mut (Launch, Lease)) -> Result<(), Reason> {
+pub fn run_skipped(
+    nodes: &dyn NodeLauncher,
+    stream: Stream,
+    (launch, lease): &mut (Launch, Lease),
+) -> Result<(), Reason> {
     if launch.number == u64::MAX {
         let mut wide = launch.clone();
         (wide.info.number, wide.info.choices) = (0, launch.prepared().plan.needs.filling(STAGING_CELLS / 2));

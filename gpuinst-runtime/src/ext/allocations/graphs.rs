@@ -70,7 +70,9 @@ impl Allocations {
                     changing.tell_ended(&entry.allocation, Some((replay.context, replay.stream)));
                     replay.freed.extend(Some(entry).filter(|it| it.allocation.number <= replay.last_number));
                 }
-                NodeWork::Transfer(transfers) => transfers.iter().for_each(|it| self.report_transfer(it)),
+                NodeWork::Transfer(transfers) => {
+                    transfers.iter().for_each(|it| self.report_transfer(it, Some(replay.stream)))
+                }
                 NodeWork::Child(_) | NodeWork::Other => {}
             }
         }

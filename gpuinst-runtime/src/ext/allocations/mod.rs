@@ -2,6 +2,7 @@
 
 mod additions;
 mod calls;
+mod contents;
 mod frees;
 mod graph_steps;
 mod graphs;

@@ -74,6 +74,8 @@ impl Allocations {
             guard_bytes: all.guard_bytes.max(one.guard_bytes),
             quarantine_bytes: all.quarantine_bytes.max(one.quarantine_bytes),
             has_transfers: all.has_transfers || one.has_transfers,
+            has_tensors: all.has_tensors || one.has_tensors,
+            has_contents: all.has_contents || one.has_contents,
         });
         let process = readback.contexts.process;
         let (table, graphs, listeners, has_writes) = match standing {
@@ -118,6 +120,11 @@ impl Allocations {
         table.overlapping(address..address.checked_add(1)?).next().map(|entry| entry.allocation.clone())
     }
 
+    /// A framework has made the allocation at `address`.
+    pub fn note_framework(&self, address: u64) {
+        self.table.lock().live.entry(address).and_modify(|entry| entry.allocation.is_frameworks = true);
+    }
+
     pub(super) fn set_writable(&self, range: Range<u64>, is_writable: bool) {
         self.table.lock().overlapping(range).for_each(|entry| entry.allocation.is_writable = is_writable);
     }
@@ -143,7 +150,7 @@ impl Allocations {
     }
 
     /// A kernel is about to start. It must find the guard bands filled, and all that the tools have written.
-    pub(super) fn await_writes(&self) {
+    pub fn await_writes(&self) {
         if self.has_writes.load(Ordering::Acquire) || !self.table.lock().untold.is_empty() {
             self.changing().await_writes();
         }
@@ -176,7 +183,8 @@ impl Changing<'_> {
         let event = AllocationEvent { context, allocation, change, next_launch, stream };
         // A copy also fails once a kernel has faulted, and the tool is not to blame for that.
         let blame = |error| driver.is_idle(own).map_or(Ok(()), |_| Err(error));
-        for (tool, _) in tools {
+        let is_of_contents = matches!(change, Change::Suballocated { .. } | Change::Written { .. });
+        for (tool, _) in tools.iter().filter(|(_, tracking)| tracking.has_contents || !is_of_contents) {
             tool.hook("at_allocation", |it| it.at_allocation(&event).or_else(blame));
         }
     }

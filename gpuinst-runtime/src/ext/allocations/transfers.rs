@@ -1,7 +1,7 @@
 //! Tells the tools of copies and memsets, and finds the calls that only a guard band or the quarantine lets succeed.
 
 use gpuinst_api::Allocation;
-use gpuinst_cuda::{AllocationKind, Call, Operands, Transfer};
+use gpuinst_cuda::{AllocationKind, Call, Operands, Stream, Transfer};
 use gpuinst_sass::AccessKind;
 
 use super::table::Table;
@@ -36,19 +36,22 @@ impl Allocations {
         if is_captured && is_memset {
             return false;
         }
+        let is_per_thread = call.name().ends_with("_ptds");
+        let order = stream.unwrap_or(if is_per_thread { Stream::PER_THREAD } else { Stream::LEGACY });
         let mut refused = None;
         for (index, transfer) in transfers.iter().enumerate() {
             let must_fail = transfer.bytes > 0 && self.table.lock().hides_failure(transfer);
             // A node's transfers are reported at each replay, but a call that fails leaves no node.
             if transfer.kind != AccessKind::Cache && (must_fail || !(is_captured || is_for_graph)) {
-                self.report_transfer(transfer);
+                self.report_transfer(transfer, (!must_fail).then_some(order));
             }
             refused = refused.or(must_fail.then_some(index));
         }
         refused.inspect(|&index| call.refuse(index)).is_some()
     }
 
-    pub(super) fn report_transfer(&self, transfer: &Transfer) {
+    /// `stream` is the one in whose order it happens, if it does.
+    pub(super) fn report_transfer(&self, transfer: &Transfer, stream: Option<Stream>) {
         if transfer.bytes == 0 || !self.tracking.has_transfers || self.switch.is_asleep() {
             return;
         }
@@ -57,6 +60,9 @@ impl Allocations {
         }
         for (tool, _) in self.tools.iter().filter(|(_, tracking)| tracking.has_transfers) {
             tool.hook("at_transfer", |it| it.at_transfer(transfer, self.next_launch()));
+        }
+        if transfer.kind != AccessKind::Load && stream.is_some() {
+            self.tell_written(transfer.address..transfer.address.saturating_add(transfer.bytes), stream);
         }
     }
 }

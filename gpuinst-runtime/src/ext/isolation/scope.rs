@@ -201,7 +201,7 @@ fn checksum(exclusive: &Exclusive, spans: &[Span]) -> Result<u64> {
     add(0..in_place, table[..in_place as usize].iter().map(|it| it[1] - it[0]).sum())?;
     for ((from, bytes), index) in copied.into_iter().zip(in_place..) {
         if !bytes.is_multiple_of(8) {
-            driver.zero(window + bytes / 8 * 8, 8, stream)?;
+            driver.fill(window + bytes / 8 * 8, 0, 8, stream)?;
         }
         driver.copy(window, from, bytes as usize, stream)?;
         add(index..index + 1, bytes)?;

@@ -357,6 +357,14 @@ impl Driver for Scripted {
         Ok(gpu.allocate())
     }
 
+    fn alloc_managed(&self, bytes: usize, stream: Stream) -> Result<u64> {
+        self.alloc_zeroed(bytes, stream)
+    }
+
+    fn read_managed(&self, from: u64, bytes: &mut [u8]) {
+        self.read(from, bytes, Stream::LEGACY).unwrap()
+    }
+
     fn alloc_host(&self, cells: usize) -> Result<Box<dyn HostBuffer>> {
         let address = self.alloc_zeroed(8 * cells, Stream::LEGACY)?;
         let host = Host(self.gpu, address, (0..cells).map(|_| 0.into()).collect());
@@ -377,7 +385,8 @@ impl Driver for Scripted {
         Ok(())
     }
 
-    fn zero(&self, address: u64, bytes: usize, _: Stream) -> Result<()> {
+    fn fill(&self, address: u64, byte: u8, bytes: usize, _: Stream) -> Result<()> {
+        assert_eq!(byte, 0, "no test needs another value");
         self.enter().map(|mut gpu| gpu.clear(address..address + bytes as u64))
     }
 
@@ -408,6 +417,12 @@ impl Driver for Scripted {
 
     fn is_capturing(&self, stream: Stream) -> bool {
         self.gpu.lock().queue(stream).capture.is_some()
+    }
+
+    fn last_captured(&self, stream: Stream) -> Option<Node> {
+        let mut gpu = self.gpu.lock();
+        let graph = gpu.queue(stream).capture?;
+        Some(gpu.graphs[&graph].last()?.0)
     }
 
     fn is_idle(&self, stream: Stream) -> Result<bool> {

@@ -1,7 +1,7 @@
 //! The encodings of added instructions.
 
 use crate::arch::abi::{PT, RZ};
-use crate::arch::op::Op;
+use crate::arch::op::{Op, Threshold};
 use crate::arch::word::Word;
 use crate::types::{Format, Guard, Limit, Part, Refusal};
 
@@ -74,6 +74,17 @@ pub fn encode(op: Op) -> Result<Word, Refusal> {
         Op::AnyFalse(p) => word(0x806, RZ, 0, 0_u8, 0x400_0100 | result(p) | wide(p) << 23),
         Op::Within(p, and, r, format, part, limit) => {
             compare(r, format, part, limit).put(81, 3, p.into()).put(84, 3, PT.into()).put(87, 3, and.into())
+        }
+        Op::AnyBits(p, or, r, mask) => {
+            word(0x812, RZ, r, mask, 0xc0ff | result(p) | wide(condition(or)) << 23)
+        }
+        Op::Beyond(p, or, r, Threshold { bank, offset, is_upper, is_signed, lower_half }) => {
+            let compare = word(0xa0c, 0, r, 0_u8, 0x70_0400 | result(p) | wide(condition(or)) << 23);
+            let compare =
+                compare.put(38, 16, offset.into()).put(54, 5, bank.into()).put(73, 1, is_signed.into());
+            let compare =
+                compare.put(68, 3, lower_half.unwrap_or(PT).into()).put(72, 1, lower_half.is_some().into());
+            compare.put(76, 3, if is_upper { 4 } else { 1 }) // `GT` or `LT`
         }
 
         Op::USet(u, value) => word(0x882, u, 0, value, 0),

@@ -25,6 +25,7 @@ pub(super) static SM90: Arch = Arch {
     uniform_registers: 63,
     registers_per_scheduler: 512,
     warps_per_scheduler: 16,
+    dynamic_shared_at: 0x2c,
     parameters_at: super::layout::parameters_at(90),
     stack_pointer_at: 0x28,
     user_bank_address_at: 0xd0,

@@ -3,16 +3,21 @@
 use super::allocation::Place;
 use super::frame::Frame;
 use crate::analysis::Kernel;
-use crate::arch::{Op, PT, RZ, STACK_POINTER, Scheduler};
+use crate::arch::{Arch, Op, PT, RZ, STACK_POINTER, Scheduler, Threshold};
 use crate::rewrite::edits::{FastPath, Usage};
-use crate::rewrite::probing::{Bound, FastPathRun, Holder};
+use crate::rewrite::parameter::InBank;
+use crate::rewrite::probing::{AddressBound, AddressLimits, Bound, FastPathRun, Holder};
 use crate::rewrite::scratch::Scratch;
 use crate::rewrite::tracking::Tracking;
 use crate::types::{Guard, Refusal, Register, RegisterSet};
 
+/// The bits of a shared address above these name a block of the cluster.
+const OFFSET_IN_BLOCK: u32 = 0xff_ffff;
+
 /// A fast path that holds no calls yet, or `None` if they must always be made. `place` is before its first instruction.
 pub fn fast_path(
     scratch: &Scratch,
+    parameter_at: InBank,
     run: &FastPathRun,
     place: &Place,
     usage: &mut Usage,
@@ -23,10 +28,18 @@ pub fn fast_path(
     }
     let free = place.usable - reads - in_flight.in_mma;
     let Some(predicate) = place.cheapest(free, Register::Predicate(0), 1) else { return Ok(None) };
+    let is_wide = |it: &AddressBound| matches!(it.limits, AddressLimits::Launch(_));
+    let carry = match run.addresses.iter().any(is_wide) {
+        true => place.cheapest(free - predicate.into(), Register::Predicate(0), 1),
+        false => Some(predicate),
+    };
+    let Some(carry) = carry else { return Ok(None) };
     let is_general = |bound: &Bound| matches!(bound.holder, Holder::Register(Register::General(_)));
-    let needs_register = place.live.contains(predicate) || !run.bounds.iter().all(is_general);
+    let needs_register = [predicate, carry].iter().any(|&it| place.live.contains(it))
+        || !run.bounds.iter().all(is_general)
+        || !run.addresses.iter().all(is_wide);
     let register = place.cheapest(free, Register::General(0), 1).filter(|_| needs_register);
-    let borrowed: RegisterSet = register.into_iter().chain([predicate]).collect();
+    let borrowed: RegisterSet = register.into_iter().chain([predicate, carry]).collect();
     let (p, r) = (predicate.number(), register.map_or(RZ, Register::number));
 
     let frame =
@@ -48,7 +61,16 @@ pub fn fast_path(
     save.wait(in_flight.waits_for(reads, borrowed));
     frame.save(&mut save);
     frame.restore(&mut restore, None);
-    compare(&mut test, &run.bounds, p, r);
+    match run.addresses.is_empty() {
+        true => compare(&mut test, &run.bounds, p, r),
+        false => compare_addresses(
+            &mut test,
+            (kernel.arch(), parameter_at),
+            &run.addresses,
+            [p, carry.number()],
+            r,
+        ),
+    }
     let tests = vec![[save.finish()?, test.finish()?].concat()];
     let restore = restore.finish()?;
     Ok(Some(FastPath { first: run.first, last: run.last, tests, restore, ..FastPath::default() }))
@@ -70,6 +92,60 @@ fn compare(code: &mut Scheduler, bounds: &[Bound], p: u8, scratch: u8) {
         code.push_if(only_if.unwrap_or(Guard::on(PT)), Op::Within(p, so_far, register, format, part, limit));
     }
     code.push_if(Guard::on(p).inverse(), Op::BranchIfAny);
+}
+
+/// Leaves in `p` whether the thread is outside any of `bounds`, and branches if any thread is.
+fn compare_addresses(
+    code: &mut Scheduler,
+    (arch, parameter_at): (&Arch, InBank),
+    bounds: &[AddressBound],
+    [p, carry]: [u8; 2],
+    scratch: u8,
+) {
+    let (always, never) = (Guard::on(PT), Guard::on(PT).inverse());
+    let is_preset = bounds[0].only_if.is_some();
+    code.extend(is_preset.then_some(Op::AtLeast(p, RZ, 1)));
+    let mut so_far = if is_preset { Guard::on(p) } else { never };
+    for &AddressBound { address, alignment, only_if, limits } in bounds {
+        let base = address.base.map_or(RZ, |part| part.register.number());
+        let mut fail = |code: &mut Scheduler, op: &dyn Fn(Guard) -> Op| {
+            code.push_if(only_if.unwrap_or(always), op(std::mem::replace(&mut so_far, Guard::on(p))))
+        };
+        let threshold = |InBank { bank, offset }, is_upper, is_signed, lower_half| Threshold {
+            bank,
+            offset,
+            is_upper,
+            is_signed,
+            lower_half,
+        };
+        match limits {
+            AddressLimits::Launch(words) => {
+                if alignment > 1 {
+                    fail(code, &|or| Op::AnyBits(p, or, base, alignment - 1));
+                }
+                for (word, is_upper) in words.into_iter().zip([false, true]) {
+                    let lower = parameter_at.word(word);
+                    let upper = InBank { offset: lower.offset + 4, ..lower };
+                    code.push(Op::Beyond(carry, never, base, threshold(lower, is_upper, false, None)));
+                    fail(code, &|or| {
+                        Op::Beyond(p, or, base + 1, threshold(upper, is_upper, true, Some(carry)))
+                    });
+                }
+            }
+            AddressLimits::Shared { start, more } => {
+                code.push(Op::Add(scratch, base, (address.offset as u32).wrapping_sub(start)));
+                code.extend(address.uniform.map(|part| Op::AddUniform(scratch, part.register.number())));
+                code.push(Op::And(PT, scratch, scratch, OFFSET_IN_BLOCK));
+                if alignment > 1 {
+                    fail(code, &|or| Op::AnyBits(p, or, scratch, alignment - 1));
+                }
+                code.push(Op::Add(scratch, scratch, more.wrapping_neg() as u32));
+                let dynamic = InBank { bank: 0, offset: arch.dynamic_shared_at };
+                fail(code, &|or| Op::Beyond(p, or, scratch, threshold(dynamic, true, true, None)));
+            }
+        }
+    }
+    code.push_if(Guard::on(p), Op::BranchIfAny);
 }
 
 /// The cycles that must pass before the instruction `id` until what earlier ones write to `registers` can be used.

@@ -157,7 +157,7 @@ impl<'a> CallBuilder<'a> {
         place: &Place,
     ) -> Result<Option<FastPath>, Refusal> {
         if run.tests.is_empty() {
-            return bounds::fast_path(self.scratch, run, place, &mut self.usage);
+            return bounds::fast_path(self.scratch, self.parameter_at, run, place, &mut self.usage);
         }
         let free = place.usable - place.live - place.in_flight.tracked() - place.in_flight.in_mma;
         let Some(register) = free.first_run(Register::Predicate(0), 1) else { return Ok(None) };

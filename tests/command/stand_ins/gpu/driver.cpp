@@ -43,7 +43,7 @@ ON(cuDeviceGetName) {
 
 ON(cuDeviceGetAttribute) {
   NOTE("%d", p.attrib);
-  *p.pi = p.attrib == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9 : 0;
+  *p.pi = p.attrib == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9 : p.attrib == CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS;
   return CUDA_SUCCESS;
 }
 

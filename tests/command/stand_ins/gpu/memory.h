@@ -98,6 +98,11 @@ ON(cuMemAlloc_v2) {
   return make(p.dptr, p.bytesize);
 }
 
+ON(cuMemAllocManaged) {
+  ENDS_CAPTURES;
+  return make(p.dptr, p.bytesize, true);
+}
+
 ON(cuMemHostAlloc) {
   ENDS_CAPTURES;
   NOTE("flags=%u", p.Flags);

@@ -62,6 +62,12 @@ ON(cuStreamIsCapturing) {
   return CUDA_SUCCESS;
 }
 
+// It has no node to name.
+ON(cuStreamGetCaptureInfo_v3) {
+  *p.numDependencies_out = 0;
+  return CUDA_SUCCESS;
+}
+
 ON(cuStreamQuery) {
   ENDS_CAPTURES;
   return use(p.hStream);
