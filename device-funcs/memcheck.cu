@@ -3,17 +3,15 @@
 #include <gpuinst_copy.cuh>
 
 #include "findings.cuh"
+#include "heap.cuh"
 
 struct Fault {
   uint64_t address;  // Of the instruction that leads the group, or of a copy's first byte.
   uint64_t bytes;    // Of a copy, or of what `LDGSTS.ZFILL` reads. Otherwise 0.
   uint32_t key, thread;
   uint32_t kind;
-  uint32_t shared_bytes;  // Those of the block.
-};
-
-struct Count {
-  uint32_t key, times;
+  uint32_t shared_bytes;  // Those of the block. With an origin, the lower half of its size. In the heap, whether it is freed.
+  uint64_t origin;        // The start of the stack, or of what the access's pointer leads into. In the heap, a faulty byte.
 };
 
 namespace {
@@ -27,13 +25,16 @@ constexpr uint64_t HAS_LIFETIME = 1ull << 63;
 // The state of a page in or near which the program has had memory.
 constexpr uint32_t NEAR_PROGRAM = 1;
 
-// What a `Fault` says. After the last, its `address` is known to be mapped.
-enum : uint32_t { IN_GLOBAL, IN_SHARED, SURVIVED };
+// What a `Fault` says. After `SURVIVED`, its `address` is known to be mapped.
+enum : uint32_t { IN_GLOBAL, IN_SHARED, SURVIVED, IN_LOCAL, IN_HEAP, DOUBLE_FREE, LOST_SIZE };
 
 // The shared memory that the system has below a block's own, where it has any. Libraries use the lower half of it.
 constexpr uint32_t SHARED_RESERVED = 1024;
 // The bits above these name a block of the cluster.
 constexpr uint32_t SHARED_MASK = 0xffffff;
+
+// Where constant bank 0 has a kernel's parameters. Elsewhere than on sm_90, no tensor map counts as safe.
+constexpr uint32_t PARAMETERS_AT = __CUDA_ARCH__ == 900 ? 0x210 : 64 * 64;
 
 // The lowest bits of a form, as tools/memcheck/src/sites.rs makes it. The rest is the site.
 struct Form {
@@ -44,9 +45,11 @@ struct Form {
   __device__ bool fills_zeros() const { return bits >> 5 & 1; }
   __device__ bool is_shared() const { return bits >> 6 & 1; }
   __device__ uint32_t shared_start() const { return (bits >> 7 & 1) * SHARED_RESERVED; }
+  __device__ bool has_source() const { return bits >> 8 & 1; }
+  __device__ bool is_python() const { return bits >> 9 & 1; }
   // A group can fail in each of these ways, in different threads.
-  enum Way : uint32_t { NONE, MISALIGNED, AT_START, AT_END };
-  __device__ uint32_t key(uint32_t way) const { return bits >> 8 << 2 | way; }
+  enum Way : uint32_t { NONE, MISALIGNED, AT_START, AT_END, OUTSIDE_ORIGIN, OUTSIDE_HEAP_BLOCK };
+  __device__ uint32_t key(uint32_t way) const { return bits >> 10 << 3 | way; }
 };
 
 struct alignas(16) Range {
@@ -163,6 +166,65 @@ __device__ Use use_of(Form form, bool is_shared, uint64_t address, uint32_t befo
   return {address, zeros ? width - zeros : 0, address - before * width, all * width - zeros, is_shared, (address & (width - 1)) != 0};
 }
 
+// What a pointer argument leads into, as tools/memcheck/src/bounds.rs describes it.
+struct Limits {
+  uint64_t start, bits;
+
+  __device__ uint64_t bytes() const { return bits << 20 >> 20; }
+  __device__ uint32_t padding() const { return bits >> 44 & 0xfff; }
+  __device__ bool is_own() const { return bits >> 56 & 1; }
+  __device__ bool is_freed() const { return bits >> 57 & 1; }
+  __device__ bool is_interior() const { return bits >> 58 & 1; }
+  __device__ bool follows_another() const { return bits >> 59 & 1; }
+
+  // Libraries pass pointers that have an offset taken off, and so lie within an earlier allocation. C++ passes pointers
+  // to the end of one, which may be the start of the next.
+  __device__ bool is_broken_by(const Use& use, Form form) const {
+    uint64_t offset = use.first - start, end = offset + use.span;
+    bool is_outside = !Range{start, bytes()}.holds(use.first, use.span);
+    bool is_in_padding = end - bytes() - 1 < padding(), is_before = int64_t(offset) < 0;
+    bool may_leave = is_interior() & !form.has_source() | is_before & follows_another() & !form.is_python();
+    return is_own() & !use.is_misaligned & (is_freed() ? offset < bytes() : is_outside & (is_in_padding | !may_leave));
+  }
+};
+
+__device__ void check_limits(Limits limits, bool is_checked, const Use& use, Form form, Count* counts,
+                             gpuinst::Channel<Fault> faults) {
+  uint32_t key = form.key(Form::OUTSIDE_ORIGIN), thread = gpuinst::thread_in_block();
+  Fault fault = {use.address, use.bytes, key, thread, IN_GLOBAL, uint32_t(limits.bytes()), limits.start};
+  bool is_broken = is_checked & limits.is_broken_by(use, form);
+  if (gpuinst::ballot(is_broken)) report(is_broken, counts, faults, fault);
+}
+
+// Of a tile, only what lies within its tensor is copied. False if that is nothing, or is not known.
+__device__ bool use_of(const gpuinst::Copy& copy, Form form, Use& use) {
+  const gpuinst::Tensor& tensor = copy.tensor;
+  uint64_t first = copy.address, span = tensor.rank ? tensor.element_bytes : copy.bytes;
+  bool is_checked = !tensor.is_im2col && span > 0;
+#pragma unroll
+  for (uint32_t axis = 0; axis < 5; ++axis) {
+    if (axis >= tensor.rank) continue;
+    int64_t corner = tensor.corner[axis], low = max(corner, int64_t(0));
+    int64_t high = min(corner + tensor.tile[axis], int64_t(tensor.sizes[axis]));
+    // The last step may end short of the tile's end.
+    high -= tensor.steps[axis] - 1;
+    is_checked &= low < high;
+    first += low * tensor.strides[axis];
+    span += (high - 1 - low) * tensor.strides[axis];
+  }
+  use = {first, span, first, span, form.is_shared(), first % 16 && !tensor.rank};
+  return is_checked & gpuinst::is_leader();
+}
+
+__device__ uint32_t to_local(uint64_t generic) { return __cvta_generic_to_local(reinterpret_cast<const void*>(generic)); }
+
+__device__ bool is_local(uint64_t generic) { return gpuinst::space_of(generic) == gpuinst::Space::LOCAL; }
+
+// It differs between the threads of a launch, and mostly between launches.
+__device__ uint32_t own_number(Count* counts) {
+  return uint32_t(uint64_t(counts)) * 0x9e3779b9 + uint32_t(gpuinst::block_in_grid()) * gpuinst::threads_per_block() + gpuinst::thread_in_block();
+}
+
 struct Checker {
   View view;
   uint32_t static_bytes;
@@ -183,8 +245,6 @@ struct Checker {
   // Only a read can tell a wild address from the driver's memory, such as the device heap. So where an access starts in
   // no allocation, its first byte is read, and a second record says that the kernel has survived. Far from the
   // program's memory that is done once for each page, and nothing is counted.
-  //
-  // Each level of branches takes a convergence barrier, of which some kernels leave few. So the steps are not nested.
   __device__ void check(bool is_checked, const Use& use) const {
     uint32_t failure = is_checked ? way(use) : uint32_t(Form::NONE), key = form.key(failure), peers;
     bool is_tried = failure == Form::AT_START && !use.is_shared, is_new;
@@ -209,13 +269,6 @@ struct Checker {
   }
 
   __device__ void send(const Fault& fault) const { faults.send_each<true>(fault); }
-
-  // Keeps the compiler from nesting a branch in an earlier one that implies it.
-  __device__ static bool apart(bool condition) {
-    uint32_t hidden = condition;
-    asm volatile("" : "+r"(hidden));
-    return hidden;
-  }
 };
 
 }  // namespace
@@ -223,6 +276,28 @@ struct Checker {
 // A group takes `span` bytes from `address + from` on, and has no bit of `low` in its addresses.
 GPUINST_PROBE bool is_global(uint32_t* map, uint64_t address, bool takes_part, int32_t from, uint32_t span, uint32_t low) {
   return !takes_part | (is_hinted(map, address + from, span) & !(address & low));
+}
+
+GPUINST_PROBE bool is_within(uint64_t address, bool takes_part, uint64_t start, uint64_t end, int32_t from, uint32_t span,
+                             uint32_t low) {
+  uint64_t first = address + from;
+  return !takes_part | ((int64_t(first - start | end - span - first) >= 0) & !(address & low));
+}
+
+GPUINST_PROBE bool is_on_stack(uint64_t address, bool takes_part, bool is_generic, uint32_t bottom, uint32_t top,
+                               int32_t from, uint32_t span) {
+  uint32_t first = (is_generic ? to_local(address) : uint32_t(address)) + from;
+  return !takes_part | is_generic & !is_local(address) | Range{bottom, top - bottom}.holds(first, span);
+}
+
+// `safe` has a bit for each 64 bytes of constant bank 0 at which a map starts that lies within its memory. For each of
+// those, modulo 16, `sizes` has four bits that say how often 16 bytes must be doubled to hold a tile.
+GPUINST_PROBE bool is_safe_tile(bool takes_part, uint64_t map, uint64_t safe, uint64_t sizes, uint32_t shared,
+                                uint32_t shared_start, uint32_t static_bytes) {
+  const void* pointer = reinterpret_cast<const void*>(map);
+  uint32_t offset = __cvta_generic_to_grid_constant(pointer) + PARAMETERS_AT, tile = 16 << (sizes >> offset / 64 % 16 * 4 & 15);
+  bool is_safe = __isGridConstant(pointer) & (offset < 64 * 64) & safe >> offset / 64 % 64;
+  return !takes_part | (is_safe & is_in_shared(shared - shared_start, tile, static_bytes) & (shared % 16 == 0));
 }
 
 // Here `address + from` counts from the block's own first byte.
@@ -247,6 +322,50 @@ GPUINST_PROBE void check_global(uint32_t* map, uint32_t launch, Count* counts, g
   Checker{{map, launch}, 0, counts, faults, {form}}.check(takes_part, use);
 }
 
+GPUINST_PROBE void check_origin(Count* counts, gpuinst::Channel<Fault> faults, uint64_t address, uint64_t start,
+                                uint64_t limits, uint32_t form, uint32_t extent) {
+  check_limits({start, limits}, true, use_of({form}, false, address, extent >> 16, extent & 0xffff), {form}, counts, faults);
+}
+
+GPUINST_PROBE void check_local(Count* counts, gpuinst::Channel<Fault> faults, uint64_t address, bool is_generic,
+                               uint32_t bottom, uint32_t top, uint32_t form, uint32_t extent) {
+  Use use = use_of({form}, false, is_generic ? to_local(address) : uint32_t(address), extent >> 16, extent & 0xffff);
+  bool is_faulty = (!is_generic | is_local(address)) & !Range{bottom, top - bottom}.holds(use.first, use.span);
+  report(is_faulty, counts, faults,
+         Fault{use.address, 0, Form{form}.key(Form::AT_END), gpuinst::thread_in_block(), IN_LOCAL, top - bottom, bottom});
+}
+
+GPUINST_PROBE void check_heap(uint64_t* memory, Count* counts, gpuinst::Channel<Fault> faults, uint64_t address, uint32_t form,
+                              uint32_t extent) {
+  Heap heap{memory};
+  Use use = use_of({form}, false, address, extent >> 16, extent & 0xffff);
+  uint64_t first_end = use.first + min(use.span, uint64_t(Form{form}.width())) - 1;
+  uint64_t byte = heap.is_faulty(first_end) ? first_end : use.first + use.span - 1;
+  Fault fault = {use.address, use.bytes, Form{form}.key(Form::OUTSIDE_HEAP_BLOCK), gpuinst::thread_in_block(), IN_HEAP,
+                 heap.state(byte) & Heap::IS_FREED, byte};
+  report(heap.is_faulty(byte), counts, faults, fault);
+}
+
+GPUINST_PROBE void before_malloc(uint64_t* memory, Count* counts, uint64_t bytes) {
+  Heap{memory}.pending(own_number(counts)) = uint64_t(own_number(counts)) << 32 | min(bytes, uint64_t(~0u));
+}
+
+GPUINST_PROBE void after_malloc(uint64_t* memory, Count* counts, gpuinst::Channel<Fault> faults, uint64_t start, uint32_t key) {
+  Heap heap{memory};
+  uint64_t asked = heap.pending(own_number(counts));
+  bool is_lost = asked >> 32 != own_number(counts);
+  if (is_lost) heap.is_off() = 1;
+  if (apart(start != 0 & !is_lost)) heap.add(start, asked);
+  report(is_lost, counts, faults, Fault{start, 0, key, gpuinst::thread_in_block(), LOST_SIZE});
+}
+
+GPUINST_PROBE void before_free(uint64_t* memory, Count* counts, gpuinst::Channel<Fault> faults, uint64_t start, uint32_t key) {
+  Heap heap{memory};
+  bool is_freed = heap.state(start) == Heap::IS_FREED & !heap.is_off();
+  heap.remove(start);
+  report(is_freed, counts, faults, Fault{start, 0, key, gpuinst::thread_in_block(), DOUBLE_FREE});
+}
+
 GPUINST_PROBE void check_shared(uint32_t static_bytes, Count* counts, gpuinst::Channel<Fault> faults, uint64_t address,
                                 bool takes_part, uint32_t form, uint32_t extent) {
   Use use = use_of({form}, true, address, extent >> 16, extent & 0xffff);
@@ -263,24 +382,18 @@ GPUINST_PROBE void check_generic(uint32_t* map, uint32_t launch, Count* counts, 
   Checker{{map, launch}, extent >> 14, counts, faults, {form}}.check(takes_part && space != gpuinst::Space::LOCAL, use);
 }
 
-// Of a tile, only what lies within its tensor is copied.
 GPUINST_PROBE void check_copy(uint32_t* map, uint32_t launch, uint32_t static_bytes, Count* counts,
                               gpuinst::Channel<Fault> faults, gpuinst::List registers, uint32_t copy_form, uint32_t form) {
+  Use use;
+  bool is_checked = use_of(gpuinst::copy(registers, copy_form), {form}, use);
+  Checker{{map, launch}, static_bytes, counts, faults, {form}}.check(is_checked, use);
+}
+
+// All the tensor copies of a launch get the same limits, which concern the maps that start within them.
+GPUINST_PROBE void check_copy_origin(Count* counts, gpuinst::Channel<Fault> faults, gpuinst::List registers,
+                                     uint32_t copy_form, uint64_t start, uint64_t limits, uint32_t form) {
   gpuinst::Copy copy = gpuinst::copy(registers, copy_form);
-  const gpuinst::Tensor& tensor = copy.tensor;
-  uint64_t first = copy.address, span = tensor.rank ? tensor.element_bytes : copy.bytes;
-  bool is_checked = !tensor.is_im2col && span > 0;
-#pragma unroll
-  for (uint32_t axis = 0; axis < 5; ++axis) {
-    if (axis >= tensor.rank) continue;
-    int64_t corner = tensor.corner[axis], low = max(corner, int64_t(0));
-    int64_t high = min(corner + tensor.tile[axis], int64_t(tensor.sizes[axis]));
-    // The last step may end short of the tile's end.
-    high -= tensor.steps[axis] - 1;
-    is_checked &= low < high;
-    first += low * tensor.strides[axis];
-    span += (high - 1 - low) * tensor.strides[axis];
-  }
-  Use use = {first, span, first, span, Form{form}.is_shared(), first % 16 && !tensor.rank};
-  Checker{{map, launch}, static_bytes, counts, faults, {form}}.check(is_checked & gpuinst::is_leader(), use);
+  Use use;
+  bool is_checked = use_of(copy, {form}, use) & (!copy.tensor.rank | copy.address - start < Limits{start, limits}.bytes());
+  check_limits({start, limits}, is_checked, use, {form}, counts, faults);
 }

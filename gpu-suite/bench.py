@@ -194,6 +194,7 @@ def main() -> None:
             "probes",
             "traces",
             "checks",
+            "checked-models",
             "software",
             "hard",
         ),
@@ -206,7 +207,7 @@ def main() -> None:
         choices=steps,
         default=bench_models.STEPS,
         metavar="STEP",
-        help="for models and profile, of: " + " ".join(steps),
+        help="for models, profile and checked-models, of: " + " ".join(steps),
     )
     parser.add_argument(
         "--library",
@@ -216,6 +217,16 @@ def main() -> None:
     )
     parser.add_argument(
         "--kernels", type=int, default=30, help="for models, how many kernels to list; with 0 none is traced"
+    )
+    checkers = bench_checks.CHECKERS
+    parser.add_argument(
+        "--checkers", nargs="+", choices=checkers, default=checkers, help="measure only these"
+    )
+    parser.add_argument(
+        "--sanitizer-seconds",
+        type=int,
+        default=900,
+        help="for checked-models, the time that each of compute-sanitizer's tools gets; 0 leaves them out",
     )
     arguments = parser.parse_args()
     libraries = arguments.library or [Path(OURS)]
@@ -253,10 +264,14 @@ def main() -> None:
             if "gather" in traced:
                 bench_traces.memory()
         if arguments.part in (None, "checks"):
-            print(f"thread_time, memcheck and nan_check on {device}")
-            bench_checks.speed(iterations, arguments.rounds)
+            print(f"thread_time and the checkers on {device}")
+            bench_checks.speed(iterations, arguments.checkers, arguments.rounds)
             if "launches" in arguments.workloads:
                 idle("a dormant tool", {"GPUINST_DORMANT": "1"}, 2 * arguments.rounds + 1)
+        if arguments.part in (None, "checked-models"):
+            print(f"The checkers on real models on {device}")
+            names = list(dict.fromkeys(arguments.steps))
+            bench_checks.on_steps(names, arguments.checkers, arguments.kernels, arguments.sanitizer_seconds)
         if arguments.part in (None, "software"):
             print(f"opcode_hist on real software on {device}, with a result stored for every launch")
             bench_software.speed()

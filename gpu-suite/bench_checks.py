@@ -1,22 +1,20 @@
-"""The benchmark's fourth part: thread_time, nan_check, and memcheck beside compute-sanitizer."""
+"""The benchmark of thread_time and the checkers, with compute-sanitizer beside them."""
 
+import functools
 import shutil
 from collections.abc import Mapping, Sequence
 from statistics import median
 
 import bench_models
 from bench_probes import Timings, ours, show, timings
-from harness import HERE
+from harness import HERE, run
 
-SANITIZER = ("compute-sanitizer", "--tool", "memcheck")
+CHECKERS = ("nan_check", "hang_check", "memcheck", "initcheck", "racecheck")
+SANITIZER = "compute-sanitizer"
+# It has tools of these names too.
+WITH_PEER = ("memcheck", "initcheck", "racecheck")
 SANITIZER_ITERATIONS = 4
-RATIOS = {
-    "thread_time": ("thread_time", "plain"),
-    "nan_check": ("nan_check", "plain"),
-    "memcheck": ("memcheck", "plain"),
-    "compute-sanitizer": ("peer", "plain"),
-    "sanitizer / memcheck": ("peer", "memcheck"),
-}
+ONCE = ("--warm-up=0", "--seconds=0")
 
 
 def medians(runs: Sequence[Timings]) -> Timings:
@@ -28,7 +26,17 @@ def medians(runs: Sequence[Timings]) -> Timings:
     }
 
 
-def speed(iterations: Mapping[str, int], rounds: int) -> None:
+def peers_of(checkers: Sequence[str]) -> dict[str, tuple[str, ...]]:
+    """By its label, the words that run a program under each."""
+    if not shutil.which(SANITIZER):
+        print(f"There is no {SANITIZER} on PATH, so the checkers are measured alone.")
+        return {}
+    return {
+        f"peer {it}": (SANITIZER, f"--tool={it}", "--print-limit=1") for it in checkers if it in WITH_PEER
+    }
+
+
+def speed(iterations: Mapping[str, int], checkers: Sequence[str], rounds: int) -> None:
     third = {name: count // 3 + 1 for name, count in iterations.items()}
 
     def under(tool: str) -> Timings:
@@ -39,10 +47,21 @@ def speed(iterations: Mapping[str, int], rounds: int) -> None:
         *((timings("plain", third, {}), under("thread_time")) for _ in range(rounds)), strict=True
     )
     results = {"plain": medians(plain), "thread_time": medians(timed)}
-    results |= {tool: under(tool) for tool in ("nan_check", "memcheck")}
-    if shutil.which(SANITIZER[0]):
-        results["peer"] = timings("peer", dict.fromkeys(iterations, SANITIZER_ITERATIONS), {}, SANITIZER)
-    else:
-        print("There is no compute-sanitizer on PATH, so memcheck is measured alone.")
-    show(list(iterations), results, RATIOS)
-    bench_models.speed((*bench_models.ATTENTION, *bench_models.STEPS), [HERE / "libnan_check.so"], None, 0)
+    results |= {tool: under(tool) for tool in checkers}
+    for label, words in peers_of(checkers).items():
+        results[label] = timings(label, dict.fromkeys(iterations, SANITIZER_ITERATIONS), {}, words)
+    show(list(iterations), results, {way: (way, "plain") for way in results if way != "plain"})
+
+
+def under_peer(words: Sequence[str], seconds: int, names: Sequence[str]) -> bench_models.Measured:
+    """The steps that it finishes within `seconds` in all."""
+    measured, command = bench_models.Measured(), bench_models.command(names, seconds, *ONCE)
+    measured.read(run(["timeout", "--kill-after=5", str(seconds), *words, *command], {}, seconds + 30), names)
+    return measured
+
+
+def on_steps(names: Sequence[str], checkers: Sequence[str], most_kernels: int, peer_seconds: int) -> None:
+    ways = {it: bench_models.injected(HERE / f"lib{it}.so") for it in checkers}
+    commands = peers_of(checkers) if peer_seconds else {}
+    peers = {label: functools.partial(under_peer, words, peer_seconds) for label, words in commands.items()}
+    bench_models.compare(names, ways, peers, most_kernels, "--warm-up=2", "--seconds=0.05")

@@ -1,17 +1,18 @@
 """The benchmark on real models: the steps of steps.py, and the kernels that lose the most time."""
 
-import os
+import functools
 import re
 import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import geometric_mean
 
 from harness import (
     HERE,
+    PACKAGE,
     Failed,
     Run,
     Variables,
@@ -79,14 +80,14 @@ def injected(library: Path, **more: str) -> Variables:
     return {"CUDA_INJECTION64_PATH": str(library), "GPUINST_FORMAT": "none", **more}
 
 
-def measure(names: Sequence[str], others: Mapping[str, Variables], lists_kernels: bool) -> list[Measured]:
+def measure(names: Sequence[str], others: Mapping[str, Variables], options: Sequence[str]) -> list[Measured]:
     """Plain and with each set of variables, in turns. New processes run the steps after one that fails."""
     ways = [Measured() for _ in (None, *others)]
     while names:
         with tempfile.TemporaryDirectory() as root:
             folders = [f"{root}/{number}" for number in range(len(others))]
             tools = [{**it, "GPUINST_OUT": out} for it, out in zip(others.values(), folders, strict=True)]
-            runs = run_in_turns(command(names, TIMEOUT, *["--kernels"] * lists_kernels), [{}, *tools])
+            runs = run_in_turns(command(names, TIMEOUT, *options), [{}, *tools])
             names = max([way.read(it, names) for way, it in zip(ways, runs, strict=True)], key=len)
             for way, finished, variables in zip(ways[1:], runs[1:], tools, strict=True):
                 try:
@@ -185,25 +186,30 @@ def speed(names: Sequence[str], libraries: Sequence[Path], peer: Path | None, mo
     labels = [it.stem.removeprefix("lib") for it in libraries]
     if len(set(labels)) < len(labels):
         labels = [f"{number}:{it.parent.name}" for number, it in enumerate(libraries, 1)]
-    compare(names, dict(zip(labels, map(injected, libraries), strict=True)), peer, most_kernels)
+    peers = {"peer": functools.partial(measure_peer, library=peer)} if peer else {}
+    compare(names, dict(zip(labels, map(injected, libraries), strict=True)), peers, most_kernels)
 
 
 def profile(names: Sequence[str]) -> None:
     library = HERE / "libprofile.so"
-    package = {"PYTHONPATH": str(HERE / "python"), "PATH": f"{HERE}{os.pathsep}{os.environ['PATH']}"}
     others = {
         "profile": injected(library),
         "times only": injected(library, GPUINST_SET_COUNTS="off", GPUINST_STACK="none"),
         "torch.profiler": {"STEPS_UNDER": "torch.profiler"},
-        "import only": {"STEPS_UNDER": "import gpuinst", **package},
+        "import only": {"STEPS_UNDER": "import gpuinst", **PACKAGE},
     }
-    compare(names, others, None, 0)
+    compare(names, others, {}, 0)
 
 
 def compare(
-    names: Sequence[str], others: Mapping[str, Variables], peer: Path | None, most_kernels: int
+    names: Sequence[str],
+    others: Mapping[str, Variables],
+    peers: Mapping[str, Callable[[Sequence[str]], Measured]],
+    most_kernels: int,
+    *options: str,
 ) -> None:
-    plain, *under_tools = measure(names, others, most_kernels > 0)
+    """Each of `peers` measures the steps that it is given."""
+    plain, *under_tools = measure(names, others, [*options, *["--kernels"] * (most_kernels > 0)])
     ways = dict(zip(others, under_tools, strict=True))
     for way in under_tools:
         way.require_same_output(plain)
@@ -212,11 +218,11 @@ def compare(
         print(f"The kernels that lose the most time under {label}, in one iteration")
         show_kernels(plain, way, most_kernels)
     problems = [f"{label}, {it}" for label, way in {"plain": plain, **ways}.items() for it in way.problems]
-    if peer:
-        sys.stdout.flush()
-        theirs = measure_peer(list(plain.steps), peer)
-        theirs.require_same_output(plain)
-        show_steps(names, plain, ways | {"peer": theirs})
-        print(*(f"peer, {it}" for it in theirs.problems), sep="\n")
+    sys.stdout.flush()
+    if theirs := {label: peer(list(plain.steps)) for label, peer in peers.items()}:
+        for label, way in theirs.items():
+            way.require_same_output(plain)
+            print(*(f"{label}, {it}" for it in way.problems), sep="\n")
+        show_steps(names, plain, ways | theirs)
     if problems:
         raise Failed("\n".join(problems))

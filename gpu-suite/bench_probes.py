@@ -125,5 +125,7 @@ def show(
     changed = [f"{name} ({way})" for way, each in results.items() for name in each if name not in times[way]]
     if changed:
         raise Failed("the checksum differs from a plain run's: " + ", ".join(changed))
-    if failed := [way for way, each in results.items() if way != "peer" and len(each) < len(names)]:
+    if failed := [
+        way for way, each in results.items() if not way.startswith("peer") and len(each) < len(names)
+    ]:
         raise Failed("some workloads have no result: " + ", ".join(failed))

@@ -8,10 +8,11 @@ import sys
 from collections.abc import Iterator
 
 from checks import Case, Check, complete, equal, holds, on_both, unchanged
-from findings import as_planted, found, on_workloads
-from harness import GPUINST, HERE, Results, measure, run, without_tool
+from findings import as_planted, found, listed, on_marked, on_real_models, on_workloads, program
+from harness import GPUINST, HERE, PACKAGE, Results, measure, run, without_tool, workload
 
 FAULTS = str(HERE / "faults")
+KINDS = r"out-of-bounds \w+(?: of local memory)?|\w+ after free"
 CORRECT = ("correct", "of_the_driver", "late_unmap")
 OTHERS = (*CORRECT, "forked", "hangs", "leak", "transfers", "wild_pointer")
 # compute-sanitizer stops at a kernel's first fault, and misses tensor copies and some overruns.
@@ -74,13 +75,38 @@ def transfers(engine: str) -> Iterator[Check]:
     yield equal("findings", planted or "something planted", seen)
 
 
-def healthy() -> Iterator[Check]:
-    results = measure([sys.executable, str(HERE / "healthy.py")], tool="memcheck", timeout=400)
-    verdicts = [verdict for _, verdict, _ in results.run.said("healthy", "|")]
-    yield equal("models that ran and stayed finite", ["finite"] * max(len(verdicts), 5), verdicts)
-    yield equal("status", 0, results.run.status)
+def double_free() -> Iterator[Check]:
+    rows = found(measure(program("regions.cu", "double_free"), tool="memcheck"))
+    yield equal("findings", [("free_kept()", "double free")], [(row["kernel"], row["kind"]) for row in rows])
+
+
+def under_pytest() -> Iterator[Check]:
+    """The hook is that of docs/python.md."""
+    options = ("-q", "-p", "no:cacheprovider", "-p", "checked_tests", str(HERE / "checked_tests.py"))
+    variables = {**PACKAGE, "PYTHONPATH": f"{PACKAGE['PYTHONPATH']}:{HERE}"}
+    printed = run([sys.executable, "-m", "pytest", *options], variables).stdout
+    yield holds("its verdicts", r"FAILED \S*::test_overruns .*\n1 failed, 3 passed", printed)
+
+
+def cupy_arrays() -> Iterator[Check]:
+    rows = measure(program("library_faults.py", "cupy_arrays"), tool="memcheck").rows("findings")
+    kinds = [(row["kernel"], row["kind"]) for row in rows]
+    yield equal("findings", [("overrun", "out-of-bounds write"), ("stale", "write after free")], kinds)
+    lines = r"allocated .* by cupy_arrays \(.*:22\); it was freed .* by cupy_arrays \(.*:25\)"
+    yield holds("their details", lines, listed(rows))
+
+
+def jax_arrays() -> Iterator[Check]:
+    variables = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    results = measure(program("library_faults.py", "jax_arrays"), tool="memcheck", variables=variables)
+    yield holds("what it says", "tensors of XLA, which JAX uses, cannot be told apart", results.run.stderr)
+    yield equal("findings, leaks too", "", listed(results.rows("findings")))
+
+
+def caches_do_not_leak() -> Iterator[Check]:
+    results = measure(workload("transformer", 2), tool="memcheck")
     yield complete(results)
-    yield equal("findings", "", str(found(results) or ""))
+    yield equal("findings, leaks too", "", listed(results.rows("findings")))
 
 
 def leak(engine: str) -> Iterator[Check]:
@@ -129,7 +155,14 @@ def cases() -> Iterator[Case]:
             yield Case(f"sanitizer/{name}", functools.partial(sanitized, name), ("compute-sanitizer",))
     for name in CORRECT:
         yield from on_both(f"memcheck/{name}", correct, name)
-    yield Case("memcheck/healthy", healthy, ("torch", "transformers", "torchvision"))
+    yield from on_marked("memcheck", "regions.cu", KINDS, "--tool=memcheck --destroy-on-device-error=kernel")
+    yield from on_marked("memcheck", "tensor_faults.py", KINDS)
+    yield Case("memcheck/double_free", double_free)
+    yield Case("memcheck/under_pytest", under_pytest, ("torch", "triton", "pytest"))
+    yield Case("memcheck/cupy_arrays", cupy_arrays, ("cupy",))
+    yield Case("memcheck/jax_arrays", jax_arrays, ("jax",))
+    yield Case("memcheck/caches_do_not_leak", caches_do_not_leak, ("torch",))
+    yield from on_real_models("memcheck")
     for checks in (aborted, forked, transfers, leak, unchecked_kernel, interrupted):
         yield from on_both(f"memcheck/{checks.__name__}", checks)
     yield from on_workloads("memcheck")

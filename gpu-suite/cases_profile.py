@@ -2,14 +2,24 @@
 
 import functools
 import itertools
-import os
 import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from checks import Case, Check, complete, equal, holds, on_both, same_checksums, unchanged
-from harness import GPUINST, HERE, SAXPY_THREADS, Results, measure, run, table, without_tool, workload
+from harness import (
+    GPUINST,
+    HERE,
+    PACKAGE,
+    SAXPY_THREADS,
+    Results,
+    measure,
+    run,
+    table,
+    without_tool,
+    workload,
+)
 
 # Scenarios of the other programs, which must go as they do without a tool.
 UNDISTURBED = {
@@ -70,8 +80,7 @@ def screen() -> Iterator[Check]:
 
 
 def in_python(program: str, part: str) -> Iterator[Check]:
-    variables = {"PYTHONPATH": str(HERE / "python"), "PATH": f"{HERE}{os.pathsep}{os.environ['PATH']}"}
-    finished = run([sys.executable, str(HERE / program), part], variables)
+    finished = run([sys.executable, str(HERE / program), part], PACKAGE)
     yield holds("its output", r"(?m)^done$", finished.stdout + finished.stderr[-1200:])
     for what, expected, seen, is_right in finished.said("check", "|"):
         yield Check(what, expected, seen, is_right == "True")

@@ -117,7 +117,9 @@ def cases() -> Iterator[Case]:
     )
     updated = "graphs", "updated_from_the_device"
     yield case("gate/updatable", as_plain, GATE, *updated, "result", "0 errors .* in 4 launches")
-    yield case("gate/updatable_filtered", gate_fails, f"{GATE} --launches=0..9", *updated, FAILED, "3 selected")
+    yield case(
+        "gate/updatable_filtered", gate_fails, f"{GATE} --launches=0..9", *updated, FAILED, "3 selected"
+    )
     for name, words, said in (
         ("gate", GATE, "40 instrumented"),
         ("trace", "run mem_trace", "10 skipped: .*conditional node.*work"),

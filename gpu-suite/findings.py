@@ -1,10 +1,24 @@
 """Compares what a checking tool has found with what a program says that it has planted."""
 
 import functools
+import re
+import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
-from checks import Case, Check, complete, equal, holds, same_checksums
-from harness import EVERY_KERNEL, MODELS, Json, Results, every_model, measure, without_tool, workload
+from checks import Case, Check, complete, equal, holds, on_both, same_checksums, unchanged
+from harness import (
+    EVERY_KERNEL,
+    HERE,
+    MODELS,
+    Json,
+    Results,
+    every_model,
+    measure,
+    run,
+    without_tool,
+    workload,
+)
 
 
 def found(results: Results) -> list[Json]:
@@ -34,7 +48,7 @@ def none_in(tool: str, command: Sequence[str]) -> Iterator[Check]:
     results = measure(command, "--engine=native", tool=tool, timeout=200)
     yield same_checksums(without_tool(command), results.run)
     yield complete(results)
-    yield equal("findings", "", str(found(results) or ""))
+    yield equal("findings", "", listed(found(results)))
 
 
 def on_workloads(tool: str) -> Iterator[Case]:
@@ -44,3 +58,107 @@ def on_workloads(tool: str) -> Iterator[Case]:
     )
     yield Case(f"{tool}/kernels", functools.partial(none_in, tool, EVERY_KERNEL))
     yield Case(f"{tool}/launches", functools.partial(none_in, tool, workload("launches", 2)))
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A line that ends with the comment `KIND` or `KIND: WORDS` has that finding, with those words in it.
+
+    Where chance decides between two lines, the second ends with `or here`.
+    """
+
+    lines: list[int]
+    kind: str
+    words: str
+
+
+def marks(file: str, kinds: str) -> list[Mark]:
+    """`kinds` is a pattern."""
+    all_marks: list[Mark] = []
+    for number, line in enumerate((HERE / file).read_text().splitlines(), 1):
+        if mark := re.search(rf"\S  (?://|#) ({kinds})(?:: (.*))?$", line):
+            all_marks.append(Mark([number], mark[1], mark[2] or ""))
+        elif line.endswith(" or here"):
+            all_marks[-1].lines.append(number)
+    return all_marks
+
+
+def as_marked(rows: Sequence[Json], file: str, kinds: str) -> Iterator[Check]:
+    expected, rest = marks(file, kinds), list(rows)
+    yield Check("planted bugs", "at least 8", str(len(expected)), len(expected) >= 8)
+    for mark in expected:
+        places = tuple(f"{file}:{line}" for line in mark.lines)
+        own = [row for row in rest if row["place"].endswith(places) and row["kind"] == mark.kind]
+        rest, text = [row for row in rest if row not in own], own[0]["details"] if own else "none"
+        yield Check(
+            f"{mark.kind} at line {mark.lines[0]}", mark.words, text, bool(own) and mark.words in text
+        )
+    yield equal("other findings", "", listed(rest))
+
+
+def listed(rows: Sequence[Json]) -> str:
+    return " / ".join(f"{it['kind']} at {it['place']} in {it['kernel'][:60]}: {it['details']}" for it in rows)
+
+
+def program(file: str, scenario: str) -> list[str]:
+    """The command for the program with this source."""
+    built = (
+        [sys.executable, str(HERE / file)] if file.endswith(".py") else [str(HERE / file.removesuffix(".cu"))]
+    )
+    return [*built, scenario]
+
+
+def finds_marked(engine: str, tool: str, file: str, kinds: str) -> Iterator[Check]:
+    results = measure(program(file, "planted"), f"--engine={engine}", "--error-exitcode=9", tool=tool)
+    yield from as_marked(found(results), file, kinds)
+    yield complete(results)
+    yield equal("status", 9, results.run.status)
+
+
+def is_silent(engine: str, tool: str, command: Sequence[str], *options: str) -> Iterator[Check]:
+    results = measure(command, f"--engine={engine}", "--error-exitcode=9", *options, tool=tool)
+    yield equal("findings", "", listed(found(results)))
+    yield unchanged(without_tool(command), results.run)
+    yield complete(results)
+
+
+def beside_sanitizer(tool: str, file: str, kinds: str, *peers: str) -> Iterator[Check]:
+    """Each kernel that compute-sanitizer finds a fault in has a finding. `peers` are its tools."""
+    command = program(file, "planted")
+    rows = found(measure(command, tool=tool))
+    ours = {row["kernel"].removeprefix("void ").split("<")[0].split("(")[0] for row in rows}
+    said = "".join(
+        run(["compute-sanitizer", "--print-limit=0", *it.split(), *command]).stdout for it in peers
+    )
+    theirs = set(re.findall(rf" at (?:void )?(\w+)\S*(?:\(.*\))?\+0x\w+ in {file}", said))
+    # The one is a callee. The other is correct, with locks, flags and equal writes.
+    theirs -= {"through", "allowed"}
+    yield Check(
+        f"its kernels, beside our {len(marks(file, kinds))} bugs", "some", str(len(theirs)), bool(theirs)
+    )
+    yield equal("kernels in which only it finds a fault", "", " ".join(sorted(theirs - ours)))
+
+
+def on_marked(tool: str, file: str, kinds: str, *peers: str) -> Iterator[Case]:
+    """`tool` finds the marked bugs in the scenario `planted` of a program, and nothing in `correct`."""
+    name, needs = f"{tool}/{file.partition('.')[0]}", ("torch", "triton") if file.endswith(".py") else ()
+    all_cases = [
+        *on_both(f"{name}/planted", finds_marked, tool, file, kinds, needs=needs),
+        *on_both(f"{name}/correct", is_silent, tool, program(file, "correct"), needs=needs),
+    ]
+    yield from (case for case in all_cases if not needs or case.engine == "native")
+    if peers:
+        beside = functools.partial(beside_sanitizer, tool, file, kinds, *peers)
+        yield Case(f"sanitizer/{name}", beside, ("compute-sanitizer", *needs))
+
+
+def on_real_models(tool: str) -> Iterator[Case]:
+    def healthy() -> Iterator[Check]:
+        results = measure([sys.executable, str(HERE / "healthy.py")], tool=tool, timeout=400)
+        verdicts = [verdict for _, verdict, _ in results.run.said("healthy", "|")]
+        yield equal("models that ran and stayed finite", ["finite"] * max(len(verdicts), 5), verdicts)
+        yield equal("status", 0, results.run.status)
+        yield complete(results)
+        yield equal("findings", "", listed(found(results)))
+
+    yield Case(f"{tool}/healthy", healthy, ("torch", "transformers", "torchvision"))

@@ -22,6 +22,8 @@ EVERY_KERNEL = [str(HERE / "every_kernel")]
 KERNELS = ("saxpy", "sgemm", "collatz", "stencil", "gather", "reduce")
 MODELS = ("gemm", "transformer", "resnet", "graph")
 WORKLOADS = (*KERNELS, "launches", *MODELS)
+# The variables with which a program can import the Python package.
+PACKAGE = {"PYTHONPATH": str(HERE / "python"), "PATH": f"{HERE}{os.pathsep}{os.environ['PATH']}"}
 # In kernels.cu, each of saxpy's threads loads two floats, makes one FFMA and stores one.
 SAXPY_THREADS = 1 << 24
 # What nan_check says of the backward pass of cuDNN's attention.

@@ -21,6 +21,8 @@ import cases_clobber
 import cases_code_objects
 import cases_counts
 import cases_engines
+import cases_hang_check
+import cases_initcheck
 import cases_install
 import cases_interface
 import cases_memcheck
@@ -31,6 +33,7 @@ import cases_passes
 import cases_pc_sample
 import cases_probes
 import cases_profile
+import cases_racecheck
 import cases_releases
 import cases_replay
 import cases_reports
@@ -65,6 +68,9 @@ MODULES = (
     cases_time,
     cases_memcheck,
     cases_nan_check,
+    cases_initcheck,
+    cases_racecheck,
+    cases_hang_check,
     cases_passes,
     cases_verify,
     cases_replay,

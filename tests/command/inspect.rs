@@ -83,6 +83,28 @@ fn callees_are_shown_by_name() {
 }
 
 #[test]
+fn functions_that_are_called_through_pointers_are_shown_with_their_added_code() {
+    let cubin = xtask::corpus::cubin("control_debug").unwrap();
+    let command = format!("inspect {} --kernel ^function_pointer$ --tool instr_count", cubin.display());
+    let listing = Desk::with_cubin().printed(&command);
+    let (_, callee) = listing.split_once("\ncallee twice(int)\n").expect(&listing);
+    assert!(!code(callee, "+").is_empty() && !code(callee, " ").is_empty(), "{listing}");
+}
+
+#[test]
+fn each_checker_can_instrument_barriers_collectives_and_asynchronous_copies() {
+    for tool in ["memcheck", "racecheck", "initcheck", "hang_check"] {
+        for cubin in ["asynchronous", "warp"].map(|name| xtask::corpus::cubin(name).unwrap()) {
+            let listing =
+                Desk::new().printed(&format!("inspect {} --kernel . --tool {tool}", cubin.display()));
+            let [kernels, rewritten] =
+                [" instructions, ", "  rewritten: "].map(|it| listing.matches(it).count());
+            assert!(kernels == rewritten && listing.contains("calls to probes"), "{tool}: {listing}");
+        }
+    }
+}
+
+#[test]
 fn a_tool_adds_code_between_the_original_instructions() {
     let desk = Desk::with_cubin();
     let settings =

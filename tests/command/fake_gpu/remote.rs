@@ -62,7 +62,7 @@ fn traces_come_out_the_same() {
 fn allocations_records_and_findings_come_out_the_same() {
     compare("memcheck", "", ("allocations", &[]), "read after free");
     // A `Fault` of memcheck.cu: the load that is the kernel's fifth instruction has read address 8.
-    compare("memcheck", "", ("profiler", &["FAKE_SENDS=8 0 32 0"]), "\"error\"");
+    compare("memcheck", "", ("profiler", &["FAKE_SENDS=8 0 64 0 0"]), "\"error\"");
 }
 
 #[test]

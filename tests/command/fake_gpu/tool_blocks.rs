@@ -41,7 +41,7 @@ fn memcheck_knows_what_came_before_its_block() {
 #[test]
 fn records_reach_the_tool_of_their_block() {
     // A `Fault` of memcheck.cu: the load that is the kernel's fifth instruction has read address 8.
-    passes("Records", 1, &[("FAKE_SENDS", "8 0 32 0")]);
+    passes("Records", 1, &[("FAKE_SENDS", "8 0 64 0 0")]);
 }
 
 #[test]

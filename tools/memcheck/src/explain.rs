@@ -2,19 +2,27 @@
 
 use std::ops::Range;
 
-use gpuinst_core::{AccessKind, AllocationKind, Error, Finding, Function, Records, Result, plural};
+use gpuinst_core::{
+    AccessKind, AllocationKind, Error, Finding, Function, Moment, Records, Result, Tensor, plural,
+};
 
-use crate::history::{History, Known, Verdict, whereabouts};
+use crate::bounds::tensor_of;
+use crate::history::{History, Known, Verdict, position, whereabouts};
 use crate::origins::{self, Pointers};
 use crate::probes::Fault;
 use crate::sites::{self, Group, Member};
 
 // As in memcheck.cu.
 const SHARED_MASK: u64 = 0xff_ffff;
-const MISALIGNED: u32 = 1;
+pub const WAYS: u32 = 7;
+pub const MISALIGNED: u32 = 1;
 const AT_START: u32 = 2;
+pub const OUTSIDE_ORIGIN: u32 = 4;
+const IN_GLOBAL: u32 = 0;
 const IN_SHARED: u32 = 1;
 pub const SURVIVED: u32 = 2;
+const IN_LOCAL: u32 = 3;
+const IN_HEAP: u32 = 4;
 
 /// The finding for one fault.
 #[derive(Clone)]
@@ -56,7 +64,10 @@ struct Problem {
     /// What follows the address.
     whereabouts: String,
     certainty: Certainty,
+    /// Its number, or a tensor's address.
     allocation: Option<u64>,
+    /// Lines that say where a tensor was allocated and freed.
+    history: Vec<String>,
 }
 
 pub fn deed(kind: AccessKind) -> &'static str {
@@ -74,11 +85,11 @@ pub fn explain(
     block: u32,
     fault: &Fault,
 ) -> Result<Option<Explained>> {
-    let (function, group) = find(records, fault.key >> 2)?;
+    let (function, group) = find(records, fault.key >> 3)?;
     let bytes = if fault.bytes > 0 { fault.bytes } else { group.width.into() };
     let address_of = |member: &Member| fault.address.wrapping_add_signed(member.distance.into());
     let addresses = || group.members.iter().map(address_of);
-    let problems: Vec<Option<Problem>> = match (fault.key & 3, fault.kind) {
+    let problems: Vec<Option<Problem>> = match (fault.key & WAYS, fault.kind) {
         (MISALIGNED, _) => {
             vec![Some(certain("misaligned {}", format!("which is no multiple of {}", group.width)))]
         }
@@ -87,6 +98,29 @@ pub fn explain(
             let own = start..start + u64::from(fault.shared_bytes);
             addresses().map(|address| in_shared(address, bytes, own.clone())).collect()
         }
+        (_, IN_LOCAL) => {
+            let stack = fault.origin..fault.origin + u64::from(fault.shared_bytes);
+            addresses().map(|address| in_local(address, bytes, stack.clone())).collect()
+        }
+        (_, IN_HEAP) => {
+            let problem = || match fault.shared_bytes {
+                0 => certain("out-of-bounds {}", "just outside a block of the device heap".into()),
+                _ => certain("{} after free", "in a freed block of the device heap".into()),
+            };
+            addresses()
+                .map(|address| (address..address + bytes).contains(&fault.origin).then(problem))
+                .collect()
+        }
+        (OUTSIDE_ORIGIN, _) => match tensor_of(records, fault.origin).filter(|it| it.address == fault.origin)
+        {
+            Some(tensor) if tensor.bytes as u32 == fault.shared_bytes => {
+                addresses().map(|address| in_tensor(address, bytes, tensor)).collect()
+            }
+            _ => {
+                let origin = history.target(records.number(), fault.origin);
+                addresses().map(|address| in_allocation(address, bytes, origin?)).collect()
+            }
+        },
         (way, _) => {
             let targets = origins::of(&function, &group, pointers)?.into_iter();
             let targets = targets.filter_map(|pointer| history.target(records.number(), pointer));
@@ -103,14 +137,17 @@ pub fn explain(
     let Some((member, problem)) = faulty.min_by_key(|it| it.0.kind == AccessKind::Load) else {
         return Ok(None);
     };
-    let (deed, address, is_global) = (deed(member.kind), address_of(member), fault.kind != IN_SHARED);
-    let space = if is_global { "" } else { "shared address " };
+    let (deed, address, is_global) = (deed(member.kind), address_of(member), fault.kind == IN_GLOBAL);
+    let space = match fault.kind {
+        IN_SHARED => "shared address ",
+        IN_LOCAL => "local address ",
+        _ => "",
+    };
     let what = format!("{} at {space}{address:#x}, {}", plural(bytes, "byte", "bytes"), problem.whereabouts);
     let complete = |finding: Finding| -> Result<Finding> {
-        Ok(finding
-            .at(records, &function, member.instruction)?
-            .by(records, block.into(), fault.thread)
-            .detail(&what))
+        let finding =
+            finding.at(records, &function, member.instruction)?.by(records, block.into(), fault.thread);
+        Ok(problem.history.iter().fold(finding.detail(&what), Finding::detail))
     };
     let warning = complete(Finding::warning(format!("{deed} of unknown memory")))?;
     let doubt = (problem.certainty != Certainty::Certain).then(|| Doubt {
@@ -141,7 +178,47 @@ fn find<'a>(records: &Records<'a>, site: u32) -> Result<(Function<'a>, Group<'a>
 }
 
 fn certain(kind: &'static str, whereabouts: String) -> Problem {
-    Problem { kind, whereabouts, certainty: Certainty::Certain, allocation: None }
+    Problem { kind, whereabouts, certainty: Certainty::Certain, allocation: None, history: Vec::new() }
+}
+
+fn is_outside(address: u64, bytes: u64, range: Range<u64>) -> bool {
+    address < range.start || address.saturating_add(bytes) > range.end
+}
+
+fn in_local(address: u64, bytes: u64, stack: Range<u64>) -> Option<Problem> {
+    let whereabouts = format!(
+        "{} the thread's stack of {} bytes",
+        position(address, stack.clone()),
+        stack.end - stack.start
+    );
+    is_outside(address, bytes, stack).then(|| certain("out-of-bounds {} of local memory", whereabouts))
+}
+
+fn in_allocation(address: u64, bytes: u64, origin: &Known) -> Option<Problem> {
+    let problem =
+        Problem { allocation: Some(origin.number), ..certain("out-of-bounds {}", origin.locate(address)) };
+    is_outside(address, bytes, origin.range()).then_some(problem)
+}
+
+fn in_tensor(address: u64, bytes: u64, tensor: &Tensor) -> Option<Problem> {
+    let kind = match tensor.freed {
+        Some(_) => tensor.range().contains(&address).then_some("{} after free")?,
+        None => is_outside(address, bytes, tensor.range()).then_some("out-of-bounds {}")?,
+    };
+    let line = |(what, moment): (&str, &Moment)| {
+        let by = moment.line().map(|line| format!(" by {line}")).unwrap_or_default();
+        format!("it was {what} before launch {}{by}", moment.next_launch)
+    };
+    let moments =
+        [("allocated", &tensor.made)].into_iter().chain(tensor.freed.iter().map(|it| ("freed", it)));
+    let size = plural(tensor.bytes, "byte", "bytes");
+    let whereabouts =
+        format!("{} the tensor of {size} at {:#x}", position(address, tensor.range()), tensor.address);
+    Some(Problem {
+        allocation: Some(tensor.address),
+        history: moments.map(line).collect(),
+        ..certain(kind, whereabouts)
+    })
 }
 
 /// `own` are the shared addresses of the block.
@@ -174,6 +251,7 @@ fn in_global(
         whereabouts: whereabouts(address, origin.or(nearest)),
         certainty: unless_certain(certainty),
         allocation: origin.or(nearest).map(|it| it.number),
+        history: Vec::new(),
     };
     let freed = |address, allocation: &Known, when: String| Problem {
         allocation: Some(allocation.number),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use gpuinst_core::{Allocation, Backing, Finding, Result};
 
-use crate::explain::{Bug, Explained};
+use crate::explain::{Bug, Explained, MISALIGNED, OUTSIDE_ORIGIN, WAYS};
 use crate::map::PAGE_BITS;
 use crate::probes::Fault;
 
@@ -50,6 +50,16 @@ impl Faults {
         self.has_heap = true;
     }
 
+    pub fn has_heap(&self) -> bool {
+        self.has_heap
+    }
+
+    /// For a finding that is certain, and is no access. Gives it back if its key is new.
+    pub fn add_other(&mut self, number: u64, key: u32, finding: Finding) -> Option<Finding> {
+        let findings = &mut self.launches.entry(number).or_default().findings;
+        findings.insert(key, Some(finding.clone())).is_none().then_some(finding)
+    }
+
     /// Whether a write that has been reported may have changed the guard band of `allocation`. Only the first
     /// address of each instruction is known, so its other threads may have hit any guard band that existed then.
     pub fn may_have_overrun(&self, allocation: &Allocation) -> bool {
@@ -68,7 +78,11 @@ impl Faults {
         launch.context_id = context_id;
         launch.findings.entry(key).or_default();
         let is_crowded = self.suspects.len() >= MOST_SUSPECTS && launch.seen.len() >= MOST_SUSPECTS;
+        // What the access's origin has shown, the map can only show again.
+        let is_shown =
+            key & WAYS != MISALIGNED && launch.seen.contains(&(key & !WAYS | OUTSIDE_ORIGIN, None));
         if is_crowded
+            || is_shown
             || launch.seen.contains(&(key, None))
             || !launch.seen.insert((key, Some(fault.address >> PAGE_BITS)))
         {
@@ -175,16 +189,16 @@ mod tests {
     #[test]
     fn the_accesses_of_one_line_to_one_allocation_are_one_finding() {
         let mut faults = Faults::default();
-        let found = [(6, "a.cu:1"), (6, "a.cu:1"), (10, "a.cu:1"), (14, "a.cu:2")];
+        let found = [(10, "a.cu:1"), (10, "a.cu:1"), (18, "a.cu:1"), (26, "a.cu:2")];
         assert_eq!(found.map(|(key, line)| send(&mut faults, key, line, false)), [1, 0, 0, 1]);
         let counted = faults.finish(3);
-        assert_eq!([6, 10, 14].map(|key| counted[&key].is_some()), [true, false, true]);
+        assert_eq!([10, 18, 26].map(|key| counted[&key].is_some()), [true, false, true]);
     }
 
     #[test]
     fn an_unknown_address_is_an_error_once_its_context_has_failed() {
         let mut faults = Faults::default();
-        assert_eq!(send(&mut faults, 6, "a.cu:1", true), 0);
+        assert_eq!(send(&mut faults, 10, "a.cu:1", true), 0);
         assert_eq!([8, 7, 7].map(|context| faults.take_fatal(Some(context)).len()), [0, 1, 0]);
     }
 
@@ -195,7 +209,7 @@ mod tests {
             [(string, false, 0), (buffer, true, 1), (Backing::Unknown, true, 0), (Backing::Unknown, false, 1)]
         {
             let mut faults = Faults { has_heap, ..Faults::default() };
-            send(&mut faults, 6, "a.cu:1", true);
+            send(&mut faults, 10, "a.cu:1", true);
             assert_eq!(faults.survived(WILD, |_| backing.clone()).len(), warnings, "{backing:?}");
             assert_eq!(faults.take_fatal(None).len(), warnings, "{backing:?}");
         }

@@ -46,6 +46,10 @@ impl Known {
         self.address + self.bytes
     }
 
+    pub fn range(&self) -> Range<u64> {
+        self.address..self.end()
+    }
+
     pub fn distance(&self, address: u64) -> u64 {
         self.address.saturating_sub(address).max(address.saturating_sub(self.end() - 1))
     }
@@ -60,13 +64,18 @@ impl Known {
 
     /// Where `address` is, in words.
     pub fn locate(&self, address: u64) -> String {
-        let (bytes, how) = match address {
-            _ if address < self.address => (self.address - address, "before"),
-            _ if address < self.end() => (address - self.address, "into"),
-            _ => (address - self.end(), "after the end of"),
-        };
-        format!("{} {how} {self}", plural(bytes, "byte", "bytes"))
+        format!("{} {self}", position(address, self.range()))
     }
+}
+
+/// As in "4 bytes before".
+pub fn position(address: u64, range: Range<u64>) -> String {
+    let (bytes, how) = match address {
+        _ if address < range.start => (range.start - address, "before"),
+        _ if address < range.end => (address - range.start, "into"),
+        _ => (address - range.end, "after the end of"),
+    };
+    format!("{} {how}", plural(bytes, "byte", "bytes"))
 }
 
 /// Where `address` is, in words, if it was meant for this allocation.
@@ -108,18 +117,24 @@ pub struct History {
     freed: VecDeque<Known>,
     /// Where allocations and their guard bands have been.
     used: RangeSet,
+    /// Where the live maps of virtual memory are.
+    mapped: RangeSet,
 }
 
 impl History {
     /// Each context reports each change, so `add` and the next two may be called more than once for it.
     pub fn add(&mut self, allocation: Known) {
         self.used.insert(allocation.address..allocation.end() + allocation.padding);
+        if allocation.kind == AllocationKind::Mapped {
+            self.mapped.insert(allocation.range());
+        }
         self.live.insert(allocation.address, allocation);
     }
 
     pub fn free(&mut self, address: u64, next_launch: u64) {
-        self.freed
-            .extend(self.live.remove(&address).map(|known| Known { freed: Some(next_launch), ..known }));
+        let Some(known) = self.live.remove(&address) else { return };
+        self.mapped.remove(known.range());
+        self.freed.push_back(Known { freed: Some(next_launch), ..known });
         if self.freed.len() > FREED_KEPT {
             self.freed.pop_front();
         }
@@ -137,6 +152,10 @@ impl History {
     pub fn forget(&mut self, addresses: Range<u64>) {
         self.freed.retain(|it| it.end() <= addresses.start || addresses.end <= it.address);
         self.used.remove(addresses);
+    }
+
+    pub fn mapped_run(&self, address: u64) -> Option<Range<u64>> {
+        self.mapped.run(address)
     }
 
     pub fn has_used(&self, address: u64) -> bool {

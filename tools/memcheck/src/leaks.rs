@@ -27,8 +27,9 @@ impl FromStr for Leaks {
 
 impl Leaks {
     pub fn finding(&self, unfreed: &[Allocation]) -> Option<Finding> {
-        let needs_free =
-            |it: &&Allocation| matches!(it.kind, Plain | Pitched | Managed | Pool | Mapped | Pinned);
+        let needs_free = |it: &&Allocation| {
+            !it.is_frameworks && matches!(it.kind, Plain | Pitched | Managed | Pool | Mapped | Pinned)
+        };
         let mut leaked: Vec<Known> = unfreed.iter().filter(needs_free).map(Known::from).collect();
         let finding = self.0.filter(|_| !leaked.is_empty())?;
         leaked.sort_by_key(|it| (std::cmp::Reverse(it.bytes), it.number));

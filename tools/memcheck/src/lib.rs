@@ -2,38 +2,41 @@
 
 #![forbid(unsafe_code)]
 
+mod bounds;
+mod calls;
 mod explain;
 mod faults;
+mod heap;
 mod history;
 mod leaks;
 mod map;
 mod origins;
+mod provenance;
 mod ranges;
 mod sites;
+mod tensor_maps;
 mod transfers;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use gpuinst_core::{Allocation, AllocationEvent, AllocationKind, Backing, Call, Change, Channel, Context};
+use gpuinst_checks::PLACES;
 use gpuinst_core::{
-    ContextBuffer, Finding, Findings, Finished, Function, Init, LaunchBuffer, LaunchValue, Module,
+    Allocation, AllocationEvent, AllocationKind, Backing, Change, Context, Finding, Findings,
 };
-use gpuinst_core::{
-    Output, Plan, Records, Result, Space, Starting, Tool, ToolOption, Transfer, TypedOption, arg,
-};
+use gpuinst_core::{Finished, Function, Init, Module, Output, Plan, Records, Result, Starting};
+use gpuinst_core::{Tool, ToolOption, Transfer, TypedOption};
 use parking_lot::Mutex;
 
+use self::bounds::ArgumentBounds;
+use self::calls::Buffers;
 use self::faults::Faults;
 use self::history::{History, Known};
 use self::leaks::Leaks;
 use self::origins::Arguments;
-use self::sites::Group;
 
 gpuinst_core::include_probes!();
 
-/// As in findings.cuh.
-const PLACES: usize = 64;
 /// Code whose symbols hold one of these gets memory from the driver: on the heap, or for a launch from the device.
 const DEVICE_ALLOCATORS: [&str; 4] = ["malloc\0", "GetParameterBuffer", "cudaCDP", "__cuda_syscall"];
 
@@ -47,18 +50,16 @@ const QUARANTINE: TypedOption<u32> = TypedOption::new(
     "The MiB of freed memory to hold back, so that its addresses are not reused",
 );
 
-/// Out-of-bounds, misaligned and use-after-free accesses to global and shared memory, and leaks.
+/// Out-of-bounds, misaligned and use-after-free accesses to allocations, tensors, shared memory, the stack and the heap, and leaks.
 #[gpuinst_core::tool]
 #[derive(Default)]
 struct Memcheck {
     findings: Findings,
     leaks: Leaks,
-    map: ContextBuffer<u32>,
-    /// The launch's number. It stays 0 until a graph has had memory, so that replays need no new arguments.
-    launch: LaunchValue<u32>,
+    buffers: Buffers,
     has_graph_memory: AtomicBool,
-    counts: LaunchBuffer<probes::Count>,
-    faults: Channel<probes::Fault>,
+    /// Whether some GPU may lay out its tensor maps in a way that we do not know.
+    has_other_maps: AtomicBool,
     /// By the id of the context. It is locked while the map is written, which `at_records` must not wait for.
     slots: Mutex<HashMap<u64, map::Slots>>,
     state: Mutex<State>,
@@ -68,48 +69,8 @@ struct Memcheck {
 struct State {
     history: History,
     arguments: Arguments,
+    bounds: ArgumentBounds,
     faults: Faults,
-}
-
-impl Memcheck {
-    /// The full check of `group`, and the quick test that lets a warp skip it.
-    fn calls(&self, group: &Group, shared_start: u32, static_bytes: u32) -> (Call, Option<Call<bool>>) {
-        let (Self { map, launch, counts, faults, .. }, form) = (self, group.form(shared_start));
-        if let Some((registers, copy)) = arg::copy(group.leader(), group.index) {
-            let call = probes::check_copy(map, launch, static_bytes, counts, faults, registers, copy, form);
-            return (call.if_guard(), None);
-        }
-        let (address, takes_part) = (|| arg::address(group.index), || arg::takes_part(group.index));
-        let ((from, span), low, extent) = (group.extent(), group.width - 1, group.packed_extent());
-        let shared_from = from - shared_start as i32;
-        let (check, test) = match group.access.space {
-            Space::Global => (
-                probes::check_global(map, launch, counts, faults, address(), takes_part(), form, extent),
-                probes::is_global(map, address(), takes_part(), from, span, low),
-            ),
-            Space::Shared => (
-                probes::check_shared(static_bytes, counts, faults, address(), takes_part(), form, extent),
-                probes::is_shared(static_bytes, address(), takes_part(), shared_from, span, low),
-            ),
-            _ => {
-                let extent = static_bytes << 14 | extent;
-                (
-                    probes::check_generic(map, launch, counts, faults, address(), takes_part(), form, extent),
-                    probes::is_generic(
-                        map,
-                        static_bytes,
-                        address(),
-                        takes_part(),
-                        from,
-                        shared_from,
-                        span,
-                        low,
-                    ),
-                )
-            }
-        };
-        (check, Some(test))
-    }
 }
 
 impl Tool for Memcheck {
@@ -120,13 +81,15 @@ impl Tool for Memcheck {
     fn at_init(&mut self, init: &mut Init) -> Result<()> {
         (self.findings, self.leaks) = (init.findings(), init.get(LEAKS)?);
         let (guard, quarantine) = (init.get(GUARD)?, u64::from(init.get(QUARANTINE)?) << 20);
-        init.track_allocations().guard_bands(guard).quarantine(quarantine).transfers();
-        init.open_channel(&self.faults).bytes(1 << 20).readers(1);
+        init.track_allocations().guard_bands(guard).quarantine(quarantine).transfers().tensors();
+        init.open_channel(&self.buffers.faults).bytes(1 << 20).readers(1);
         Ok(())
     }
 
     fn at_ctx_init(&self, context: &Context) -> Result<()> {
-        context.alloc(&self.map, map::WORDS)
+        self.has_other_maps.fetch_or(context.architecture() != 90, Ordering::Relaxed);
+        context.alloc(&self.buffers.heap, heap::CELLS)?;
+        context.alloc(&self.buffers.map, map::WORDS)
     }
 
     fn at_module_load(&self, module: &Module) -> Result<()> {
@@ -143,14 +106,14 @@ impl Tool for Memcheck {
             Change::Made => {
                 self.has_graph_memory.fetch_or(allocation.kind == AllocationKind::Graph, Ordering::Relaxed);
                 self.state.lock().history.add(allocation.into());
-                if !self.slots.lock().entry(context).or_default().add(&self.map, event)? {
+                if !self.slots.lock().entry(context).or_default().add(&self.buffers.map, event)? {
                     let many = format!("beyond {} at a time, faults may be missed", map::SLOTS - 1);
                     self.findings.add(Finding::warning("too many allocations").about(many), 1);
                 }
             }
             Change::Freed => {
                 self.state.lock().history.free(allocation.address, event.next_launch);
-                self.slots.lock().entry(context).or_default().remove(&self.map, event)?;
+                self.slots.lock().entry(context).or_default().remove(&self.buffers.map, event)?;
             }
             Change::Released => self.state.lock().history.release(allocation.number),
             Change::Overwritten(offset) if !self.state.lock().faults.may_have_overrun(allocation) => {
@@ -170,37 +133,40 @@ impl Tool for Memcheck {
     }
 
     fn instrument_function(&self, function: &Function, plan: &mut Plan) -> Result<()> {
-        let shared_start = function.shared_start()?;
-        let static_bytes = (function.shared_bytes() as u32).saturating_sub(shared_start);
-        for block in function.blocks() {
-            let groups = sites::groups(function, block)?;
-            for groups in groups.chunk_by(|a, b| a.leader().id() == b.leader().id()) {
-                let at = groups[0].leader();
-                let (checks, tests): (Vec<_>, Vec<_>) =
-                    groups.iter().map(|it| self.calls(it, shared_start, static_bytes)).unzip();
-                checks.into_iter().for_each(|check| plan.before(at, check));
-                plan.shortcut_by(at, &tests.into_iter().collect::<Option<Vec<_>>>().unwrap_or_default());
-            }
-        }
-        Ok(())
+        let State { arguments, bounds, faults, .. } = &mut *self.state.lock();
+        let kernel = function.kernel_functions().next().unwrap_or(*function);
+        heap::plan(function, plan, &self.buffers)?;
+        calls::plan(
+            function,
+            plan,
+            (&self.buffers, faults.has_heap()),
+            (bounds, arguments.latest(kernel.mangled_name())),
+        )
     }
 
     fn at_launch(&self, launch: &mut Starting) -> Result<()> {
-        launch.reserve(&self.counts, PLACES + 1);
+        launch.reserve(&self.buffers.counts, PLACES + 1);
         if self.has_graph_memory.load(Ordering::Relaxed) {
-            launch.set(&self.launch, launch.number() as u32);
+            launch.set(&self.buffers.launch, launch.number() as u32);
         }
         let arguments = launch.arguments().unwrap_or_default();
-        self.state.lock().arguments.add(launch.number(), &arguments);
+        let State { history, arguments: all, bounds, .. } = &mut *self.state.lock();
+        let pointers = all.add(launch, &arguments);
+        bounds.set(launch, history, pointers);
+        if !self.has_other_maps.load(Ordering::Relaxed) {
+            bounds.set_maps(launch, history, &arguments);
+        }
         Ok(())
     }
 
     fn at_records(&self, records: &Records) -> Result<()> {
-        let State { history, arguments, faults } = &mut *self.state.lock();
-        for record in records.of(&self.faults) {
+        let State { history, arguments, faults, .. } = &mut *self.state.lock();
+        for record in records.of(&self.buffers.faults) {
             let (fault, known) = (record.value, (&*history, arguments.of(records.number())));
             let found = if fault.kind == explain::SURVIVED {
                 faults.survived(fault.address, Backing::of)
+            } else if let Some(finding) = heap::explain(records, record.block, &fault)? {
+                Vec::from_iter(faults.add_other(records.number(), fault.key, finding))
             } else {
                 let explain = || explain::explain(records, known, record.block, &fault);
                 faults.add((records.context_id(), records.number()), &fault, explain, Backing::of)?
@@ -214,7 +180,7 @@ impl Tool for Memcheck {
         let State { arguments, faults, .. } = &mut *self.state.lock();
         arguments.remove(launch.number());
         let mut found = faults.finish(launch.number());
-        for count in launch.buffer(&self.counts).iter().filter(|count| count.times > 0) {
+        for count in launch.buffer(&self.buffers.counts).iter().filter(|count| count.times > 0) {
             let crowded = || {
                 let kernel = format!("{} has faults at more than {PLACES} instructions", launch.name());
                 Some(Finding::warning("faults that are not shown").about(kernel))

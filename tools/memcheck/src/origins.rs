@@ -1,8 +1,10 @@
-//! Finds the kernel's arguments from which an access has its address, and so the allocation that it was meant for.
+//! Finds the arguments from which a faulty access may have its address, and so the allocation that it was meant for.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::hash::BuildHasher;
 
-use gpuinst_core::{Function, Instruction, Operand, RegisterSet, Result, Space};
+use gpuinst_core::{Function, Instruction, Launch, Operand, RegisterSet, Result, Space};
+use rustc_hash::FxBuildHasher;
 
 use crate::history::POSSIBLE;
 use crate::sites::Group;
@@ -11,23 +13,45 @@ const POINTER_BYTES: usize = 8;
 /// A skipped launch never reaches `after_launch`, so the oldest entries are evicted beyond this number.
 const LAUNCHES_KEPT: usize = 1 << 16;
 
-/// The words of a launch's arguments that could be pointers, each with its argument's index and its offset in that.
-pub struct Pointers(Vec<(u16, u16, u64)>);
+/// The index of an argument, and an offset in that.
+pub type Word = (u16, u16);
+
+/// The words of a launch's arguments that could be pointers.
+pub struct Pointers {
+    /// A hash of the kernel's name.
+    kernel: u64,
+    all: Vec<(Word, u64)>,
+}
+
+impl Pointers {
+    pub fn iter(&self) -> std::slice::Iter<'_, (Word, u64)> {
+        self.all.iter()
+    }
+}
 
 /// Those of the launches that have not finished, by number.
 #[derive(Default)]
 pub struct Arguments(BTreeMap<u64, Pointers>);
 
 impl Arguments {
-    pub fn add(&mut self, launch: u64, arguments: &[Vec<u8>]) {
+    pub fn add(&mut self, launch: &Launch, arguments: &[Vec<u8>]) -> &Pointers {
         let words = arguments.iter().zip(0..).flat_map(|(argument, index)| {
             let words = argument.as_chunks::<POINTER_BYTES>().0.iter().zip(0..);
-            words.map(move |(word, at)| (index, at * POINTER_BYTES as u16, u64::from_le_bytes(*word)))
+            words.map(move |(word, at)| ((index, at * POINTER_BYTES as u16), u64::from_le_bytes(*word)))
         });
-        self.0.insert(launch, Pointers(words.filter(|word| POSSIBLE.contains(&word.2)).collect()));
-        if self.0.len() > LAUNCHES_KEPT {
+        if self.0.len() >= LAUNCHES_KEPT {
             self.0.pop_first();
         }
+        let all = words.filter(|word| POSSIBLE.contains(&word.1)).collect();
+        self.0
+            .entry(launch.number())
+            .or_insert(Pointers { kernel: FxBuildHasher.hash_one(launch.mangled_name()), all })
+    }
+
+    /// Those of the last launch of a kernel with this name.
+    pub fn latest(&self, mangled_name: &str) -> Option<&Pointers> {
+        let kernel = FxBuildHasher.hash_one(mangled_name);
+        self.0.values().rfind(|it| it.kernel == kernel)
     }
 
     pub fn of(&self, launch: u64) -> Option<&Pointers> {
@@ -45,10 +69,10 @@ pub fn of(function: &Function, group: &Group, pointers: Option<&Pointers>) -> Re
     let code = function.instructions();
     let sources = constants_behind(code, group.leader().id() - code[0].id(), address.registers());
     let offsets = function.argument_offsets()?;
-    let is_source = |&&(index, at, _): &&(u16, u16, u64)| {
+    let is_source = |&&((index, at), _): &&(Word, u64)| {
         offsets.get(usize::from(index)).is_some_and(|first| sources.contains(&(first + u32::from(at))))
     };
-    Ok(pointers.0.iter().filter(is_source).map(|word| word.2).collect())
+    Ok(pointers.iter().filter(is_source).map(|word| word.1).collect())
 }
 
 /// The offsets of the words of constant bank 0 that `registers` may be computed from, as `code[at]` finds them.

@@ -9,7 +9,12 @@ pub struct RangeSet(BTreeMap<u64, u64>);
 
 impl RangeSet {
     pub fn contains(&self, address: u64) -> bool {
-        self.0.range(..=address).next_back().is_some_and(|(_, &end)| address < end)
+        self.run(address).is_some()
+    }
+
+    /// All that can be reached from `address` without a gap.
+    pub fn run(&self, address: u64) -> Option<Range<u64>> {
+        self.0.range(..=address).next_back().map(|(&start, &end)| start..end).filter(|run| address < run.end)
     }
 
     /// Whether any of the addresses is new.

@@ -3,9 +3,13 @@
 //! Unrolled code makes many accesses at fixed distances from one pointer. One check before the first covers
 //! all the bytes from the lowest to the highest.
 
+use gpuinst_checks::code;
 use gpuinst_core::{
-    Access, AccessKind, Address, Block, Family, Function, Instruction, RegisterSet, Result, Space,
+    Access, AccessKind, Address, Block, Function, Instruction, Register, RegisterSet, Result, SourceLine,
+    Space,
 };
+
+pub const STACK_POINTER: Register = Register::General(1);
 
 /// The bits in which a probe gets a group's extent, counted in access widths.
 fn extent_bits(space: Space) -> u32 {
@@ -31,22 +35,24 @@ pub struct Group<'a> {
     /// How many lanes give an address.
     lanes: u32,
     fills_zeros: bool,
+    source: Option<&'a SourceLine>,
 }
 
 impl<'a> Group<'a> {
     fn new(instruction: &'a Instruction, index: usize, access: Access) -> Option<Self> {
-        let is_checked = matches!(access.space, Space::Global | Space::Shared | Space::Generic);
+        // The compiler's own places on the stack are right.
+        let is_fixed = |it: Address| it.registers().iter().all(|register| register == STACK_POINTER);
+        let is_checked = matches!(access.space, Space::Global | Space::Shared | Space::Generic)
+            || access.space == Space::Local && !access.address.is_some_and(is_fixed);
         let opcode = instruction.opcode();
-        let (width, lanes) = match (Family::of(opcode), access.bytes.filter(|_| access.address.is_some())) {
+        let (width, lanes) = match instruction.bulk_copy() {
             _ if !is_checked || access.kind == AccessKind::Cache => return None,
-            _ if instruction.bulk_copy().is_some() => (16, 32),
-            // For each matrix, eight lanes each give the address of a row.
-            (Family::LDSM | Family::STSM, bytes) => (16, 2 * bytes?),
-            (_, bytes) => (bytes?, 32),
+            Some(_) => (16, 32),
+            None => code::width_and_lanes(instruction, &access)?,
         };
         let fills_zeros = access.space == Space::Global && opcode.has_modifier("ZFILL");
         let members = vec![Member { instruction, kind: access.kind, distance: 0 }];
-        Some(Self { members, access, index, width, lanes, fills_zeros })
+        Some(Self { members, access, index, width, lanes, fills_zeros, source: None })
     }
 
     pub fn leader(&self) -> &'a Instruction {
@@ -60,16 +66,25 @@ impl<'a> Group<'a> {
 
     /// `Form` of memcheck.cu.
     pub fn form(&self, shared_start: u32) -> u32 {
-        let (lanes, is_shared) = ((32 / self.lanes).ilog2(), self.access.space == Space::Shared);
-        let flags =
-            u32::from(shared_start > 0) << 2 | u32::from(is_shared) << 1 | u32::from(self.fills_zeros);
-        self.site() << 8 | flags << 5 | lanes << 3 | self.width.ilog2()
+        let is_shared = self.access.space == Space::Shared;
+        let is_python = self.source.is_some_and(|it| it.file.ends_with(".py"));
+        let flags = [self.fills_zeros, is_shared, shared_start > 0, self.source.is_some(), is_python];
+        self.site() << 10 | code::flags(&flags) << 5 | code::packed((self.width, self.lanes))
     }
 
     /// Its extent in widths, as the checks of memcheck.cu take it.
     pub fn packed_extent(&self) -> u32 {
+        self.extent_in(extent_bits(self.access.space))
+    }
+
+    /// The same as in global memory, whatever its space is.
+    pub fn wide_extent(&self) -> u32 {
+        self.extent_in(extent_bits(Space::Global))
+    }
+
+    fn extent_in(&self, bits: u32) -> u32 {
         let (from, span) = self.extent();
-        (from.unsigned_abs() / self.width) << extent_bits(self.access.space) | (span / self.width)
+        (from.unsigned_abs() / self.width) << bits | (span / self.width)
     }
 
     /// The distance of its lowest byte, and the bytes from there to its end.
@@ -114,7 +129,7 @@ pub fn groups<'a>(function: &Function<'a>, block: Block<'a>) -> Result<Vec<Group
                 Some((index, distance)) => groups[index].members.push(Member { distance, ..new.members[0] }),
                 None => {
                     open.push((groups.len(), new.inputs(), source));
-                    groups.push(new);
+                    groups.push(Group { source, ..new });
                 }
             }
         }

@@ -1,0 +1,5 @@
+//! Compiles the probes.
+
+fn main() {
+    gpuinst_build::probes("../../device-funcs/hang_check.cu");
+}
