@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use xtask::toolkit::{Release, Toolkit};
+use xtask::toolkit::{Release, Toolkit, nvtx_headers};
 use xtask::{STOCK_LIBRARY, corpus, in_parallel, output, stock_tools, workspace_root};
 
 use crate::commands::build_release;
@@ -46,6 +46,10 @@ const PROGRAMS: &[Program] = &[
     Program("bandwidth", "gpu-suite/programs/bandwidth.cu", &[]),
     Program("timed", "gpu-suite/programs/timed.cu", &["-lineinfo"]),
     Program("faults", "gpu-suite/programs/faults.cu", &["-lineinfo"]),
+    Program("unwritten", "gpu-suite/programs/unwritten.cu", &["-lineinfo", "-arch=sm_90a"]),
+    Program("races", "gpu-suite/programs/races.cu", &["-lineinfo", "-arch=sm_90a"]),
+    Program("hangs", "gpu-suite/programs/hangs.cu", &["-lineinfo"]),
+    Program("regions", "gpu-suite/programs/regions.cu", &["-lineinfo"]),
     Program("specials", "gpu-suite/programs/specials.cu", &["-lineinfo"]),
     Program("specials_debug", "gpu-suite/programs/specials.cu", &["-G"]),
     Program("repeated", "gpu-suite/programs/repeated.cu", &["-lineinfo"]),
@@ -71,10 +75,11 @@ const PROGRAMS: &[Program] = &[
 ];
 const FAR_CALLS: &str = "gpu-suite/programs/calls_far.cu";
 /// What programs include, or are linked with.
-const HEADERS: [&str; 6] = [
+const HEADERS: [&str; 7] = [
     FAR_CALLS,
     "gpu-suite/programs/calls_far.cuh",
     "gpu-suite/programs/scenario.cuh",
+    "gpu-suite/programs/sync.cuh",
     "gpu-suite/programs/trials.cuh",
     "gpu-suite/programs/hard.cuh",
     KERNELS.1,
@@ -82,6 +87,8 @@ const HEADERS: [&str; 6] = [
 /// The cubins that the program `corpus` loads.
 const CORPUS: [&str; 7] =
     ["arithmetic", "control", "control_debug", "control_linked", "matrix", "pressure", "warp"];
+/// The programs whose sources say what a checker must find in them.
+const MARKED: [&str; 4] = ["hangs.cu", "races.cu", "regions.cu", "unwritten.cu"];
 const SCRIPT_FOLDERS: [&str; 3] = ["gpu-suite", "gpu-suite/programs", "workloads"];
 /// The tools that are packed beside the stock ones.
 const OTHER_TOOLS: [&str; 3] = ["two_tables", "hook_log", "probe_tests"];
@@ -107,6 +114,8 @@ pub fn compile(toolkit: &Toolkit, program @ Program(name, source, flags): &Progr
                 .args(["-O3", source, "-o"])
                 .arg(&path)
                 .args((!names_architecture).then_some("-arch=sm_90"))
+                .arg("-I")
+                .arg(nvtx_headers()?)
                 .args(*flags),
         )?;
         fs::write(stamp, recipe)?;
@@ -119,6 +128,7 @@ pub fn run(folder: &Path) -> Result<()> {
     in_parallel(PROGRAMS, |program| compile(&toolkit, program).map(drop))?;
     let mut files = Vec::from_iter(PROGRAMS.iter().map(Program::path));
     files.extend(CORPUS.map(corpus::cubin).into_iter().collect::<Result<Vec<_>>>()?);
+    files.extend(MARKED.map(|name| workspace_root().join("gpu-suite/programs").join(name)));
     files.push(release.join("gpuinst"));
     files.push(release.join(STOCK_LIBRARY));
     files.extend(OTHER_TOOLS.map(|name| release.join(format!("lib{name}.so"))));

@@ -26,6 +26,9 @@ const HEADER: &str = "
 #include <cupti_version.h>
 #include <nvml.h>
 #include <nvtx3/nvToolsExt.h>
+#include <nvtx3/nvToolsExtMem.h>
+#define NVTX_EXT_TYPES_GUARD
+#include <nvtx3/nvtxDetail/nvtxExtTypes.h>
 static const size_t CU_STREAM_LEGACY_AS_INT = (size_t)CU_STREAM_LEGACY;
 static const size_t CU_STREAM_PER_THREAD_AS_INT = (size_t)CU_STREAM_PER_THREAD;
 static const int NVTX_NO_PUSH_POP_TRACKING_AS_INT = NVTX_NO_PUSH_POP_TRACKING;
@@ -61,8 +64,9 @@ fn regex(pattern: &str) -> Regex {
 
 /// NVIDIA's names in the Rust files under `folder`, outside comments and strings.
 fn used_names(folder: &Path, names: &mut BTreeSet<String>) {
-    let token =
-        regex(r#"//.*|"(?:[^"\\]|\\(?s:.))*"|\b((?:cu|cupti|nvml|[nN]vtx)[A-Z]\w+|(?:CU|NVML_|NVTX_)\w+)"#);
+    let token = regex(
+        r#"//.*|"(?:[^"\\]|\\(?s:.))*"|\b((?:cu|cupti|nvml|[nN]vtx)[A-Z]\w+|(?:CU|NVML_|NVTX_|NVTX3EXT_)\w+)"#,
+    );
     for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
         if path.is_dir() {
             used_names(&path, names);

@@ -377,8 +377,8 @@ class Growth(Case):
 
         held, heaps = zip(*(blocks(2) for _ in range(6)), strict=True)
         self.assertEqual(held[-1], held[0])
-        # A runtime's own structs stay, since a call of another thread may still be using them. The median leaves
-        # out the rounds in which some table has doubled.
+        # A runtime's own structs stay, since a call of another thread may still be using them.
+        # The median leaves out the rounds in which some table has doubled.
         growth = statistics.median(after - before for before, after in itertools.pairwise(heaps))
         self.assertLess(growth / (2 * len(tools)), 10 << 10)
 
