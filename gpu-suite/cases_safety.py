@@ -56,8 +56,10 @@ def file_size_limit() -> Iterator[Check]:
     with tempfile.TemporaryDirectory() as folder:
         for tool in ("opcode_hist", "mem_trace", "code_objects", "kernel_dump"):
             for blocks in (0, 1):
+                # The driver writes to its cache only what is not there yet.
+                cold = {"CUDA_CACHE_PATH": f"{folder}/cache_{tool}_{blocks}"}
                 limited = ["sh", "-c", f'ulimit -f {blocks}; exec "$@"', "sh", *command]
-                instrumented = run([GPUINST, "run", tool, "--out", folder, "--", *limited])
+                instrumented = run([GPUINST, "run", tool, "--out", folder, "--", *limited], cold)
                 yield unchanged(without_tool(command), instrumented)
 
 

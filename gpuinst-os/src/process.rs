@@ -108,6 +108,16 @@ pub fn without_write_signals<T, E>(write: impl FnOnce() -> Result<T, E>) -> Resu
     })
 }
 
+/// Runs `work`, which may write beyond a size limit and does not say so, without ending the program.
+pub fn without_size_limit_signal<T>(work: impl FnOnce() -> T) -> T {
+    blocking(Some(&[libc::SIGXFSZ]), |set| {
+        let (result, at_once) = (work(), libc::timespec { tv_sec: 0, tv_nsec: 0 });
+        // SAFETY: as in `without_write_signals`.
+        unsafe { libc::sigtimedwait(set, null_mut(), &at_once) };
+        result
+    })
+}
+
 /// Writes to standard output through C's buffer, so that it never cuts one of the program's lines in two.
 /// A failure is ignored: a closed pipe must not end the program.
 pub fn write_stdout(bytes: &[u8]) {

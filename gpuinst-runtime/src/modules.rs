@@ -171,7 +171,9 @@ impl Modules {
 
     /// Loads PTX of the runtime's own. It can be instrumented, but no tool hears of it.
     pub fn load_own(&self, context: Context, ptx: &str) -> gpuinst_cuda::Result<Module> {
-        let module = Owner::Runtime.loads(|| self.driver.load_module(format!("{ptx}\0").as_bytes()))?;
+        // The driver writes what it compiles to its cache.
+        let load = || self.driver.load_module(format!("{ptx}\0").as_bytes());
+        let module = Owner::Runtime.loads(|| gpuinst_os::without_size_limit_signal(load))?;
         self.bind_last(context, &|| Some(module), |_, _| FunctionAddresses::default());
         Ok(module)
     }
