@@ -192,8 +192,9 @@ impl Tool for Memcheck {
     }
 
     fn at_ctx_fault(&self, context_id: u64) -> Result<()> {
-        let fatal = self.state.lock().faults.take_fatal(Some(context_id));
-        fatal.into_iter().for_each(|error| self.findings.add(error, 0));
+        // The program's thread may come here too, and must not go on to abort before these are printed.
+        let mut state = self.state.lock();
+        state.faults.take_fatal(Some(context_id)).into_iter().for_each(|error| self.findings.add(error, 0));
         Ok(())
     }
 
