@@ -1,6 +1,7 @@
 """The benchmark on real models: the steps of steps.py, and the kernels that lose the most time."""
 
 import functools
+import math
 import re
 import sys
 import tempfile
@@ -30,6 +31,8 @@ ATTENTION = tuple(kind + part for kind in ("flash", "cudnn", "efficient") for pa
 # Seconds for one step. The peer takes 0.4 s for each new kernel, and hundreds of times a step's own time.
 TIMEOUT, PEER_TIMEOUT = 120, 120
 NAME_WIDTH = 150
+# So many steps fit on the GPU in each of several processes.
+MADE_AHEAD = 4
 
 
 @dataclass(frozen=True)
@@ -84,11 +87,14 @@ def measure(names: Sequence[str], others: Mapping[str, Variables], options: Sequ
     """Plain and with each set of variables, in turns. New processes run the steps after one that fails."""
     ways = [Measured() for _ in (None, *others)]
     while names:
+        count = MADE_AHEAD if "--ahead" in options else len(names)
+        names, later = names[:count], names[count:]
         with tempfile.TemporaryDirectory() as root:
             folders = [f"{root}/{number}" for number in range(len(others))]
             tools = [{**it, "GPUINST_OUT": out} for it, out in zip(others.values(), folders, strict=True)]
             runs = run_in_turns(command(names, TIMEOUT, *options), [{}, *tools])
-            names = max([way.read(it, names) for way, it in zip(ways, runs, strict=True)], key=len)
+            left = max([way.read(it, names) for way, it in zip(ways, runs, strict=True)], key=len)
+            names = [*left, *later]
             for way, finished, variables in zip(ways[1:], runs[1:], tools, strict=True):
                 try:
                     require_no_finding(finished)
@@ -128,7 +134,8 @@ def show_steps(names: Sequence[str], plain: Measured, ways: Mapping[str, Measure
         rows.append([name, f"{own.ms:.3f}", own.checksum] if own else [name, "fails", ""])
         for label, way in ways.items():
             if own and name in way.steps:
-                rows[-1] += [f"{ratios[label][name]:.2f}x", f"{way.steps[name].first_ms - own.first_ms:+.0f}"]
+                first = way.steps[name].first_ms - own.first_ms
+                rows[-1] += [f"{ratios[label][name]:.2f}x", "" if math.isnan(first) else f"{first:+.0f}"]
             else:
                 rows[-1] += ["none", ""]
     means, worst = ["geometric mean", "", ""], ["worst", "", ""]

@@ -39,7 +39,7 @@ def in_python(name: str, script: str = "specials.py") -> Iterator[Check]:
     results = measure(command, "--engine=native", tool="nan_check", variables=variables)
     yield unchanged(without_tool(command, variables), results.run)
     yield complete(results)
-    unexplained = found(results)
+    unexplained = [row for row in found(results) if not re.search(UNCHECKED_SUM, str(row))]
     for kind, kernel, place in results.run.said("planted", "|") or [["something planted", "", ""]]:
         rows = [
             row

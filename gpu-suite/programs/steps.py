@@ -11,6 +11,7 @@ import faulthandler
 import functools
 import hashlib
 import importlib
+import math
 import os
 import statistics
 import sys
@@ -96,9 +97,16 @@ def watcher() -> contextlib.AbstractContextManager[object]:
     return profiler if os.environ.get("STEPS_UNDER") == "torch.profiler" else contextlib.nullcontext()
 
 
-def measure(name: str, step: Step, warm_up: int, seconds: float) -> None:
+def made(make: Callable[[], Step]) -> tuple[Step, float, torch.Tensor]:
+    """With the time and the output of its first iteration."""
+    torch.manual_seed(0)
+    with torch.device("cuda"):
+        step = make()
     torch.cuda.synchronize()
-    first_ms, out = timed(step)
+    return step, *timed(step)
+
+
+def measure(name: str, step: Step, first_ms: float, out: torch.Tensor, warm_up: int, seconds: float) -> None:
     first = checksum(out)
     for _ in range(warm_up):
         timed(step)
@@ -136,20 +144,28 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=0.25, help="to time a step for; 0 is one iteration")
     parser.add_argument("--timeout", type=float, default=60, help="a step that takes longer ends the process")
     parser.add_argument("--kernels", action="store_true", help="then print the time of each step's kernels")
+    parser.add_argument("--ahead", action="store_true", help="make all steps before the first turn")
     arguments = parser.parse_args()
     steps: dict[str, Step] = {}
     if os.environ.get("STEPS_UNDER") == "import gpuinst":
         importlib.import_module("gpuinst")
+    ahead = {name: made(makers[name]) for name in arguments.steps if arguments.ahead}
     for name in arguments.steps:
         faulthandler.dump_traceback_later(arguments.timeout, exit=True)
         take_turn()
         try:
-            torch.manual_seed(0)
-            with torch.device("cuda"):
-                step = makers[name]()
-            measure(name, step, arguments.warm_up, arguments.seconds)
+            step, first_ms, out = ahead.pop(name) if name in ahead else made(makers[name])
+            # Ahead of the turns, other processes were at work too.
+            measure(
+                name,
+                step,
+                math.nan if arguments.ahead else first_ms,
+                out,
+                arguments.warm_up,
+                arguments.seconds,
+            )
             steps |= {name: step} if arguments.kernels else {}
-            del step
+            del step, out
             torch.cuda.empty_cache()
         except Exception as error:
             traceback.print_exc()
