@@ -19,6 +19,7 @@ mod plans;
 mod repeats;
 mod results;
 mod rig;
+mod running;
 mod sampling;
 mod selection;
 mod streams;

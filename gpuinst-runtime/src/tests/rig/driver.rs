@@ -362,7 +362,9 @@ impl Driver for Scripted {
     }
 
     fn read_managed(&self, from: u64, bytes: &mut [u8]) {
-        self.read(from, bytes, Stream::LEGACY).unwrap()
+        let gpu = self.gpu.lock();
+        let stored = (from..).step_by(8).flat_map(|at| gpu.cell(at).to_le_bytes());
+        bytes.iter_mut().zip(stored).for_each(|(byte, stored)| *byte = stored);
     }
 
     fn alloc_host(&self, cells: usize) -> Result<Box<dyn HostBuffer>> {
@@ -379,9 +381,8 @@ impl Driver for Scripted {
     }
 
     fn read(&self, from: u64, bytes: &mut [u8], _: Stream) -> Result<()> {
-        let gpu = self.enter()?;
-        let stored = (from..).step_by(8).flat_map(|at| gpu.cell(at).to_le_bytes());
-        bytes.iter_mut().zip(stored).for_each(|(byte, stored)| *byte = stored);
+        drop(self.enter()?);
+        self.read_managed(from, bytes);
         Ok(())
     }
 
