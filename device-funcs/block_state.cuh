@@ -41,12 +41,6 @@ __device__ __forceinline__ T from_leader(T value) {
   return __shfl_sync(active, value, __ffs(active) - 1);
 }
 
-__device__ __forceinline__ uint32_t shared_bytes(uint32_t static_bytes) {
-  uint32_t dynamic;
-  asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(dynamic));
-  return static_bytes + dynamic;
-}
-
 // The active threads share the work. `to` and `bytes` are multiples of 16.
 __device__ __forceinline__ void fill(void* to, uint32_t bytes, uint32_t word) {
   uint32_t count = __popc(gpuinst::active_mask());

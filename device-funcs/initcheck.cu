@@ -1,6 +1,7 @@
 // The probes of the initcheck tool. Each byte of memory has a bit, which is set once something has written it.
 #include <gpuinst_copy.cuh>
 
+#include "access.cuh"
 #include "block_state.cuh"
 #include "findings.cuh"
 
@@ -22,11 +23,7 @@ namespace {
 constexpr uint32_t PAGE_BITS = 21, PAGES = 1 << 20, CHUNK_BITS = PAGE_BITS - 3;
 
 // As tools/initcheck/src/sites.rs makes it.
-struct Form {
-  uint32_t bits;
-
-  __device__ uint32_t width() const { return 1 << (bits & 7); }
-  __device__ uint32_t lanes() const { return 32 >> (bits >> 3 & 3); }
+struct Form : AccessForm {
   __device__ bool fills_zeros() const { return bits >> 5 & 1; }
   // Whether one unwritten byte is enough for a finding.
   __device__ bool needs_all() const { return bits >> 6 & 1; }
@@ -37,7 +34,7 @@ struct Block {
   uint32_t start, bytes;  // Of its shared memory. It has no bytes if other blocks can write to that.
   uint32_t copies[126];   // A hash of each bulk copy that has been marked.
 
-  __device__ uint32_t offset_of(uint32_t address) const { return (address & 0xffffff) - start; }
+  __device__ uint32_t offset_of(uint32_t address) const { return (address & SHARED_MASK) - start; }
   __device__ uint32_t* word(uint32_t offset) { return reinterpret_cast<uint32_t*>(this + 1) + offset / 32; }
 };
 static_assert(sizeof(Block) == SHARED_IN_UNIT / 8, "tools/initcheck/src/lib.rs has the size");
@@ -55,8 +52,6 @@ __device__ uint32_t* shared_word(uint64_t* blocks, uint32_t address) {
   Block* block = state_of_block<Block>(blocks);
   return block && block->offset_of(address) < block->bytes ? block->word(block->offset_of(address)) : nullptr;
 }
-
-__device__ uint32_t to_shared(uint64_t generic) { return __cvta_generic_to_shared(reinterpret_cast<const void*>(generic)); }
 
 __device__ bool is_own_shared(uint64_t generic) { return __isShared(reinterpret_cast<const void*>(generic)); }
 

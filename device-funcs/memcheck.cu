@@ -2,6 +2,7 @@
 #include <gpuinst_channel.cuh>
 #include <gpuinst_copy.cuh>
 
+#include "access.cuh"
 #include "findings.cuh"
 #include "heap.cuh"
 
@@ -30,18 +31,12 @@ enum : uint32_t { IN_GLOBAL, IN_SHARED, SURVIVED, IN_LOCAL, IN_HEAP, DOUBLE_FREE
 
 // The shared memory that the system has below a block's own, where it has any. Libraries use the lower half of it.
 constexpr uint32_t SHARED_RESERVED = 1024;
-// The bits above these name a block of the cluster.
-constexpr uint32_t SHARED_MASK = 0xffffff;
 
 // Where constant bank 0 has a kernel's parameters. Elsewhere than on sm_90, no tensor map counts as safe.
 constexpr uint32_t PARAMETERS_AT = __CUDA_ARCH__ == 900 ? 0x210 : 64 * 64;
 
 // The lowest bits of a form, as tools/memcheck/src/sites.rs makes it. The rest is the site.
-struct Form {
-  uint32_t bits;
-
-  __device__ uint32_t width() const { return 1 << (bits & 7); }
-  __device__ uint32_t lanes() const { return 32 >> (bits >> 3 & 3); }
+struct Form : AccessForm {
   __device__ bool fills_zeros() const { return bits >> 5 & 1; }
   __device__ bool is_shared() const { return bits >> 6 & 1; }
   __device__ uint32_t shared_start() const { return (bits >> 7 & 1) * SHARED_RESERVED; }
@@ -139,18 +134,10 @@ struct View {
   }
 };
 
-__device__ uint32_t shared_bytes(uint32_t static_bytes) {
-  uint32_t dynamic;
-  asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(dynamic));
-  return static_bytes + dynamic;
-}
-
 // `offset` counts from the block's own first byte.
 __device__ bool is_in_shared(uint32_t offset, uint32_t span, uint32_t static_bytes) {
   return (offset & SHARED_MASK) + span <= shared_bytes(static_bytes);
 }
-
-__device__ uint32_t to_shared(uint64_t generic) { return __cvta_generic_to_shared(reinterpret_cast<const void*>(generic)); }
 
 // A group takes `span` bytes from `first` on.
 struct Use {

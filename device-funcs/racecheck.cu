@@ -4,6 +4,7 @@
 // come before its own. Barriers pass that on. Each word remembers its last write and two of its latest reads.
 #include <gpuinst_copy.cuh>
 
+#include "access.cuh"
 #include "block_state.cuh"
 #include "findings.cuh"
 
@@ -34,11 +35,7 @@ constexpr uint32_t AGENTS = 64, CLOCK_BITS = 22, LINE_BYTES = 128;
 // A bulk copy is compared with the accesses to so many of its words.
 constexpr uint32_t SAMPLED_WORDS = 16;
 
-struct Form {
-  uint32_t bits;
-
-  __device__ uint32_t width() const { return 1 << (bits & 7); }
-  __device__ uint32_t lanes() const { return 32 >> (bits >> 3 & 3); }
+struct Form : AccessForm {
   __device__ Kind kind() const { return Kind(bits >> 5 & 3); }
   __device__ bool is_async() const { return bits >> 7 & 1; }
   __device__ bool has_bulk_copies() const { return bits >> 8 & 1; }
@@ -111,8 +108,7 @@ struct Block {
   __device__ uint64_t* word(uint32_t offset) { return shadow(offset).words[offset % SHARED_IN_UNIT / 4]; }
   __device__ uint64_t* second_read(uint32_t offset) { return shadow(offset).second_reads + offset % SHARED_IN_UNIT / 4; }
   __device__ uint64_t* bulk_write(uint32_t offset) { return shadow(offset).bulk_writes + offset % SHARED_IN_UNIT / LINE_BYTES; }
-  // The bits above the lowest 24 name a block of the cluster.
-  __device__ uint32_t offset_of(uint32_t address) const { return (address & 0xffffff) - start; }
+  __device__ uint32_t offset_of(uint32_t address) const { return (address & SHARED_MASK) - start; }
 };
 static_assert(sizeof(Block) <= sizeof(Shadow) && sizeof(Shadow) == 24832, "tools/racecheck/src/lib.rs has the size");
 
@@ -229,9 +225,7 @@ __device__ bool is_own_shared(uint64_t* blocks, uint64_t generic) {
   return is_own;
 }
 
-__device__ uint32_t to_shared(uint64_t generic) { return __cvta_generic_to_shared(reinterpret_cast<const void*>(generic)); }
-
-__device__ uint32_t mbarrier_at(uint32_t address) { return MBARRIERS + (address & 0xffffff) / 8 % (BARRIERS - MBARRIERS); }
+__device__ uint32_t mbarrier_at(uint32_t address) { return MBARRIERS + (address & SHARED_MASK) / 8 % (BARRIERS - MBARRIERS); }
 
 // Has the warp's accesses so far come before its later ones. Its threads may have diverged, and do this at the same time.
 __device__ uint32_t tick(Block* block) {

@@ -32,6 +32,11 @@ pub fn own_shared(function: &Function) -> Result<(u32, u32)> {
     Ok((start, (function.shared_bytes() as u32).saturating_sub(start)))
 }
 
+/// Code has loads under a guard that is never true, as markers.
+pub fn is_marker(instruction: &Instruction) -> bool {
+    instruction.guard().is_some_and(|it| it.negated && it.predicate.number() == 7)
+}
+
 /// The operands that are a register or an integer, as a probe can get them.
 pub fn words(instruction: &Instruction) -> Vec<Word> {
     let word = |operand| match operand {

@@ -42,17 +42,23 @@ impl Counted {
 
     /// `counts` has each key of the launch's table, with its count.
     pub fn finish(&self, findings: &Findings, launch: &Launch, counts: impl Iterator<Item = (u32, u32)>) {
-        let mut known = self.0.lock().remove(&launch.number()).unwrap_or_default().by_key;
-        for (key, times) in counts.filter(|count| count.1 > 0) {
-            let crowded = || {
-                let kernel = format!("{} has findings at more than {PLACES} places", launch.name());
-                Some(Finding::warning("findings that are not shown").about(kernel))
-            };
-            known
-                .remove(&key)
-                .unwrap_or_else(crowded)
-                .into_iter()
-                .for_each(|it| findings.add(it, times.into()));
-        }
+        let known = self.0.lock().remove(&launch.number()).unwrap_or_default().by_key;
+        add_counts(findings, known, counts, || {
+            let kernel = format!("{} has findings at more than {PLACES} places", launch.name());
+            Finding::warning("findings that are not shown").about(kernel)
+        });
+    }
+}
+
+/// Adds each count of a launch's table to the finding for its key, or to `crowded` if that key is not `known`.
+pub fn add_counts(
+    findings: &Findings,
+    mut known: HashMap<u32, Option<Finding>>,
+    counts: impl Iterator<Item = (u32, u32)>,
+    crowded: impl Fn() -> Finding,
+) {
+    for (key, times) in counts.filter(|count| count.1 > 0) {
+        let finding = known.remove(&key).unwrap_or_else(|| Some(crowded()));
+        finding.into_iter().for_each(|it| findings.add(it, times.into()));
     }
 }

@@ -9,5 +9,5 @@ mod counted;
 mod not_modelled;
 
 pub use self::block_state::BlockStates;
-pub use self::counted::{Counted, PLACES};
+pub use self::counted::{Counted, PLACES, add_counts};
 pub use self::not_modelled::NotModelled;

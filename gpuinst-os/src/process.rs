@@ -101,21 +101,23 @@ pub fn without_ending_signals<T>(work: impl FnOnce() -> T) -> T {
 
 /// Runs `write` so that a closed pipe or a size limit gives an error, and does not end the program.
 pub fn without_write_signals<T, E>(write: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
-    blocking(Some(&[libc::SIGPIPE, libc::SIGXFSZ]), |set| {
-        let at_once = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-        // SAFETY: the pointers are to locals. This takes the signal that the failed write raised.
-        write().inspect_err(|_| _ = unsafe { libc::sigtimedwait(set, null_mut(), &at_once) })
-    })
+    blocking(Some(&[libc::SIGPIPE, libc::SIGXFSZ]), |set| write().inspect_err(|_| discard_pending(set)))
 }
 
 /// Runs `work`, which may write beyond a size limit and does not say so, without ending the program.
 pub fn without_size_limit_signal<T>(work: impl FnOnce() -> T) -> T {
     blocking(Some(&[libc::SIGXFSZ]), |set| {
-        let (result, at_once) = (work(), libc::timespec { tv_sec: 0, tv_nsec: 0 });
-        // SAFETY: as in `without_write_signals`.
-        unsafe { libc::sigtimedwait(set, null_mut(), &at_once) };
+        let result = work();
+        discard_pending(set);
         result
     })
+}
+
+/// Takes the signal that a failed write has raised, if there is one.
+fn discard_pending(set: &libc::sigset_t) {
+    let at_once = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the pointers are references or null.
+    unsafe { libc::sigtimedwait(set, null_mut(), &at_once) };
 }
 
 /// Writes to standard output through C's buffer, so that it never cuts one of the program's lines in two.

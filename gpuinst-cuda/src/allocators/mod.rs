@@ -10,7 +10,7 @@ use parking_lot::RwLock;
 use crate::handles::Stream;
 
 /// PyTorch and CuPy round each size up to this.
-pub const BLOCK_BYTES: u64 = 512;
+const BLOCK_BYTES: u64 = 512;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Event {
@@ -23,6 +23,14 @@ pub enum Event {
     },
     /// All that starts in this range has been freed.
     Freed(Range<u64>),
+}
+
+impl Event {
+    /// From the cache of PyTorch or CuPy. `stream` is a `cudaStream_t`.
+    pub fn from_cache(address: u64, bytes: u64, stream: usize) -> Self {
+        let stream = Some(if stream == 0 { Stream::LEGACY } else { Stream(stream) });
+        Self::Allocated { range: address..address + bytes, alignment: BLOCK_BYTES, stream }
+    }
 }
 
 type Listener = &'static (dyn Fn(Event) + Sync);

@@ -11,8 +11,7 @@ use anyhow::{Context as _, Result, ensure};
 use libloading::os::unix::{Library, RTLD_LAZY};
 use object::{Object, ObjectSymbol};
 
-use super::{BLOCK_BYTES, Event, tell};
-use crate::handles::Stream;
+use super::{Event, tell};
 
 pub const LIBRARY: &str = "libc10_cuda.so";
 const ALLOCATOR: &[u8] = b"_ZN3c104cuda20CUDACachingAllocator9allocatorE";
@@ -58,9 +57,8 @@ extern "C" fn invoke(&[attempt, _]: &[usize; 2], &Entry { action, address, strea
     if HEARD.compare_exchange(0, attempt, Relaxed, Relaxed).is_err_and(|first| first != attempt) {
         return;
     }
-    let stream = Some(if stream == 0 { Stream::LEGACY } else { Stream(stream) });
     match action {
-        ALLOC => tell(Event::Allocated { range: address..address + bytes, alignment: BLOCK_BYTES, stream }),
+        ALLOC => tell(Event::from_cache(address, bytes, stream)),
         FREE_REQUESTED => tell(Event::Freed(address..address + 1)),
         _ => {}
     }

@@ -77,6 +77,19 @@ impl Launch {
         with_mailbox.or(prepared.tuning.tuned(self.form)).unwrap_or(&prepared.instrumented)
     }
 
+    /// New memory that a graph node keeps. With the node's `old` lease, the copy that works in that is told of the new.
+    pub fn lease_to_node(
+        &self,
+        (context, stream): (&ContextState, Stream),
+        old: Option<&Lease>,
+    ) -> Result<Lease, Reason> {
+        let lease = context.resources()?.memory.lease_to_node(self.size()?, || !context.is_usable());
+        let mut lease =
+            lease.ok_or_else(|| Reason::of("the GPU has no room for the counters of its graph"))?;
+        lease.copy = old.and_then(|old| old.copy.clone());
+        self.adopt((context, stream), lease)
+    }
+
     /// A tuned form may take its number of warps from the grid. A conditional node can run any number of times.
     pub fn can_be_tuned(&self) -> bool {
         self.prepared().instrumented.can_be_tuned && !self.is_conditional

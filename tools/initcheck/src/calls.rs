@@ -40,9 +40,8 @@ fn bytes(count: u32) -> u32 {
 fn sites<'a>(function: &Function<'a>) -> Result<Vec<Site<'a>>> {
     let (uses, mut sites) = (Uses::new(function.instructions()), Vec::new());
     for (number, at) in function.instructions().iter().enumerate() {
-        let is_marker = at.guard().is_some_and(|it| it.negated && it.predicate.number() == 7);
         let is_init = at.opcode().has_modifier("EXCH");
-        if is_marker || at.family() == Family::ARRIVES || at.family() == Family::SYNCS && !is_init {
+        if code::is_marker(at) || at.family() == Family::ARRIVES || at.family() == Family::SYNCS && !is_init {
             continue;
         }
         for (index, access) in at.accesses().into_iter().enumerate() {

@@ -68,14 +68,14 @@ pub fn plan(
     let (shared_start, static_bytes) = code::own_shared(function)?;
     let planner = Planner { buffers, shared_start, static_bytes, stack_top: stack_top(function), has_heap };
     let (origins, offsets) = (provenance::of(function), function.argument_offsets()?);
+    if function.instructions().iter().any(|it| it.bulk_copy().is_some()) {
+        bounds.expect_tensor_maps(&function.kernel_functions().next().unwrap_or(*function))?;
+    }
     for block in function.blocks() {
         for groups in sites::groups(function, block)?.chunk_by(|a, b| a.leader().id() == b.leader().id()) {
             let (at, mut calls) = (groups[0].leader(), Calls::default());
             let word = |group: &Group| bounds.word(origins.get(&(at.id(), group.index))?, &offsets, latest);
             let words = Vec::from_iter(groups.iter().map(word));
-            if at.bulk_copy().is_some() {
-                bounds.expect_tensor_maps(&function.kernel_functions().next().unwrap_or(*function))?;
-            }
             for (group, word) in groups.iter().zip(words) {
                 let origin = word.map(|word| bounds.values(word));
                 match at.bulk_copy().as_ref().map(|it| (&it.sides[0], it.sides.last())) {

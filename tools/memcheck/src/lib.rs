@@ -20,7 +20,7 @@ mod transfers;
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use gpuinst_checks::PLACES;
+use gpuinst_checks::{PLACES, add_counts};
 use gpuinst_core::{
     Allocation, AllocationEvent, AllocationKind, Backing, Change, Context, Finding, Findings,
 };
@@ -179,15 +179,11 @@ impl Tool for Memcheck {
     fn after_launch(&self, launch: &Finished, _: &mut Output) -> Result<()> {
         let State { arguments, faults, .. } = &mut *self.state.lock();
         arguments.remove(launch.number());
-        let mut found = faults.finish(launch.number());
-        for count in launch.buffer(&self.buffers.counts).iter().filter(|count| count.times > 0) {
-            let crowded = || {
-                let kernel = format!("{} has faults at more than {PLACES} instructions", launch.name());
-                Some(Finding::warning("faults that are not shown").about(kernel))
-            };
-            let finding = found.remove(&count.key).unwrap_or_else(crowded);
-            finding.into_iter().for_each(|finding| self.findings.add(finding, count.times.into()));
-        }
+        let counts = launch.buffer(&self.buffers.counts).into_iter().map(|it| (it.key, it.times));
+        add_counts(&self.findings, faults.finish(launch.number()), counts, || {
+            let kernel = format!("{} has faults at more than {PLACES} instructions", launch.name());
+            Finding::warning("faults that are not shown").about(kernel)
+        });
         Ok(())
     }
 

@@ -130,8 +130,7 @@ fn role(code: &[Instruction], index: usize, block_start: usize) -> Option<Role> 
         _ if at.control() == Control::Exit => {
             code[block_start..index].iter().any(is_work).then_some(Role::LateExit)?
         }
-        // Code has loads under a guard that is never true, as markers.
-        _ if at.guard().is_some_and(|it| it.negated && it.predicate.number() == 7) => return None,
+        _ if code::is_marker(at) => return None,
         _ => match (0..).zip(at.accesses()).find(|it| may_be_shared(&it.1))? {
             (side, _) if at.bulk_copy().is_some() => Role::BulkCopy(side),
             (number, access) => {

@@ -27,8 +27,6 @@ enum Refusal {
     StaleConstants,
     #[error("it is in the body of a conditional node, and a trace cannot tell its executions apart")]
     TracedBody,
-    #[error("the GPU has no room for the counters of its graph")]
-    NoRoom,
     #[error("its graph node's arguments could not be read")]
     Arguments,
     #[error("its graph node could not be changed: {0}")]
@@ -100,7 +98,7 @@ fn substitute(
     }
     let leased = match (&*state, replay.frozen) {
         (Some((_, old)), _) if launch.uses_mailbox => {
-            updatable::post(replay.nodes, replay.stream, launch, Some(old))
+            launch.lease_to_node((replay.nodes.context(), replay.stream), Some(old))
         }
         (_, Some(reason)) => Err(reason.clone()),
         (_, None) => point(replay, node, launch),
@@ -118,9 +116,7 @@ fn substitute(
 
 /// Points `node` at the form of the kernel that `launch` runs, and gives the new memory that it counts in.
 fn point(replay: Replay, node: &GraphKernel, launch: &Launch) -> Result<Lease, Reason> {
-    let context = replay.nodes.context();
-    let lease = context.resources()?.memory.lease_to_node(launch.size()?, || !context.is_usable());
-    let lease = launch.adopt((context, replay.stream), lease.context(Refusal::NoRoom)?)?;
+    let lease = launch.lease_to_node((replay.nodes.context(), replay.stream), None)?;
     let changed = substituted(node, launch, &lease)?;
     set_node(replay, node, &changed).map_err(|error| Reason::of(Refusal::Driver(error)))?;
     Ok(lease)

@@ -3,7 +3,6 @@
 //! So it is pointed at an instrumented copy only where the program has just made or set it, and stays so. The copy has
 //! the original's parameters, and learns of each launch through its mailbox.
 
-use anyhow::Context as _;
 use gpuinst_cuda::{GraphExec, Stream};
 use gpuinst_sass::probing::{Call, Side};
 
@@ -31,26 +30,12 @@ pub fn pin(exec: GraphExec, node: &GraphKernel, nodes: &dyn NodeLauncher) -> Opt
     if !only_observes || node.has_predecessor && launch.instrumented().copies_constants {
         return None;
     }
-    let lease = post(nodes, stream, &launch, None).ok()?;
+    let lease = launch.lease_to_node((context, stream), None).ok()?;
     let Process { driver, progress, .. } = context.process;
     progress.poll(TIMEOUT, || driver.is_idle(stream)).ok()?.then_some(())?;
     let changed = node.launch.substituted(&launch.arguments(&lease).ok()?.substitute?)?;
     driver.set_kernel_node(exec, node.handle, &changed).ok()?;
     Some((Launch { id: None, ..launch }, lease))
-}
-
-/// Gives `launch` new memory, and tells the copy of it that works in the `old` one.
-pub fn post(
-    nodes: &dyn NodeLauncher,
-    stream: Stream,
-    launch: &Launch,
-    old: Option<&Lease>,
-) -> Result<Lease, Reason> {
-    let context = nodes.context();
-    let lease = context.resources()?.memory.lease_to_node(launch.size()?, || !context.is_usable());
-    let mut lease = lease.context("the GPU has no room for the counters of its graph")?;
-    lease.copy = old.and_then(|old| old.copy.clone());
-    launch.adopt((context, stream), lease)
 }
 
 /// A pinned node is about to run for no launch. A tool has not sized the buffers of a placeholder, so those get half of
@@ -64,7 +49,8 @@ pub fn run_skipped(
         let mut wide = launch.clone();
         (wide.info.number, wide.info.choices) = (0, launch.prepared().plan.needs.filling(STAGING_CELLS / 2));
         nodes.ready(&mut wide, stream)?;
-        (*lease, *launch) = (post(nodes, stream, &wide, Some(lease))?, Launch { id: None, ..wide });
+        (*lease, *launch) =
+            (wide.lease_to_node((nodes.context(), stream), Some(lease))?, Launch { id: None, ..wide });
     }
     Ok(())
 }

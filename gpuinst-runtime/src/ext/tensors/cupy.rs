@@ -1,13 +1,11 @@
 //! Has CuPy's memory pools tell of their arrays, through the hooks that CuPy offers to Python code.
 
-use gpuinst_cuda::Stream;
-use gpuinst_cuda::allocators::{self, BLOCK_BYTES, Event};
+use gpuinst_cuda::allocators::{self, Event};
 
 use crate::caller;
 
 extern "C" fn allocated(address: u64, bytes: u64, stream: usize) {
-    let stream = Some(if stream == 0 { Stream::LEGACY } else { Stream(stream) });
-    allocators::tell(Event::Allocated { range: address..address + bytes, alignment: BLOCK_BYTES, stream });
+    allocators::tell(Event::from_cache(address, bytes, stream));
 }
 
 extern "C" fn freed(address: u64) {
