@@ -120,8 +120,11 @@ pub trait Driver: Send + Sync {
     fn clone_graph(&self, graph: Graph) -> Result<Graph>;
     /// `node` is one of the graph from which `clone` was made.
     fn set_cloned_kernel_node(&self, clone: Graph, node: Node, launch: &KernelNode) -> Result<()>;
+    /// Likewise.
+    fn remove_cloned_nodes(&self, clone: Graph, nodes: &[Node]) -> Result<()>;
     /// With the flags of `like`.
     fn instantiate_like(&self, graph: Graph, like: GraphExec) -> Result<GraphExec>;
+    fn upload_graph(&self, exec: GraphExec, stream: Stream) -> Result<()>;
     fn destroy_exec(&self, exec: GraphExec) -> Result<()>;
     /// Gives the `CUresult`.
     fn launch_graph(&self, exec: GraphExec, stream: Stream) -> u32;

@@ -2141,6 +2141,7 @@ pub type cuGraphNodeGetDependencies_v2 = unsafe extern "C" fn(
     edgeData: *mut CUgraphEdgeData,
     numDependencies: *mut usize,
 ) -> CUresult;
+pub type cuGraphDestroyNode = unsafe extern "C" fn(hNode: CUgraphNode) -> CUresult;
 pub type cuGraphInstantiateWithFlags = unsafe extern "C" fn(
     phGraphExec: *mut CUgraphExec,
     hGraph: CUgraph,
@@ -2234,6 +2235,7 @@ pub type cuStreamGetCaptureInfo_v3 = unsafe extern "C" fn(
     edgeData_out: *mut *const CUgraphEdgeData,
     numDependencies_out: *mut usize,
 ) -> CUresult;
+pub type cuGraphUpload = unsafe extern "C" fn(hGraph: CUgraphExec, hStream: CUstream) -> CUresult;
 pub type cuGraphLaunch = unsafe extern "C" fn(hGraph: CUgraphExec, hStream: CUstream) -> CUresult;
 #[repr(C)]
 pub struct cuCtxCreate_params {

@@ -14,6 +14,7 @@ use gpuinst_cuda::PcSampling;
 use crate::block_memory;
 use crate::contexts::OpenContext;
 use crate::interface::Extension;
+use crate::kernel::Kernels;
 use crate::launch::Switch;
 use crate::leak::leak;
 use crate::lifecycle::Lifecycle;
@@ -91,7 +92,7 @@ impl Block {
         let contexts = self.standing.lifecycle.contexts;
         let _closed = contexts.process.barrier.close(TIMEOUT);
         block_memory::block_opens();
-        contexts.all().iter().for_each(|context| context.kernels.park());
+        contexts.all().iter().for_each(|context| context.change_kernels(Kernels::park));
         self.runtime.dispatcher.graphs.adopt();
         Self::hand_over(self.runtime);
         route();
@@ -113,7 +114,7 @@ impl Block {
         modules.hand_over(self.standing.lifecycle.tools);
         for context in contexts.all() {
             tools.contain(|| self.leave(&context));
-            context.kernels.unpark();
+            context.change_kernels(Kernels::unpark);
         }
         tools.contain(|| extensions.iter().for_each(Extension::exiting));
         self.runtime.end_tools();

@@ -4,18 +4,25 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use gpuinst_cuda::{Context, Stream};
+use crossbeam_utils::CachePadded;
+use gpuinst_cuda::{Context, Function, Stream};
 use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
 
 use crate::context::{ContextState, Process, Streams};
-use crate::kernel::{Kernels, Pending};
+use crate::kernel::{Kernels, Pending, Template};
+use crate::modules::Unloaded;
 
-/// A context, from the moment at which some thread starts to open it.
+type Templates = FxHashMap<Function, Arc<Template>>;
+
+/// A context, from the moment at which some thread starts to open it. What each launch writes to, its reference count
+/// included, shares no cache line with what the worker reads.
 pub struct OpenContext {
     state: ContextState,
     pub kernels: Kernels,
-    pub streams: Streams<Pending>,
+    /// For the kernels whose next launch can repeat an earlier one. They are forgotten with the kernels.
+    pub templates: CachePadded<RwLock<Templates>>,
+    pub streams: CachePadded<Streams<Pending>>,
     pub has_launched: AtomicBool,
 }
 
@@ -26,16 +33,28 @@ impl Deref for OpenContext {
     }
 }
 
+impl OpenContext {
+    /// Changes which kernels are known.
+    pub fn change_kernels(&self, change: impl FnOnce(&Kernels)) {
+        change(&self.kernels);
+        self.templates.write().clear();
+    }
+
+    pub fn forget(&self, unloaded: Unloaded) {
+        self.change_kernels(|kernels| kernels.forget(unloaded));
+    }
+}
+
 pub struct Contexts {
     pub process: &'static Process,
-    open: RwLock<FxHashMap<Context, Arc<OpenContext>>>,
+    open: CachePadded<RwLock<FxHashMap<Context, Arc<OpenContext>>>>,
     next_id: AtomicU64,
     is_exiting: AtomicBool,
 }
 
 impl Contexts {
     pub fn new(process: &'static Process) -> Self {
-        Self { process, open: RwLock::default(), next_id: 0.into(), is_exiting: false.into() }
+        Self { process, open: Default::default(), next_id: 0.into(), is_exiting: false.into() }
     }
 
     pub fn get(&self, handle: Context) -> Option<Arc<OpenContext>> {
@@ -50,7 +69,8 @@ impl Contexts {
         let new = || OpenContext {
             state: ContextState::new(self.process, handle, self.next_id.fetch_add(1, Ordering::Relaxed)),
             kernels: Kernels::new(),
-            streams: Streams::default(),
+            templates: Default::default(),
+            streams: Default::default(),
             has_launched: false.into(),
         };
         self.get(handle)

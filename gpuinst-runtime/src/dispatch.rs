@@ -5,7 +5,7 @@ use std::cell::Cell;
 use gpuinst_api::DriverCall;
 use gpuinst_cuda::{self as cuda, AllocationKind, Call, Context, Driver, Effect, Listener, Request};
 
-use crate::context::Inside;
+use crate::context::{Inside, Transfer};
 use crate::graph::{Executable, Graphs, Replaying};
 use crate::interface::ProgramCall;
 use crate::launch::{InFlight, Launcher, Outcome};
@@ -19,6 +19,7 @@ struct Carried {
     /// It is not read again at the end, when what the arguments name may be gone.
     request: Cell<Option<Request>>,
     inside: Cell<Option<Inside>>,
+    transfer: Cell<Option<Transfer>>,
     launch: Cell<Option<InFlight>>,
     replay: Cell<Option<Replaying>>,
     instantiating: Cell<Option<Executable>>,
@@ -50,6 +51,11 @@ impl Listener for Dispatcher {
             }
             (None, _) => {}
         });
+    }
+
+    /// They must not come between the parts of a replay.
+    fn wants_transfers(&self) -> bool {
+        !self.launcher.selector.switch.is_asleep()
     }
 
     fn module_loaded(&self, context: Context, number: u32, cubin: &[u8]) {
@@ -108,6 +114,9 @@ impl Dispatcher {
             return carried().launch.set(self.launcher.before_call(context, (function, shape, stream), call));
         }
         carried().request.set(Some(request));
+        carried()
+            .transfer
+            .set(call.is_transfer().then(|| lifecycle.contexts.process.barrier.enter_transfer()));
         backends.iter().for_each(|backend| backend.before_call(&request));
         self.before(ProgramCall { context, call, request });
     }
@@ -125,8 +134,8 @@ impl Dispatcher {
             Request::UnknownChange(exec) => graphs.lose_track(exec, Reason::NewerCall),
             Request::Replay { exec, stream } => {
                 let replay = graphs.before_replay(exec, stream);
-                if let Some(substitute) = replay.as_ref().and_then(|it| it.substitute) {
-                    call.replace_handle(substitute.0 as u64);
+                if let Some(parts) = replay.as_ref().and_then(|it| it.parts.as_ref()) {
+                    call.replace_handle(parts.first.0 as u64);
                 }
                 carried().replay.set(replay);
             }
@@ -160,7 +169,7 @@ impl Dispatcher {
     }
 
     pub fn leave(&self, call: &Call) {
-        let (&Launcher { lifecycle, extensions, .. }, driver) = (self.launcher, self.driver());
+        let &Launcher { lifecycle, extensions, .. } = self.launcher;
         let _inside = call.passes_barrier().then(|| carried().inside.take());
         call.restore();
         let outcome = self.outcome(call);
@@ -172,9 +181,9 @@ impl Dispatcher {
         }
         // Launches are by far the most frequent calls, and have no effect to be read.
         if let Some(launch) = call.is_launch().then(|| carried().launch.take()).flatten() {
+            let (context, request) = (self.owner(call.context()), launch.request());
             self.launcher.after_call(launch, outcome, &|| self.repeat(call));
             for extension in extensions.iter() {
-                let (context, request) = (self.owner(call.context()), call.request(driver));
                 extension.after_call(
                     ProgramCall { context, call, request },
                     (call.result() == Some(0)).then_some(&Effect::Other),
@@ -193,6 +202,7 @@ impl Dispatcher {
     #[inline(never)]
     fn leave_other(&self, call: &Call) {
         let (&Launcher { backends, extensions, .. }, driver) = (self.launcher, self.driver());
+        drop(carried().transfer.take());
         // A launch's is not carried.
         let request = carried().request.take().unwrap_or_else(|| call.request(driver));
         let context = self.owner(call.context());
@@ -219,8 +229,12 @@ impl Dispatcher {
         let (process, has_succeeded) = (lifecycle.contexts.process, || call.result() == Some(0));
         match request {
             Request::Replay { stream, .. } => {
-                if let Some(replay) = carried().replay.take() {
-                    self.graphs.after_replay(replay, self.outcome(call), &|| self.repeat(call));
+                if let Some(mut replay) = carried().replay.take() {
+                    let outcome = self.outcome(call);
+                    if outcome.is_ok() {
+                        call.set_result(self.graphs.launch_rest(&mut replay));
+                    }
+                    self.graphs.after_replay(replay, outcome, &|| self.repeat(call));
                 }
                 if has_succeeded() && !process.is_captured(stream) {
                     lifecycle.contexts.after_work(context, stream);

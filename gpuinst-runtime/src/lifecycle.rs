@@ -145,7 +145,7 @@ impl Lifecycle {
         let (context, process) = (self.contexts.remove(handle), self.contexts.process);
         let context = context.as_deref();
         process.captures.end(|_, other| process.green.owner(other) == handle);
-        context.iter().for_each(|context| context.kernels.forget(Unloaded::Context));
+        context.iter().for_each(|context| context.forget(Unloaded::Context));
         self.backends.iter().for_each(|backend| backend.context_ends(handle));
         let reason = context.map(|context| context.end(reason));
         let resources = context.and_then(|context| context.opened.get()?.as_ref().ok());
@@ -229,7 +229,7 @@ impl Lifecycle {
             self.backends.await_results();
         }
         self.extensions.iter().for_each(|extension| extension.unloading(unloaded));
-        self.contexts.all().iter().for_each(|context| context.kernels.forget(unloaded));
+        self.contexts.all().iter().for_each(|context| context.forget(unloaded));
         self.backends.iter().for_each(|backend| backend.release(unloaded));
         self.modules.release(unloaded);
     }

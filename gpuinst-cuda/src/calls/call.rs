@@ -39,8 +39,13 @@ impl CallTable {
         (0..self.0.len() as u32).filter(|&id| self.has(id))
     }
 
+    /// Those of the other copies and memsets, for [`Listener::wants_transfers`].
+    pub fn deferred_ids(&self) -> impl Iterator<Item = u32> {
+        (0..self.0.len() as u32).filter(|&id| self.entry(id).is_some_and(|entry| entry.is_deferred))
+    }
+
     pub fn has(&self, id: u32) -> bool {
-        self.entry(id).is_some()
+        self.entry(id).is_some_and(|entry| !entry.is_deferred)
     }
 
     /// Whether the function with this id launches one kernel.
@@ -91,6 +96,11 @@ pub trait Listener: Sync {
     fn module_unloading(&self, context: Context, number: u32);
     /// The driver may not be called any more.
     fn context_destroyed(&self, context: Context);
+
+    /// Asked after a replay. Once it is true, the listener hears of every copy and memset.
+    fn wants_transfers(&self) -> bool {
+        false
+    }
 
     /// Whether the next is to be called.
     fn wants_nodes(&self) -> bool {
@@ -164,7 +174,7 @@ impl Call<'_> {
 
     /// Whether it copies or sets memory, which a stream may capture.
     pub fn is_transfer(&self) -> bool {
-        ["cuMemcpy", "cuMemset"].iter().any(|start| self.name().starts_with(start))
+        self.entry.is_transfer
     }
 
     fn has_succeeded(&self) -> bool {
@@ -308,10 +318,13 @@ impl Call<'_> {
             Request::Replay { exec, stream } => Some(driver.launch_graph(exec, stream)),
             _ => self.launch().map(|launch| launch.repeat(driver)),
         };
+        code.into_iter().for_each(|code| self.set_result(code));
+    }
+
+    /// At its end: has the program get this `CUresult`.
+    pub fn set_result(&self, code: u32) {
         // SAFETY: the promise of `CallTable::call`.
-        if let (Some(code), Some(result)) = (code, unsafe { self.result.as_mut() }) {
-            *result = code;
-        }
+        unsafe { self.result.as_mut() }.into_iter().for_each(|result| *result = code);
     }
 
     /// For [`Effect::GaveSize`]: tells the program this size instead.

@@ -37,6 +37,9 @@ pub struct Entry {
     pub loads_code: bool,
     pub passes_barrier: bool,
     pub starts_work: bool,
+    pub is_transfer: bool,
+    /// Whether it is a transfer that may go unheard until a graph is replayed.
+    pub is_deferred: bool,
 }
 
 impl Entry {
@@ -57,7 +60,9 @@ impl Entry {
             && !is_watched
             && !topics.contains(&Topic::Queries);
         let loads_code = rows.iter().any(|row| row.readers.code.is_some());
-        let entry = Self {
+        let is_transfer = is_among("cuMemcpy cuMemset");
+        let is_needed = !rows.is_empty() || passes_barrier || is_watched;
+        (is_needed || is_transfer).then_some(Self {
             name,
             rows,
             default_stream,
@@ -67,8 +72,9 @@ impl Entry {
             loads_code,
             passes_barrier,
             starts_work,
-        };
-        (!entry.rows.is_empty() || passes_barrier || is_watched).then_some(entry)
+            is_transfer,
+            is_deferred: !is_needed,
+        })
     }
 
     /// The readers of one kind that its rows have.

@@ -29,15 +29,15 @@ use crate::memory::IN_GRAPH;
 use crate::nodes::KernelParams;
 use crate::sys::*;
 
-/// How the names of the calls start that can keep a stream busy for any length of time. Loading code would wait for
-/// that, so they always pass the launch barrier.
+/// How the names of the calls start that can keep a stream busy for any length of time, or end such a wait. Loading code
+/// would wait for that, so they always pass the launch barrier.
 pub const BLOCKING: &str = "cuLaunch cuGraphLaunch cuStreamAddCallback cuStreamWaitValue cuStreamBatchMemOp \
-    cuWaitExternalSemaphores";
+    cuStreamWriteValue cuWaitExternalSemaphores";
 
 /// The same for those that change memory, share it, or take memory or code away. They pass the barrier where a launch
 /// may be exclusive.
 pub const CHANGING: &str = "cuMemcpy cuMemset cuMemFree cuMemUnmap cuMemSetAccess cuMemHostUnregister \
-    cuMemBatchDecompress cuMemDiscard cuStreamWriteValue cuStreamBeginCapture cuStreamBeginRecapture \
+    cuMemBatchDecompress cuMemDiscard cuStreamBeginCapture cuStreamBeginRecapture \
     cuIpcCloseMemHandle cuIpcGetMemHandle cuMemExportToShareableHandle cuMemPoolExportPointer \
     cuMemGetHandleForAddressRange cuMulticastBind cuLogicalEndpointBind cuModuleUnload cuLibraryUnload cuCtxDestroy \
     cuCtxDetach cuGreenCtxDestroy cuDevicePrimaryCtxRelease cuDevicePrimaryCtxReset";

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
 use super::library::Cupti;
 use super::profilers;
@@ -41,6 +41,8 @@ struct Receiver {
     table: AtomicPtr<CallTable>,
     listener: &'static dyn Listener,
     queries: OnceLock<Queries>,
+    /// Until they are intercepted.
+    transfers: Mutex<Option<Subscription>>,
     /// If the listener hears of graph nodes.
     node_id: Option<cuptiGetGraphNodeId>,
 }
@@ -90,11 +92,9 @@ impl Cupti {
                 }
             }
         }
-        let queries = Subscription {
-            ids: table.ids().filter(|&id| table.is_query(id)).collect(),
-            handle: subscription.handle.clone(),
-            ..subscription
-        };
+        let of = |ids| Subscription { ids, handle: subscription.handle.clone(), ..subscription };
+        *receiver.transfers.lock() = Some(of(table.deferred_ids().collect()));
+        let queries = of(table.ids().filter(|&id| table.is_query(id)).collect());
         receiver.queries.get_or_init(|| Queries::new(move |on| queries.intercept(on)));
         Ok(subscription)
     }
@@ -188,6 +188,7 @@ impl Receiver {
             table: std::ptr::from_ref(table).cast_mut().into(),
             listener,
             queries: OnceLock::new(),
+            transfers: Mutex::default(),
             node_id,
         }
     }
@@ -215,6 +216,8 @@ impl Receiver {
                 queries.asked();
             } else if table.loads_code(id) {
                 queries.loaded();
+            } else if call.starts_work() && self.listener.wants_transfers() {
+                self.transfers.lock().take().inspect(|transfers| transfers.intercept(true));
             }
         }
     }

@@ -469,6 +469,16 @@ impl Driver for LibCuda {
         self.with_params(launch, |params| call!(self.cuGraphKernelNodeSetParams_v2(node, params)))
     }
 
+    fn remove_cloned_nodes(&self, clone: Graph, nodes: &[Node]) -> Result<()> {
+        let find = |&node| call!(|found| self.cuGraphNodeFindInClone(found, node, clone));
+        let found: Vec<Node> = nodes.iter().map(find).collect::<Result<_>>()?;
+        found.into_iter().try_for_each(|node| call!(self.cuGraphDestroyNode(node)))
+    }
+
+    fn upload_graph(&self, exec: GraphExec, stream: Stream) -> Result<()> {
+        self.relaxed(|| call!(self.cuGraphUpload(exec, stream)))
+    }
+
     fn instantiate_like(&self, graph: Graph, like: GraphExec) -> Result<GraphExec> {
         let flags = call!(|flags| self.cuGraphExecGetFlags(like, flags))?;
         self.relaxed(|| call!(|exec| self.cuGraphInstantiateWithFlags(exec, graph, flags)))

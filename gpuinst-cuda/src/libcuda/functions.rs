@@ -59,7 +59,7 @@ functions! {
     cuGraphExecDestroy cuGraphExecGetFlags cuGraphExecKernelNodeSetParams_v2 cuGraphGetNodes cuGraphInstantiateWithFlags
     cuGraphKernelNodeGetAttribute cuGraphKernelNodeGetParams_v2 cuGraphKernelNodeSetParams_v2 cuGraphLaunch
     cuGraphMemAllocNodeGetParams cuGraphMemFreeNodeGetParams cuGraphMemcpyNodeGetParams cuGraphMemsetNodeGetParams
-    cuGraphNodeFindInClone cuGraphNodeGetDependencies_v2 cuGraphNodeGetType
+    cuGraphNodeFindInClone cuGraphNodeGetDependencies_v2 cuGraphNodeGetType cuGraphDestroyNode cuGraphUpload
 }
 
 /// Calls a driver function, and gives its `CUresult`.

@@ -3,9 +3,13 @@
 use std::cell::Cell;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::time::Duration;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
+
+/// A pause outlasts this only if the GPU's queue is full, and what fills it may be waiting for the call that is held back.
+const LONGEST_PAUSE: Duration = Duration::from_millis(if cfg!(test) { 500 } else { 100 });
 
 thread_local! {
     /// The calls that this thread is inside. Its address tells the thread from all others.
@@ -25,6 +29,9 @@ pub struct Barrier {
     inside: AtomicUsize,
     /// Whether `closed_by` has a thread. It changes only while that is locked.
     is_closed: AtomicBool,
+    /// The copies and memsets in progress, which only a pause holds back.
+    transfers: AtomicUsize,
+    is_paused: AtomicBool,
     closed_by: Mutex<Option<usize>>,
     changed: Condvar,
 }
@@ -35,19 +42,53 @@ pub struct Inside(&'static Barrier);
 /// While it lives, no other thread's call is in progress or can start.
 pub struct Closed<'a>(Option<&'a Barrier>);
 
+/// One copy or memset in progress.
+pub struct Transfer(&'static Barrier);
+
+/// While it lives, no other thread puts work between the calls that this one makes.
+pub struct Pause(&'static Barrier);
+
 impl Barrier {
+    #[inline]
     pub fn enter(&'static self) -> Inside {
         // Either this thread sees that it is closed, or the one that closes it sees this call.
         self.inside.fetch_add(1, SeqCst);
         if self.is_closed.load(SeqCst) {
-            let mut closed_by = self.closed_by.lock();
-            self.inside.fetch_sub(1, SeqCst);
-            self.changed.notify_all();
-            self.changed.wait_while(&mut closed_by, |it| it.is_some_and(|it| it != this_thread()));
-            self.inside.fetch_add(1, SeqCst);
+            self.await_opening();
         }
+        self.await_pause();
         OWN_CALLS.set(OWN_CALLS.get() + 1);
         Inside(self)
+    }
+
+    #[cold]
+    fn await_opening(&self) {
+        let mut closed_by = self.closed_by.lock();
+        self.inside.fetch_sub(1, SeqCst);
+        self.changed.notify_all();
+        self.changed.wait_while(&mut closed_by, |it| it.is_some_and(|it| it != this_thread()));
+        self.inside.fetch_add(1, SeqCst);
+    }
+
+    pub fn enter_transfer(&'static self) -> Transfer {
+        self.transfers.fetch_add(1, SeqCst);
+        self.await_pause();
+        Transfer(self)
+    }
+
+    /// For a few calls in a row. It does not wait, and gives `None` if another thread's call is in progress.
+    pub fn pause(&'static self) -> Option<Pause> {
+        let pause = (!self.is_paused.swap(true, SeqCst)).then(|| Pause(self))?;
+        (self.inside.load(SeqCst) == OWN_CALLS.get() && self.transfers.load(SeqCst) == 0).then_some(pause)
+    }
+
+    #[inline]
+    fn await_pause(&self) {
+        let mut since = None;
+        while self.is_paused.load(SeqCst) && since.get_or_insert_with(Instant::now).elapsed() < LONGEST_PAUSE
+        {
+            thread::yield_now();
+        }
     }
 
     /// Runs `work` for the thread that holds it closed, which waits meanwhile or is this one.
@@ -93,6 +134,18 @@ impl Drop for Inside {
     }
 }
 
+impl Drop for Transfer {
+    fn drop(&mut self) {
+        self.0.transfers.fetch_sub(1, SeqCst);
+    }
+}
+
+impl Drop for Pause {
+    fn drop(&mut self) {
+        self.0.is_paused.store(false, SeqCst);
+    }
+}
+
 impl Drop for Closed<'_> {
     fn drop(&mut self) {
         if let Some(barrier) = self.0 {
@@ -106,8 +159,6 @@ impl Drop for Closed<'_> {
 
 #[cfg(test)]
 mod tests {
-    use std::thread;
-
     use super::*;
 
     const LONG: Duration = Duration::from_secs(600);
@@ -128,6 +179,25 @@ mod tests {
         thread::scope(|scope| {
             (0..6).for_each(|id| drop(scope.spawn(move || (0..500).for_each(|_| work(id < 3)))))
         });
+    }
+
+    #[test]
+    fn a_pause_needs_the_other_threads_to_be_outside_and_holds_them_back_for_a_limited_time() {
+        let barrier = &*Box::leak(Box::<Barrier>::default());
+        let pauses = || thread::spawn(move || barrier.pause().is_some()).join().unwrap();
+        let transfer = barrier.enter_transfer();
+        assert!(!pauses());
+        drop(transfer);
+        let _inside = barrier.enter();
+        assert!(!pauses());
+        let (_pause, start) = (barrier.pause().unwrap(), Instant::now());
+        let waited = [true, false].map(|launches| {
+            thread::spawn(move || {
+                drop((launches.then(|| barrier.enter()), (!launches).then(|| barrier.enter_transfer())));
+                start.elapsed() >= LONGEST_PAUSE
+            })
+        });
+        assert_eq!(waited.map(|it| it.join().unwrap()), [true; 2]);
     }
 
     #[test]

@@ -15,6 +15,7 @@ pub struct GreenContexts {
 }
 
 impl GreenContexts {
+    #[inline]
     fn primary(&self, context: Context) -> Option<Context> {
         self.is_any.load(Ordering::Relaxed).then(|| Some(self.primaries.read().get(&context)?.1))?
     }

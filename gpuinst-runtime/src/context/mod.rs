@@ -11,7 +11,7 @@ mod process;
 mod state;
 mod streams;
 
-pub use self::barrier::{Closed, Inside};
+pub use self::barrier::{Closed, Inside, Pause, Transfer};
 pub use self::footprint::Footprint;
 pub use self::pool::{Lease, SLOT_BYTES, Size, Term};
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! What all the contexts of a process share.
 
 use anyhow::Result;
+use crossbeam_utils::CachePadded;
 use gpuinst_api::internal::DeviceMemory;
 use gpuinst_cuda::{Context, Driver, Request, Stream};
 
@@ -14,7 +15,7 @@ pub struct Process {
     pub driver: &'static dyn Driver,
     pub memory: DriverMemory,
     pub captures: Captures,
-    pub barrier: Barrier,
+    pub barrier: CachePadded<Barrier>,
     pub green: GreenContexts,
     pub progress: Progress,
 }

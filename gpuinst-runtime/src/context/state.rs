@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use crossbeam_utils::CachePadded;
 use gpuinst_cuda::{self as cuda, Current, Device, Function, HostBuffer, Stream};
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
@@ -25,7 +26,7 @@ pub struct ContextState {
     pub idle: IdleWait,
     pub events: EventPool,
     /// The launches whose results have not been delivered.
-    pub outstanding: AtomicUsize,
+    pub outstanding: CachePadded<AtomicUsize>,
     /// Or why nothing in this context can be instrumented. Unset while it is being opened.
     pub opened: OnceCell<Result<Resources, Reason>>,
     /// Why no more results can come, once that is so.
@@ -84,16 +85,21 @@ impl ContextState {
 
     /// Memory for one launch. The program waits here for results, or for the pool to grow.
     pub fn lease(&self, size: Size) -> Result<Lease, Reason> {
-        let (mut lease, take) = (None, || self.resources().ok()?.memory.pool.lease(size, Term::Launch));
+        let mut lease = None;
         self.process.progress.wait_until(|| {
-            if self.outstanding.load(Ordering::Relaxed) < MAX_OUTSTANDING {
-                lease = take();
-            }
+            lease = self.try_lease(size);
             lease.is_some() || !self.is_usable()
         });
-        self.resources()?;
+        let resources = self.resources()?;
         // A long kernel is no reason to leave the launches behind it out, while there is memory for them.
-        lease.or_else(take).ok_or(Reason::PoolFull)
+        lease.or_else(|| resources.memory.pool.lease(size, Term::Launch)).ok_or(Reason::PoolFull)
+    }
+
+    /// The same, if that takes no wait.
+    #[inline]
+    pub fn try_lease(&self, size: Size) -> Option<Lease> {
+        (self.outstanding.load(Ordering::Relaxed) < MAX_OUTSTANDING).then_some(())?;
+        self.resources().ok()?.memory.pool.lease(size, Term::Launch)
     }
 
     /// Whether the worker has anything to do here.

@@ -30,6 +30,8 @@ struct Queue<T> {
 struct State<T> {
     queues: FxHashMap<Key, Queue<T>>,
     last_number: u64,
+    /// The empty list of the queue that has ended last, which need not grow again.
+    spare: VecDeque<(u64, T)>,
 }
 
 /// The unfinished launches of one context, which must be current for every call.
@@ -37,7 +39,7 @@ pub struct Streams<T>(Mutex<State<T>>);
 
 impl<T> Default for Streams<T> {
     fn default() -> Self {
-        Self(Mutex::new(State { queues: FxHashMap::default(), last_number: 0 }))
+        Self(Mutex::new(State { queues: FxHashMap::default(), last_number: 0, spare: VecDeque::new() }))
     }
 }
 
@@ -47,11 +49,15 @@ impl<T> Streams<T> {
         let key = (StreamKey::of(stream), context.process.green_of(stream));
         let captures = &context.process.captures;
         let mut state = self.0.lock();
-        state.last_number += 1;
-        let number = state.last_number;
-        let new = || Queue { waiting: VecDeque::new(), marks: VecDeque::new(), wants_mark: false, polled: 0 };
-        let queue = state.queues.entry(key).or_insert_with(new);
+        let State { queues, last_number, spare } = &mut *state;
+        *last_number += 1;
+        let number = *last_number;
+        let new =
+            || Queue { waiting: std::mem::take(spare), marks: VecDeque::new(), wants_mark: false, polled: 0 };
+        let queue = queues.entry(key).or_insert_with(new);
         queue.waiting.push_back((number, launch));
+        // The worker has had the next entry last, and unlocking would wait for it.
+        queue.waiting.back().into_iter().for_each(gpuinst_os::prefetch_next);
         let can_query = matches!(key, (StreamKey::Stream(_), None)) && !captures.any();
         let marks = std::mem::take(&mut queue.wants_mark) || !can_query;
         drop(state);
@@ -149,6 +155,7 @@ impl<T> Streams<T> {
             finished.extend(queue.waiting.drain(..queue.waiting.partition_point(|launch| launch.0 <= done)));
             if queue.waiting.is_empty() {
                 context.events.give_back(queue.marks.iter().map(|mark| mark.1));
+                state.spare = std::mem::take(&mut queue.waiting);
                 state.queues.remove(&key);
             }
         }

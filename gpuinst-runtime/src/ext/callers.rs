@@ -77,6 +77,10 @@ impl Extension for Callers {
         effect.into_iter().for_each(|_| self.captured.note(self.process, call, |_| here()));
     }
 
+    fn follows_launches(&self) -> bool {
+        true
+    }
+
     fn before_offer(&self, Offering { launch, node, .. }: Offering) {
         match node {
             Some(node) => self.captured.get(node).iter().for_each(|site| self.note(launch.number, site)),

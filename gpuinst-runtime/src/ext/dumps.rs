@@ -63,6 +63,10 @@ impl Extension for Dumps {
         launch.dump.map_or(Ok(()), |_| Err(not_stored(IS_NODE)))
     }
 
+    fn follows_launches(&self) -> bool {
+        true
+    }
+
     fn before_launch(&'static self, offered: &Offered) -> Result<Option<Box<dyn LaunchObserver>>, Reason> {
         let Some(reach) = offered.launch.dump else { return Ok(None) };
         Ok(Some(Box::new(self.begin(offered, reach).map_err(not_stored)?)))

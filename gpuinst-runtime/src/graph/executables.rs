@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use gpuinst_cuda::{
-    Context, Driver, ExecChange, Function, Graph, GraphExec, Instantiation, KernelNode, Node, Stream,
+    Context, Driver, Error, ExecChange, Function, Graph, GraphExec, Instantiation, KernelNode, Node, Stream,
 };
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::nodes::Nodes;
 use super::steady::{self, Repetition, Survey};
 use crate::contexts::OpenContext;
-use crate::interface::{Backend, BoundNode, GraphBinding, NodeLauncher, Replay};
+use crate::interface::{Backend, BoundNode, GraphBinding, NodeLauncher, Parts, Replay};
 use crate::kernel::Numbering;
 use crate::launch::{Launcher, Outcome, Repeat};
 use crate::leak::leak;
@@ -47,11 +47,12 @@ pub struct Replaying {
     exec: GraphExec,
     stream: Stream,
     executable: Arc<Mutex<Executable>>,
-    bound: Vec<BoundNode>,
-    /// If it repeats the last one, and so has no bound nodes of its own.
+    /// `None` if it repeats the last one.
+    bound: Option<Vec<BoundNode>>,
+    /// Then it has this, if it selects any node.
     numbering: Option<Numbering>,
     /// What is to be launched in place of `exec`.
-    pub substitute: Option<GraphExec>,
+    pub parts: Option<Parts>,
 }
 
 #[derive(Default)]
@@ -302,25 +303,40 @@ impl Graphs {
         let nodes = &Nodes::new(self.launcher, context.clone());
         let replay = Replay { exec, stream, topology, frozen: frozen.as_ref(), nodes };
         let repeat = |steady| steady::repeat(self.launcher, (context, stream), *survey, steady);
-        let (bound, numbering, substitute) = match binding.steady().and_then(repeat) {
-            Some(Repetition::NoneSelected) => return None,
-            Some(Repetition::Selected(numbering)) => {
-                (Vec::new(), Some(numbering), binding.bind_again(replay))
+        let (bound, numbering, parts) = match binding.steady().and_then(repeat) {
+            Some(Repetition::Asleep) => {
+                binding.pass(replay);
+                return None;
             }
+            Some(Repetition::Awake(numbering)) => (None, numbering, binding.bind_again(replay)),
             None => {
                 let (unloads, bound) = (context.kernels.unloads(), binding.bind(replay));
                 let counts = nodes.judged.get();
                 let is_whole = topology.is_some_and(|it| it.enabled().count() as u64 == counts.all);
                 *survey = is_whole.then_some(Survey { counts, unloads });
-                (bound?, None, None)
+                (Some(bound?), None, None)
             }
         };
         drop(guard);
-        Some(Replaying { exec, stream, executable, bound, numbering, substitute })
+        Some(Replaying { exec, stream, executable, bound, numbering, parts })
+    }
+
+    /// The driver has taken the first part of a replay. Gives the `CUresult` of the others.
+    pub fn launch_rest(&self, Replaying { stream, executable, parts, .. }: &mut Replaying) -> u32 {
+        let Some((rest, _pause)) = parts.take().and_then(|it| it.rest) else { return 0 };
+        let failure =
+            rest.iter().map(|&part| self.driver.launch_graph(part, *stream)).find(|&code| code != 0);
+        if let Some(code) = failure {
+            // The counters of the earlier parts are not zero, and those parts must not run again.
+            let error = Error { call: "a part of a graph", name: self.driver.error_name(code) };
+            self.launcher.readback.fail(&executable.lock().context, &error);
+        }
+        failure.unwrap_or(0)
     }
 
     pub fn after_replay(&self, replaying: Replaying, outcome: Outcome, repeat: Repeat) {
-        let Replaying { exec, stream, executable, mut bound, numbering, .. } = replaying;
+        let Replaying { exec, stream, executable, bound, numbering, parts } = replaying;
+        drop(parts);
         let Executable { context, topology, frozen, binding, .. } = &mut *executable.lock();
         let mut passing = self.backend.passing_binding();
         let binding = passing.as_mut().unwrap_or(binding);
@@ -333,10 +349,10 @@ impl Graphs {
         if let Some((steady, numbering)) = repeated {
             steady.refused.iter().for_each(|(node, reason)| numbering.apply(node).skip(reason));
         }
-        let error = match (&outcome, &numbering) {
-            (Ok(()), None) => return binding.submit(replay, bound),
-            (Ok(()), Some(numbering)) => return binding.submit_again(replay, numbering),
-            (Err(error), _) => error,
+        let (error, mut bound) = match (&outcome, bound) {
+            (Ok(()), Some(bound)) => return binding.submit(replay, bound),
+            (Ok(()), None) => return binding.submit_again(replay, numbering.as_ref()),
+            (Err(error), bound) => (error, bound.unwrap_or_default()),
         };
         let mut launches = Vec::from_iter(bound.iter_mut().filter_map(|node| node.launch.take()));
         if let Some((steady, numbering)) = repeated {

@@ -82,11 +82,8 @@ impl NodeLauncher for Nodes {
     }
 
     fn placeholder(&self, node: &GraphKernel) -> Option<Launch> {
-        let &Selector { settings, switch, channels, .. } = self.launcher.selector;
-        let selects_all = switch.is_always_on()
-            && settings.range.is_none()
-            && settings.every == 1
-            && settings.selects_launches(0..u64::MAX) == Some(true);
+        let selector @ &Selector { switch, channels, .. } = self.launcher.selector;
+        let selects_all = switch.is_always_on() && selector.selects_by_name_alone();
         let kernel = self.kernel(node.launch.handle).filter(|kernel| selects_all && kernel.is_selected)?;
         let info =
             gpuinst_api::Launch::new(u64::MAX, kernel.name.clone(), node.launch.shape, self.context.id, true);

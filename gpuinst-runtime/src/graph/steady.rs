@@ -17,8 +17,9 @@ pub struct Survey {
 }
 
 pub enum Repetition {
-    NoneSelected,
-    Selected(Numbering),
+    Asleep,
+    /// With no numbering if no node is selected.
+    Awake(Option<Numbering>),
 }
 
 /// Numbers all the nodes of a replay at once, if it would select just those of `steady`.
@@ -37,10 +38,10 @@ pub fn repeat(
         return None;
     }
     if launcher.selector.switch.is_asleep() {
-        return (selected == 0).then_some(Repetition::NoneSelected);
+        return (selected == 0).then_some(Repetition::Asleep);
     }
     let Survey { counts, .. } = survey.filter(|survey| survey.unloads == context.kernels.unloads())?;
-    (selected == 0 || context.check_stream(stream).is_ok()).then_some(())?;
+    context.check_stream(stream).ok()?;
     let numbering = launcher.selector.select_nodes(counts, selected)?;
-    Some(if selected == 0 { Repetition::NoneSelected } else { Repetition::Selected(numbering) })
+    Some(Repetition::Awake((selected > 0).then_some(numbering)))
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use gpuinst_cuda::{self as cuda, Event, Function, Graph, GraphExec, Stream};
 
-use crate::context::{ContextState, Lease};
+use crate::context::{ContextState, Lease, Pause};
 use crate::contexts::OpenContext;
 use crate::kernel::{Kernel, Launch, Numbering, Pending, ReplayedNodes};
 use crate::reason::Reason;
@@ -62,6 +62,14 @@ pub struct Steady {
     pub refused: Vec<(Launch, Reason)>,
 }
 
+/// Executable graphs that together do what the program's does.
+pub struct Parts {
+    /// What the program's call launches.
+    pub first: GraphExec,
+    /// What follows when that has succeeded.
+    pub rest: Option<(Vec<GraphExec>, Pause)>,
+}
+
 #[allow(unused_variables, reason = "the names document the methods")]
 pub trait GraphBinding: Send {
     /// Whether it changes nodes, which takes their handles in the graph that was instantiated.
@@ -100,12 +108,15 @@ pub trait GraphBinding: Send {
         None
     }
 
-    /// These two stand for `bind` and `submit` in such a replay, if it selects any node. The first may give another
-    /// executable graph for the driver to launch.
-    fn bind_again(&mut self, replay: Replay) -> Option<GraphExec> {
+    /// These two stand for `bind` and `submit` in such a replay. The first may give what to launch in its place. The
+    /// second gets no numbering if no node is selected.
+    fn bind_again(&mut self, replay: Replay) -> Option<Parts> {
         None
     }
-    fn submit_again(&mut self, replay: Replay, numbering: &Numbering) {}
+    fn submit_again(&mut self, replay: Replay, numbering: Option<&Numbering>) {}
+
+    /// The same for both, while the program's other launches go unseen.
+    fn pass(&mut self, replay: Replay) {}
 
     /// The driver has rejected a replay. True if the graph is as the program made it again, so that it can be tried anew.
     fn cancel(&mut self, replay: Replay, bound: Vec<BoundNode>) -> bool;

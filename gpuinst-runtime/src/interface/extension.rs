@@ -92,6 +92,11 @@ pub trait Extension: Send + Sync {
 
     fn kernel_decoded(&self, target: &Target, code: &Code) {}
 
+    /// Whether it has `before_offer` or `before_launch`. If no extension has, a launch may repeat an earlier one.
+    fn follows_launches(&self) -> bool {
+        false
+    }
+
     /// A replay that repeats the last one does not call this.
     fn before_offer(&self, offering: Offering) {}
 

@@ -5,7 +5,7 @@ mod binding;
 mod extension;
 
 pub use self::backend::{Backend, Backends, FindKernel};
-pub use self::binding::{BoundNode, GraphBinding, NodeLauncher, Replay, ReplayOrder, Steady};
+pub use self::binding::{BoundNode, GraphBinding, NodeLauncher, Parts, Replay, ReplayOrder, Steady};
 pub use self::extension::{
     Extension, Extensions, LaunchObserver, Offered, Offering, ProgramCall, ReadParams,
 };

@@ -1,5 +1,7 @@
 //! A kernel with one tool's plan applied, as a back end has made it.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use gpuinst_cuda::{Stream, Substitute};
 use gpuinst_sass::Readout;
@@ -17,11 +19,11 @@ pub struct Instrumented {
     pub copies_constants: bool,
     /// Whether instrumenting the kernel again, with an execution profile, can make it faster.
     pub can_be_tuned: bool,
-    pub code: Box<dyn Launchable>,
+    pub code: Arc<dyn Launchable>,
 }
 
 impl Instrumented {
-    pub fn new(slots: Vec<u32>, slot_count: u32, code: Box<dyn Launchable>) -> Self {
+    pub fn new(slots: Vec<u32>, slot_count: u32, code: Arc<dyn Launchable>) -> Self {
         let readout = Readout::of_slots(slots);
         Self { readout, slot_count, stack_bytes: 0, copies_constants: false, can_be_tuned: false, code }
     }

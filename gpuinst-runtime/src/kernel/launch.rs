@@ -109,7 +109,8 @@ impl Launch {
         // A set is padded to whole cache lines.
         match slots.max(1).next_multiple_of(16).saturating_add(buffer_cells) {
             ..=STAGING_CELLS => {
-                Ok(Size { slots, buffer_cells, warps: readout.adding_warps(self.shape.warps()) })
+                let warps = (self.shape.warps() as f32 * readout.adding_share()) as u64;
+                Ok(Size { slots, buffer_cells, warps })
             }
             _ => Err(Reason::TooLarge((STAGING_CELLS * SLOT_BYTES) >> 20)),
         }

@@ -6,11 +6,13 @@ mod known;
 mod launch;
 mod pending;
 mod recent;
+mod template;
 mod tuning;
 
 pub use self::counted::Counted;
 pub use self::instrumented::{Instrumented, LaunchArguments, Launchable};
 pub use self::known::{Attempt, Kernel, Kernels, Prepared};
 pub use self::launch::Launch;
-pub use self::pending::{Launches, Numbering, Pending, ReplayedNodes};
+pub use self::pending::{Launches, Numbering, Pending, Repetition, ReplayedNodes};
+pub use self::template::Template;
 pub use self::tuning::Tuning;

@@ -4,9 +4,11 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use gpuinst_cuda::Shape;
 use gpuinst_results::Caller;
 
 use super::launch::Launch;
+use super::template::Template;
 use crate::context::Lease;
 use crate::tool::ToolInstance;
 
@@ -20,8 +22,26 @@ pub struct Pending {
 
 pub enum Launches {
     One(Launch),
+    Repeated(Repetition),
     /// With a numbering, the nodes are shared by many replays, and each one's number is its place in the replay.
     Replay(Arc<ReplayedNodes>, Option<Numbering>),
+}
+
+/// One launch that is like an earlier one but for these.
+pub struct Repetition {
+    pub template: Arc<Template>,
+    pub number: u64,
+    pub shape: Shape,
+    pub caller: Option<Arc<Caller>>,
+}
+
+impl Repetition {
+    pub fn launch(&self) -> Launch {
+        let mut launch = self.template.launch.clone();
+        let info = &mut launch.info;
+        (info.number, info.shape, info.caller) = (self.number, self.shape, self.caller.clone());
+        launch
+    }
 }
 
 /// The instrumented nodes of a replay, or as many of them as are collected at once.
@@ -63,7 +83,7 @@ impl Pending {
 
     pub fn count(&self) -> usize {
         match &self.launches {
-            Launches::One(_) => 1,
+            Launches::One(_) | Launches::Repeated(_) => 1,
             Launches::Replay(nodes, _) => nodes.launches.len(),
         }
     }
@@ -76,6 +96,7 @@ impl Pending {
     fn entries(&self) -> impl Iterator<Item = (&Launch, usize, &Lease)> + Clone {
         let (one, many) = match &self.launches {
             Launches::One(launch) => (Some((launch, 0, &self.lease)), &[][..]),
+            Launches::Repeated(it) => (Some((&it.template.launch, 0, &self.lease)), &[][..]),
             Launches::Replay(nodes, _) => (None, &nodes.launches[..]),
         };
         one.into_iter().chain(many.iter().map(|(launch, first, lease)| (launch, *first, lease)))
@@ -85,11 +106,12 @@ impl Pending {
     pub fn results(&self) -> impl Iterator<Item = (Cow<'_, Launch>, usize, &Lease)> {
         self.entries().map(|(launch, first, lease)| match &self.launches {
             Launches::Replay(_, Some(numbering)) => (Cow::Owned(numbering.apply(launch)), first, lease),
+            Launches::Repeated(it) => (Cow::Owned(it.launch()), first, lease),
             _ => (Cow::Borrowed(launch), first, lease),
         })
     }
 
-    /// These may lack their numbers and their caller.
+    /// These may lack their numbers, their shapes and their caller.
     pub fn launches(&self) -> impl Iterator<Item = &Launch> + Clone {
         self.entries().map(|entry| entry.0)
     }

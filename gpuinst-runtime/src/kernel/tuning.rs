@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
 
+use crossbeam_utils::CachePadded;
 use gpuinst_sass::{Counters, Profile, Readout};
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
@@ -13,8 +14,12 @@ const FEW_COUNTERS: usize = 16;
 /// Counter updates after which a kernel is rewritten from its profile, however few launches that took.
 const WORTHWHILE: f64 = (1 << 25) as f64;
 /// For each tuned form, the results by which the form before it is judged. A later form is made only if its predecessor
-/// takes more atomics than predicted, and the last one derives no counts, in case that is the cause.
+/// rests on guesses or takes more atomics than predicted. The last one derives no counts, if that takes fewer.
 const RESULTS_BEFORE: [usize; 8] = [2, 2, 4, 8, 16, 32, 128, 512];
+/// So many forms are judged as soon as they have been busy. The later ones must see a program's whole step.
+const EAGER_FORMS: usize = 4;
+/// About as many counters of loops as get registers.
+const IN_REGISTERS: usize = 12;
 /// About as many warps as run at once. What a smaller launch loses in one warp, it loses in full, so it counts as this many.
 const RESIDENT_WARPS: u64 = 4096;
 
@@ -28,13 +33,13 @@ pub struct Form(usize);
 
 #[derive(Default)]
 pub struct Tuning {
-    observed: Mutex<Observed>,
+    observed: CachePadded<Mutex<Observed>>,
     is_due: AtomicBool,
     /// Each is `None` if it failed, and then the form before it stays.
     tuned: [OnceCell<Option<Instrumented>>; RESULTS_BEFORE.len()],
     latest: AtomicUsize,
     /// Since the latest form was made.
-    launches: AtomicU32,
+    launches: CachePadded<AtomicU32>,
 }
 
 #[derive(Default)]
@@ -50,9 +55,10 @@ struct Recent {
     /// The rest is of those that ran this form. The first form has no prediction, so all its updates are in excess.
     results: usize,
     excess_updates: f64,
-    /// With the weights that the launches have in the profile.
-    weighted_warps: f64,
-    weighted_excess: f64,
+    /// With the weights that the launches have in the profile. They are judged together, since one kernel's launches may
+    /// take different paths, and its form is made for them all.
+    warps: u64,
+    sums: Vec<u64>,
 }
 
 impl Tuning {
@@ -85,13 +91,17 @@ impl Tuning {
         };
         recent.results += 1;
         recent.excess_updates += excess;
-        recent.weighted_warps += (warps * times) as f64;
-        recent.weighted_excess += excess * times as f64;
+        recent.warps = recent.warps.saturating_add(warps * times);
+        recent.sums.resize(sums.len(), 0);
+        for (total, sum) in recent.sums.iter_mut().zip(sums) {
+            *total = total.saturating_add(sum.saturating_mul(times));
+        }
         let is_busy = recent.excess_updates >= WORTHWHILE;
         if !counters.can_derive(&recent.profile) {
             self.is_due.store(is_busy && values.len() > FEW_COUNTERS && latest == 0, Ordering::Relaxed);
-        } else if is_busy || recent.results >= RESULTS_BEFORE[latest] {
-            match 4.0 * recent.weighted_excess > recent.weighted_warps {
+        } else if is_busy && latest < EAGER_FORMS || recent.results >= RESULTS_BEFORE[latest] {
+            let is_wrong = 4.0 * readout.unexpected_atomics(&recent.sums, recent.warps) > recent.warps as f64;
+            match latest == 0 || is_wrong || readout.has_guesses && latest == 1 {
                 true => self.is_due.store(true, Ordering::Relaxed),
                 false => earlier.merge(&std::mem::take(recent).profile, 1),
             }
@@ -109,10 +119,12 @@ impl Tuning {
             return;
         }
         // The launches for which the last form was wrong count as much as all earlier ones.
-        let recent = std::mem::take(recent).profile;
+        let Recent { profile: recent, warps, sums, .. } = std::mem::take(recent);
         earlier.merge(&recent, (earlier.warps() / recent.warps().max(1)).max(1));
-        let (Form(latest), counters) = (self.latest(), counters.with_profile(earlier));
-        let counters = if latest + 1 == self.tuned.len() { counters.without_derived() } else { counters };
+        let (form @ Form(latest), counters) = (self.latest(), counters.with_profile(earlier));
+        let atomics = self.tuned(form).map_or(0.0, |it| it.readout.atomics(&sums) / warps as f64);
+        let gives_up = latest + 1 == self.tuned.len() && atomics > recent.updates_beyond(IN_REGISTERS);
+        let counters = if gives_up { counters.without_derived() } else { counters };
         if self.tuned[latest].get_or_init(|| instrument(counters)).is_some() {
             self.latest.store(latest + 1, Ordering::Release);
             self.launches.store(0, Ordering::Relaxed);

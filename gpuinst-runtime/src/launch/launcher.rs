@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
-use gpuinst_cuda::{Call, Context, Function, Shape, Stream, Substitute};
+use gpuinst_cuda::{Call, Context, Function, Request, Shape, Stream, Substitute};
 
 use super::prepare::Preparer;
+use super::repeating::{self, Repeating};
 use super::selection::{self, Selector};
 use super::switch::Intercepting;
 use crate::caller::CallSite;
 use crate::context::{Inside, Lease};
 use crate::contexts::OpenContext;
 use crate::generation;
-use crate::interface::{Backends, Extensions, LaunchObserver, Offered, ReadParams};
-use crate::kernel::{Launch, Pending};
+use crate::interface::{Backends, Extension, Extensions, LaunchObserver, Offered, ReadParams};
+use crate::kernel::{Launch, Launches, Pending, Template};
 use crate::lifecycle::Lifecycle;
 use crate::readback::Readback;
 use crate::reason::{Filter, Reason};
@@ -35,13 +36,27 @@ pub struct Started {
     observers: Vec<Box<dyn LaunchObserver>>,
 }
 
+enum Way {
+    Unselected,
+    Selected(Box<Started>),
+    Repeated(Repeating),
+}
+
 /// What a launch call holds from its start to its end.
 pub struct InFlight {
-    started: Option<Box<Started>>,
-    handle: Function,
-    place: (Context, Stream),
+    way: Way,
+    launch: (Function, Shape, Stream),
+    context: Context,
     _inside: Inside,
     _intercepting: Option<Intercepting<'static>>,
+}
+
+impl InFlight {
+    /// What the program has asked for.
+    pub fn request(&self) -> Request {
+        let (function, shape, stream) = self.launch;
+        Request::Launch { function, shape, stream }
+    }
 }
 
 /// Has the name of the driver's error, if it has rejected a launch.
@@ -55,7 +70,7 @@ impl Launcher {
     pub fn before_call(
         &self,
         context: Context,
-        (handle, shape, stream): (Function, Shape, Stream),
+        launch @ (handle, _, stream): (Function, Shape, Stream),
         call: &Call,
     ) -> Option<InFlight> {
         let (contexts, switch) = (self.lifecycle.contexts, self.selector.switch);
@@ -67,38 +82,57 @@ impl Launcher {
         let (intercepting, is_asleep) = (switch.watch(), switch.is_asleep());
         let inside = (!is_asleep || switch.always_intercepts()).then(|| process.barrier.enter());
         let resolved = selection::unselected(context, handle);
-        let selected = if is_asleep {
-            None
+        let way = if is_asleep {
+            Way::Unselected
         } else if resolved.is_some() {
             self.selector.tools.see();
             self.selector.tools.filtered(Filter::Kernel, 1);
-            None
+            Way::Unselected
         } else {
-            self.select(context, handle, shape)
+            let repeating =
+                contexts.get(context).and_then(|it| repeating::start(self.selector, it, launch, call));
+            repeating.map(Way::Repeated).unwrap_or_else(|| self.select(context, launch, call))
         };
-        let started = selected.map(|(context, launch)| {
-            let params = &|| call.launch_params(process.driver, generation::current());
-            Box::new(
-                self.start(context, launch, stream, params, &mut |substitute| call.substitute(&substitute)),
-            )
-        });
         // Passing on what the driver would turn the handle into saves it a look-up, which wins back part of what
         // interception costs.
-        if started.is_none()
+        if matches!(way, Way::Unselected)
             && self.run_original(context, handle)
             && let Some(function) =
                 resolved.filter(|_| !process.captures.any() && process.is_stream_of(context, stream))
         {
             call.use_handle(function);
         }
-        let place = (context, stream);
-        Some(InFlight { started, handle, place, _inside: inside?, _intercepting: intercepting })
+        Some(InFlight { way, launch, context, _inside: inside?, _intercepting: intercepting })
     }
 
-    fn select(&self, context: Context, handle: Function, shape: Shape) -> Option<(Arc<OpenContext>, Launch)> {
-        let context = self.lifecycle.open(context).map_err(|reason| self.selector.miss(reason)).ok()?;
-        let launch = self.selector.select(&context, (handle, shape), &CallSite::default(), false).ok()?;
-        Some((context, launch))
+    #[inline(never)]
+    fn select(
+        &self,
+        context: Context,
+        (handle, shape, stream): (Function, Shape, Stream),
+        call: &Call,
+    ) -> Way {
+        let Ok(context) = self.lifecycle.open(context).map_err(|reason| self.selector.miss(reason)) else {
+            return Way::Unselected;
+        };
+        let Ok(launch) = self.selector.select(&context, (handle, shape), &CallSite::default(), false) else {
+            return Way::Unselected;
+        };
+        let (driver, mut adds_argument) = (context.process.driver, false);
+        let params = &|| call.launch_params(driver, generation::current());
+        let started = self.start(context, launch, stream, params, &mut |substitute| {
+            adds_argument = substitute.parameter.is_some();
+            call.substitute(&substitute)
+        });
+        if let Some((launch, _)) = &started.instrumented
+            && adds_argument
+            && !self.extensions.iter().any(Extension::follows_launches)
+            && self.selector.selects_by_name_alone()
+            && let Some(template) = Template::of(launch)
+        {
+            started.context.templates.write().insert(handle, template.into());
+        }
+        Way::Selected(started.into())
     }
 
     /// Offers a launch to its tool and to the extensions, and has it run instrumented if it can.
@@ -151,15 +185,25 @@ impl Launcher {
     }
 
     pub fn after_call(&self, call: InFlight, outcome: Outcome, repeat: Repeat) {
-        let (context, stream) = call.place;
-        match call.started {
-            Some(started) => drop(self.end(*started, outcome, &|| {
-                self.run_original(context, call.handle);
-                repeat()
-            })),
-            None if outcome.is_ok() => self.lifecycle.contexts.after_work(context, stream),
-            None => {}
-        }
+        let (handle, _, stream) = call.launch;
+        let started = match (call.way, &outcome) {
+            (Way::Unselected, Ok(())) => return self.lifecycle.contexts.after_work(call.context, stream),
+            (Way::Unselected, Err(_)) => return,
+            (Way::Selected(started), _) => *started,
+            (Way::Repeated(Repeating { context, repetition, lease }), Ok(())) => {
+                let (tool, launches) = (&self.selector.tools[0], Launches::Repeated(repetition));
+                self.readback.submit(&context, stream, Pending { tool, lease, launches });
+                return self.lifecycle.contexts.after_work(call.context, stream);
+            }
+            (Way::Repeated(Repeating { context, repetition, lease }), Err(_)) => {
+                let instrumented = Some((repetition.launch(), lease));
+                Started { context, stream, instrumented, observers: Vec::new() }
+            }
+        };
+        drop(self.end(started, outcome, &|| {
+            self.run_original(call.context, handle);
+            repeat()
+        }));
     }
 
     /// Gives the driver's error if the launch has not happened, in any form.

@@ -2,6 +2,7 @@
 
 mod launcher;
 mod prepare;
+mod repeating;
 mod selection;
 mod switch;
 

@@ -119,6 +119,14 @@ impl Selector {
         Err(Some(filter))
     }
 
+    /// Whether the filters take every launch of a kernel that is named, for as long as the switch is on.
+    pub fn selects_by_name_alone(&self) -> bool {
+        let settings = self.settings;
+        settings.range.is_none()
+            && settings.every == 1
+            && settings.selects_launches(0..u64::MAX) == Some(true)
+    }
+
     /// Does what `select` and the tool would for each node of a replay, if that selects just so many `expected` ones:
     /// none, or all that are named. Otherwise it does nothing.
     pub fn select_nodes(&self, NodeCounts { all, named }: NodeCounts, expected: u64) -> Option<Numbering> {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
 
+use crossbeam_utils::CachePadded;
 use gpuinst_results::{Account, Reason as Stored, record};
 use parking_lot::Mutex;
 
@@ -41,11 +42,12 @@ impl Tally {
 
 #[derive(Default)]
 pub struct LaunchSummary {
-    seen: AtomicU64,
-    instrumented: AtomicU64,
+    /// The program's threads write these two at each launch, and the worker must not take their lines away.
+    seen: CachePadded<AtomicU64>,
+    instrumented: CachePadded<AtomicU64>,
     filtered: [AtomicU64; Filter::MESSAGES.len()],
     tool_off: AtomicU64,
-    checked: AtomicU64,
+    checked: CachePadded<AtomicU64>,
     /// Whether a result is not enough for a launch to count as checked.
     needs_comparison: AtomicBool,
     unseen_graphs: AtomicU64,

@@ -123,9 +123,11 @@ impl Worker {
                 return Ok(());
             }
             let weight = taken.iter().map(|(_, pending)| pending.weight()).sum();
-            for (start, pending) in taken {
-                self.deliver_all((context, &resources.device), &pending, &cells[start..]);
+            for (start, pending) in &taken {
+                self.deliver_all((context, &resources.device), pending, &cells[*start..]);
             }
+            // All at once, since the program's next launches write to the same reference counts.
+            drop(taken);
             readback.extensions.iter().for_each(|extension| extension.batch_delivered(context));
             readback.tools.iter().for_each(|tool| tool.sink.flush());
             let release = || _ = context.outstanding.fetch_sub(weight, Ordering::Release);
@@ -177,10 +179,20 @@ impl Worker {
                 launch.lose(&Reason::ToolOff);
             }
         }
-        if let Launches::Replay(nodes, Some(_)) = &pending.launches
-            && pending.launches().any(Launch::is_outdated)
-        {
-            nodes.is_outdated.store(true, Ordering::Relaxed);
+        match &pending.launches {
+            Launches::Replay(nodes, Some(_)) if pending.launches().any(Launch::is_outdated) => {
+                nodes.is_outdated.store(true, Ordering::Relaxed)
+            }
+            Launches::One(launch) => Self::drop_outdated(context, launch),
+            Launches::Repeated(it) => Self::drop_outdated(context, &it.template.launch),
+            Launches::Replay(..) => {}
+        }
+    }
+
+    /// The kernel of `launch` may be due for tuning by now.
+    fn drop_outdated(context: &OpenContext, launch: &Launch) {
+        if launch.is_outdated() {
+            context.templates.write().retain(|_, template| !template.launch.is_outdated());
         }
     }
 

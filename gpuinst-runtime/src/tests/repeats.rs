@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use gpuinst_api::{Function, Plan, Result, Starting, Tool};
-use gpuinst_cuda::{GraphExec, Stream, ranges};
+use gpuinst_cuda::{Driver, GraphExec, Stream, ranges};
 use gpuinst_results::Reason;
 
 use super::rig::cubins::length;
@@ -194,4 +194,70 @@ fn a_full_gpu_gets_no_second_executable_graph() {
     replay(&program, exec, 4);
     assert_eq!(were_the_programs(&program, exec), [true; 5]);
     assert_eq!(program.finish().totals(), results(0..15));
+}
+
+fn long_graph(program: &Program) -> GraphExec {
+    program.executable(&NODES.repeat(30))
+}
+
+/// For each launch of a graph so far, its nodes. Zero stands for `exec` itself.
+fn lengths(program: &Program, exec: GraphExec) -> Vec<usize> {
+    let gpu = program.gpu();
+    gpu.replayed.iter().map(|it| if *it == exec { 0 } else { gpu.execs[it].len() }).collect()
+}
+
+#[test]
+fn a_long_graph_is_replayed_in_parts_whether_or_not_it_is_selected() {
+    for (kernel, selected) in [("", 0..360), ("no such kernel", 0..0)] {
+        let program = Program::start(&[("GPUINST_KERNEL", kernel)]);
+        let exec = long_graph(&program);
+        replay(&program, exec, 4);
+        assert_eq!(lengths(&program, exec), [0, 0, 12, 48, 30, 12, 48, 30]);
+        let outcome = program.finish();
+        assert_eq!((outcome.totals(), outcome.runs.len()), (results(selected), 360));
+    }
+}
+
+#[test]
+fn a_graph_is_replayed_whole_while_another_thread_copies() {
+    let program = Program::start(&[]);
+    let exec = long_graph(&program);
+    replay(&program, exec, 2);
+    let transfer = program.lifecycle().contexts.process.barrier.enter_transfer();
+    replay(&program, exec, 1);
+    drop(transfer);
+    replay(&program, exec, 1);
+    assert_eq!(lengths(&program, exec), [0, 0, 0, 12, 48, 30]);
+    assert_eq!(program.finish().totals(), results(0..360));
+}
+
+#[test]
+fn the_program_gets_the_error_of_a_later_part_and_no_node_runs_twice() {
+    let program = Program::start(&[]);
+    let exec = long_graph(&program);
+    replay(&program, exec, 3);
+    program.settle();
+    let code = program.call_with("cuGraphLaunch", &mut [exec.0 as u64, 0], |words| {
+        let code = program.driver.launch_graph(GraphExec(words[0] as usize), Stream::LEGACY);
+        program.gpu().launch_error = Some(2);
+        code
+    });
+    let outcome = program.finish();
+    assert_eq!((code, outcome.totals(), outcome.runs.len()), (2, results(0..270), 270 + 12));
+}
+
+#[test]
+fn a_launch_that_repeats_another_has_its_own_number_ranges_and_failure() {
+    let program = Program::start(&[]);
+    for (count, name) in [(1, "first"), (2, "second"), (3, "third"), (4, "fourth")] {
+        program.gpu().rejects_rewritten = count == 3;
+        ranges::push(0, name);
+        program.launch("small", Stream::LEGACY, count);
+        ranges::pop(0);
+        assert_eq!(program.context().unwrap().templates.read().len(), 1);
+    }
+    let outcome = program.finish();
+    assert_eq!(outcome.totals(), [0, 1, 3].map(|number| (number, (number + 1) * length("small"))));
+    let ranges = Vec::from_iter(outcome.launches.iter().map(|it| it.caller.ranges.concat()));
+    assert_eq!((ranges, outcome.runs.len()), (["first", "second", "fourth"].map(String::from).into(), 4));
 }

@@ -124,6 +124,7 @@ impl Placed {
             converged: self.path.as_ref().map(|path| path.conservation(&storage.slots)),
             in_memory: (storage.in_memory().start, in_memory.map(|it| it.0).collect()),
             idle_share: self.idle_share(),
+            has_guesses: self.path.as_ref().is_some_and(|path| path.has_guesses),
         }
     }
 }

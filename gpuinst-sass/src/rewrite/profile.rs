@@ -44,6 +44,13 @@ impl Profile {
         self.warps
     }
 
+    /// The updates in a warp of all counters but so many of the busiest.
+    pub fn updates_beyond(&self, busiest: usize) -> f64 {
+        let mut values = self.values.clone();
+        values.sort_unstable();
+        values.iter().rev().skip(busiest).map(|&value| value as f64).sum::<f64>() / self.warps as f64
+    }
+
     /// How many of a block's executions were by diverged warps, if that has been measured.
     pub(crate) fn diverged(&self, block: usize) -> Option<u64> {
         let all = u128::from(*self.observed.get(block)?);

@@ -16,6 +16,8 @@ pub struct Readout {
     pub(super) in_memory: (usize, Vec<f32>),
     /// The share of warps that it predicts to skip all atomics.
     pub(super) idle_share: f32,
+    /// Whether registers were given to counters that may turn out to stay at zero.
+    pub has_guesses: bool,
 }
 
 impl Readout {
@@ -46,7 +48,12 @@ impl Readout {
         }
     }
 
-    /// The atomics that such a launch took on counters that were far busier than predicted.
+    /// The atomics that launches took for single updates, given the `sums` of their slots.
+    pub fn atomics(&self, sums: &[u64]) -> f64 {
+        sums.iter().skip(self.in_memory.0).take(self.in_memory.1.len()).map(|&sum| sum as f64).sum()
+    }
+
+    /// Those of them on counters that were far busier than predicted for so many `warps`.
     pub fn unexpected_atomics(&self, sums: &[u64], warps: u64) -> f64 {
         let (first, predicted) = &self.in_memory;
         let excess =
@@ -54,8 +61,8 @@ impl Readout {
         sums[*first..].iter().zip(predicted).map(excess).sum()
     }
 
-    /// How many of a launch's `warps` should be expected to add to memory. The prediction may be wrong.
-    pub fn adding_warps(&self, warps: u64) -> u64 {
-        (warps as f64 * (SURPRISE * f64::from(1.0 - self.idle_share)).clamp(1.0 / 16.0, 1.0)) as u64
+    /// The share of a launch's warps that should be expected to add to memory. The prediction may be wrong.
+    pub fn adding_share(&self) -> f32 {
+        (SURPRISE as f32 * (1.0 - self.idle_share)).clamp(1.0 / 16.0, 1.0)
     }
 }

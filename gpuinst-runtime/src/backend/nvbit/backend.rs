@@ -99,7 +99,7 @@ impl Backend for Nvbit {
         let (first, counters) = (words.len() as u32, plan.counters.places(&code.kernel).count() as u32);
         let slot_count = (first + counters).saturating_add(plan.probing.sum_slots);
         let form = Form { switching: self.switching, kernel: self.switching.state(target), words };
-        Ok(Instrumented::new((first..first + counters).collect(), slot_count, Box::new(form)))
+        Ok(Instrumented::new((first..first + counters).collect(), slot_count, Arc::new(form)))
     }
 
     fn run_original(&self, (context, handle): (Context, Function), find: FindKernel) -> bool {

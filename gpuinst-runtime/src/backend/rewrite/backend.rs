@@ -83,9 +83,9 @@ impl Backend for Rewrite {
         let cubin = Cubin::parse(code.image.bytes())?;
         let functions = self.functions_of(target, &cubin);
         let rewritten = self.shared.rewrite(target, &cubin, &code.kernel, &functions, plan)?;
-        let code: Box<dyn Launchable> = match rewritten.parameter {
-            Some(_) => Box::new(self.shared.load(target, &rewritten)?),
-            None => Box::new(Mailboxes::new(self.shared, target, &rewritten)?),
+        let code: Arc<dyn Launchable> = match rewritten.parameter {
+            Some(_) => Arc::new(self.shared.load(target, &rewritten)?),
+            None => Arc::new(Mailboxes::new(self.shared, target, &rewritten)?),
         };
         let Rewritten { readout, slot_count, stack: stack_bytes, constants, .. } = rewritten;
         let (copies_constants, can_be_tuned) =

@@ -12,7 +12,7 @@ use gpuinst_cuda::{self as cuda, Current, Graph, GraphExec, Instantiation, Kerne
 use super::own_exec::OwnExec;
 use super::updatable;
 use crate::context::{ContextState, Lease, STAGING_CELLS, Size};
-use crate::interface::{BoundNode, GraphBinding, NodeLauncher, Replay, ReplayOrder, Steady};
+use crate::interface::{BoundNode, GraphBinding, NodeLauncher, Parts, Replay, ReplayOrder, Steady};
 use crate::kernel::{Launch, Launches, Numbering, Pending, ReplayedNodes};
 use crate::readback::Batch;
 use crate::reason::Reason;
@@ -264,8 +264,7 @@ impl GraphBinding for SubstitutedNodes {
 
     fn bind(&mut self, replay: Replay) -> Option<Vec<BoundNode>> {
         self.steady = None;
-        self.own_exec.iter_mut().for_each(OwnExec::invalidate);
-        self.follow_last_replay(replay);
+        self.pass(replay);
         let Some(topology) = replay.topology else {
             self.nodes.iter().flatten().for_each(|(earlier, _)| run_unselected(replay, earlier));
             return None;
@@ -309,22 +308,35 @@ impl GraphBinding for SubstitutedNodes {
         self.steady.as_ref().map(|(steady, _)| steady)
     }
 
-    fn bind_again(&mut self, replay: Replay) -> Option<GraphExec> {
+    fn bind_again(&mut self, replay: Replay) -> Option<Parts> {
         self.follow_last_replay(replay);
-        // Without an instrumented node there is nothing to gain, and no event to order the two graphs by.
-        self.steady()?.instrumented.first()?;
+        let (context, is_instrumented) = (replay.nodes.context(), !self.steady()?.instrumented.is_empty());
         let kernels = &replay.topology.filter(|_| replay.frozen.is_none())?.kernels;
         let launches = kernels.iter().zip(&self.nodes).map(|(node, state)| {
             let changed = state.as_ref().map(|(launch, lease)| substituted(node, launch, lease));
             Some((node.handle, changed.unwrap_or_else(|| Ok(node.launch.clone())).ok()?))
         });
-        self.own_exec.as_mut()?.for_repeat(replay.nodes.context(), replay.exec, launches)
+        let own = self.own_exec.as_mut()?.for_repeat(context, (replay.exec, is_instrumented), launches)?;
+        // A graph is one piece of work in its stream, so nothing may come between its parts.
+        let rest =
+            if own.len() > 1 { Some((own[1..].to_vec(), context.process.barrier.pause()?)) } else { None };
+        Some(Parts { first: own[0], rest })
     }
 
-    fn submit_again(&mut self, replay: Replay, numbering: &Numbering) {
-        for part in self.steady.iter().flat_map(|(steady, batches)| steady.instrumented.iter().zip(batches)) {
-            submit_part(replay, &mut self.order, part, Some(numbering.clone()));
+    fn submit_again(&mut self, replay: Replay, numbering: Option<&Numbering>) {
+        let Some((steady, batches)) = &self.steady else { return };
+        for part in steady.instrumented.iter().zip(batches) {
+            submit_part(replay, &mut self.order, part, numbering.cloned());
         }
+        if batches.is_empty() && self.own_exec.as_ref().is_some_and(OwnExec::is_current) {
+            let marked = self.order.mark(replay.nodes.context(), replay.stream);
+            marked.unwrap_or_else(|error| replay.nodes.fail(&error));
+        }
+    }
+
+    fn pass(&mut self, replay: Replay) {
+        self.own_exec.iter_mut().for_each(OwnExec::invalidate);
+        self.follow_last_replay(replay);
     }
 
     fn cancel(&mut self, replay: Replay, _: Vec<BoundNode>) -> bool {

@@ -7,6 +7,7 @@ mod functions;
 mod graphs;
 mod mailboxes;
 mod own_exec;
+mod parts;
 pub mod probes;
 mod self_test;
 mod updatable;

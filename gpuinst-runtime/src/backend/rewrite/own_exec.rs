@@ -1,18 +1,22 @@
-//! An executable graph of our own, with the instrumented copies, which is replayed in place of the program's.
+//! Executable graphs of our own, which are replayed in place of the program's.
 //!
 //! Once a node of an executable graph has been given another function, it starts up to 2 µs later in every replay (H200,
-//! driver 580). A graph that is instantiated with those functions has no such delay. The program's executable graph
-//! stays bound as well, so ours can be dropped at any time.
+//! driver 580). A graph that is instantiated with those functions has no such delay, and it can be [cut](super::parts).
+//! The program's executable graph stays bound as well, so ours can be dropped at any time.
 
 use std::time::Duration;
 
-use gpuinst_cuda::{self as cuda, Graph, GraphExec, KernelNode, Node};
+use gpuinst_cuda::{self as cuda, Driver, Graph, GraphExec, KernelNode, Node, Stream};
+use rustc_hash::FxHashMap;
 
+use super::parts::parts;
 use crate::context::ContextState;
 use crate::topology::{GraphKernel, Topology};
 
 /// How long a replay waits for the GPU to be idle. Instantiating takes memory, which may wait for running kernels.
 const TIMEOUT: Duration = Duration::from_millis(100);
+/// Cutting alone gains nothing while the GPU is busy anyway.
+const CUTTING_TIMEOUT: Duration = Duration::from_millis(1);
 /// With less free memory than this, the GPU is left to the program.
 const MARGIN_BYTES: u64 = 256 << 20;
 /// The repeated replays after which it is made. Beyond this many attempts, each one doubles that.
@@ -22,12 +26,23 @@ const EARLY_ATTEMPTS: u32 = 8;
 pub struct OwnExec {
     /// The program's graph as it was instantiated. The program may have changed the original since.
     pub clone: Graph,
-    /// It is kept until the next is made, even if it is out of date.
-    exec: Option<GraphExec>,
+    /// One for each part. They are kept until the next are made, even if they are out of date.
+    execs: Vec<GraphExec>,
     is_current: bool,
     /// Since it was last tried or went out of date.
     repeats: u64,
     attempts: u32,
+    /// Whether it is known to have just one part.
+    is_whole: bool,
+}
+
+/// The nodes of each part of `graph`.
+fn nodes_of_parts(driver: &dyn Driver, graph: Graph) -> cuda::Result<Vec<Vec<Node>>> {
+    let nodes = driver.nodes(graph)?;
+    let index_of = FxHashMap::from_iter(nodes.iter().copied().zip(0..));
+    let of_node = |&node| Ok(driver.dependencies(node)?.iter().map(|other| index_of[other]).collect());
+    let dependencies: Vec<_> = nodes.iter().map(of_node).collect::<cuda::Result<_>>()?;
+    Ok(parts(&dependencies).into_iter().map(|part| nodes[part].to_vec()).collect())
 }
 
 impl OwnExec {
@@ -39,7 +54,7 @@ impl OwnExec {
             && kernels
                 .all(|it| !it.is_device_updatable && it.launch.context.is_none_or(|it| it == context.handle));
         let clone = is_plain.then(|| context.process.driver.clone_graph(graph))?.ok()?;
-        Some(Self { clone, exec: None, is_current: false, repeats: 0, attempts: 0 })
+        Some(Self { clone, execs: Vec::new(), is_current: false, repeats: 0, attempts: 0, is_whole: false })
     }
 
     /// The nodes of the program's executable graph may get other launches.
@@ -47,41 +62,67 @@ impl OwnExec {
         (self.is_current, self.repeats) = (false, 0);
     }
 
-    /// Gives what a replay of `original` that repeats the last one should launch instead. `launches` has all the
-    /// kernel nodes as they are in `original`.
+    pub fn is_current(&self) -> bool {
+        self.is_current
+    }
+
+    /// Gives what a replay of `original` that repeats the last one should launch instead, if anything. `launches` has
+    /// all the kernel nodes as they are in `original`.
     pub fn for_repeat(
         &mut self,
         context: &ContextState,
-        original: GraphExec,
+        (original, is_instrumented): (GraphExec, bool),
         launches: impl Iterator<Item = Option<(Node, KernelNode)>>,
-    ) -> Option<GraphExec> {
+    ) -> Option<&[GraphExec]> {
         self.repeats += 1;
         let is_due = self.repeats >= REPEATS << self.attempts.saturating_sub(EARLY_ATTEMPTS).min(32);
-        if !self.is_current && is_due && !context.process.captures.any() {
+        if !self.is_current
+            && is_due
+            && (is_instrumented || !self.is_whole)
+            && !context.process.captures.any()
+        {
             (self.repeats, self.attempts) = (0, self.attempts + 1);
-            let launches = launches.collect::<Option<Vec<_>>>()?;
-            let _current = context.make_current().ok()?;
-            if context.process.driver.capacity().ok()?.free >= MARGIN_BYTES {
-                let made = context.idle.run(TIMEOUT, || self.instantiate(context, original, &launches));
+            let (driver, _current) = (context.process.driver, context.make_current().ok()?);
+            let (launches, parts) =
+                (launches.collect::<Option<Vec<_>>>()?, nodes_of_parts(driver, self.clone).ok()?);
+            self.is_whole = parts.len() == 1;
+            if (is_instrumented || !self.is_whole) && driver.capacity().ok()?.free >= MARGIN_BYTES {
+                let own = context.resources().ok()?.stream;
+                let timeout = if is_instrumented { TIMEOUT } else { CUTTING_TIMEOUT };
+                let made = context
+                    .idle
+                    .run(timeout, || self.instantiate((driver, own), original, &launches, &parts));
                 self.is_current = matches!(made, Ok(Some(Ok(()))));
             }
         }
-        self.exec.filter(|_| self.is_current)
+        self.is_current.then_some(&self.execs)
     }
 
     fn instantiate(
         &mut self,
-        context: &ContextState,
+        (driver, stream): (&dyn Driver, Stream),
         like: GraphExec,
         launches: &[(Node, KernelNode)],
+        parts: &[Vec<Node>],
     ) -> cuda::Result<()> {
-        let driver = context.process.driver;
-        self.exec.take().map_or(Ok(()), |old| driver.destroy_exec(old))?;
+        self.destroy_execs(driver)?;
         launches
             .iter()
             .try_for_each(|(node, launch)| driver.set_cloned_kernel_node(self.clone, *node, launch))?;
-        self.exec = Some(driver.instantiate_like(self.clone, like)?);
-        Ok(())
+        for index in 0..parts.len() {
+            let others = [&parts[..index], &parts[index + 1..]].concat().concat();
+            let part = driver.clone_graph(self.clone)?;
+            let made =
+                driver.remove_cloned_nodes(part, &others).and_then(|()| driver.instantiate_like(part, like));
+            driver.destroy_graph(part)?;
+            self.execs.push(made?);
+        }
+        // Once the first part has started, the others must not fail for want of memory.
+        self.execs[1..].iter().try_for_each(|&exec| driver.upload_graph(exec, stream))
+    }
+
+    fn destroy_execs(&mut self, driver: &dyn Driver) -> cuda::Result<()> {
+        self.execs.drain(..).try_for_each(|old| driver.destroy_exec(old))
     }
 
     /// Lets go of the instrumented copies, which are about to be unloaded.
@@ -91,14 +132,14 @@ impl OwnExec {
             return Ok(());
         }
         let driver = context.process.driver;
-        self.exec.take().map_or(Ok(()), |old| driver.destroy_exec(old))?;
+        self.destroy_execs(driver)?;
         kernels.iter().try_for_each(|it| driver.set_cloned_kernel_node(self.clone, it.handle, &it.launch))
     }
 
     /// A replay that is still running is not disturbed. A failure only leaks memory.
-    pub fn destroy(self, context: &ContextState) {
+    pub fn destroy(mut self, context: &ContextState) {
         let driver = context.process.driver;
-        drop(self.exec.filter(|_| context.is_usable()).map(|exec| driver.destroy_exec(exec)));
+        drop(context.is_usable().then(|| self.destroy_execs(driver)));
         drop(driver.destroy_graph(self.clone));
     }
 }

@@ -66,7 +66,7 @@ impl Backend for Sample {
     }
 
     fn instrument(&self, _: &Target, _: &Code, _: &Instrumentation) -> Result<Instrumented> {
-        Ok(Instrumented::new(Vec::new(), 0, Box::new(Unchanged(self.sessions))))
+        Ok(Instrumented::new(Vec::new(), 0, Arc::new(Unchanged(self.sessions))))
     }
 
     fn before_work(&self, context: Context) {

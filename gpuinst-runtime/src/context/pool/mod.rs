@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use crossbeam_utils::CachePadded;
 use gpuinst_api::internal::BUFFER_ALIGNMENT;
 use gpuinst_cuda::Function;
 use gpuinst_sass::Destination;
@@ -116,7 +117,7 @@ struct Cursor {
 #[derive(Default)]
 pub struct Pool {
     state: Arc<Mutex<State>>,
-    cursor: Mutex<Option<Cursor>>,
+    cursor: CachePadded<Mutex<Option<Cursor>>>,
     /// Whether a lease has failed or got fewer sets, where another segment would have helped.
     pub is_short: AtomicBool,
 }

@@ -89,6 +89,10 @@ impl Extension for Passes {
         Ok(())
     }
 
+    fn follows_launches(&self) -> bool {
+        true
+    }
+
     fn before_launch(&'static self, offered: &Offered) -> Result<Option<Box<dyn LaunchObserver>>, Reason> {
         if offered.launch.tool.index > 0 || self.later_tools.is_empty() && !offered.is_wanted {
             return Ok(None);

@@ -243,6 +243,10 @@ impl Extension for Tensors {
         }
     }
 
+    fn follows_launches(&self) -> bool {
+        true
+    }
+
     fn before_offer(&self, Offering { launch, node, arguments }: Offering) {
         if !wants_tensors(launch.tool) {
             return;

@@ -482,7 +482,17 @@ impl Driver for Scripted {
         let gpu = self.gpu.lock();
         let mixed = gpu.mixed_graphs.get(&graph).map(|nodes| nodes.iter().map(|node| node.0).collect());
         let last = gpu.conditionals.get(&graph).map(|conditional| conditional.0);
-        found(mixed.or_else(|| Some(gpu.graphs.get(&graph)?.iter().map(|node| node.0).chain(last).collect())))
+        found(mixed.or_else(|| {
+            Some(
+                gpu.graphs
+                    .get(&graph)
+                    .or(gpu.clones.get(&graph))?
+                    .iter()
+                    .map(|node| node.0)
+                    .chain(last)
+                    .collect(),
+            )
+        }))
     }
 
     fn dependencies(&self, node: Node) -> Result<Vec<Node>> {
@@ -512,7 +522,8 @@ impl Driver for Scripted {
 
     fn clone_graph(&self, graph: Graph) -> Result<Graph> {
         let mut gpu = self.gpu.lock();
-        let (clone, nodes) = (Graph(gpu.fresh()), gpu.kernel_nodes(graph));
+        let (clone, nodes) =
+            (Graph(gpu.fresh()), gpu.clones.get(&graph).cloned().unwrap_or_else(|| gpu.kernel_nodes(graph)));
         gpu.clones.insert(clone, nodes);
         Ok(clone)
     }
@@ -520,6 +531,14 @@ impl Driver for Scripted {
     fn set_cloned_kernel_node(&self, clone: Graph, node: Node, launch: &KernelNode) -> Result<()> {
         self.node_kind(node)?;
         set_launch(self.enter()?.clones.get_mut(&clone), node, launch)
+    }
+
+    fn remove_cloned_nodes(&self, clone: Graph, nodes: &[Node]) -> Result<()> {
+        found(self.enter()?.clones.get_mut(&clone)).map(|all| all.retain(|node| !nodes.contains(&node.0)))
+    }
+
+    fn upload_graph(&self, exec: GraphExec, _: Stream) -> Result<()> {
+        found(self.enter()?.execs.get(&exec)).map(drop)
     }
 
     fn instantiate_like(&self, graph: Graph, _: GraphExec) -> Result<GraphExec> {

@@ -41,6 +41,8 @@ pub struct ConvergedPath {
     pub counters: Vec<Counter>,
     /// The updates that the profile predicts for each counter.
     pub weights: Vec<u64>,
+    /// Whether some of those are guesses, for want of a profile that shows where warps diverge.
+    pub has_guesses: bool,
     conservation: Conservation,
 }
 
@@ -55,6 +57,7 @@ impl ConvergedPath {
             let guess = profile.values[block] / RARE;
             if profile.diverged(block).is_none() && guess >= profile.warps() { guess } else { 0 }
         };
+        let has_guesses = blocks.iter().any(|&block| guess(block) > 0);
         let mut edges = edges(&estimate, &blocks, profile.warps(), guess);
 
         // An edge that needs a stub of its own also costs branches, and an exit costs a test in every warp.
@@ -85,7 +88,7 @@ impl ConvergedPath {
             counters.push(Counter { block, unit: Unit::Warps, guard: None, before });
             weights.push(edge.weight);
         }
-        Some(Self { endings: estimate.endings, edges, counters, weights, conservation })
+        Some(Self { endings: estimate.endings, edges, counters, weights, has_guesses, conservation })
     }
 
     /// Whether warps start on it.

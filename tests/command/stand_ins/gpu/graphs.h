@@ -9,6 +9,8 @@ struct Node {
   CUgraphNode previous;
   bool is_enabled = true;
   CUgraphNode cloned_from;
+  // The graph that it is in, if that is a clone.
+  CUgraph clone;
   // What cuGraphKernelNodeGetParams lends.
   std::vector<void *> pointers;
   uint64_t id_in_exec;
@@ -96,8 +98,23 @@ ON(cuGraphClone) {
   FIND(graph, graphs, p.originalGraph);
   std::vector<CUgraphNode> clones;
   for (CUgraphNode node : *graph) clones.push_back(nodes.add(nodes[node])), nodes[clones.back()].cloned_from = node;
+  for (size_t i = 1; i < clones.size(); i++) nodes[clones[i]].previous = clones[i - 1];
   *p.phGraphClone = graphs.add(clones);
+  for (CUgraphNode node : clones) nodes[node].clone = *p.phGraphClone;
   return CUDA_SUCCESS;
+}
+
+ON(cuGraphDestroyNode) {
+  FIND(node, nodes, p.hNode);
+  FIND(graph, graphs, node->clone);
+  graph->erase(std::find(graph->begin(), graph->end(), p.hNode));
+  nodes.erase(p.hNode);
+  return CUDA_SUCCESS;
+}
+
+ON(cuGraphUpload) {
+  FIND(exec, execs, p.hGraph);
+  return use(p.hStream);
 }
 
 ON(cuGraphNodeFindInClone) {
