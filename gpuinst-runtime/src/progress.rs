@@ -109,10 +109,12 @@ impl Progress {
     ) -> Result<bool, E> {
         let mut waited = self.stopwatch();
         while !is_done()? {
-            if waited.elapsed() >= timeout {
-                return Ok(false);
+            match waited.elapsed() {
+                elapsed if elapsed >= timeout => return Ok(false),
+                // Most waits are shorter than the shortest sleep.
+                elapsed if elapsed < GPU_POLL => thread::yield_now(),
+                _ => thread::sleep(GPU_POLL),
             }
-            thread::sleep(GPU_POLL);
         }
         Ok(true)
     }

@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use gpuinst_api::internal::Code;
-use gpuinst_cuda::{self as cuda, Driver, Effect, Function, LaunchParams, Stream, Target, Topic};
+use gpuinst_cuda::{self as cuda, Context, Driver, Effect, Function, LaunchParams, Stream, Target, Topic};
 use gpuinst_sass::{Outside, Space};
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::scratch::Scratch;
 use super::sharing::SharedMemory;
 use crate::context::Closed;
 use crate::contexts::OpenContext;
@@ -36,8 +37,7 @@ pub struct Isolation {
     is_stuck: AtomicBool,
     /// Kernels of which an exclusive launch did not finish. They may wait for something that comes later.
     waiting: Mutex<FxHashSet<String>>,
-    /// Our memory, with the id of its context, that could not be freed because the GPU was busy.
-    unfreed: Mutex<Vec<(u64, u64)>>,
+    scratch: Scratch,
 }
 
 /// A launch around which nothing else happens on the GPU.
@@ -53,7 +53,6 @@ pub struct Exclusive {
     pub stream: Stream,
     /// The runtime's.
     pub own_stream: Stream,
-    scratch: Mutex<Vec<u64>>,
     /// Whether the last wait saw the GPU idle.
     is_idle: AtomicBool,
     _closed: Closed<'static>,
@@ -72,8 +71,8 @@ pub fn check_code(Code { kernel, .. }: &Code, untracked: &[Space]) -> Result<()>
 
 impl Isolation {
     pub fn new(lifecycle: &'static Lifecycle, allocations: &'static Allocations) -> Self {
-        let (shared, own_kernels, is_stuck, waiting, unfreed) = Default::default();
-        Self { lifecycle, allocations, shared, own_kernels, is_stuck, waiting, unfreed }
+        let (shared, own_kernels, is_stuck, waiting, scratch) = Default::default();
+        Self { lifecycle, allocations, shared, own_kernels, is_stuck, waiting, scratch }
     }
 
     /// Waits until nothing runs or can start. `code` is that of the launch's kernel.
@@ -102,7 +101,6 @@ impl Isolation {
             params,
             stream,
             own_stream: context.resources()?.stream,
-            scratch: Mutex::default(),
             is_idle: true.into(),
             _closed: closed,
         })
@@ -116,6 +114,14 @@ impl Extension for Isolation {
 
     fn after_call(&self, call: ProgramCall, _: Option<&Effect>) {
         call.call.sharing().into_iter().for_each(|change| self.shared.note(change, self.allocations));
+    }
+
+    fn free_unused(&self) {
+        self.scratch.free_all(self.lifecycle.contexts.process.driver);
+    }
+
+    fn context_ended(&self, _: Context, id: Option<u64>) {
+        id.into_iter().for_each(|id| self.scratch.forget(id));
     }
 }
 
@@ -144,21 +150,14 @@ impl Exclusive {
 
     /// Memory that lasts until [`free_scratch`](Self::free_scratch), or the end of the launch.
     pub fn scratch(&self, bytes: u64) -> cuda::Result<u64> {
-        self.driver.alloc(bytes.max(1) as usize).inspect(|&address| self.scratch.lock().push(address))
+        self.isolation.scratch.take(self.driver, self.context.id, bytes)
     }
 
     /// Freeing waits for the GPU, so if that is busy it is left to a later launch.
     pub fn free_scratch(&self) {
-        let (own, id) = (std::mem::take(&mut *self.scratch.lock()), self.context.id);
-        if own.is_empty() {
-            return;
+        if self.is_idle.load(Relaxed) {
+            self.isolation.scratch.give_back(self.driver, self.context.id);
         }
-        let mut unfreed = self.isolation.unfreed.lock();
-        unfreed.extend(own.into_iter().map(|address| (id, address)));
-        let due = Vec::from_iter(unfreed.extract_if(.., |it| it.0 == id && self.is_idle.load(Relaxed)));
-        drop(unfreed);
-        // It fails only in a context that is past use.
-        due.into_iter().for_each(|(_, address)| drop(self.driver.free(address)));
     }
 }
 

@@ -112,8 +112,9 @@ impl Exclusive {
     /// Marks all the entries to which the marked ones lead. `scan.ptx` describes the table.
     fn follow_pointers(&self, spans: &[Span], table: &mut [[u64; 3]], searches_foreign: bool) -> Result<()> {
         let (driver, stream) = (self.driver, self.own_stream);
-        let window = self.scratch(WINDOW_BYTES + size_of_val(table) as u64)?;
-        let (device_table, mut is_searched) = (window + WINDOW_BYTES, vec![false; table.len()]);
+        let (device_table, mut is_searched) =
+            (self.scratch(size_of_val(table) as u64)?, vec![false; table.len()]);
+        let (mut window, mut window_bytes) = (0, 0);
         loop {
             mark_neighbours(spans, table);
             let next: Vec<usize> =
@@ -126,6 +127,10 @@ impl Exclusive {
             for at in next {
                 is_searched[at] = true;
                 for (from, bytes) in windows(table[at][0].next_multiple_of(8), table[at][1] / 8 * 8) {
+                    if bytes > window_bytes {
+                        window_bytes = bytes.next_power_of_two();
+                        window = self.scratch(window_bytes)?;
+                    }
                     driver.copy(window, from, bytes as usize, stream)?;
                     let job = [window, window + bytes, device_table, table.len() as u64];
                     self.launch_own(&SCAN, bytes / 8, job)?;

@@ -6,6 +6,7 @@ mod heap;
 pub mod memory;
 pub mod own_kernels;
 mod scope;
+mod scratch;
 mod sharing;
 pub mod snapshot;
 pub mod undo;
