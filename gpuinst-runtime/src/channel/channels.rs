@@ -155,7 +155,12 @@ impl Channels {
 
     /// Waits until the records that have been written are passed on.
     pub fn await_written_records(&self) {
-        if !self.is_empty() && without_ending_signals(|| self.readers.ids.any()) {
+        // A consumer may hold records that it has not stored.
+        let is_done = || {
+            let is_drained = || self.readers.pipes.read().iter().all(|pipe| pipe.is_drained());
+            !self.readers.ids.any() || self.readers.consumer.get().is_none() && is_drained()
+        };
+        if !self.is_empty() && !without_ending_signals(is_done) {
             self.flush();
         }
     }

@@ -76,6 +76,11 @@ impl Pipe {
         Ok(cells.into_iter().step_by(RING_CELLS).collect())
     }
 
+    /// True only if all that has arrived is passed on.
+    pub fn is_drained(&self) -> bool {
+        self.lanes.iter().all(|lane| lane.ring.waits_at() == Some(lane.delivered.load(Ordering::Acquire)))
+    }
+
     pub fn has_delivered(&self, heads: &[u64]) -> bool {
         self.lanes.iter().zip(heads).all(|(lane, &head)| lane.delivered.load(Ordering::Acquire) >= head)
     }

@@ -76,6 +76,13 @@ impl Ring {
         if count == cells.len() { Taken::Part(*position) } else { Taken::All(*position) }
     }
 
+    /// The position of the next cell, if that has not arrived and no reader is at work.
+    pub fn waits_at(&self) -> Option<u64> {
+        let State { memory, position, .. } = &*self.state.try_lock()?;
+        let next = &memory.as_ref()?.cells()[FIRST_CELL + *position as usize % self.length];
+        (next.load(Relaxed) == self.mark).then_some(*position)
+    }
+
     /// Whether any cell has arrived and is not taken yet.
     pub fn holds_any(&self) -> bool {
         let state = self.state.lock();

@@ -14,6 +14,8 @@ use super::captures::StreamKey;
 use super::process::Process;
 use super::state::ContextState;
 
+const SPARE_LISTS: usize = 4;
+
 /// A stream, with its green context if it has one: each has its own default streams.
 type Key = (StreamKey, Option<Context>);
 
@@ -30,8 +32,8 @@ struct Queue<T> {
 struct State<T> {
     queues: FxHashMap<Key, Queue<T>>,
     last_number: u64,
-    /// The empty list of the queue that has ended last, which need not grow again.
-    spare: VecDeque<(u64, T)>,
+    /// Empty lists, which need not grow again.
+    spare: Vec<VecDeque<(u64, T)>>,
 }
 
 /// The unfinished launches of one context, which must be current for every call.
@@ -39,7 +41,7 @@ pub struct Streams<T>(Mutex<State<T>>);
 
 impl<T> Default for Streams<T> {
     fn default() -> Self {
-        Self(Mutex::new(State { queues: FxHashMap::default(), last_number: 0, spare: VecDeque::new() }))
+        Self(Mutex::new(State { queues: FxHashMap::default(), last_number: 0, spare: Vec::new() }))
     }
 }
 
@@ -52,8 +54,12 @@ impl<T> Streams<T> {
         let State { queues, last_number, spare } = &mut *state;
         *last_number += 1;
         let number = *last_number;
-        let new =
-            || Queue { waiting: std::mem::take(spare), marks: VecDeque::new(), wants_mark: false, polled: 0 };
+        let new = || Queue {
+            waiting: spare.pop().unwrap_or_default(),
+            marks: VecDeque::new(),
+            wants_mark: false,
+            polled: 0,
+        };
         let queue = queues.entry(key).or_insert_with(new);
         queue.waiting.push_back((number, launch));
         // The worker has had the next entry last, and unlocking would wait for it.
@@ -144,23 +150,40 @@ impl<T> Streams<T> {
             progress.push((key, passed, idle_after));
         }
 
-        let state = &mut *self.0.lock();
-        let mut finished = Vec::new();
+        let (mut state, mut finished) = (self.0.lock(), Vec::new());
         for (key, passed, mut done) in progress {
-            let Some(queue) = state.queues.get_mut(&key) else { continue };
+            let State { queues, spare, .. } = &mut *state;
+            let Some(queue) = queues.get_mut(&key) else { continue };
             for (number, event) in queue.marks.drain(..passed) {
                 done = done.max(number);
                 context.events.give_back([event]);
             }
-            finished.extend(queue.waiting.drain(..queue.waiting.partition_point(|launch| launch.0 <= done)));
+            let count = queue.waiting.partition_point(|launch| launch.0 <= done);
+            // The program's launches wait for the lock, so only the shorter side is moved.
+            finished.push(match 2 * count > queue.waiting.len() {
+                true => {
+                    let mut rest = spare.pop().unwrap_or_default();
+                    rest.extend(queue.waiting.drain(count..));
+                    std::mem::replace(&mut queue.waiting, rest)
+                }
+                false => queue.waiting.drain(..count).collect(),
+            });
             if queue.waiting.is_empty() {
                 context.events.give_back(queue.marks.iter().map(|mark| mark.1));
-                state.spare = std::mem::take(&mut queue.waiting);
-                state.queues.remove(&key);
+                finished.push(std::mem::take(&mut queue.waiting));
+                queues.remove(&key);
             }
         }
-        finished.sort_by_key(|launch| launch.0);
-        Ok(finished.into_iter().map(|launch| launch.1).collect())
+        drop(state);
+        let mut all = Vec::with_capacity(finished.iter().map(VecDeque::len).sum());
+        finished.iter_mut().for_each(|list| all.extend(list.drain(..)));
+        finished.sort_by_key(VecDeque::capacity);
+        let mut state = self.0.lock();
+        let missing = SPARE_LISTS.saturating_sub(state.spare.len());
+        state.spare.extend(finished.drain(finished.len().saturating_sub(missing)..));
+        drop(state);
+        all.sort_by_key(|launch| launch.0);
+        Ok(all.into_iter().map(|launch| launch.1).collect())
     }
 
     /// Gives `look` the launches of each stream that are not known to have finished, the oldest first.

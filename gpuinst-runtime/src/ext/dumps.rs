@@ -10,7 +10,7 @@ use gpuinst_results::record;
 use gpuinst_sass::{Outside, Space};
 
 use super::isolation::exclusive::{Exclusive, IS_NODE, Isolation, check_code};
-use super::isolation::memory::Ownership;
+use super::isolation::memory::{Ownership, Search};
 use crate::interface::{Extension, LaunchObserver, Offered};
 use crate::kernel::Launch;
 use crate::launch::Preparer;
@@ -93,7 +93,7 @@ impl LaunchObserver for Dumping {
 fn manifest(exclusive: &Exclusive, reach: Reach) -> Result<Manifest> {
     let (Exclusive { driver, context, launch, code, .. }, spans) = (exclusive, exclusive.spans()?);
     let is_wanted = match reach {
-        Reach::Pointers => exclusive.reached(&spans, true)?,
+        Reach::Pointers => exclusive.reached(&spans, Search::All)?,
         _ => vec![true; spans.len()],
     };
     let regions = spans.into_iter().zip(is_wanted).filter(|pair| pair.1).map(|(span, _)| {

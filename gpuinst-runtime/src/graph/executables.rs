@@ -303,20 +303,24 @@ impl Graphs {
         let nodes = &Nodes::new(self.launcher, context.clone());
         let replay = Replay { exec, stream, topology, frozen: frozen.as_ref(), nodes };
         let repeat = |steady| steady::repeat(self.launcher, (context, stream), *survey, steady);
-        let (bound, numbering, parts) = match binding.steady().and_then(repeat) {
+        let (bound, numbering) = match binding.steady().and_then(repeat) {
             Some(Repetition::Asleep) => {
                 binding.pass(replay);
                 return None;
             }
-            Some(Repetition::Awake(numbering)) => (None, numbering, binding.bind_again(replay)),
+            Some(Repetition::Awake(numbering)) => {
+                binding.bind_again(replay);
+                (None, numbering)
+            }
             None => {
                 let (unloads, bound) = (context.kernels.unloads(), binding.bind(replay));
                 let counts = nodes.judged.get();
                 let is_whole = topology.is_some_and(|it| it.enabled().count() as u64 == counts.all);
                 *survey = is_whole.then_some(Survey { counts, unloads });
-                (Some(bound?), None, None)
+                (Some(bound?), None)
             }
         };
+        let parts = (!selector.switch.is_asleep()).then(|| binding.parts(replay)).flatten();
         drop(guard);
         Some(Replaying { exec, stream, executable, bound, numbering, parts })
     }

@@ -108,15 +108,17 @@ pub trait GraphBinding: Send {
         None
     }
 
-    /// These two stand for `bind` and `submit` in such a replay. The first may give what to launch in its place. The
-    /// second gets no numbering if no node is selected.
-    fn bind_again(&mut self, replay: Replay) -> Option<Parts> {
-        None
-    }
+    /// These two stand for `bind` and `submit` in such a replay. The second gets no numbering if no node is selected.
+    fn bind_again(&mut self, replay: Replay) {}
     fn submit_again(&mut self, replay: Replay, numbering: Option<&Numbering>) {}
 
     /// The same for both, while the program's other launches go unseen.
     fn pass(&mut self, replay: Replay) {}
+
+    /// After either way of binding: what to launch in place of the program's executable graph.
+    fn parts(&mut self, replay: Replay) -> Option<Parts> {
+        None
+    }
 
     /// The driver has rejected a replay. True if the graph is as the program made it again, so that it can be tried anew.
     fn cancel(&mut self, replay: Replay, bound: Vec<BoundNode>) -> bool;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
+use crossbeam_utils::CachePadded;
 use gpuinst_api::internal::GuardedTool;
 use gpuinst_os as os;
 use gpuinst_results::print::{self, Nvbit, printable};
@@ -45,7 +46,7 @@ pub struct Sink {
     status: Option<PathBuf>,
     is_gate: bool,
     /// Whether the status there might let a gate pass.
-    would_pass: AtomicBool,
+    would_pass: CachePadded<AtomicBool>,
     has_findings: AtomicBool,
     state: Mutex<State>,
 }
@@ -88,7 +89,7 @@ impl Sink {
         let state =
             State { text: Vec::new(), launches: 0, nvbit, writer, snapshot: None, is_finished: false };
         let is_gate = status.as_deref().is_some_and(|folder| Flag::Gate.is_set(folder));
-        let (format, would_pass, has_findings) = (settings.format, false.into(), false.into());
+        let (format, would_pass, has_findings) = (settings.format, Default::default(), false.into());
         Ok(Self { console, header, format, status, is_gate, would_pass, has_findings, state: state.into() })
     }
 

@@ -23,8 +23,12 @@ use crate::progress::{GPU_POLL, ROLE, Role};
 use crate::reason::Reason;
 use crate::reentry;
 
-/// Each poll costs the program an event and the GPU a small kernel.
+/// Each poll costs the program an event and some cache misses, and the GPU a small kernel.
 const POLL: Duration = Duration::from_millis(4);
+/// So they get this much rarer once no kernel has needed tuning for so many of them, if few counters are under way.
+const SLOW_POLLS: u32 = 4;
+const CALM_POLLS: u32 = 32;
+const FEW_BYTES: u64 = 1 << 20;
 /// Waking the worker would cost a launch several microseconds, so it keeps polling for a while.
 const LINGER: Duration = Duration::from_secs(2);
 const STATUS_INTERVAL: Duration = Duration::from_millis(100);
@@ -42,12 +46,23 @@ pub struct Worker {
     kernel_ids: Vec<FxHashMap<(String, u128), u32>>,
     values: Vec<u64>,
     out: Output,
+    /// The polls since a kernel was new or due for tuning, and the bytes of counters that this poll has collected.
+    calm_polls: u32,
+    bytes: u64,
 }
 
 impl Worker {
     fn new(readback: &'static Readback, backends: &'static Backends) -> Self {
         let kernel_ids = vec![FxHashMap::default(); readback.tools.len()];
-        Self { readback, backends, kernel_ids, values: Vec::new(), out: Output::default() }
+        Self {
+            readback,
+            backends,
+            kernel_ids,
+            values: Vec::new(),
+            out: Output::default(),
+            calm_polls: 0,
+            bytes: 0,
+        }
     }
 
     pub fn start(
@@ -66,6 +81,7 @@ impl Worker {
         self.backends.engine.adopt_thread();
         let (progress, mut cells) = (&self.readback.contexts.process.progress, Vec::new());
         let [mut last_busy, mut last_status] = [Instant::now(); 2];
+        let mut polls = 1;
         while !progress.is_stopped() {
             let (was_awaited, (readback, backends)) = (progress.is_awaited(), *served.lock());
             if !std::ptr::eq(readback, self.readback) {
@@ -84,10 +100,13 @@ impl Worker {
                 last_status = Instant::now();
                 readback.tools.report_status();
             }
+            let is_light = std::mem::take(&mut self.bytes) <= FEW_BYTES * u64::from(polls);
+            self.calm_polls = if is_light { self.calm_polls.saturating_add(1) } else { 0 };
+            polls = if self.calm_polls > CALM_POLLS { SLOW_POLLS } else { 1 };
             thread::park_timeout(match (progress.is_awaited(), is_idle) {
                 (true, _) => GPU_POLL,
                 (_, true) => STATUS_INTERVAL,
-                _ => POLL,
+                _ => POLL * polls,
             });
         }
     }
@@ -108,6 +127,7 @@ impl Worker {
             while let Some(next) =
                 finished.next_if(|next| batch.cells() + next.lease.cells() <= STAGING_CELLS)
             {
+                self.bytes += u64::from(next.lease.destination.sets) * 8 * next.lease.cells() as u64;
                 taken.push((batch.add(&next.lease), next));
             }
             let collected = self.collect(context, resources, &batch, staging.device_address());
@@ -220,6 +240,9 @@ impl Worker {
                 shape.warps(),
                 [slots, values],
             );
+            if prepared.tuning.is_due() {
+                self.calm_polls = 0;
+            }
         }
 
         let deliveries = &launch.id.as_ref().map(|id| id.source.deliveries()).unwrap_or_default();
@@ -255,6 +278,7 @@ impl Worker {
         let kernel = prepared.record.get_or_init(|| {
             let (ids, mangled) = (&mut self.kernel_ids[tool.index], launch.mangled_name());
             let next = ids.len() as u32;
+            self.calm_polls = 0;
             let id = *ids.entry((mangled.into(), plan.code.image.digest)).or_insert(next);
             record!(gpuinst_results::Kernel { id, name: launch.name().into(), mangled: mangled.into() })
         });

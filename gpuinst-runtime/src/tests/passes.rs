@@ -99,7 +99,8 @@ fn each_pass_starts_from_the_same_memory_and_one_result_stays() {
     let allocations = program.gpu().allocations;
     program.launch_each(&["small"; 3]);
     assert_heard(&program, later, &["launch 0 from 40", "launch 2 from 42"], 7, 43);
-    assert_eq!(program.gpu().allocations, allocations);
+    // A little scratch memory is kept.
+    assert_eq!(program.gpu().allocations, allocations + 1);
     program.settle();
     let outcomes = program.exit_all();
     for outcome in &outcomes {
@@ -155,6 +156,9 @@ fn a_launch_that_cannot_be_run_again_runs_once_and_says_why() {
     program.launch_each(&["small"]);
     later.iter().for_each(|it| it.heard.lock().clear());
     program.gpu().is_full = true;
+    let current = program.make_current();
+    program.lifecycle().extensions.iter().for_each(|it| it.free_unused());
+    drop(current);
     program.launch_each(&["small"]);
     program.gpu().is_full = false;
     let host = allocate(&program, AllocationKind::Pinned, &[0, 0]);
@@ -357,6 +361,8 @@ fn any_tool_can_store_a_launch_and_no_other_thread_launches_until_the_copies_are
         let program = Program::new(Setup { tools, variables, ..Setup::default() });
         let cell = allocate(&program, Plain, &[40]);
         program.gpu().updated.push(cell);
+        // Its copy is too large to be kept.
+        allocate(&program, Plain, &vec![0; 1 << 20]);
         let (barrier, (sender, receiver)) = (&program.process().barrier, std::sync::mpsc::channel());
         program.gpu().before_free = Some(Box::new(move || {
             let (entered, has_entered) = std::sync::mpsc::channel();
@@ -384,4 +390,16 @@ fn a_tool_that_has_not_allowed_dumps_is_told_so() {
     program.launch_each(&["small"]);
     let reason = "it cannot be stored: the tool has not called Init::allow_dumps";
     assert_eq!(program.finish().skipped(), [(reason, 1)]);
+}
+
+#[test]
+fn data_that_looks_like_a_pointer_does_not_count_for_a_kernel_that_follows_none() {
+    let (program, _) = with_passes(&[], false);
+    let host = allocate(&program, AllocationKind::Pinned, &[0]);
+    let data = allocate(&program, Plain, &[host]);
+    ["large", "small"].into_iter().for_each(|name| program.launch(name, Stream::LEGACY, data));
+    program.settle();
+    let outcome = &program.exit_all()[1];
+    assert_eq!(outcome.numbers(), [0]);
+    assert_eq!(outcome.skipped(), [("it cannot be run again: it has a pointer to host memory", 1)]);
 }

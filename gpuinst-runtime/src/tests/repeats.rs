@@ -140,8 +140,11 @@ fn a_tool_that_passes_its_hook_on_to_one_without_it_still_sees_each_node() {
         }
     }
     let program = Program::with_tool(Outer(CountAll));
-    replay(&program, program.executable(&NODES), 5);
-    assert_eq!(program.finish().numbers(), Vec::from_iter((0..10).chain(11..15)));
+    let exec = program.executable(&NODES);
+    replay(&program, exec, 7);
+    // A clone runs for as long as the tool's choices stay the same.
+    assert_eq!(were_the_programs(&program, exec), [true, true, false, true, true, true, false]);
+    assert_eq!(program.finish().numbers(), Vec::from_iter((0..10).chain(11..21)));
 }
 
 /// For each replay so far, whether the driver was given `exec` itself.
@@ -208,11 +211,11 @@ fn lengths(program: &Program, exec: GraphExec) -> Vec<usize> {
 
 #[test]
 fn a_long_graph_is_replayed_in_parts_whether_or_not_it_is_selected() {
-    for (kernel, selected) in [("", 0..360), ("no such kernel", 0..0)] {
+    for (kernel, selected, whole) in [("", 0..360, 2), ("no such kernel", 0..0, 3)] {
         let program = Program::start(&[("GPUINST_KERNEL", kernel)]);
         let exec = long_graph(&program);
         replay(&program, exec, 4);
-        assert_eq!(lengths(&program, exec), [0, 0, 12, 48, 30, 12, 48, 30]);
+        assert_eq!(lengths(&program, exec), [vec![0; whole], [12, 48, 30].repeat(4 - whole)].concat());
         let outcome = program.finish();
         assert_eq!((outcome.totals(), outcome.runs.len()), (results(selected), 360));
     }

@@ -23,7 +23,8 @@ fn launch(errors: &[u64], original_runs: usize, value: u64) -> (u64, Vec<String>
     let are_rewritten: Vec<bool> = program.gpu().runs.iter().map(|run| run.counters.is_some()).collect();
     assert_eq!(are_rewritten, [vec![true], vec![false; original_runs]].concat());
     assert_eq!(program.gpu().cell(cell), value);
-    assert_eq!(program.gpu().allocations, allocations);
+    // A little scratch memory is kept.
+    assert_eq!(program.gpu().allocations, allocations + 1);
     let outcome = program.finish();
     assert_eq!(outcome.numbers(), [0]);
     (cell, outcome.notices().iter().map(|line| line.to_string()).collect())

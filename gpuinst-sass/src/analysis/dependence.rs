@@ -1,4 +1,4 @@
-//! What decides how much work a launch does: which of its parameters, and whether the data in memory.
+//! What decides the work that a launch does and the memory that it uses: which of its parameters, and whether loaded data.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -114,6 +114,27 @@ impl Kernel {
     /// through shared and local memory as a whole. Those that asynchronous copies bring are not followed.
     pub fn steering(&self, executed: &dyn Fn(&Instruction) -> bool) -> Steering {
         let steps = Vec::from_iter(self.instructions().iter().map(|at| executed(at).then(|| Step::of(at))));
+        self.follow_loads(&steps)
+    }
+
+    /// False if no address outside the chip can come from memory, so that only its arguments and variables lead there.
+    pub fn may_load_pointers(&self) -> bool {
+        let step = |at: &Instruction| {
+            let (accesses, mut addresses) = (at.accesses(), RegisterSet::EMPTY);
+            for access in accesses.iter().filter(|it| matches!(it.space, Space::Global | Space::Generic)) {
+                // A descriptor may be anywhere.
+                addresses |= access.address.filter(|_| access.bytes.is_some())?.registers();
+            }
+            let is_data = |space| !matches!(space, Space::Local | Space::Constant);
+            let loads_data = accesses.iter().any(|it| is_data(it.space)) || at.constant_bank() == Some(3);
+            let step = Step { steered_by: addresses, loads_data, ..Step::of(at) };
+            (at.control() != Control::Call).then_some(Some(step))
+        };
+        let steps: Option<Vec<_>> = self.instructions().iter().map(step).collect();
+        steps.is_none_or(|steps| self.follow_loads(&steps) != Steering::Nothing)
+    }
+
+    fn follow_loads(&self, steps: &[Option<Step>]) -> Steering {
         let (blocks, mut steering, mut is_staged) = (self.blocks(), Steering::Nothing, false);
         let mut at_starts = vec![RegisterSet::EMPTY; blocks.len()];
         let mut pending = BTreeSet::from_iter(0..blocks.len());

@@ -17,6 +17,10 @@ __global__ void staged(float* x, const int* n) {
   __syncthreads();
   for (int i = 0; i < end; ++i) x[i] *= 3;
 }
+__global__ void chasing(int** x) { **x = 1; }
+__global__ void gathering(int* x, const long* at) { x[*at] = 1; }
+__global__ void swapping(unsigned long long* x) { *(int*)atomicExch(x, 0) = 1; }
+__global__ void spilling(int** x, int n) { int* all[9] = {}; all[n] = *x; *all[threadIdx.x] = 1; }
 __global__ void named(Sizes sizes, int* out) { *out = sizes.used; }
 __global__ void indexed(const __grid_constant__ Sizes sizes, int* out) { *out = sizes.each[threadIdx.x]; }
 __global__ void addressed(const __grid_constant__ Sizes sizes, const int** out) { *out = sizes.each; }
@@ -33,6 +37,10 @@ fn loaded_values_and_parameters_are_followed() {
         [Steering::Nothing, Steering::Branches, Steering::Loops, Steering::Loops, Steering::Loops]
     );
     assert_eq!(kernel("looped").steering(&|at| at.accesses().is_empty()), Steering::Nothing);
+    let loading = ["chasing", "gathering", "swapping", "spilling"];
+    for name in loading.into_iter().chain(["fixed", "guarded", "looped", "staged", "indexed"]) {
+        assert_eq!(kernel(name).may_load_pointers(), loading.contains(&name), "{name}");
+    }
 
     // The parameters start at 0x210, and `out` is 40 bytes further on.
     let read = |name, indexed| {

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
 use anyhow::{Context as _, Result, ensure};
+use crossbeam_utils::CachePadded;
 use gpuinst_api::internal::Instrumentation;
 use gpuinst_cuda::attribute::MAX_THREADS_PER_BLOCK;
 use gpuinst_cuda::{Context, Current, Driver, Function, Module, Stream, Substitute, Target};
@@ -34,7 +35,7 @@ pub struct Shared {
     pub driver: &'static dyn Driver,
     pub strategy: Strategy,
     /// Goes up whenever the program changes a setting of any kernel.
-    epoch: AtomicU64,
+    epoch: CachePadded<AtomicU64>,
     /// The latest value of each. Libraries set the same values again before every launch.
     settings: Mutex<FxHashMap<(Function, Setting), i32>>,
     /// Every copy's module, which is in use for as long as the reference is alive.

@@ -47,6 +47,8 @@ pub struct SubstitutedNodes {
     own_exec: Option<OwnExec>,
     /// Whether kernels may update its nodes as soon as it is made.
     is_uploaded: bool,
+    /// Whether the last replay that looked at each node has run any instrumented.
+    is_instrumented: bool,
 }
 
 /// A node that is set from another context than its green one would move to all the SMs.
@@ -264,7 +266,7 @@ impl GraphBinding for SubstitutedNodes {
 
     fn bind(&mut self, replay: Replay) -> Option<Vec<BoundNode>> {
         self.steady = None;
-        self.pass(replay);
+        self.follow_last_replay(replay);
         let Some(topology) = replay.topology else {
             self.nodes.iter().flatten().for_each(|(earlier, _)| run_unselected(replay, earlier));
             return None;
@@ -274,6 +276,8 @@ impl GraphBinding for SubstitutedNodes {
         let mut repeatable = Some(Repeatable::default());
         for (place, (index, node)) in (0..).zip(topology.enabled()) {
             let (state, mut launch) = (&mut self.nodes[index], replay.nodes.select(node));
+            let setting = |state: &Substituted| state.as_ref().map(|(_, lease)| lease.destination.address);
+            let before = setting(state);
             let outcome = launch.as_mut().map(|launch| substitute(replay, node, state, launch));
             let selected = launch.as_ref().zip(outcome.as_ref());
             if let Some((launch, Err(reason))) = selected {
@@ -286,6 +290,9 @@ impl GraphBinding for SubstitutedNodes {
                 }
                 state.iter().for_each(|(earlier, _)| run_unselected(replay, earlier));
             }
+            if setting(state) != before {
+                self.own_exec.iter_mut().for_each(OwnExec::invalidate);
+            }
             if selected.is_some() || state.is_some() {
                 repeatable = repeatable.and_then(|it| it.add((place, index, node), selected, state));
             }
@@ -296,7 +303,11 @@ impl GraphBinding for SubstitutedNodes {
             let (instrumented, batches) = into_parts(nodes).unzip();
             (Steady { instrumented, refused }, batches)
         });
-        (!bound.is_empty()).then_some(bound)
+        self.is_instrumented = !bound.is_empty();
+        if bound.is_empty() {
+            self.own_exec.iter_mut().for_each(OwnExec::invalidate);
+        }
+        self.is_instrumented.then_some(bound)
     }
 
     fn submit(&mut self, replay: Replay, bound: Vec<BoundNode>) {
@@ -308,15 +319,18 @@ impl GraphBinding for SubstitutedNodes {
         self.steady.as_ref().map(|(steady, _)| steady)
     }
 
-    fn bind_again(&mut self, replay: Replay) -> Option<Parts> {
+    fn bind_again(&mut self, replay: Replay) {
         self.follow_last_replay(replay);
-        let (context, is_instrumented) = (replay.nodes.context(), !self.steady()?.instrumented.is_empty());
+    }
+
+    fn parts(&mut self, replay: Replay) -> Option<Parts> {
+        let (context, is_instrumented) = (replay.nodes.context(), self.is_instrumented);
         let kernels = &replay.topology.filter(|_| replay.frozen.is_none())?.kernels;
         let launches = kernels.iter().zip(&self.nodes).map(|(node, state)| {
             let changed = state.as_ref().map(|(launch, lease)| substituted(node, launch, lease));
             Some((node.handle, changed.unwrap_or_else(|| Ok(node.launch.clone())).ok()?))
         });
-        let own = self.own_exec.as_mut()?.for_repeat(context, (replay.exec, is_instrumented), launches)?;
+        let own = self.own_exec.as_mut()?.for_replay(context, (replay.exec, is_instrumented), launches)?;
         // A graph is one piece of work in its stream, so nothing may come between its parts.
         let rest =
             if own.len() > 1 { Some((own[1..].to_vec(), context.process.barrier.pause()?)) } else { None };
@@ -341,6 +355,7 @@ impl GraphBinding for SubstitutedNodes {
 
     fn cancel(&mut self, replay: Replay, _: Vec<BoundNode>) -> bool {
         self.steady = None;
+        self.own_exec.iter_mut().for_each(OwnExec::invalidate);
         let kernels = replay.topology.into_iter().flat_map(|topology| &topology.kernels);
         kernels.zip(&mut self.nodes).for_each(|(node, state)| point_back(replay, node, state));
         self.nodes.iter().all(Option::is_none)

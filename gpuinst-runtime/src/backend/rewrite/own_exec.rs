@@ -19,8 +19,8 @@ const TIMEOUT: Duration = Duration::from_millis(100);
 const CUTTING_TIMEOUT: Duration = Duration::from_millis(1);
 /// With less free memory than this, the GPU is left to the program.
 const MARGIN_BYTES: u64 = 256 << 20;
-/// The repeated replays after which it is made. Beyond this many attempts, each one doubles that.
-const REPEATS: u64 = 2;
+/// The replays with the same nodes after which it is made. Beyond this many attempts, each one doubles that.
+const REPEATS: u64 = 3;
 const EARLY_ATTEMPTS: u32 = 8;
 
 pub struct OwnExec {
@@ -66,9 +66,9 @@ impl OwnExec {
         self.is_current
     }
 
-    /// Gives what a replay of `original` that repeats the last one should launch instead, if anything. `launches` has
+    /// Gives what a replay of `original` should launch instead, if anything. `launches` has
     /// all the kernel nodes as they are in `original`.
-    pub fn for_repeat(
+    pub fn for_replay(
         &mut self,
         context: &ContextState,
         (original, is_instrumented): (GraphExec, bool),

@@ -37,6 +37,14 @@ impl Ownership {
     }
 }
 
+/// How far pointers are followed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Search {
+    All,
+    /// Only if the kernel can follow them, and only until one leads to foreign memory.
+    Usable,
+}
+
 /// An allocation, or a variable of the kernel's module.
 #[derive(Clone, Debug)]
 pub struct Span {
@@ -92,9 +100,8 @@ impl Exclusive {
     }
 
     /// Whether each of `spans` is a variable, or an argument or a word of such memory points into it. Any
-    /// 8 bytes that could be such a pointer count as one. Unless it `searches_foreign` memory, it stops when it
-    /// has reached some.
-    pub fn reached(&self, spans: &[Span], searches_foreign: bool) -> Result<Vec<bool>> {
+    /// 8 bytes that could be such a pointer count as one.
+    pub fn reached(&self, spans: &[Span], search: Search) -> Result<Vec<bool>> {
         let mut table: Vec<[u64; 3]> =
             spans.iter().map(|it| [it.address, it.end(), it.variable.is_some().into()]).collect();
         for word in self.params.arguments.iter().flat_map(|argument| argument.windows(8)) {
@@ -102,8 +109,13 @@ impl Exclusive {
             let below = table.partition_point(|entry| entry[0] <= word);
             table[..below].last_mut().into_iter().for_each(|entry| entry[2] |= u64::from(word <= entry[1]));
         }
-        if table.iter().any(|entry| entry[2] != 0) {
-            self.follow_pointers(spans, &mut table, searches_foreign)
+        let mut codes = self.other_kernels.iter().map(|it| &it.1).chain([&self.code]);
+        let searches_all = search == Search::All;
+        mark_neighbours(spans, &mut table);
+        if table.iter().any(|entry| entry[2] != 0)
+            && (searches_all || codes.any(|it| it.kernel.may_load_pointers()))
+        {
+            self.follow_pointers(spans, &mut table, searches_all)
                 .context("its memory could not be searched for pointers")?;
         }
         Ok(table.iter().map(|entry| entry[2] != 0).collect())

@@ -16,7 +16,7 @@ use rustc_hash::FxHashSet;
 
 use super::exclusive::Exclusive;
 use super::heap::DeviceHeap;
-use super::memory::{Ownership, Span, WINDOW_BYTES, windows};
+use super::memory::{Ownership, Search, Span, WINDOW_BYTES, windows};
 use super::own_kernels::OwnKernel;
 use super::snapshot::no_room;
 
@@ -125,7 +125,7 @@ impl Scopes {
             !is_saved && !matches!(span.ownership, Ownership::ReadOnly | Ownership::Constant)
         });
         let is_reached =
-            if is_doubtful { exclusive.reached(&spans, false)? } else { vec![false; spans.len()] };
+            if is_doubtful { exclusive.reached(&spans, Search::Usable)? } else { vec![false; spans.len()] };
 
         let (mut saved, mut unsaved) = (Vec::new(), Vec::new());
         for ((span, is_saved), is_reached) in spans.iter().zip(is_saved).zip(is_reached) {

@@ -9,7 +9,7 @@ use gpuinst_sass::{Cubin, Kernel};
 use parking_lot::Mutex;
 use xtask::toolkit::Toolkit;
 
-/// The kernels `small`, `large`, `busy`, which has over 40 blocks, and `scaled`, which reads the
+/// The kernels `small`, which follows a pointer, `large`, `busy`, which has over 40 blocks, and `scaled`, which reads the
 /// constant `scale`.
 pub static MAIN: LazyLock<Vec<u8>> = LazyLock::new(|| module(0));
 /// Kernels with the names of those in [`MAIN`], and more instructions.
@@ -57,8 +57,12 @@ fn entry(name: &str, start: &str, barriers: usize) -> String {
 }
 
 fn module(extra: usize) -> Vec<u8> {
-    let kernels =
-        [("small", "", 1), ("large", "", 6), ("busy", "", 40), ("scaled", "ld.const.u64 %at, [scale];", 1)];
+    let kernels = [
+        ("small", "ld.global.u64 %at, [%at];", 1),
+        ("large", "", 6),
+        ("busy", "", 40),
+        ("scaled", "ld.const.u64 %at, [scale];", 1),
+    ];
     let entries = kernels.map(|(name, start, barriers)| entry(name, start, barriers + extra)).concat();
     assemble(&format!("{HEAD}.visible .const .align 8 .u64 scale;\n{entries}"))
 }
