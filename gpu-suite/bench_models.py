@@ -21,7 +21,6 @@ from harness import (
     report,
     require_every_result,
     require_no_finding,
-    run,
 )
 from turns import run_in_turns
 
@@ -29,7 +28,7 @@ CAPTURED = ("llama_train", "llama_prefill", "llama_decode", "vit", "efficientnet
 STEPS = (*CAPTURED, "moe_prefill", *(f"{name}_graph" for name in CAPTURED))
 ATTENTION = tuple(kind + part for kind in ("flash", "cudnn", "efficient") for part in ("", "_gradient"))
 # Seconds for one step. The peer takes 0.4 s for each new kernel, and hundreds of times a step's own time.
-TIMEOUT, PEER_TIMEOUT = 120, 120
+TIMEOUT, PEER_TIMEOUT = 120, 300
 NAME_WIDTH = 150
 # So many steps fit on the GPU in each of several processes.
 MADE_AHEAD = 4
@@ -92,7 +91,7 @@ def measure(names: Sequence[str], others: Mapping[str, Variables], options: Sequ
         with tempfile.TemporaryDirectory() as root:
             folders = [f"{root}/{number}" for number in range(len(others))]
             tools = [{**it, "GPUINST_OUT": out} for it, out in zip(others.values(), folders, strict=True)]
-            runs = run_in_turns(command(names, TIMEOUT, *options), [{}, *tools])
+            runs = run_in_turns([(command(names, TIMEOUT, *options), it) for it in ({}, *tools)])
             left = max([way.read(it, names) for way, it in zip(ways, runs, strict=True)], key=len)
             names = [*left, *later]
             for way, finished, variables in zip(ways[1:], runs[1:], tools, strict=True):
@@ -109,16 +108,16 @@ def measure(names: Sequence[str], others: Mapping[str, Variables], options: Sequ
 
 
 def measure_peer(names: Sequence[str], library: Path) -> Measured:
-    """Once it has failed in a graph, it is not given the others."""
+    """It takes minutes to start, so each step has a process, and those do that side by side."""
     measured, variables = Measured(), {"CUDA_INJECTION64_PATH": str(library), "NOBANNER": "1"}
-    while names:
-        words = command(names, PEER_TIMEOUT, "--warm-up=0", "--seconds=0")
-        finished = run(words, variables, PEER_TIMEOUT * (len(names) + 2))
-        left = measured.read(finished, names)
-        if "kernel instructions" not in finished.stdout and names[0] in measured.steps:
+    # It waits for each launch, which ends a capture. One graph shows that.
+    names = [it for it in names if not it.endswith("_graph")] + [it for it in names if it.endswith("_graph")][-1:]
+    options = "--warm-up=0", "--seconds=0", "--ahead"
+    runs = run_in_turns([(command([name], PEER_TIMEOUT, *options), variables) for name in names])
+    for name, finished in zip(names, runs, strict=True):
+        measured.read(finished, [name])
+        if "kernel instructions" not in finished.stdout and name in measured.steps:
             return Measured(problems=["it has counted nothing"])
-        failed_in_graph = bool(left) and names[-len(left) - 1].endswith("_graph")
-        names = [name for name in left if not (failed_in_graph and name.endswith("_graph"))]
     print("peer", *(f"{name}={it.ms}" for name, it in measured.steps.items()), file=sys.stderr)
     return measured
 

@@ -72,8 +72,8 @@ def benchmark(names: str, *runs: Run, stored: int = 5) -> tuple[str, list[str]]:
     """What is printed and raised, with single spaces, and the steps that each set of processes was given."""
     printed, given, left = io.StringIO(), [], iter(runs)
 
-    def run_in_turns(command: list[str], ways: list[object]) -> list[Run]:
-        given.append(" ".join(word for word in command[2:] if not word.startswith("--")))
+    def run_in_turns(ways: list[tuple[list[str], object]]) -> list[Run]:
+        given.append(" ".join(word for word in ways[0][0][2:] if not word.startswith("--")))
         return [next(left) for _ in ways]
 
     process = {"kernels": [{"launches": stored}], "account": {"seen": 5}}
@@ -119,7 +119,7 @@ class Models(unittest.TestCase):
         script = 'for i in $TURNS; do echo TURN; read x; printf $i >> "$0"; cat "$0"; echo; done'
         script += "; echo $i >&2; exit 3"
         with tempfile.NamedTemporaryFile() as log:
-            runs = run_in_turns(["sh", "-c", script, log.name], [{"TURNS": "a b c"}, {"TURNS": "x"}])
+            runs = run_in_turns([(["sh", "-c", script, log.name], {"TURNS": it}) for it in ("a b c", "x")])
         self.assertEqual(runs, [Run(3, "a\naxb\naxbc\n", "c\n"), Run(3, "ax\n", "x\n")])
 
 

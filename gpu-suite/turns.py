@@ -4,11 +4,13 @@ A program prints the line "TURN" and reads a line whenever another may run. Each
 """
 
 import contextlib
+import itertools
 import os
 import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 from harness import Run, Variables
 
@@ -23,8 +25,8 @@ def run_until_turn(process: subprocess.Popen[str], lines: list[str]) -> bool:
     return bool(line)
 
 
-def run_in_turns(command: Sequence[str], ways: Sequence[Variables]) -> list[Run]:
-    """One process for each set of variables. They run side by side only until their first turn."""
+def run_in_turns(ways: Sequence[tuple[Sequence[str], Variables]]) -> list[Run]:
+    """One process for each command with its variables. They run side by side only until their first turn."""
     with contextlib.ExitStack() as stack:
         errors = [stack.enter_context(tempfile.TemporaryFile("w+", errors="replace")) for _ in ways]
         pipe, outputs = subprocess.PIPE, [list[str]() for _ in ways]
@@ -34,9 +36,11 @@ def run_in_turns(command: Sequence[str], ways: Sequence[Variables]) -> list[Run]
                     command, env={**os.environ, **it}, stdin=pipe, stdout=pipe, stderr=file, text=True
                 )
             )
-            for it, file in zip(ways, errors, strict=True)
+            for (command, it), file in zip(ways, errors, strict=True)
         ]
-        waiting = [it for it in zip(processes, outputs, strict=True) if run_until_turn(*it)]
+        with ThreadPoolExecutor(len(ways)) as pool:
+            have_turns = pool.map(run_until_turn, processes, outputs)
+        waiting = list(itertools.compress(zip(processes, outputs, strict=True), have_turns))
         while waiting:
             process, lines = waiting.pop(0)
             assert process.stdin

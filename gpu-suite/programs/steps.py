@@ -149,6 +149,7 @@ def main() -> None:
     steps: dict[str, Step] = {}
     if os.environ.get("STEPS_UNDER") == "import gpuinst":
         importlib.import_module("gpuinst")
+    faulthandler.dump_traceback_later(arguments.timeout * len(arguments.steps), exit=True)
     ahead = {name: made(makers[name]) for name in arguments.steps if arguments.ahead}
     for name in arguments.steps:
         faulthandler.dump_traceback_later(arguments.timeout, exit=True)

@@ -54,6 +54,7 @@ pub struct Requests {
     pub plans_sampled_kernels: bool,
     /// Whether launches of a kernel that have the same counts may share one call of `after_launch`.
     pub reuses_tables: bool,
+    pub keeps_arguments: bool,
     /// Whether the tool looks at launches that take long.
     pub watches_running: bool,
     /// Whether launches run unchanged, and are timed.
@@ -185,6 +186,12 @@ impl Init {
     /// kernel and its counts alone. A launch with the same counts as a recent one then gets its tables without a call.
     pub fn reuse_tables(&mut self) {
         self.requests.reuses_tables = true;
+    }
+
+    /// Has each launch carry its [arguments](crate::Launch::kept_arguments). A tool that needs them only afterwards then needs
+    /// no `at_launch`, which is called for each node of each replay.
+    pub fn keep_arguments(&mut self) {
+        self.requests.keeps_arguments = true;
     }
 
     /// Has the process end with a list of what the tool has found.

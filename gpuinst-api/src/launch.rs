@@ -52,6 +52,8 @@ pub struct Launch {
     #[doc(hidden)]
     pub tensors: Arc<[Arc<Tensor>]>,
     #[doc(hidden)]
+    pub kept_arguments: Option<Arc<[Vec<u8>]>>,
+    #[doc(hidden)]
     pub choices: Choices,
     /// With how much memory the tool wants it stored.
     #[doc(hidden)]
@@ -68,7 +70,7 @@ impl Launch {
         context_id: u64,
         is_graph_node: bool,
     ) -> Self {
-        let (is_conditional, caller, tensors, choices, dump) = Default::default();
+        let (is_conditional, caller, tensors, kept_arguments, choices, dump) = Default::default();
         Self {
             number,
             kernel,
@@ -78,6 +80,7 @@ impl Launch {
             is_conditional,
             caller,
             tensors,
+            kept_arguments,
             choices,
             dump,
         }
@@ -150,6 +153,11 @@ impl Launch {
         &self.tensors
     }
 
+    /// After [`Init::keep_arguments`](crate::Init::keep_arguments), what [`Starting::arguments`] gives. It is empty where that fails.
+    pub fn kept_arguments(&self) -> Arc<[Vec<u8>]> {
+        self.kept_arguments.clone().unwrap_or_default()
+    }
+
     /// What its kernel was loaded from, if the tool [tracks](crate::Init::track_code_objects) that.
     pub fn code_object(&self) -> Option<&CodeObject> {
         self.kernel.object.as_ref()
@@ -181,7 +189,8 @@ impl fmt::Debug for Starting<'_> {
 impl Starting<'_> {
     /// The bytes of each of the kernel's arguments, in order. It fails for a graph node that kernels may update.
     pub fn arguments(&self) -> Result<Vec<Vec<u8>>> {
-        (self.arguments)().context("the launch's arguments could not be read")
+        let kept = self.launch.kept_arguments.as_deref().map(|kept| Ok(kept.to_vec()));
+        kept.unwrap_or_else(self.arguments).context("the launch's arguments could not be read")
     }
 
     /// Has this launch run the original kernel. It gets no result.

@@ -23,3 +23,7 @@ use profile as _;
 use racecheck as _;
 use reg_trace as _;
 use thread_time as _;
+
+/// What a launch allocates, the worker frees. With the C library's heap that takes a lock which the program needs too.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

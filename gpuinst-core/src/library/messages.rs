@@ -132,6 +132,7 @@ pub struct Launch {
     pub is_conditional: bool,
     pub caller: Option<Arc<Caller>>,
     pub tensors: Arc<[Arc<Tensor>]>,
+    pub kept_arguments: Option<Arc<[Vec<u8>]>>,
     pub choices: Choices,
 }
 

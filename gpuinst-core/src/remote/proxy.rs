@@ -71,6 +71,7 @@ impl Proxy {
             is_conditional,
             caller,
             tensors,
+            kept_arguments,
             choices,
             ..
         } = launch.clone();
@@ -85,6 +86,7 @@ impl Proxy {
             is_conditional,
             caller,
             tensors,
+            kept_arguments,
             choices,
         }
     }

@@ -126,6 +126,7 @@ impl Server {
             is_conditional,
             caller,
             tensors,
+            kept_arguments,
             choices,
         } = launch;
         let (id, mangled, object) = kernel;
@@ -142,6 +143,7 @@ impl Server {
             is_conditional,
             caller,
             tensors,
+            kept_arguments,
             choices,
             dump: None,
         }

@@ -21,7 +21,7 @@ use gpuinst_results::{Caller, record};
 pub use self::line::{line_here, operator_ended};
 pub use self::native::libraries;
 pub use self::reading::run_python;
-pub use self::site::LaunchSite;
+pub use self::site::{LaunchSite, NodeSites};
 
 /// The frames that a launch is to carry.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -1,5 +1,6 @@
 //! Tells from a record's launch id which launch has sent it.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -37,7 +38,7 @@ pub struct Source {
     /// For each of the tool's channels.
     pub tallies: Vec<(Key, Tally)>,
     /// Why its records may stop short. `None` once it has finished.
-    pub problem: Mutex<Option<String>>,
+    pub problem: Mutex<Option<Cow<'static, str>>>,
     pub(super) consumer: Option<&'static dyn Consumer>,
 }
 

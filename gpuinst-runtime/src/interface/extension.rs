@@ -30,7 +30,6 @@ pub type ReadParams<'a> = &'a dyn Fn() -> cuda::Result<LaunchParams>;
 pub struct Offering<'a> {
     pub launch: &'a mut Launch,
     pub node: Option<&'a GraphKernel>,
-    pub arguments: ReadArguments<'a>,
 }
 
 /// A selected launch that its tool has seen, and that has not started.
@@ -100,7 +99,7 @@ pub trait Extension: Send + Sync {
     /// A replay that repeats the last one does not call this.
     fn before_offer(&self, offering: Offering) {}
 
-    /// Whether it has either of the next two. If no extension has, a replay need not look at each node.
+    /// Whether it needs either of the next two in each replay. If no extension has, a replay need not look at each node.
     fn follows_nodes(&self) -> bool {
         false
     }
@@ -143,7 +142,8 @@ impl Extensions {
 
     /// Whether the tool wants `launch` instrumented.
     pub fn offer(&self, launch: &mut Launch, node: Option<&GraphKernel>, arguments: ReadArguments) -> bool {
-        self.iter().for_each(|extension| extension.before_offer(Offering { launch, node, arguments }));
+        launch.keep(arguments);
+        self.iter().for_each(|extension| extension.before_offer(Offering { launch, node }));
         launch.offer(arguments)
     }
 

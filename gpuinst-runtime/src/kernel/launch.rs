@@ -46,6 +46,13 @@ impl Launch {
         Self { info, tool: channels.tool, channels, kernel, form, uses_mailbox, id, diverted }
     }
 
+    /// Has it carry its arguments, if the tool needs that.
+    pub fn keep(&mut self, arguments: ReadArguments) {
+        let requests = &self.tool.requests;
+        let keeps = requests.keeps_arguments || requests.tracking.is_some_and(|it| it.has_tensors);
+        self.info.kept_arguments = keeps.then(|| arguments().ok().map(Arc::from)).flatten();
+    }
+
     /// Whether the tool wants it instrumented.
     pub fn offer(&mut self, arguments: ReadArguments) -> bool {
         if self.tool.takes_any_launch() {
@@ -141,7 +148,7 @@ impl Launch {
 
     /// Says why its records are incomplete.
     fn explain(&self, reason: &Reason) {
-        self.id.iter().for_each(|id| *id.source.problem.lock() = Some(reason.to_string()));
+        self.id.iter().for_each(|id| *id.source.problem.lock() = Some(reason.to_string().into()));
     }
 
     /// Notes that it runs unchanged, and says so the first time.

@@ -24,6 +24,7 @@ impl Template {
         let (instrumented, needs) = (launch.instrumented(), &launch.prepared().plan.needs);
         let is_alike = launch.tool.takes_any_launch()
             && launch.id.is_none()
+            && launch.kept_arguments.is_none()
             && needs.cells(&launch.choices) == 0
             && !launch.is_outdated();
         is_alike.then(|| Self {

@@ -1,6 +1,7 @@
 //! Prints the first finding at each place at once, and counts and stores them all at the end.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use gpuinst_api::Finding;
@@ -13,7 +14,7 @@ use parking_lot::Mutex;
 
 use super::sink::Sink;
 use super::status::Coverage;
-use crate::caller::LaunchSite;
+use crate::caller::{LaunchSite, NodeSites};
 
 const KEYS: [&str; 6] = ["severity", "kind", "kernel", "place", "launch", "details"];
 /// More than can be waiting for their results.
@@ -26,8 +27,11 @@ pub struct FindingLog {
     /// In the order in which they came.
     entries: Mutex<IndexMap<Subject, Entry>>,
     /// Each holds from the launch with its number up to the next.
-    sites: Mutex<BTreeMap<u64, LaunchSite>>,
+    sites: Mutex<BTreeMap<u64, Site>>,
 }
+
+/// That of a call, and for a replay those of its nodes.
+pub type Site = (LaunchSite, Option<Arc<NodeSites>>);
 
 struct Entry {
     first: Finding,
@@ -77,7 +81,7 @@ impl FindingLog {
         Self { sink, entries: Mutex::default(), sites: Mutex::default() }
     }
 
-    pub fn note_site(&self, launch: u64, site: LaunchSite) {
+    pub fn note_site(&self, launch: u64, site: Site) {
         let mut sites = self.sites.lock();
         sites.insert(launch, site);
         if sites.len() > SITES_KEPT {
@@ -86,7 +90,12 @@ impl FindingLog {
     }
 
     fn site_of(&self, finding: &Finding) -> LaunchSite {
-        let site = |launch| Some(self.sites.lock().range(..=launch).next_back()?.1.clone());
+        let site = |launch| {
+            let sites = self.sites.lock();
+            let (first, (call, nodes)) = sites.range(..=launch).next_back()?;
+            let node = nodes.as_ref().and_then(|nodes| nodes.get((launch - first) as usize));
+            node.or_else(|| Some(call.clone()))
+        };
         let (site, start) = (finding.launch.and_then(site).unwrap_or_default(), Instant::now());
         while !site.is_complete() && start.elapsed() < LINE_TIMEOUT {
             std::thread::sleep(LINE_TIMEOUT / 20);

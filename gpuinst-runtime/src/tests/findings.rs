@@ -2,6 +2,7 @@
 
 use super::rig::{Gpu, Program};
 use gpuinst_api::{Finding, Findings, Finished, Init, Output, Result, Tool};
+use gpuinst_cuda::{Stream, ranges};
 use gpuinst_results::Cell;
 
 /// Finds the same in every launch.
@@ -99,4 +100,39 @@ fn the_closing_line_says_what_was_left_out() {
     let line =
         "tested found 1 error and 1 warning in 1 launch; 1 selected launch was not checked; 2 not selected";
     assert!(program.finish().notices().contains(&line));
+}
+
+#[test]
+fn a_node_of_a_repeated_replay_has_its_arguments_and_the_site_of_its_capture() {
+    #[derive(Default)]
+    struct Late(Findings);
+    impl Tool for Late {
+        fn at_init(&mut self, init: &mut Init) -> Result<()> {
+            self.0 = init.findings();
+            init.keep_arguments();
+            Ok(())
+        }
+
+        fn after_launch(&self, launch: &Finished, _: &mut Output) -> Result<()> {
+            let (kernel, count) = (launch.functions().next().unwrap(), launch.kept_arguments()[0][0]);
+            let finding =
+                Finding::error(format!("{count}")).at(launch, &kernel, &kernel.instructions()[1])?;
+            (launch.number() >= 8).then(|| self.0.add(finding, 1));
+            Ok(())
+        }
+    }
+    let program = Program::with_tool(Late::default());
+    let stream = program.stream();
+    let graph = program.capture(stream, || {
+        for (count, name) in [(5, "first"), (6, "second")] {
+            ranges::push(0, name);
+            program.launch("small", stream, count);
+            ranges::pop(0);
+        }
+    });
+    let exec = program.instantiate(graph, 0);
+    (0..5).for_each(|_| program.replay(exec, Stream::LEGACY));
+    let outcome = program.finish();
+    let found = outcome.summary[0].rows.iter().map(|row| [1, 4, 5].map(|at| row[at].to_string()));
+    assert_eq!(Vec::from_iter(found), [["5", "8", "launched in first"], ["6", "9", "launched in second"]]);
 }

@@ -81,6 +81,7 @@ impl Tool for Memcheck {
     fn at_init(&mut self, init: &mut Init) -> Result<()> {
         (self.findings, self.leaks) = (init.findings(), init.get(LEAKS)?);
         let (guard, quarantine) = (init.get(GUARD)?, u64::from(init.get(QUARANTINE)?) << 20);
+        init.keep_arguments();
         init.track_allocations().guard_bands(guard).quarantine(quarantine).transfers().tensors();
         init.open_channel(&self.buffers.faults).bytes(1 << 20).readers(1);
         Ok(())
@@ -149,7 +150,7 @@ impl Tool for Memcheck {
         if self.has_graph_memory.load(Ordering::Relaxed) {
             launch.set(&self.buffers.launch, launch.number() as u32);
         }
-        let arguments = launch.arguments().unwrap_or_default();
+        let arguments = launch.kept_arguments();
         let State { history, arguments: all, bounds, .. } = &mut *self.state.lock();
         let pointers = all.add(launch, &arguments);
         bounds.set(launch, history, pointers);

@@ -42,10 +42,9 @@ mod tests;
 mod values;
 mod watches;
 
-use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 
-use gpuinst_core::{Context, Findings, Finished, Function, Init, Output, Plan, Result, Starting, Tool};
+use gpuinst_core::{Context, Findings, Finished, Function, Init, Output, Plan, Result, Tool};
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
@@ -60,8 +59,6 @@ use self::values::Values;
 
 gpuinst_core::include_probes!();
 
-/// More launches than can be waiting for their results. One that gets none is forgotten after so many.
-const MOST_UNDER_WAY: usize = 1 << 16;
 /// The analyses of so many kernels are kept.
 const MOST_TRACERS: usize = 256;
 
@@ -71,8 +68,6 @@ const MOST_TRACERS: usize = 256;
 struct NanCheck {
     findings: Findings,
     buffers: Buffers,
-    /// The pointers among the arguments of the launches that are under way, by their number.
-    pointers: Mutex<BTreeMap<u64, Vec<u64>>>,
     /// For the kernels that have made a NaN or an infinity, by a hash of their code.
     tracers: Mutex<FxHashMap<u64, Tracer>>,
     causes: Mutex<Causes>,
@@ -84,6 +79,7 @@ struct NanCheck {
 impl Tool for NanCheck {
     fn at_init(&mut self, init: &mut Init) -> Result<()> {
         self.findings = init.findings();
+        init.keep_arguments();
         Ok(())
     }
 
@@ -115,19 +111,9 @@ impl Tool for NanCheck {
         Ok(())
     }
 
-    fn at_launch(&self, launch: &mut Starting) -> Result<()> {
-        // Without its arguments, less of what a launch makes can be put down to an earlier one.
-        let found = launch.arguments().map(|arguments| history::pointers(&arguments)).unwrap_or_default();
-        let mut pointers = self.pointers.lock();
-        pointers.insert(launch.number(), found);
-        if pointers.len() > MOST_UNDER_WAY {
-            pointers.pop_first();
-        }
-        Ok(())
-    }
-
     fn after_launch(&self, launch: &Finished, _: &mut Output) -> Result<()> {
-        let pointers = self.pointers.lock().remove(&launch.number()).unwrap_or_default();
+        // Without its arguments, less of what a launch makes can be put down to an earlier one.
+        let pointers = history::pointers(&launch.kept_arguments());
         let buffer = launch.buffer(&self.buffers.marks);
         let of_code = self.with_unchecked_sums.lock().contains(launch.mangled_name()).then_some(Gap::TileSum);
         for gap in Gap::among(marks::gaps(&buffer)).chain(of_code) {

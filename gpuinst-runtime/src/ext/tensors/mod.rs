@@ -247,7 +247,7 @@ impl Extension for Tensors {
         true
     }
 
-    fn before_offer(&self, Offering { launch, node, arguments }: Offering) {
+    fn before_offer(&self, Offering { launch, node }: Offering) {
         if !wants_tensors(launch.tool) {
             return;
         }
@@ -256,9 +256,7 @@ impl Extension for Tensors {
                 let at_capture = self.captured.get(node).unwrap_or_default();
                 Vec::from_iter(at_capture.iter().filter_map(|(entry, then)| self.in_replay(entry, then)))
             }
-            None => {
-                self.find(&arguments().unwrap_or_default(), None).iter().map(|entry| entry.now()).collect()
-            }
+            None => self.find(&launch.kept_arguments(), None).iter().map(|entry| entry.now()).collect(),
         };
         launch.info.tensors = tensors.into();
     }

@@ -76,7 +76,7 @@ impl Consumer for TraceFile {
 
     fn end(&self, source: &Source) {
         let Delivery { received: events, dropped, .. } = source.delivery(self.key);
-        let (launch, problem) = (source.launch.number, source.problem.lock().take());
+        let (launch, problem) = (source.launch.number, source.problem.lock().take().map(String::from));
         self.ending(&record!(Ending { launch, events, dropped, problem }));
     }
 }

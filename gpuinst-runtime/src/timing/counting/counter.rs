@@ -99,7 +99,9 @@ impl Counter {
             diverted: Some(Arc::default()),
             ..Launch::new(info, launcher.selector.channels, kernel)
         };
-        if !launch.offer(&|| Ok(arguments.into())) {
+        let arguments = &|| Ok(arguments.into());
+        launch.keep(arguments);
+        if !launch.offer(arguments) {
             return Err(if launch.tool.is_off() {
                 Reason::ToolOff
             } else {
