@@ -55,7 +55,7 @@ class Measured:
         for name, *fields in finished.said("RESULT"):
             first_ms, ms, checksum = (it.partition("=")[2] for it in fields)
             self.steps[name] = Timing(float(first_ms), float(ms), checksum)
-        for step, launches, us, *kernel in finished.said("kernel", "|"):
+        for step, launches, us, *kernel in finished.said("traced", "|"):
             if step in names:
                 self.kernels[step, "|".join(kernel)] = float(launches), float(us)
         left = [name for name in names if name not in self.steps]
@@ -111,7 +111,9 @@ def measure_peer(names: Sequence[str], library: Path) -> Measured:
     """It takes minutes to start, so each step has a process, and those do that side by side."""
     measured, variables = Measured(), {"CUDA_INJECTION64_PATH": str(library), "NOBANNER": "1"}
     # It waits for each launch, which ends a capture. One graph shows that.
-    names = [it for it in names if not it.endswith("_graph")] + [it for it in names if it.endswith("_graph")][-1:]
+    names = [it for it in names if not it.endswith("_graph")] + [it for it in names if it.endswith("_graph")][
+        -1:
+    ]
     options = "--warm-up=0", "--seconds=0", "--ahead"
     runs = run_in_turns([(command([name], PEER_TIMEOUT, *options), variables) for name in names])
     for name, finished in zip(names, runs, strict=True):

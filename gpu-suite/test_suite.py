@@ -91,8 +91,9 @@ def benchmark(names: str, *runs: Run, stored: int = 5) -> tuple[str, list[str]]:
 
 class Models(unittest.TestCase):
     def test_ratios_and_losses(self) -> None:
-        plain = result("a", 1) + result("b", 2) + "kernel a|2|500|k\nkernel b|1|1000|k\n"
-        tool = result("a", 2) + result("b", 16) + "kernel a|2|600|k\nkernel b|1|1800|k\nkernel b|1|20|own\n"
+        plain = result("a", 1) + result("b", 2) + "traced a|2|500|k\ntraced b|1|1000|k\n"
+        tool = result("a", 2) + result("b", 16) + "traced a|2|600|k\ntraced b|1|1800|k\ntraced b|1|20|own\n"
+        tool += "kernel 0 - NVBit's tools print such lines\n"
         printed, _ = benchmark("a b", Run(0, plain, ""), Run(0, tool, ""))
         self.assertIn(
             "a 1.000 ab 2.00x +10 b 2.000 ab 8.00x +140 geometric mean 4.000x of 2 worst 8.00x", printed

@@ -48,11 +48,11 @@ extern "C" int start_tracing() {
 
 extern "C" void forget_kernels() { take_sums(); }
 
-// Prints "kernel STEP|LAUNCHES|MICROSECONDS|NAME", for one iteration, of each kernel since the last call.
+// Prints "traced STEP|LAUNCHES|MICROSECONDS|NAME", for one iteration, of each kernel since the last call.
 extern "C" void print_kernels(const char *step, int iterations) {
   for (auto &[symbol, sum] : take_sums()) {
     char *name = symbol.rfind("_Z", 0) ? nullptr : abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr);
-    printf("kernel %s|%g|%.3f|%s\n", step, 1.0 * sum.launches / iterations, sum.ns / 1e3 / iterations, name ? name : symbol.c_str());
+    printf("traced %s|%g|%.3f|%s\n", step, 1.0 * sum.launches / iterations, sum.ns / 1e3 / iterations, name ? name : symbol.c_str());
     free(name);
   }
   fflush(stdout);
