@@ -127,8 +127,10 @@ template __global__ void conversions<double>(const void*, void*);
 
 extern "C" __global__ void narrow_conversions(const float2* in, unsigned* out) {
     float2 pair = in[threadIdx.x];
-    unsigned tf32;
+    unsigned tf32 = 0;
+#if __CUDA_ARCH__ >= 800
     asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(tf32) : "f"(pair.x));
+#endif
     __nv_fp8x2_storage_t e4m3 = __nv_cvt_float2_to_fp8x2(pair, __NV_SATFINITE, __NV_E4M3);
     __half2_raw halves = __nv_cvt_fp8x2_to_halfraw2(out[threadIdx.x], __NV_E5M2);
     Sink<unsigned> keep(out);
@@ -147,7 +149,18 @@ __global__ void packed(const Pair* in, Pair* out) {
          Pair(a.x * b.y, c.x + a.y));
 }
 template __global__ void packed(const __half2*, __half2*);
+#if __CUDA_ARCH__ >= 800
 template __global__ void packed(const __nv_bfloat162*, __nv_bfloat162*);
+#endif
+
+#if __CUDA_ARCH__ >= 1000
+extern "C" __global__ void packed_floats(float2* data, float uniform) {
+    float2 a = data[threadIdx.x], b = data[threadIdx.x + 32], c = data[threadIdx.x + 64];
+    Sink<float2> keep(data);
+    keep(__ffma2_rn(a, b, c), __fadd2_rn(a, make_float2(b.y, b.x)), __fmul2_rn(a, make_float2(uniform, uniform)));
+    keep(make_float2(uniform * blockIdx.x + 3, fmaxf(uniform, 1)));
+}
+#endif
 
 extern "C" __global__ void special_registers(uint64_t* out) {
     uint64_t time;

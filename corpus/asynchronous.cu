@@ -17,6 +17,7 @@ __device__ void wait(unsigned barrier, unsigned phase) {
         : "memory");
 }
 
+#if __CUDA_ARCH__ >= 800
 extern "C" __global__ void async_copies(uint4* data, int size) {
     __shared__ uint4 tile[512];
     __shared__ uint64_t barrier;
@@ -39,7 +40,9 @@ extern "C" __global__ void async_copies(uint4* data, int size) {
     asm volatile("mbarrier.inval.shared.b64 [%0];" ::"r"(at));
     data[threadIdx.x] = tile[threadIdx.x + ready];
 }
+#endif
 
+#if __CUDA_ARCH__ >= 900
 #define LOAD "shared::cluster.global.mbarrier::complete_tx::bytes"
 
 extern "C" __global__ void __cluster_dims__(2, 1, 1)
@@ -55,9 +58,11 @@ extern "C" __global__ void __cluster_dims__(2, 1, 1)
         asm volatile("cp.async.bulk." LOAD " [%0], [%1], 512, [%2];" ::"r"(to), "l"(data), "r"(at));
         asm volatile("cp.async.bulk.tensor.1d." LOAD " [%0], [%1, {%3}], [%2];" ::"r"(to), "l"(&map), "r"(at),
                      "r"(x));
+#if __CUDA_ARCH__ < 1200
         asm volatile("cp.async.bulk.tensor.2d." LOAD
                      ".multicast::cluster [%0], [%1, {%3,%4}], [%2], %5;" ::"r"(to),
                      "l"(&map), "r"(at), "r"(x), "r"(y), "h"(uint16_t(3)));
+#endif
         asm volatile("cp.async.bulk.tensor.5d." LOAD
                      ".L2::cache_hint [%0], [%1, {%3,%4,%3,%4,%3}], [%2], %5;" ::"r"(to),
                      "l"(&map), "r"(at), "r"(x), "r"(y), "l"(policy));
@@ -116,3 +121,4 @@ extern "C" __global__ void __cluster_dims__(4, 1, 1) clusters(int* data) {
     cluster.sync();
     data[threadIdx.x] = tile[threadIdx.x];
 }
+#endif

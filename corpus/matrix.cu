@@ -41,9 +41,11 @@ extern "C" __global__ void warp_matrices(unsigned* data, float* reals, int* inte
     Fragment<unsigned, 4> a(data), b(data + 512), h(data + 1024);
     Fragment<float, 4> f(reals);
     Fragment<int, 4> n(integers);
+#if __CUDA_ARCH__ >= 900
     asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1,%2,%3,%4};" ::"r"(row), IN4("r", a.v));
     asm volatile("stmatrix.sync.aligned.m8n8.x2.trans.shared.b16 [%0+512], {%1,%2};" ::"r"(row),
                  IN2("r", b.v));
+#endif
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
                  : OUT4("r", a.v)
                  : "r"(row));
@@ -51,10 +53,15 @@ extern "C" __global__ void warp_matrices(unsigned* data, float* reals, int* inte
     asm volatile("ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%0}, [%1+1024];" : "=r"(b.v[2]) : "r"(row));
     asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(b.v[3]));
     MMA_2_1(MMA "m16n8k8.row.col.f32.f16.f16.f32", "f", f);
+#if __CUDA_ARCH__ >= 800
     MMA_2_1(MMA "m16n8k4.row.col.f32.tf32.tf32.f32", "f", f);
     MMA_4_2(MMA "m16n8k16.row.col.f32.bf16.bf16.f32", "f", f);
     MMA_4_2(MMA "m16n8k8.row.col.f32.tf32.tf32.f32", "f", f);
+#endif
+#if __CUDA_ARCH__ >= 890
     MMA_4_2(MMA "m16n8k32.row.col.f32.e4m3.e5m2.f32", "f", f);
+#endif
+#if __CUDA_ARCH__ >= 800
     MMA_SPARSE(SPARSE "m16n8k32.row.col.f32.f16.f16.f32", "f", f);
     MMA_2_1(MMA "m16n8k16.row.col.s32.u8.s8.s32", "r", n);
     MMA_4_2(MMA "m16n8k32.row.col.satfinite.s32.s8.s8.s32", "r", n);
@@ -63,25 +70,35 @@ extern "C" __global__ void warp_matrices(unsigned* data, float* reals, int* inte
     asm volatile(MMA "m16n8k16.row.col.f16.f16.f16.f16 {%0,%1}, {%2,%3,%4,%5}, {%6,%7}, {%0,%1};"
                  : OUT2("r", h.v)
                  : IN4("r", a.v), IN2("r", b.v));
+#else
+    asm volatile(MMA "m8n8k16.row.col.s32.u8.s8.s32 {%0,%1}, {%2}, {%3}, {%0,%1};"
+                 : OUT2("r", n.v)
+                 : "r"(a.v[0]), "r"(b.v[0]));
+#endif
     h.store(data);
     f.store(reals);
     n.store(integers);
 }
 
+#if __CUDA_ARCH__ >= 800
 extern "C" __global__ void double_matrices(double* data) {
     Fragment<double, 8> a(data);
     Fragment<double, 4> b(data + 1024), d(data + 2048);
     asm volatile(MMA "m8n8k4.row.col.f64.f64.f64.f64 {%0,%1}, {%2}, {%3}, {%0,%1};"
                  : OUT2("d", d.v)
                  : "d"(a.v[0]), "d"(b.v[0]));
+#if __CUDA_ARCH__ >= 900
     asm volatile(MMA
                  "m16n8k16.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5,%6,%7,%8,%9,%10,%11},"
                  "{%12,%13,%14,%15}, {%0,%1,%2,%3};"
                  : OUT4("d", d.v)
                  : IN4("d", a.v), IN4("d", (a.v + 4)), IN4("d", b.v));
+#endif
     d.store(data);
 }
+#endif
 
+#if __CUDA_ARCH__ == 900
 // Eight accumulator registers. A comes from shared memory (%8) or from registers (%10-%13).
 #define WGMMA(op, kind, d, operands)                                             \
     asm volatile(                                                                \
@@ -114,3 +131,36 @@ extern "C" __global__ void __launch_bounds__(384, 1)
     n.store(data);
     f.store(reals);
 }
+#endif
+
+#if __CUDA_ARCH__ / 100 == 10
+// Blackwell's matrices are in tensor memory.
+extern "C" __global__ void tensor_memory(unsigned* data, uint64_t left, uint64_t right, unsigned shape, int rounds) {
+    __shared__ unsigned allocated;
+    __shared__ uint64_t barrier;
+    unsigned to = __cvta_generic_to_shared(&allocated), done = __cvta_generic_to_shared(&barrier);
+    if (threadIdx.x < 32) {
+        asm volatile("tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [%0], 64;" ::"r"(to) : "memory");
+        asm volatile("tcgen05.relinquish_alloc_permit.cta_group::1.sync.aligned;");
+    }
+    __syncthreads();
+    unsigned at = allocated;
+    Fragment<unsigned, 4> a(data);
+    asm volatile("tcgen05.st.sync.aligned.32x32b.x4.b32 [%0], {%1,%2,%3,%4};" ::"r"(at), IN4("r", a.v));
+    asm volatile("tcgen05.wait::st.sync.aligned; tcgen05.fence::before_thread_sync;" ::: "memory");
+    __syncthreads();
+    for (int round = 0; threadIdx.x == 0 && round < rounds; round++) {
+        asm volatile("tcgen05.cp.cta_group::1.128x256b [%0], %1;" ::"r"(at + 32), "l"(left));
+        asm volatile("{ .reg .pred keep; setp.ne.u32 keep, %4, 0;"
+                     "tcgen05.mma.cta_group::1.kind::f16 [%0], %1, %2, %3, keep;"
+                     "tcgen05.mma.cta_group::1.kind::f8f6f4 [%0], [%0+32], %2, %3, keep; }" ::"r"(at),
+                     "l"(left + round), "l"(right), "r"(shape), "r"(round));
+        asm volatile("tcgen05.commit.cta_group::1.mbarrier::arrive::one.shared::cluster.b64 [%0];" ::"r"(done));
+    }
+    __syncthreads();
+    asm volatile("tcgen05.ld.sync.aligned.16x256b.x1.b32 {%0,%1,%2,%3}, [%4];" : OUT4("r", a.v) : "r"(at));
+    asm volatile("tcgen05.wait::ld.sync.aligned;" ::: "memory");
+    a.store(data);
+    if (threadIdx.x < 32) asm volatile("tcgen05.dealloc.cta_group::1.sync.aligned.b32 %0, 64;" ::"r"(at));
+}
+#endif

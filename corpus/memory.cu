@@ -38,6 +38,7 @@ template __global__ void copies(float*, const float*, int);
 template __global__ void copies(double*, const double*, int);
 template __global__ void copies(uint4*, const uint4*, int);
 
+#if __CUDA_ARCH__ >= 800
 extern "C" __global__ void cache_control(float* data) {
     float* mine = data + 32 * threadIdx.x;
     uint64_t policy;
@@ -54,6 +55,7 @@ extern "C" __global__ void cache_control(float* data) {
     mine[2] = b;
     __threadfence_system();
 }
+#endif
 
 template <typename T>
 __device__ T integer_atomics(T* p, T x) {
@@ -93,6 +95,7 @@ template __global__ void real_atomics(double*, int);
 template __global__ void real_atomics(__half2*, int);
 template __global__ void real_atomics(__nv_bfloat162*, int);
 
+#if __CUDA_ARCH__ >= 900
 extern "C" __global__ void wide_atomics(float4* vectors, unsigned __int128* wide, unsigned* counters) {
     __shared__ unsigned histogram[64];
     int i = threadIdx.x;
@@ -111,6 +114,7 @@ extern "C" __global__ void multicast(float* data) {
                  : "l"(data + threadIdx.x));
     asm volatile("multimem.st.relaxed.sys.global.f32 [%0], %1;" ::"l"(data + threadIdx.x), "f"(sum));
 }
+#endif
 
 extern "C" __global__ void textures(const cudaTextureObject_t* many, cudaTextureObject_t one, float4* out) {
     float4 at = out[threadIdx.x];

@@ -16,7 +16,11 @@ __device__ __forceinline__ unsigned collectives(unsigned mask, unsigned x) {
          __uni_sync(mask, x & 2);
     x += __match_any_sync(mask, x) + __match_all_sync(mask, x * 5ull << 20, &same);
     __syncwarp(mask);
+#if __CUDA_ARCH__ >= 800
     return same + __reduce_add_sync(mask, x) + __reduce_min_sync(mask, int(x)) + __reduce_xor_sync(mask, x);
+#else
+    return same + x;
+#endif
 }
 
 extern "C" __global__ void converged(unsigned* data) {

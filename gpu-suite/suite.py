@@ -39,6 +39,7 @@ import cases_replay
 import cases_reports
 import cases_safety
 import cases_scenarios
+import cases_selftest
 import cases_shapes
 import cases_software
 import cases_time
@@ -49,6 +50,7 @@ from harness import Failed, gpu, has_nvbit, print_table
 
 MODULES = (
     cases_software,
+    cases_selftest,
     cases_counts,
     cases_clobber,
     cases_engines,
@@ -97,6 +99,7 @@ ALONE = (
     "blocks/growth",
     "safety/full/",
     "passes/no_room",
+    "selftest/",
 )
 # What NVBit itself gets wrong, as docs/nvbit.md describes. These cases run, and may fail.
 LIMITS = (

@@ -13,6 +13,7 @@ mod os;
 mod replay;
 mod report;
 mod run;
+mod selftest;
 mod tools;
 
 use std::any::TypeId;
@@ -65,6 +66,9 @@ enum Command {
     Inspect(inspect::Arguments),
     /// Check the driver, the GPU and the NVIDIA software that gpuinst uses
     Doctor,
+    /// Test each kind of added code on the GPUs
+    #[command(after_help = "The exit status is 1 if a part fails.")]
+    Selftest(selftest::Arguments),
     /// Make a crate for a tool of your own
     New(new::Arguments),
     /// Print a shell completion script
@@ -95,6 +99,7 @@ fn main() -> ExitCode {
         Command::Export(arguments) => export::export(out, &arguments).map(|()| ExitCode::SUCCESS),
         Command::Inspect(arguments) => inspect::inspect(out, &arguments).map(|()| ExitCode::SUCCESS),
         Command::Doctor => doctor::examine(out),
+        Command::Selftest(arguments) => selftest::selftest(out, &arguments),
         Command::New(arguments) => new::create(out, &arguments).map(|()| ExitCode::SUCCESS),
         Command::Completions(arguments) => {
             completions::print(out, &arguments, Cli::command()).map(|()| ExitCode::SUCCESS)

@@ -11,7 +11,7 @@ use crate::needs::Needs;
 use crate::probe::{Call, Condition, Probe, Returned};
 
 const RZ: Register = Register::General(255);
-const URZ: Register = Register::Uniform(63);
+const URZ: Register = Register::URZ;
 
 #[derive(Debug)]
 pub(crate) struct Lowering<'a> {

@@ -33,25 +33,26 @@ pub fn text(kernel: &Kernel) -> Result<Vec<String>> {
     if let Some(given) = given.collect() {
         return Ok(given);
     }
-    let program = find()?;
+    let (program, target) = (find()?, kernel.arch().nvdisasm_name());
     let sections = kernel.instructions().chunk_by(|a, b| a.offset() < b.offset());
-    Ok(sections.map(|section| section_text(&program, section)).collect::<Result<Vec<_>>>()?.concat())
+    Ok(sections.map(|section| section_text(&program, &target, section)).collect::<Result<Vec<_>>>()?.concat())
 }
 
-fn section_text(program: &Path, instructions: &[Instruction]) -> Result<Vec<String>> {
+fn section_text(program: &Path, target: &str, instructions: &[Instruction]) -> Result<Vec<String>> {
     let code: Vec<u8> =
         instructions.iter().flat_map(|instruction| instruction.bits().to_le_bytes()).collect();
     let version = fs::metadata(program)?;
     let mut key = Xxh3::new();
     key.update(&version.len().to_le_bytes());
     key.update(&version.mtime().to_le_bytes());
+    key.update(target.as_bytes());
     key.update(&code);
     let entry = cache_folder().map(|folder| folder.join(format!("{:032x}.sass", key.digest128())));
 
     let listing = match entry.as_deref().and_then(load) {
         Some(listing) => listing,
         None => {
-            let listing = disassemble(program, &code)?;
+            let listing = disassemble(program, target, &code)?;
             // Without a cache it is only slower.
             entry.iter().for_each(|entry| drop(store(entry, &listing)));
             listing
@@ -64,11 +65,11 @@ fn section_text(program: &Path, instructions: &[Instruction]) -> Result<Vec<Stri
 }
 
 /// One line for each instruction.
-fn disassemble(program: &Path, code: &[u8]) -> Result<String> {
+fn disassemble(program: &Path, target: &str, code: &[u8]) -> Result<String> {
     let mut file = tempfile::NamedTempFile::new().context("cannot make a temporary file for nvdisasm")?;
     os::without_write_signals(|| file.write_all(code))?;
     let mut command = Command::new(program);
-    command.args(["-b", "SM90a"]).arg(file.path()).env_remove("CUDA_INJECTION64_PATH").stdin(Stdio::null());
+    command.args(["-b", target]).arg(file.path()).env_remove("CUDA_INJECTION64_PATH").stdin(Stdio::null());
     let output = command.output().with_context(|| format!("cannot run {}", program.display()))?;
     let complaint = String::from_utf8_lossy(&output.stderr);
     ensure!(output.status.success(), "nvdisasm failed: {}", complaint.lines().next().unwrap_or("no message"));

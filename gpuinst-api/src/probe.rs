@@ -10,8 +10,9 @@ use crate::arg::{Lowered, Scalar, Source};
 #[doc(hidden)]
 #[derive(Debug)]
 pub struct ProbeLibrary {
-    /// The same probes for sm_90 under several limits on their registers, the most generous first.
-    pub cubins: &'static [&'static [u8]],
+    /// The same probes for each architecture, and under several limits on their registers, the most generous first.
+    /// Each has the number of its architecture.
+    pub cubins: &'static [(u32, &'static [u8])],
     /// `None` if they were built without NVBit.
     pub nvbit: Option<NvbitProbes>,
 }

@@ -45,12 +45,18 @@ impl Within<'_> {
         let is_aligned =
             |bytes: i32| alignment.is_power_of_two() && bytes.unsigned_abs().is_multiple_of(alignment);
         let is_plain = guards.next().is_none() && only_if.is_none_or(|it| !it.predicate.is_uniform());
-        (is_plain && address.scale == 1 && is_aligned(address.offset) && is_aligned(self.bytes.start))
-            .then_some(())?;
+        (is_plain
+            && (address.scale == 1 || space == Space::Shared)
+            && is_aligned(address.offset)
+            && is_aligned(self.bytes.start))
+        .then_some(())?;
         let span = i32::try_from(self.bytes.len()).ok()?;
         let limits = match self.region {
             Region::Between(start, end) => {
-                (address.base?.is_pair && address.uniform.is_none() && needs.word_count() < MOST_WORDS)
+                (address.base?.is_pair
+                    && address.scale == 1
+                    && address.uniform.is_none()
+                    && needs.word_count() < MOST_WORDS)
                     .then_some(())?;
                 let first = i64::from(address.offset);
                 let last = first + i64::from(span);

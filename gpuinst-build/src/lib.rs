@@ -32,6 +32,8 @@ use anyhow::{Context, Result, ensure};
 
 #[doc(hidden)]
 pub use assemble::assemble;
+#[doc(hidden)]
+pub use native::ARCHITECTURES as PROBE_ARCHITECTURES;
 use source::{Log, Source};
 #[doc(hidden)]
 pub use toolkit::Toolkit;
@@ -85,8 +87,8 @@ fn build_script(what: &str, source: &Path, work: impl FnOnce(&Toolkit, &Path) ->
 pub struct Built {
     /// The generated Rust.
     pub module: PathBuf,
-    /// The probes for the native engine, compiled under decreasing register limits.
-    pub cubins: Vec<PathBuf>,
+    /// The probes for the native engine, by architecture, and compiled under decreasing register limits.
+    pub cubins: Vec<(u32, PathBuf)>,
     /// The source, and the headers of its own that it includes.
     pub inputs: Vec<PathBuf>,
     /// nvcc's warnings.
@@ -100,7 +102,7 @@ pub fn compile(toolkit: &Toolkit, source: &Path, out: &Path) -> Result<Built> {
     let (cubin, Log { inputs, mut warnings }) = source.describe()?;
     let declared = dwarf::read(&cubin)?;
     ensure!(!declared.probes.is_empty(), "no function in it is marked with GPUINST_PROBE");
-    let cubins = native::cubins(&source, &declared)?;
+    let cubins = native::cubins(&source, &declared, &mut warnings)?;
     // NVBit forbids some instructions, and a tool that uses one still runs on the native engine.
     let nvbit = nvbit::Release::find()?.and_then(|release| {
         let built = release.probes(&source, &declared);

@@ -1,7 +1,7 @@
 //! Compiles the probes for the native engine, which copies their code into kernels.
 
-use std::fs;
 use std::path::PathBuf;
+use std::{fs, thread};
 
 use anyhow::{Context, Result};
 use object::{Object, ObjectSection};
@@ -16,10 +16,39 @@ const PREFIX: &str = "gpuinst_probe_";
 /// leave a warp as few as 24.
 const REGISTER_LIMITS: [u32; 4] = [255, 64, 40, 24];
 
-/// One cubin for each limit that changes the code, the highest limit first.
-pub fn cubins(source: &Source, declared: &Declared) -> Result<Vec<PathBuf>> {
+/// The architectures for which probes are compiled. The others that the native engine supports run the code of one of these.
+pub const ARCHITECTURES: [u32; 6] = [90, 75, 80, 100, 103, 120];
+
+/// For each architecture, one cubin for each limit that changes the code, the highest limit first. The probes must
+/// compile for sm_90. Where they do not for another, that is added to `warnings`.
+pub fn cubins(source: &Source, declared: &Declared, warnings: &mut String) -> Result<Vec<(u32, PathBuf)>> {
     let wrappers: String = declared.probes.iter().map(function).collect();
-    let ptx = source.ptx("native", &wrappers, &["-arch=sm_90"])?;
+    let compile = |architecture| cubins_for(source, declared, &wrappers, architecture);
+    let outcomes = thread::scope(|scope| {
+        let threads = ARCHITECTURES.map(|architecture| scope.spawn(move || compile(architecture)));
+        threads.map(|thread| thread.join().expect("it does not panic"))
+    });
+    let mut all = Vec::new();
+    for (architecture, outcome) in ARCHITECTURES.into_iter().zip(outcomes) {
+        match outcome {
+            Ok(cubins) => all.extend(cubins.into_iter().map(|cubin| (architecture, cubin))),
+            Err(error) if architecture == 90 => return Err(error),
+            Err(error) => {
+                *warnings += &format!("\nthese probes will not run on sm_{architecture}: {error:#}")
+            }
+        }
+    }
+    Ok(all)
+}
+
+fn cubins_for(
+    source: &Source,
+    declared: &Declared,
+    wrappers: &str,
+    architecture: u32,
+) -> Result<Vec<PathBuf>> {
+    let (name, target) = (format!("native_sm{architecture}"), format!("-arch=sm_{architecture}"));
+    let ptx = source.ptx(&name, wrappers, &[&target])?;
     let text = fs::read_to_string(&ptx)?;
     let module = Module::parse(&text);
     for Probe { name, .. } in &declared.probes {
@@ -28,9 +57,9 @@ pub fn cubins(source: &Source, declared: &Declared) -> Result<Vec<PathBuf>> {
 
     let (mut cubins, mut last) = (Vec::new(), Vec::new());
     for limit in REGISTER_LIMITS {
-        let cubin = source.out.join(format!("native{limit}.cubin"));
+        let cubin = source.out.join(format!("{name}_{limit}.cubin"));
         // The optimiser would put constants into a constant bank, but those belong to the program's kernel.
-        let flags = ["-c", "-arch=sm_90", "--disable-optimizer-constants", &format!("-maxrregcount={limit}")];
+        let flags = ["-c", &target, "--disable-optimizer-constants", &format!("-maxrregcount={limit}")];
         assemble(&source.toolkit.bin("ptxas"), &flags, &ptx, &cubin)?;
         let code = code(&fs::read(&cubin)?)?;
         if code != last {

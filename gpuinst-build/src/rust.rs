@@ -8,8 +8,9 @@ use crate::nvbit::Fatbin;
 /// Every path is absolute, so that no record can hide a name that is used here.
 const CORE: &str = "::gpuinst_core";
 
-pub fn module(declared: &Declared, cubins: &[PathBuf], nvbit: Option<&(Fatbin, String)>) -> String {
-    let cubins: Vec<String> = cubins.iter().map(|path| format!("include_bytes!({path:?})")).collect();
+pub fn module(declared: &Declared, cubins: &[(u32, PathBuf)], nvbit: Option<&(Fatbin, String)>) -> String {
+    let cubins: Vec<String> =
+        cubins.iter().map(|(number, path)| format!("({number}, include_bytes!({path:?}))")).collect();
     let nvbit = nvbit.map_or("None".into(), |(Fatbin { path, architectures }, prefix)| {
         format!(
             "Some({CORE}::NvbitProbes {{ fatbin: include_bytes!({path:?}), architectures: &{architectures:?}, \

@@ -16,7 +16,7 @@ use gpuinst_runtime::settings::Settings;
 pub use gpuinst_runtime::settings::{
     MORE_TOOLS_VARIABLE, Pattern, SET_PREFIX, Variables, environment, remarks,
 };
-pub use gpuinst_runtime::{attach, status};
+pub use gpuinst_runtime::{attach, status, verdict};
 use gpuinst_runtime::{check_native_device, check_nvbit_device, nvbit_programs};
 
 pub use crate::library::handle::ToolLibrary;
@@ -35,6 +35,11 @@ pub fn check_settings(variables: &Variables, declared: &[ToolOption]) -> Result<
 /// Whether these variables have the tool verified.
 pub fn verifies(variables: &Variables) -> bool {
     Settings::parse(variables).is_ok_and(|settings| settings.verify)
+}
+
+/// Whether the environment asks for the sequences of other architectures on sm_90.
+pub fn wants_portable_sequences() -> Result<bool> {
+    Ok(Settings::parse(&environment())?.is_portable)
 }
 
 /// The CUDA version that the driver supports, as 13000 for 13.0, and its GPUs.

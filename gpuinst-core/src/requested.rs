@@ -12,6 +12,7 @@ use gpuinst_runtime::settings::{MORE_TOOLS_VARIABLE, SET_PREFIX, Settings, Varia
 
 use crate::library::borrowed::Slice;
 use crate::library::handle::ToolLibrary;
+use crate::library::protocol::BUILD_ID;
 use crate::library::protocol::Request;
 use crate::library::registry::{self, Definition};
 use crate::remote::proxy::Proxy;
@@ -61,7 +62,8 @@ impl RequestedTools {
     }
 
     fn after(first: RequestedTool, variables: &Variables) -> Result<Self> {
-        let (settings, mut tools) = (Settings::parse(variables)?, vec![first]);
+        let (settings, mut tools) =
+            (Settings { build: BUILD_ID, ..Settings::parse(variables)? }, vec![first]);
         let Some(paths) = variables.get(MORE_TOOLS_VARIABLE).filter(|paths| !paths.is_empty()) else {
             return Ok(Self { settings, tools });
         };
@@ -89,7 +91,9 @@ impl RequestedTools {
 
     /// Fails if a tool would reject its options, or the engine could not start.
     pub fn check(&self) -> Result<()> {
-        if let Chosen::Nvbit(_) = choice::choose(self.settings.engine, BUILT.as_ref(), || None)? {
+        if let Chosen::Nvbit(_) =
+            choice::choose((self.settings.engine, self.settings.self_test), BUILT.as_ref(), || None, || true)?
+        {
             gpuinst_runtime::nvbit_programs()?;
         }
         self.tools.iter().try_for_each(|tool| {

@@ -19,7 +19,7 @@ pub fn architectures() -> Option<Vec<u32>> {
 /// From what the kernel module says of a GPU, where its name tells.
 fn by_model(information: &str) -> Option<u32> {
     let model = information.lines().find_map(|line| line.strip_prefix("Model:"))?;
-    let is_it = |arch: &&&Arch| model.split([' ', '\t', '-']).any(|word| arch.models.contains(&word));
+    let is_it = |arch: &&Arch| model.split([' ', '\t', '-']).any(|word| arch.models.contains(&word));
     Some(Arch::all().iter().find(is_it)?.number)
 }
 

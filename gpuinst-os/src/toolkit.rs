@@ -67,10 +67,20 @@ fn beside_loaded_runtime() -> Vec<PathBuf> {
 /// The folders whose `bin` may hold our command. pip has installed its dependencies there too, and that
 /// environment need be neither active nor the program's.
 fn own_prefixes() -> impl Iterator<Item = PathBuf> {
+    named_commands().chain(env::current_exe()).filter_map(|command| prefix_of(&command))
+}
+
+/// The command `gpuinst`: the one that has started this program or unpacked its tool, or else the one on `PATH`.
+pub fn own_command() -> Option<PathBuf> {
+    let on_path = search_path().into_iter().map(|folder| folder.join("gpuinst"));
+    named_commands().chain(on_path).find(|command| command.is_file())
+}
+
+fn named_commands() -> impl Iterator<Item = PathBuf> {
     let library = variable("CUDA_INJECTION64_PATH");
     let linked = library.and_then(|library| fs::read_link(library.with_file_name(COMMAND_LINK)).ok());
-    let commands = variable(COMMAND_VARIABLE).into_iter().chain(linked).chain(env::current_exe());
-    commands.filter_map(|command| prefix_of(&command))
+    let beside = variable("CUDA_INJECTION64_PATH").map(|library| library.with_file_name("gpuinst"));
+    variable(COMMAND_VARIABLE).into_iter().chain(linked).chain(beside.filter(|command| command.is_file()))
 }
 
 /// Where NVIDIA's wheels are, if pip has installed them with `prefix` as its prefix or its `--target`.

@@ -23,6 +23,50 @@ const HOPPER: [(&str, &str, u64); 10] = [
     ("tensor", "int8", 8192),
 ];
 
+/// The same for the other families, from NVIDIA's data sheets for the T4, A100, A40, L40S, B200 and RTX PRO 6000. A
+/// GeForce reaches half of a tensor rate where it adds in fp32.
+const TURING: [(&str, &str, u64); 5] = [
+    ("scalar", "fp64", 4),
+    ("scalar", "fp32", 128),
+    ("scalar", "fp16", 256),
+    ("tensor", "fp16", 1024),
+    ("tensor", "int8", 2048),
+];
+const A100: [(&str, &str, u64); 9] = [
+    ("scalar", "fp64", 64),
+    ("scalar", "fp32", 128),
+    ("scalar", "fp16", 512),
+    ("scalar", "bf16", 256),
+    ("tensor", "fp64", 128),
+    ("tensor", "tf32", 1024),
+    ("tensor", "fp16", 2048),
+    ("tensor", "bf16", 2048),
+    ("tensor", "int8", 4096),
+];
+/// sm_86 has all but the last.
+const RTX: [(&str, &str, u64); 9] = [
+    ("scalar", "fp64", 4),
+    ("scalar", "fp32", 256),
+    ("scalar", "fp16", 256),
+    ("scalar", "bf16", 256),
+    ("tensor", "tf32", 512),
+    ("tensor", "fp16", 1024),
+    ("tensor", "bf16", 1024),
+    ("tensor", "int8", 2048),
+    ("tensor", "fp8", 2048),
+];
+/// sm_103 has the first five.
+const B200: [(&str, &str, u64); 8] = [
+    ("scalar", "fp32", 256),
+    ("tensor", "tf32", 4096),
+    ("tensor", "fp16", 8192),
+    ("tensor", "bf16", 8192),
+    ("tensor", "fp8", 16384),
+    ("scalar", "fp64", 128),
+    ("tensor", "fp64", 128),
+    ("tensor", "int8", 16384),
+];
+
 /// A GPU, as the driver describes it. An attribute that the driver does not give is 0.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -62,9 +106,18 @@ impl Device {
     }
 
     /// The dense operations that one SM can do in a cycle, for each unit (`scalar` or `tensor`) and precision (such as
-    /// `bf16`). They are known for sm_90.
+    /// `bf16`).
     pub fn flops_per_cycle(&self) -> &'static [(&'static str, &'static str, u64)] {
-        if self.architecture == 90 { &HOPPER } else { &[] }
+        match self.architecture {
+            75 => &TURING,
+            80 => &A100,
+            86 => &RTX[..8],
+            89 | 120 | 121 => &RTX,
+            90 => &HOPPER,
+            100 => &B200,
+            103 => &B200[..5],
+            _ => &[],
+        }
     }
 
     /// The peak rate of one of those, at the highest clock.

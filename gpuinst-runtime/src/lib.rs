@@ -41,7 +41,7 @@ mod topology;
 pub use self::backend::choice;
 pub use self::backend::nvbit::check_device as check_nvbit_device;
 pub use self::backend::nvbit::start::programs as nvbit_programs;
-pub use self::backend::rewrite::{check_device as check_native_device, probes};
+pub use self::backend::rewrite::{check_device as check_native_device, probes, verdict};
 pub use self::ext::attach;
 pub use self::output::status;
 pub use self::start::start;

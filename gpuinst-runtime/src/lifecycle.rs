@@ -90,7 +90,8 @@ impl Lifecycle {
         };
         let mut waited = context.process.progress.stopwatch();
         resources.memory.add_segment(|| waited.elapsed() > TIMEOUT).context(NO_MEMORY)?;
-        engine.self_test(context, &resources).context("the engine's self-test failed")?;
+        let remark = engine.self_test(context, &resources).context("the engine's self-test failed")?;
+        remark.inspect(|remark| self.tools.notice(remark));
         if !self.is_guest {
             self.met.lock().insert(context.id);
             self.introduce(context, &resources)?;

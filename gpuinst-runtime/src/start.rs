@@ -12,7 +12,7 @@ use once_cell::sync::OnceCell;
 
 use crate::backend::choice::{self, Chosen};
 use crate::backend::nvbit::{self, Nvbit};
-use crate::backend::rewrite::Rewrite;
+use crate::backend::rewrite::{Rewrite, verdict};
 use crate::leak::leak;
 use crate::output::StandardStreams;
 use crate::runtime::{Base, Environment, Runtime};
@@ -35,13 +35,16 @@ pub fn start(
         return timing::time_process(settings, tools, status);
     }
     let driver = leak(LibCuda::load()?);
-    let chosen = choice::choose(settings.engine, BUILT.as_ref(), nvml::architectures)?;
+    let passes =
+        || verdict::all_pass(settings.build, |device| settings.self_test.applies_to(device.architecture));
+    let chosen =
+        choice::choose((settings.engine, settings.self_test), BUILT.as_ref(), nvml::architectures, passes)?;
     let base = |engine| Base::new((driver, &StandardStreams), settings.clone(), tools, engine, status);
     let environment = |sampler| Environment { sampler, on_context, may_vanish: os::is_copy_of_parent() };
     let runtime = match chosen {
         Chosen::Native => {
             let (cupti, base) = (Cupti::find()?, base("native")?);
-            let engine = leak(Rewrite::new(driver, base.modules, base.switch, settings.strategy));
+            let engine = leak(Rewrite::new(driver, base.modules, base.switch, settings));
             let runtime =
                 Runtime::new(base, engine, environment(Box::new(|| Ok(Box::<PcSampling>::default()))))?;
             // CUPTI has several subscribers only for callbacks and traces.

@@ -4,9 +4,13 @@ import re
 
 from bits import Lookup, subsets
 from fields import Field
+from target import NUMBER
 
 # These belong to the graphics pipeline and never occur in a compute kernel.
 GRAPHICS = {"AL2P", "ALD", "AST", "CSMTEST", "IPA", "ISBERD", "ISBEWR", "LDTRAM", "OUT", "PIXLD"}
+# A register of a warp's block-scaled product lies in two parts of the word, which the table cannot say.
+# An opcode that starts with two underscores has no name.
+LEFT_OUT = re.compile(r"\w*[QO]MMA\S*\.SF\b|__")
 
 # Life ranges cannot be had for these with arbitrary targets, and those of a call show its convention.
 # They read what they print, and write nothing.
@@ -15,7 +19,9 @@ CONTROL_FLOW = re.compile(r"BPT|BRA|BREAK|BRX|BSSY|CALL|EXIT|JM[PX]|KILL|RET|RTT
 INDIRECT = re.compile(r"BRX|CALL|JMX|RET")
 
 # Where the last predicate of these lies, with its negation. All four bits are clear if it is left out.
-CONDITIONS = {"LD": 64, "LDG": 64, "BMMA": 87, "DMMA": 87, "HMMA": 87, "IMMA": 87}
+CONDITIONS = {"LD": 64, "LDG": 64, "BMMA": 87, "DMMA": 87, "HMMA": 87, "IMMA": 87, "QMMA": 87}
+# A load of 32 bytes has it elsewhere, and a second destination.
+WIDE_LOAD_CONDITION = Field("P", 87, inverted=True)
 
 TEXTURE = re.compile(r"TEX|TLD|TMML|TXD|TXQ|FOOTPRINT")
 SURFACE = re.compile(r"SU[ALQRS]")
@@ -37,28 +43,34 @@ def corrected(text: str, field: Field, printed: bool, read: int, written: int) -
         if field.file == "UR" and re.search(r"UR\d+.*desc", text):
             # The descriptor follows the offset's register. The chart shows only its first half.
             read = 3
-    if re.match(r"LDG?\b", text) and field == Field("P", 64, inverted=True):
+    if re.match(r"LDG?\b", text) and field in (Field("P", 64, inverted=True), WIDE_LOAD_CONDITION):
         # This predicate only says whether to load.
         written = 0
     if re.match(r"MOV \w+, [^,]+, ", text):
         # A third operand limits the move to some lanes of each quad.
         read = max(read, written)
-    if re.match(r"ULDC.* \[", text):
+    if re.match(r"(ULDC|LDCU).* \[", text):
         # This form has a predicate of its own, which may leave the destination as it was.
         read = max(read, written)
     if text.startswith("VIMNMX") and field == Field("P", 84, inverted=False):
         # The second predicate is not printed or charted where the first is PT.
         read = max(read, written)
+    if NUMBER >= 100 and TEXTURE.match(text):
+        # The chart leaves out the fourth channel, and half of some handles.
+        has_four = not re.search(r"\.F16|, 0x[0-9a-e]$", text)
+        written = 2 if field == Field("R", 64, inverted=False) and written and has_four else written
+        read = 2 if field.file == "UR" and read else read
     if TEXTURE.match(text) and field == Field("R", 64, inverted=False):
         # The second destination is charted even where the first one holds all channels.
         read = max(read, written)
     return read, written
 
 
-def with_conditional_write(family: str, field: Field, read: Lookup, written: Lookup) -> Lookup:
+def with_conditional_write(family: str, fields: list[Field], field: Field, read: Lookup, written: Lookup) -> Lookup:
     """`read`, or `written` wherever a predicate among the operands may keep the destination as it was."""
-    position = CONDITIONS.get(family)
-    if position is None or field != Field("R", 16, inverted=False):
+    is_wide = family == "LDG" and WIDE_LOAD_CONDITION in fields
+    position = WIDE_LOAD_CONDITION.position if is_wide else CONDITIONS.get(family)
+    if position is None or field.file != "R" or field.position not in ((16, 64) if is_wide else (16,)):
         return read
     condition = 0xF << position
     entries = {
@@ -67,6 +79,13 @@ def with_conditional_write(family: str, field: Field, read: Lookup, written: Loo
         for predicate in subsets(condition)
     }
     return Lookup(written.mask | condition, entries)
+
+
+def with_forms_without_address(family: str, counts: Lookup) -> Lookup:
+    """`CCTL.IVALL` and its like are valid only with `RZ`, and so cannot be measured. They use no register."""
+    if family != "CCTL":
+        return counts
+    return Lookup(counts.mask, dict.fromkeys(subsets(counts.mask), "0") | dict(counts.entries))
 
 
 def whole_file_operands(text: str) -> list[str]:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 from bits import BODY, positions, put
 from forms import Encodings
 from oracle import Inquiry, Oracle, Register
+from target import UNIFORM_BITS
 
-WIDTHS = {"R": 8, "UR": 6, "P": 3, "UP": 3}
+WIDTHS = {"R": 8, "UR": UNIFORM_BITS, "P": 3, "UP": 3}
 REGISTER = re.compile(r"(?<![\w.])(U?[RP])(\d+|Z|T)\b")
 
 
@@ -77,4 +78,4 @@ def _accounted_for(register: Register, known: list[Register]) -> bool:
     file, number = register
     if file != "UR":
         return register in known
-    return number >= 60 or any((file, number - distance) in known for distance in range(3))
+    return number >= (1 << UNIFORM_BITS) - 4 or any((file, number - distance) in known for distance in range(3))

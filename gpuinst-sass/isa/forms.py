@@ -19,7 +19,7 @@ Name = tuple[str, ...]
 UNDEFINED = re.compile(r"\.\?\?\?|\?\?\?(?!255|63\b)|INVALID")
 # These depend on the values of operands, so the decoder adds them itself.
 IMAD_ALIAS = re.compile(r"^IMAD\.(MOV|SHL|IADD)")
-LARGEST_GROUP = 15
+LARGEST_GROUP = 17
 SAMPLES = 150
 # If no more bits than this have invalid values, all their combinations are tried.
 EXHAUSTIVE = 12

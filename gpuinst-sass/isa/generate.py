@@ -1,6 +1,5 @@
-"""Regenerates the decoder's table: generate.py TOOLKIT, where TOOLKIT/bin holds nvdisasm and ptxas."""
+"""Regenerates the decoder's table: generate.py TOOLKIT NUMBER. See target.py."""
 
-import argparse
 import re
 import sys
 import tempfile
@@ -8,18 +7,21 @@ from pathlib import Path
 from random import Random
 
 from bits import BODY, FORM, GUARD, PLAIN, put
-from corrections import CONTROL_FLOW, GRAPHICS, whole_file_operands, with_conditional_write
+from corrections import CONTROL_FLOW, GRAPHICS, LEFT_OUT, whole_file_operands, with_conditional_write, with_forms_without_address
 from fields import find_fields
 from forms import Encodings, name_of
 from names import spelling
 from oracle import Inquiry, Oracle, run_together
 from table import Form, render
+from target import NUMBER, TOOLKIT
 from widths import Operand, learn_widths
 
-TABLE = Path(__file__).resolve().parents[1] / "src/arch/sm90/table.txt"
+TABLE = Path(__file__).resolve().parents[1] / f"src/arch/tables/sm{NUMBER}.txt"
 TRIES_PER_FORM = 32
 CONSTANT = re.compile(r"\bc\[(0x\w+)\]")
 BANK = 54
+# Graphics instructions, some of whose words make nvdisasm give up on sm_75.
+AMBIGUOUS = (0x321, 0x322)
 
 
 def sweep(oracle: Oracle) -> dict[int, list[int]]:
@@ -31,10 +33,11 @@ def sweep(oracle: Oracle) -> dict[int, list[int]]:
         for variant in range(2)
         for attempt in range(TRIES_PER_FORM)
     ]
+    words = [word for word in words if word & 0xFFF not in AMBIGUOUS]
     oracle.ask_texts(words)
     seeds: dict[int, list[int]] = {}
     for word in words:
-        if (text := oracle.texts[word]) and name_of(text)[0] not in GRAPHICS:
+        if (text := oracle.texts[word]) and name_of(text)[0] not in GRAPHICS and not LEFT_OUT.match(text):
             seeds.setdefault(word & FORM, []).append(word)
     return seeds
 
@@ -49,12 +52,20 @@ def constant_bank(encodings: Encodings, oracle: Oracle) -> list[str]:
     return [f"c{BANK}"]
 
 
-def describe(encodings: Encodings, oracle: Oracle) -> Inquiry[Form]:
+def describe(encodings: Encodings, oracle: Oracle) -> Inquiry[Form | None]:
     fields = yield from find_fields(encodings, oracle)
     family = encodings.names[encodings.base][0]
+    measured = yield from learn_widths(encodings, fields, oracle)
+    if not all(operand.read.entries for operand in measured):
+        print(f"left out, as its registers cannot be measured: {oracle.texts[encodings.base]}", file=sys.stderr)
+        return None
     operands = [
-        Operand(field, with_conditional_write(family, field, read, written), written)
-        for field, read, written in (yield from learn_widths(encodings, fields, oracle))
+        Operand(
+            field,
+            with_forms_without_address(family, with_conditional_write(family, fields, field, read, written)),
+            with_forms_without_address(family, written),
+        )
+        for field, read, written in measured
     ]
     guarded = put(encodings.base, GUARD, 0)
     yield [guarded]
@@ -77,14 +88,13 @@ def learn(oracle: Oracle) -> list[Form]:
     flow = {form for form, known in forms.items() if CONTROL_FLOW.match(known.names[known.base][0])}
     described = run_together({form: describe(forms[form], oracle) for form in sorted(flow)}, oracle.ask_texts)
     others = {form: describe(forms[form], oracle) for form in forms if form not in flow}
-    return [*described.values(), *run_together(others, oracle.ask_accesses).values()]
+    described |= run_together(others, oracle.ask_accesses)
+    return [form for form in described.values() if form]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("toolkit", type=Path)
     with tempfile.TemporaryDirectory() as scratch:
-        TABLE.write_text(render(learn(Oracle(parser.parse_args().toolkit, Path(scratch)))))
+        TABLE.write_text(render(learn(Oracle(TOOLKIT, Path(scratch)))))
 
 
 if __name__ == "__main__":

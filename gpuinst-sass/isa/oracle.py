@@ -7,6 +7,8 @@ from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+from target import NAME
+
 K = TypeVar("K")
 T = TypeVar("T")
 
@@ -15,7 +17,7 @@ T = TypeVar("T")
 Inquiry = Generator[Iterable[int], None, T]
 
 EXIT = 0x000FEA0003800000000000000000794D
-EMPTY_KERNEL = ".version 8.0\n.target sm_90a\n.address_size 64\n.entry k() { ret; }\n"
+EMPTY_KERNEL = f".version 8.8\n.target sm_{NAME}\n.address_size 64\n.entry k() {{ ret; }}\n"
 INSTRUCTION = re.compile(r"^\s+/\*([0-9a-f]+)\*/\s+(.*?)\s*;", re.MULTILINE)
 FILES = {"GPR": "R", "PRED": "P", "UGPR": "UR", "UPRED": "UP"}
 # The time that life ranges take grows with the square of a kernel's length.
@@ -59,7 +61,7 @@ class Oracle:
         self._file = scratch / "code"
         source = scratch / "empty.ptx"
         source.write_text(EMPTY_KERNEL)
-        subprocess.run([toolkit / "bin/ptxas", "-arch=sm_90a", source, "-o", self._file], check=True)
+        subprocess.run([toolkit / "bin/ptxas", f"-arch=sm_{NAME}", source, "-o", self._file], check=True)
         self._empty_cubin = self._file.read_bytes()
 
     def ask_texts(self, words: list[int]) -> None:
@@ -82,9 +84,9 @@ class Oracle:
 
     def _list(self, words: Sequence[int]) -> None:
         # nvdisasm prints nothing but the addresses of the words that it refuses, until there are none.
-        while words and (result := self._run(encode(words), "-b", "SM90a", "-ndf")).returncode != 0:
+        while words and (result := self._run(encode(words), "-b", f"SM{NAME}", "-ndf")).returncode != 0:
             refused = {int(address, 16) // 16 for address in re.findall(r"address 0x(\w+)", result.stderr)}
-            if not refused:
+            if not refused or "fatal" in result.stderr:
                 raise RuntimeError(f"nvdisasm failed: {result.stderr[:1000]}")
             words = [word for index, word in enumerate(words) if index not in refused]
         if words:

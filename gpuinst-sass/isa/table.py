@@ -5,10 +5,11 @@ from collections import Counter
 from typing import NamedTuple
 
 from bits import Lookup, positions, subsets
+from target import NUMBER
 from widths import Operand
 
-HEAD = """\
-# The instructions of sm_90. Written by gpuinst-sass/isa/generate.py: do not edit.
+HEAD = f"""\
+# The instructions of sm_{NUMBER}. Written by gpuinst-sass/isa/generate.py: do not edit.
 # docs/decoder.md describes the format.
 """
 

@@ -148,7 +148,7 @@ fn show(
     };
     ensure!(
         readable().next().is_some(),
-        "it holds no machine code for {}, the only kind that can be decoded",
+        "it holds no machine code for {}, the only kinds that can be decoded",
         Arch::names()
     );
     let mut has_nvdisasm = true;
@@ -173,7 +173,9 @@ fn show(
     match last {
         Some(error) => Err(error),
         None if shown == 0 => {
-            bail!("no {} kernel matches {pattern}; without --kernel they are listed", Arch::names())
+            bail!(
+                "no kernel matches {pattern} in the code that can be decoded; without --kernel they are listed"
+            )
         }
         None => Ok(()),
     }

@@ -155,7 +155,7 @@ fn bad_input_to_inspect() {
     let desk = Desk::with_cubin();
     desk.write("empty.cu", "__global__ void empty() {}");
     let mut nvcc = TOOLKIT.nvcc();
-    nvcc.args(["-fatbin", "-arch=sm_80", "empty.cu", "-o", "old.fatbin"]).current_dir(desk.path(""));
+    nvcc.args(["-fatbin", "-arch=sm_87", "empty.cu", "-o", "old.fatbin"]).current_dir(desk.path(""));
     xtask::output(&mut nvcc).unwrap();
     desk.write("nothing", "");
     desk.write("host.so", fs::read(library("instr_count")).unwrap());
@@ -171,11 +171,11 @@ fn bad_input_to_inspect() {
         inspect cut-control.cubin => truncated or damaged cubin
         inspect cut-old.fatbin => truncated or damaged fatbin
         inspect cut-host.so => truncated or damaged ELF file
-        inspect old.fatbin --kernel empty => no machine code for sm_90
+        inspect old.fatbin --kernel empty => no machine code for sm_75, sm_80
         inspect control.cubin --arch sm_80 => no code for sm_80
         inspect control.cubin --arch hopper => write it as sm_90
         inspect control.cubin --kernel a( => unclosed group
-        inspect control.cubin --kernel absent => no sm_90 kernel matches "absent"
+        inspect control.cubin --kernel absent => no kernel matches "absent"
         inspect control.cubin --tool opcode_hist => --kernel
         inspect control.cubin --kernel saxpy --set modifiers=false => go with --tool
         inspect control.cubin --kernel saxpy --tool hammer => no tool named "hammer"

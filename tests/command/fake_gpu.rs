@@ -7,6 +7,7 @@ mod python;
 mod remote;
 mod timing;
 mod tool_blocks;
+mod two_gpus;
 
 use self::machine::{Run, length};
 use crate::support::library;

@@ -33,6 +33,33 @@ const ON_EACH_RELEASE: [&str; 11] = [
     "probing::a_probe_that_borrows_uniform_registers_has_given_them_back_at_each_branch",
 ];
 
+/// Those that run on the corpus of each other architecture.
+const ON_EACH_ARCHITECTURE: [&str; 21] = [
+    "accesses::addresses_are_what_nvdisasm_prints",
+    "control::conditions_are_the_predicates_that_nvdisasm_prints",
+    "families::each_family_is_spelt_as_nvdisasm_spells_it",
+    "text::both_decoders_agree_on_the_corpus",
+    "words::changed_corpus_words_decode_as_nvdisasm_prints_them",
+    "words::reads_and_writes_match_the_life_ranges_of_the_corpus",
+    "words::the_corpus_decodes_as_nvdisasm_prints_it",
+    "fast_paths::a_warp_within_the_bounds_makes_no_call_and_another_makes_all",
+    "hazards::a_needed_wait_that_is_removed_is_rejected",
+    "hazards::a_tight_stall_that_is_shortened_is_rejected",
+    "hazards::all_that_ptxas_writes_is_accepted",
+    "hazards::no_rewritten_kernel_has_a_hazard",
+    "probing::a_long_probe_that_is_called_leaves_every_kernel_intact",
+    "probing::a_probe_may_use_the_maths_library_and_ask_where_things_are",
+    "probing::a_probe_that_borrows_uniform_registers_has_given_them_back_at_each_branch",
+    "probing::a_short_probe_leaves_every_kernel_intact_and_adds_no_branch",
+    "probing::a_simplified_probe_leaves_every_kernel_intact_and_keeps_its_additions",
+    "rewriting::counting_warps_keeps_every_kernel_intact",
+    "rewriting::counting_with_spills_keeps_every_kernel_intact",
+    "share::nearly_every_kernel_takes_a_probe_at_each_access",
+    "share::nearly_every_kernel_takes_counters",
+];
+/// One of each family. `cargo xtask architecture` tests any other.
+const ARCHITECTURES: [u32; 5] = [75, 80, 89, 100, 120];
+
 /// The GPU suite fails without an sm_90 GPU, unless `allows_no_gpu` or the machine has no NVIDIA device at all.
 pub fn run(allows_no_gpu: bool) -> Result<()> {
     // Even clippy runs the build scripts that compile probes.
@@ -60,7 +87,10 @@ pub fn run(allows_no_gpu: bool) -> Result<()> {
     // Built together with the tests, the tools' libraries share every dependency with them.
     show(&mut cargo(&["build", "--workspace", "--lib", "--tests"]))?;
     show(cargo(&["test", "--workspace"]).env(TOOLS_BUILT_VARIABLE, "1"))?;
-    Release::ALL.into_iter().try_for_each(test_corpus_of)?;
+    for release in Release::ALL {
+        test_corpus(&ON_EACH_RELEASE, corpus::PTXAS_VARIABLE, release.name())?;
+    }
+    ARCHITECTURES.into_iter().try_for_each(test_architecture)?;
 
     let suite = pack::default_folder();
     pack::run(&suite)?;
@@ -71,12 +101,17 @@ pub fn run(allows_no_gpu: bool) -> Result<()> {
     show(python.arg(suite.join("suite.py")).args(allows_no_gpu.then_some("--allow-no-gpu")))
 }
 
-fn test_corpus_of(release: Release) -> Result<()> {
+/// Decodes and rewrites the corpus of the architecture with this number.
+pub fn test_architecture(number: u32) -> Result<()> {
+    test_corpus(&ON_EACH_ARCHITECTURE, corpus::ARCHITECTURE_VARIABLE, &number.to_string())
+}
+
+fn test_corpus(names: &[&str], variable: &str, value: &str) -> Result<()> {
     // With the whole workspace, cargo has the features of the build that it has just made.
     let mut tests = cargo(&["test", "--workspace", "--test=decode", "--test=kernels", "--", "--exact"]);
-    tests.args(ON_EACH_RELEASE).env(corpus::PTXAS_VARIABLE, release.name()).current_dir(workspace_root());
+    tests.args(names).env(variable, value).current_dir(workspace_root());
     let passed = output(&mut tests)?.matches(" ... ok").count();
-    ensure!(passed == ON_EACH_RELEASE.len(), "only {passed} of the tests for each release exist");
-    println!("the corpus from the {} ptxas is decoded and rewritten", release.name());
+    ensure!(passed == names.len(), "only {passed} of the tests for {variable} exist");
+    println!("the corpus is decoded and rewritten with {variable}={value}");
     Ok(())
 }

@@ -15,6 +15,10 @@ const CUTLASS_WHEEL: &str = "nvidia-cutlass==4.2.0.0";
 
 /// If this is `oldest` or `newest`, the corpus is the one that the ptxas of that [`Release`] makes.
 pub const PTXAS_VARIABLE: &str = "GPUINST_CORPUS_PTXAS";
+/// If this is set, as to `86`, the corpus is compiled for that architecture and not for sm_90.
+pub const ARCHITECTURE_VARIABLE: &str = "GPUINST_CORPUS_ARCHITECTURE";
+/// If this names a folder, the cubins in it stand for the corpus.
+const FOLDER_VARIABLE: &str = "GPUINST_CORPUS_FOLDER";
 /// The newest PTX that the oldest ptxas reads. The corpus uses nothing later.
 const OLDEST_PTX: &str = ".version 8.5";
 
@@ -30,12 +34,33 @@ struct Recipe {
     source: PathBuf,
     text: String,
     flags: Vec<String>,
+    architecture: u32,
+}
+
+/// The number of the architecture that the corpus is for.
+pub fn architecture() -> u32 {
+    let chosen = std::env::var(ARCHITECTURE_VARIABLE).ok().filter(|number| !number.is_empty());
+    chosen.map_or(90, |number| number.parse().expect(ARCHITECTURE_VARIABLE))
+}
+
+/// What NVIDIA's programs call it, with the suffix that allows all its instructions: `90a`.
+pub fn target() -> String {
+    format!("{}{}", architecture(), if architecture() >= 90 { "a" } else { "" })
+}
+
+fn target_option() -> String {
+    format!("-arch=sm_{}", target())
 }
 
 /// Every cubin of the corpus, in order of name. Those that are missing from `target/corpus`, or whose
 /// source, flags or compiler have changed, are compiled first.
 pub fn cubins() -> Result<Vec<PathBuf>> {
-    build(&recipes()?, chosen_release()?)
+    let Some(folder) = std::env::var_os(FOLDER_VARIABLE) else {
+        return build(&recipes()?, chosen_release()?);
+    };
+    let mut files = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    files.sort();
+    Ok(files)
 }
 
 /// The one cubin of the corpus that is called `name`, which has no extension.
@@ -84,6 +109,7 @@ fn recipes() -> Result<Vec<Recipe>> {
             source: source.clone(),
             text: text.clone(),
             flags: flags.split_whitespace().map(str::to_owned).collect(),
+            architecture: architecture(),
         }));
     }
     recipes.sort_by(|a, b| a.name.cmp(&b.name));
@@ -92,7 +118,7 @@ fn recipes() -> Result<Vec<Recipe>> {
 
 fn build(recipes: &[Recipe], release: Option<Release>) -> Result<Vec<PathBuf>> {
     let toolkit = Toolkit::find()?;
-    let folder = workspace_root().join("target/corpus");
+    let folder = workspace_root().join(format!("target/corpus/sm{}", architecture()));
     let _lock = lock(&folder)?;
     in_parallel(recipes, |recipe| recipe.refresh(&toolkit, release, &folder))?;
     Ok(recipes.iter().map(|recipe| recipe.cubin(&folder, release)).collect())
@@ -135,7 +161,8 @@ impl Recipe {
     fn compile(&self, toolkit: &Toolkit, scratch: &Path, ptx: &Path) -> Result<PathBuf> {
         let compiled = scratch.join("compiled.cubin");
         let mut nvcc = toolkit.nvcc();
-        nvcc.args(["-cubin", "-arch=sm_90a", "-std=c++17", "--keep", "--keep-dir"]).arg(scratch);
+        nvcc.args(["-cubin", &target_option(), "-std=c++17", "--keep", "--keep-dir"]).arg(scratch);
+        nvcc.arg(format!("-DARCHITECTURE={}", self.architecture));
         if self.text.contains("#include <cutlass/") {
             let wheel = install_wheels("cutlass", &[CUTLASS_WHEEL])?;
             nvcc.arg("-I").arg(wheel.join("cutlass_library/source/include"));
@@ -157,7 +184,7 @@ impl Recipe {
             _ => &[],
         });
         let mut ptxas = Command::new(release.bin("ptxas")?);
-        output(ptxas.arg("-arch=sm_90a").args(options).arg(source).arg("-o").arg(&compiled))?;
+        output(ptxas.arg(target_option()).args(options).arg(source).arg("-o").arg(&compiled))?;
         let nvlink = Some(release.bin("nvlink")?).filter(|nvlink| nvlink.is_file());
         self.link(&nvlink.unwrap_or_else(|| toolkit.bin("nvlink")), compiled)
     }
@@ -167,7 +194,7 @@ impl Recipe {
             return Ok(compiled);
         }
         let linked = compiled.with_file_name("linked.cubin");
-        output(Command::new(nvlink).arg("-arch=sm_90a").arg(compiled).arg("-o").arg(&linked))?;
+        output(Command::new(nvlink).arg(target_option()).arg(compiled).arg("-o").arg(&linked))?;
         Ok(linked)
     }
 }

@@ -65,7 +65,7 @@ pub fn disassemble(toolkit: &Toolkit, cubin: &Path) -> Result<Vec<Section>> {
         .collect()
 }
 
-/// Disassembles sm_90a `words` as if they stood in a row from offset 0. A word that nvdisasm refuses
+/// Disassembles `words` of the corpus's architecture as if they stood in a row from offset 0. A word that nvdisasm refuses
 /// gives `None`.
 pub fn disassemble_words(toolkit: &Toolkit, words: &[u128]) -> Result<Vec<Option<Instruction>>> {
     const NOP: u128 = 0x000f_c000_0000_0000_0000_0000_0000_7918;
@@ -80,7 +80,10 @@ pub fn disassemble_words(toolkit: &Toolkit, words: &[u128]) -> Result<Vec<Option
         let kept = words.iter().enumerate().map(|(i, &word)| if refused.contains(&i) { NOP } else { word });
         fs::write(&file, kept.flat_map(u128::to_le_bytes).collect::<Vec<u8>>())?;
         let mut nvdisasm = Command::new(toolkit.bin("nvdisasm"));
-        let result = nvdisasm.args(["-b", "SM90a", "-hex"]).arg(file.path()).output()?;
+        let result = nvdisasm
+            .args(["-b", &format!("SM{}", crate::corpus::target()), "-hex"])
+            .arg(file.path())
+            .output()?;
         if result.status.success() {
             let mut found = vec![None; words.len()];
             for instruction in instructions(&String::from_utf8_lossy(&result.stdout))? {

@@ -158,7 +158,7 @@ pub struct Probe {
     pub name: Slice<'static>,
     /// The address of its `ProbeLibrary`, whose parts follow.
     pub library: usize,
-    pub cubins: Vec<Slice<'static>>,
+    pub cubins: Vec<(u32, Slice<'static>)>,
     pub nvbit: Option<(Slice<'static>, Slice<'static, u32>, Slice<'static>)>,
 }
 

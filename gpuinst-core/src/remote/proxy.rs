@@ -96,7 +96,7 @@ impl Proxy {
             it.2.text().map(|prefix| NvbitProbes { fatbin: it.0.get(), architectures: it.1.get(), prefix })
         });
         let nvbit = nvbit.transpose()?;
-        let cubins = || Vec::leak(cubins.into_iter().map(Slice::get).collect());
+        let cubins = || Vec::leak(cubins.into_iter().map(|(number, cubin)| (number, cubin.get())).collect());
         let new = || &*Box::leak(Box::new(ProbeLibrary { cubins: cubins(), nvbit }));
         Ok(Probe { library: self.probes.lock().entry(library).or_insert_with(new), name: name.text()? })
     }

@@ -104,7 +104,7 @@ fn probe(&Probe { library, name }: &Probe) -> messages::Probe {
     messages::Probe {
         name: Slice::of(name.as_bytes()),
         library: std::ptr::from_ref(library) as usize,
-        cubins: library.cubins.iter().map(|cubin| Slice::of(cubin)).collect(),
+        cubins: library.cubins.iter().map(|&(number, cubin)| (number, Slice::of(cubin))).collect(),
         nvbit: library
             .nvbit
             .map(|it| (Slice::of(it.fatbin), Slice::of(it.architectures), Slice::of(it.prefix.as_bytes()))),

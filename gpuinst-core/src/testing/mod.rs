@@ -45,7 +45,7 @@ pub struct Planned {
 }
 
 impl Planned {
-    /// Calls `at_init`, and then `instrument_function` for the kernel of an sm_90 `cubin` that has this name,
+    /// Calls `at_init`, and then `instrument_function` for the kernel of `cubin` that has this name,
     /// which is mangled, demangled, or demangled without its parameters. No other hook is called, and no
     /// variable of the environment is read.
     ///
@@ -76,9 +76,10 @@ impl Planned {
     ) -> Result<(Self, Rewritten)> {
         let stored = Cubin::parse(cubin)?.stored_functions();
         let is_stored = |name: &str| stored.iter().any(|it| it.function == name);
-        let code = Code::from_bits(Image::new(cubin).into(), kernel, &is_stored)?.into();
+        let code = std::sync::Arc::new(Code::from_bits(Image::new(cubin).into(), kernel, &is_stored)?);
         let plan = tool.plan(&code, None).map_err(Error::msg)??.instrumentation;
-        let probes = plan.probes.iter().map(|&probe| gpuinst_runtime::probes::unloaded(probe));
+        let probes =
+            plan.probes.iter().map(|&probe| gpuinst_runtime::probes::unloaded(code.kernel.arch(), probe));
         let probes: Vec<_> = probes.collect::<std::result::Result<_, _>>()?;
         let probes = &Vec::from_iter(&probes);
         // No module is loaded, so its variables have no addresses.

@@ -72,6 +72,6 @@ fn each_failure_names_its_cause() {
     fails(&CUBIN, "clear", &[], "several kernels are named clear: clear(");
     fails(&CUBIN, "add", &[("keep", "1")], "there is no option keep; there are: remove");
     fails(&CUBIN, "add", &[("remove", "EXIT")], "it cannot be removed");
-    fails(&compile(80), "add", &[], "is for sm_80");
+    fails(&compile(87), "add", &[], "is for sm_87");
     fails(SOURCE.as_bytes(), "add", &[], "not a cubin");
 }

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use gpuinst_nvbit_sys::{BUILT, Built};
 use gpuinst_sass::Arch;
 
-use crate::settings::EngineChoice;
+use crate::settings::{EngineChoice, SelfTest};
 
 /// How a build comes to have the nvbit engine.
 pub const HOW_TO_GET_NVBIT: &str =
@@ -24,14 +24,20 @@ pub fn nvbit_advice() -> String {
     }
 }
 
-/// `architectures` gives those of the GPUs, if they are known. It is only asked where there is a choice.
+/// `architectures` gives those of the GPUs, if they are known. `passes` tells whether all that need the self-test
+/// pass it. They are only asked where there is a choice.
 pub fn choose(
-    wanted: EngineChoice,
+    (wanted, self_test): (EngineChoice, SelfTest),
     nvbit: Option<&'static Built>,
     architectures: impl FnOnce() -> Option<Vec<u32>>,
+    passes: impl FnOnce() -> bool,
 ) -> Result<Chosen> {
     // A process has one engine, so it must be one that serves each GPU.
-    let needs_nvbit = || architectures().iter().flatten().any(|&each| Arch::of(each).is_none());
+    let needs_nvbit = || {
+        let all = architectures().unwrap_or_default();
+        all.iter().any(|&each| Arch::of(each).is_none())
+            || all.iter().any(|&each| self_test.applies_to(each)) && !passes()
+    };
     Ok(match (wanted, nvbit) {
         (EngineChoice::Nvbit, _) => Chosen::Nvbit(
             nvbit.with_context(|| format!("this build has no nvbit engine: {HOW_TO_GET_NVBIT}"))?,
@@ -47,9 +53,15 @@ mod tests {
 
     static NVBIT: Built = Built { version: "1", bridge: &[], counter: &[], architectures: &[80, 90] };
 
+    /// The self-test fails on sm_80, and passes on any other.
     fn is_native(wanted: EngineChoice, has_nvbit: bool, architectures: &[u32]) -> Result<bool> {
         Ok(matches!(
-            choose(wanted, has_nvbit.then_some(&NVBIT), || Some(architectures.into()))?,
+            choose(
+                (wanted, SelfTest::Untried),
+                has_nvbit.then_some(&NVBIT),
+                || Some(architectures.into()),
+                || !architectures.contains(&80)
+            )?,
             Chosen::Native
         ))
     }
@@ -57,7 +69,9 @@ mod tests {
     #[test]
     fn auto_takes_nvbit_only_for_a_gpu_that_needs_it() {
         assert!(is_native(EngineChoice::Auto, true, &[90, 90]).unwrap());
+        assert!(is_native(EngineChoice::Auto, true, &[90, 86]).unwrap());
         assert!(!is_native(EngineChoice::Auto, true, &[90, 80]).unwrap());
+        assert!(!is_native(EngineChoice::Auto, true, &[90, 70]).unwrap());
         assert!(is_native(EngineChoice::Auto, false, &[80]).unwrap());
         assert!(is_native(EngineChoice::Native, true, &[80]).unwrap());
     }

@@ -27,9 +27,9 @@ pub type FindKernel<'a> = &'a dyn Fn() -> Option<(Arc<OpenContext>, Arc<Kernel>)
 pub trait Backend: Send + Sync {
     fn check_device(&self, device: &Device) -> Result<()>;
 
-    /// Once for each context, before any of the program's kernels is touched.
-    fn self_test(&self, context: &ContextState, resources: &Resources) -> Result<()> {
-        Ok(())
+    /// Once for each context, before any of the program's kernels is touched. It may give a line for the user.
+    fn self_test(&self, context: &ContextState, resources: &Resources) -> Result<Option<String>> {
+        Ok(None)
     }
 
     /// Once for each context and each tool that uses this back end.

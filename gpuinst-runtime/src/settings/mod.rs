@@ -13,7 +13,7 @@ use gpuinst_api::internal::ToolSettings;
 use gpuinst_api::values::{choice, flag, launches, launches_remark, number, path, positive};
 use gpuinst_cuda::nvtx;
 use gpuinst_results::Caller;
-use gpuinst_sass::{Counting, Strategy, Unit};
+use gpuinst_sass::{Arch, Counting, Strategy, Unit};
 
 pub use self::names::Variables;
 pub use self::pattern::Pattern;
@@ -73,6 +73,27 @@ pub struct Settings {
     pub out: Option<PathBuf>,
     pub tool_options: BTreeMap<String, String>,
     pub strategy: Strategy,
+    /// Whether sm_90 gets the sequences of the other architectures.
+    pub is_portable: bool,
+    pub self_test: SelfTest,
+    /// The id of this build, which no variable sets.
+    pub build: &'static str,
+}
+
+/// On which GPUs added code needs the verdict of `gpuinst selftest`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum SelfTest {
+    #[default]
+    Untried,
+    Always,
+    Never,
+}
+
+impl SelfTest {
+    pub fn applies_to(self, architecture: u32) -> bool {
+        Arch::of(architecture)
+            .is_some_and(|arch| self == Self::Always || self == Self::Untried && !arch.is_tried)
+    }
 }
 
 /// The variables of this process. One that is not Unicode is spelt with replacement characters.
@@ -115,6 +136,8 @@ impl Settings {
             ("direct", Strategy::Direct),
             ("spill", Strategy::Spill),
         ];
+        let self_tests =
+            [("untried", SelfTest::Untried), ("always", SelfTest::Always), ("never", SelfTest::Never)];
         let options =
             variables.iter().filter_map(|(name, value)| Some((name.strip_prefix(SET_PREFIX)?, value)));
         let frames = [("none", Frames::None), ("python", Frames::Python), ("all", Frames::All)];
@@ -150,6 +173,11 @@ impl Settings {
                 .map(|(name, value)| (name.trim().to_ascii_lowercase(), value.clone()))
                 .collect(),
             strategy: read.choice("GPUINST_STRATEGY", &strategies)?.unwrap_or_default(),
+            is_portable: read
+                .choice("GPUINST_SEQUENCES", &[("own", false), ("portable", true)])?
+                .unwrap_or_default(),
+            self_test: read.choice("GPUINST_SELFTEST", &self_tests)?.unwrap_or_default(),
+            build: "",
         })
     }
 
@@ -200,7 +228,7 @@ impl Reader<'_> {
         let Some(text) = self.0.get(name).filter(|text| !text.is_empty()) else { return Ok(None) };
         let option = name.strip_prefix("GPUINST_").map(|rest| rest.to_ascii_lowercase().replace('_', "-"));
         let label = option
-            .filter(|option| !["strategy", "verify"].contains(&option.as_str()))
+            .filter(|option| !["selftest", "sequences", "strategy", "verify"].contains(&option.as_str()))
             .map_or(name.into(), |option| format!("--{option} ({name})"));
         parse(text).map(Some).with_context(|| format!("{label} cannot be {text:?}"))
     }

@@ -10,7 +10,7 @@ pub type Variables = BTreeMap<String, String>;
 const PREFIX: &str = "GPUINST_";
 
 /// What follows the prefix in the variables for users.
-const PUBLIC: [&str; 18] = [
+const PUBLIC: [&str; 20] = [
     "CACHE",
     "COUNT",
     "CUPTI",
@@ -25,6 +25,8 @@ const PUBLIC: [&str; 18] = [
     "MORE_TOOLS",
     "OUT",
     "RANGE",
+    "SELFTEST",
+    "SEQUENCES",
     "SKIP_KERNEL",
     "STACK",
     "STRATEGY",

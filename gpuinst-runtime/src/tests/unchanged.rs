@@ -18,10 +18,14 @@ fn assert_all_run_unchanged(gpu: Gpu, reason: &str) {
 #[test]
 fn on_an_unsupported_gpu() {
     let mut gpu = Gpu::default();
-    gpu.is_sm_80 = true;
+    gpu.is_sm_70 = true;
     assert_all_run_unchanged(
         gpu,
-        &format!("A100 is sm_80, and the native engine supports only sm_90; {}", nvbit_advice()),
+        &format!(
+            "V100 is sm_70, and the native engine supports only {}; {}",
+            gpuinst_sass::Arch::names(),
+            nvbit_advice()
+        ),
     );
 }
 

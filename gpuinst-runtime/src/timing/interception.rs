@@ -42,7 +42,7 @@ fn counting_runtime(
     let settings = Settings { out: None, format: Format::None, dormant: false, ..settings.clone() };
     (tool.requests.folder, tool.requests.trace, tool.requests.dumps) = (None, None, false);
     let base = Base { switch, ..Base::new((driver, console), settings, vec![tool], "native", None)? };
-    let engine = leak(Rewrite::new(driver, base.modules, switch, base.settings.strategy));
+    let engine = leak(Rewrite::new(driver, base.modules, switch, base.settings));
     let sampler = Box::new(|| anyhow::bail!("a tool that times launches cannot sample them"));
     Runtime::new(
         base,

@@ -101,7 +101,7 @@ impl Kernel {
             let is_indexed = at.constant_bank() == Some(0) && named.is_empty();
             // A tensor map, or any other `__grid_constant__` parameter, is read through its address.
             if is_indexed && indexed.is_none()
-                || named.iter().any(|it| it.contains(&layout::PARAMETERS_ADDRESS_AT))
+                || named.iter().any(|it| it.contains(&layout::parameters_address_at(self.architecture)))
             {
                 return None;
             }

@@ -95,9 +95,15 @@ impl InFlight {
             return;
         }
         let (written, read) = (word.write_scoreboard(), word.read_scoreboard());
-        if timing.matrices.contains(&family) && written.or(read).is_none() {
-            (self.in_mma, self.mma_cycles) = (self.in_mma | effects.reads | effects.writes, timing.matrix);
-            return;
+        if timing.matrices.contains(&family) {
+            let is_queued = timing.is_queued(family);
+            if is_queued || written.or(read).is_none() {
+                (self.in_mma, self.mma_cycles) =
+                    (self.in_mma | effects.reads | effects.writes, timing.matrix);
+            }
+            if !is_queued && written.or(read).is_none() {
+                return;
+            }
         }
         let mut reads = effects.reads & (RegisterSet::GENERAL | RegisterSet::UNIFORM);
         if family.is_wgmma() {

@@ -40,6 +40,8 @@ pub struct Kernel {
     pub(crate) graph: Graph,
     pub(crate) sections: Vec<CodeSection>,
     pub(crate) symbol: usize,
+    /// The number of its cubin's architecture.
+    pub(crate) architecture: u32,
 }
 
 impl Kernel {
@@ -130,7 +132,19 @@ impl Kernel {
         let reads_constants = instructions.iter().any(|i| i.constant_bank == Some(variables::USER_BANK));
         let may_read = reads_constants || outside == Outside::Pointers || !pointers.calls.is_empty();
         let constants = if may_read { variables::constants(module) } else { Vec::new() };
-        Ok(Self { info, instructions, routines, outside, constants, pointers, graph, sections, symbol })
+        let architecture = cubin.architecture();
+        Ok(Self {
+            info,
+            instructions,
+            routines,
+            outside,
+            constants,
+            pointers,
+            graph,
+            sections,
+            symbol,
+            architecture,
+        })
     }
 
     /// Whether it was made by [`from_text`](Self::from_text).
@@ -139,8 +153,16 @@ impl Kernel {
     }
 
     /// Panics if the kernel was made from text.
-    pub(crate) fn arch(&self) -> &'static Arch {
+    #[doc(hidden)]
+    pub fn arch(&self) -> &'static Arch {
         self.instructions[0].arch()
+    }
+
+    /// The same kernel, to be rewritten with the sequences of [`Arch::portable`].
+    #[doc(hidden)]
+    pub fn portable(mut self) -> Self {
+        self.instructions.iter_mut().for_each(Instruction::make_portable);
+        self
     }
 
     /// Its name and resources.
@@ -210,7 +232,8 @@ impl Kernel {
     #[doc(hidden)]
     pub fn existing_registers(&self) -> RegisterSet {
         let count = self.info().registers.saturating_sub(RESERVED_REGISTERS).min(u8::MAX.into()) as u8;
-        let counted = (RegisterSet::ALL - RegisterSet::GENERAL) | RegisterSet::general_below(count);
+        let all = Arch::of(self.architecture).map_or(RegisterSet::ALL, Arch::registers);
+        let counted = (all - RegisterSet::GENERAL) | RegisterSet::general_below(count);
         counted | self.named_registers()
     }
 

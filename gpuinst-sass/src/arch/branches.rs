@@ -44,6 +44,8 @@ pub(crate) trait BranchFields: Sync {
     fn direct(&self, word: Word) -> Word;
     /// The relative form of a return or of a call to a fixed address. Its target is still to be set.
     fn relative(&self, word: Word) -> Option<Word>;
+    /// Whether it is a `LEPC` that names no place.
+    fn takes_own_address(&self, word: Word) -> bool;
     fn jumps_indirectly(&self, word: Word) -> bool;
     /// Whether the word's target is only a base, to which a register is added.
     fn adds_register(&self, word: Word) -> bool;

@@ -2,12 +2,11 @@
 
 use std::fmt;
 
-use once_cell::sync::Lazy;
-
 use super::abi::STACK_POINTER;
 use super::branches::BranchFields;
+use super::encoding::{Generation, encode};
 use super::op::Op;
-use super::table::{Decoded, Form, Table};
+use super::table::{Decoded, Form, LazyTable};
 use super::timing::Timing;
 use super::word::{Field, Word};
 use crate::types::{Bracket, Guard, HalfSelect, Opcode, Operand, Refusal, Register, RegisterSet};
@@ -16,20 +15,23 @@ use crate::types::{Bracket, Guard, HalfSelect, Opcode, Operand, Refusal, Registe
 pub struct Arch {
     /// 90 for `sm_90`.
     pub number: u32,
+    /// The architecture for which its probes are compiled.
+    pub probes_of: u32,
+    /// Whether the project has run rewritten code on such a GPU. On any other, a self-test must pass first.
+    pub is_tried: bool,
     /// Words in the names of GPUs that are known to have it.
     pub models: &'static [&'static str],
-    pub(crate) table: Lazy<Table>,
+    pub(crate) table: &'static LazyTable,
+    pub(super) generation: Generation,
     pub(crate) branches: &'static dyn BranchFields,
     pub(crate) operands: &'static dyn OperandFields,
-    /// An added instruction, unguarded and without its scheduling bits.
-    pub(super) encode: fn(Op) -> Result<Word, Refusal>,
+    pub(crate) features: Features,
     pub(crate) timing: Timing,
     pub(crate) uniform_registers: u8,
     /// Each of an SM's four schedulers has this many registers for each lane, and runs up to this many warps.
     pub(super) registers_per_scheduler: u32,
     pub(super) warps_per_scheduler: u32,
-    /// Where constant bank 0 has the launch's dynamic shared bytes.
-    pub(crate) dynamic_shared_at: u16,
+    pub(crate) dynamic_shared: DynamicShared,
     /// Where constant bank 0 has the kernel's parameters, the initial stack pointer, and the generic address of
     /// the bank of `__constant__` variables.
     pub(crate) parameters_at: u32,
@@ -39,15 +41,66 @@ pub struct Arch {
     pub(crate) call_relocation: u32,
 }
 
+/// What added code may use. Where something is missing, it takes a longer sequence.
+#[derive(Clone, Copy)]
+pub(crate) struct Features {
+    pub elect: bool,
+    /// `BRA.U.ANY`.
+    pub branch_if_any: bool,
+    /// A branch on a uniform predicate.
+    pub branch_if_uniform: bool,
+    /// A `LEPC` that names a place.
+    pub return_address: bool,
+    pub bf16_comparison: bool,
+    /// Arithmetic that reads a constant bank itself.
+    pub constant_operands: bool,
+    /// Whether we know how the handle of a constant bank is made up.
+    pub bank_handles: bool,
+    /// Whether it is known to be harmless to add code within the run of idle loads ahead of an `LDGSTS`.
+    pub splits_idle_loads: bool,
+    /// Whether a convergence barrier must be cleared before it is started.
+    pub clears_barriers: bool,
+    /// The most instructions by which ptxas lets a conditional branch go back, if it has a limit.
+    pub longest_loop: Option<usize>,
+}
+
+/// Where constant bank 0 has the launch's dynamic shared bytes: `at + per_cluster_size * SR_CgaSize`.
+#[derive(Clone, Copy)]
+pub(crate) struct DynamicShared {
+    pub at: u16,
+    pub per_cluster_size: i32,
+}
+
 impl Arch {
+    /// What nvdisasm's option `-b` calls it.
+    pub fn nvdisasm_name(&self) -> String {
+        format!("SM{}{}", self.number, if self.generation >= Generation::Hopper { "a" } else { "" })
+    }
+
+    /// Whether a GPU of the architecture `gpu` runs this one's machine code as it is. For another member of the
+    /// Blackwell family the driver makes new code from Mercury, which a rewritten kernel does not have.
+    pub fn runs_unchanged_on(&self, gpu: u32) -> bool {
+        gpu == self.number || self.generation == Generation::Ampere && (self.number..90).contains(&gpu)
+    }
+
+    /// An added instruction, unguarded and without its scheduling bits.
+    pub(super) fn encode(&self, op: Op) -> Result<Word, Refusal> {
+        encode(self.generation, op)
+    }
+
+    /// Every register and predicate that it has.
+    pub(crate) fn registers(&self) -> RegisterSet {
+        RegisterSet::ALL - (self.uniform_registers..Register::UNIFORM_COUNT).map(Register::Uniform).collect()
+    }
+
     /// What `bits` mean, or `None` if they are not a known instruction.
     pub fn decode(&self, bits: u128) -> Option<Decoded> {
-        self.table.form_of(bits)?.decode(bits)
+        self.table.get().form_of(bits)?.decode(bits)
     }
 
     /// Gives other numbers to the registers that `word` names. `rename` gets the first of each run and their count.
     pub(crate) fn rename(&self, word: Word, rename: impl FnMut(Register, u8) -> u8) -> Word {
-        self.table.form_of(word.0).and_then(|form| form.rename(word.0, rename)).map_or(word, Word)
+        self.table.get().form_of(word.0).and_then(|form| form.rename(word.0, rename)).map_or(word, Word)
     }
 
     /// The load of the stack pointer, with which a compiled kernel starts.
@@ -57,11 +110,19 @@ impl Arch {
 
     /// Whether `word` has the opcode and the kinds of operand that `op` has.
     pub(crate) fn has_form(&self, word: Word, op: Op) -> bool {
-        (self.encode)(op).is_ok_and(|encoded| encoded.form() == word.form())
+        self.encode(op).is_ok_and(|encoded| encoded.form() == word.form())
     }
 
     pub(crate) fn loads_stack_pointer(&self, word: Word) -> bool {
-        (self.encode)(self.load_stack_pointer()).is_ok_and(|load| load.get(0, 64) == word.get(0, 64))
+        let is_move = |it: Decoded| {
+            ["LDC", "MOV", "IMAD.MOV.U32"].contains(&it.opcode.as_str())
+                && (it.constant_bank, it.reads, it.writes)
+                    == (Some(0), RegisterSet::EMPTY, STACK_POINTER.into())
+        };
+        let offset = word.field(self.operands.constant_offset(word));
+        word.guard().is_none()
+            && offset * 4 == u32::from(self.stack_pointer_at)
+            && self.decode(word.0).is_some_and(is_move)
     }
 
     /// The pairs of uniform registers that have no half in `used`, in rising order.
@@ -99,7 +160,7 @@ pub(crate) trait OperandFields: Sync {
     /// The halves that 16-bit arithmetic takes from the source with this index, which is not an immediate.
     fn half_select(&self, word: Word, opcode: Opcode, source: usize) -> HalfSelect;
     /// The offset of a constant operand, in units of 4 bytes.
-    fn constant_offset(&self) -> Field;
+    fn constant_offset(&self, word: Word) -> Field;
     fn constant_bank(&self) -> Field;
     /// The register count of `setmaxnreg`.
     fn register_count(&self) -> Field;

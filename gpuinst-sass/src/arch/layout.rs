@@ -9,8 +9,14 @@ pub const fn parameters_at(number: u32) -> u32 {
     }
 }
 
-/// Where that bank has the generic address of the parameters, on sm_90.
-pub const PARAMETERS_ADDRESS_AT: u32 = 0x198;
+/// Where that bank has the generic address from which a kernel makes those of its parameters.
+pub const fn parameters_address_at(number: u32) -> u32 {
+    match number {
+        ..90 => 0x40,
+        90..100 => 0x198,
+        _ => 0x348,
+    }
+}
 
 /// The shared memory that the system reserves below a block's own.
 pub const fn reserved_shared_bytes(number: u32) -> u32 {

@@ -7,11 +7,17 @@ type R = u8;
 type U = u8;
 type P = u8;
 
-/// A word of a constant bank that a register is compared with.
+/// 32 bits that are the same in all threads.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Value {
+    InBank(u8, u16),
+    Uniform(U),
+}
+
+/// What a register is compared with.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Threshold {
-    pub bank: u8,
-    pub offset: u16,
+    pub value: Value,
     pub is_upper: bool,
     pub is_signed: bool,
     /// For the upper halves of two numbers, what the comparison of the lower ones has given.
@@ -30,6 +36,7 @@ pub enum Op {
     BranchIfUniform(Guard), // Taken if a uniform predicate holds.
     Call,
     ReturnAddress(R), // The address of its target.
+    ClearBarrier(u8),
     StartBarrier(u8), // `BSSY`
     AwaitBarrier(u8), // `BSYNC`
     Exit,
@@ -40,7 +47,9 @@ pub enum Op {
     LoadLocal(R, i32, bool),   // The same.
     LoadConstant(R, u8, u16, bool), // From a bank and an offset.
     LoadUniform(U, u8, u16, bool), // The same.
-    LowerLanes(R),             // The mask of the lanes below this one.
+    LoadIndexed(R, R, u16),    // From bank 0, at a register plus an offset.
+    ClusterSize(R),
+    LowerLanes(R), // The mask of the lanes below this one.
     SmId(U),
     BlockX(U),
 

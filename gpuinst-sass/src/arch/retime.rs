@@ -11,7 +11,7 @@ use crate::types::{Family, Guard, Refusal};
 impl Arch {
     /// `op` with the least stall that it may have.
     pub(super) fn assemble(&self, guard: Guard, op: Op) -> Result<(Word, Decoded, Pipe), Refusal> {
-        Ok(self.classified((self.encode)(op)?.guarded(guard), op == Op::Wait))
+        Ok(self.classified(self.encode(op)?.guarded(guard), op == Op::Wait))
     }
 
     /// The same for a word, which may be a `NOP` that waits.
@@ -44,7 +44,7 @@ impl Arch {
 
     /// The word, made to signal `scoreboard` if it may use a register late and has no scoreboard to say so.
     pub(crate) fn tracked(&self, word: Word, scoreboard: u8) -> Word {
-        let is_queued = |decoded: &Decoded| self.timing.queued.contains(&Family::of(decoded.opcode));
+        let is_queued = |decoded: &Decoded| self.timing.is_queued(Family::of(decoded.opcode));
         let Some(Decoded { reads, writes, .. }) = self.decode(word.0).filter(is_queued) else { return word };
         let reads_late = word.read_scoreboard().is_none() && reads.iter().any(|it| !it.is_predicate());
         match word.write_scoreboard().is_none() && !word.is_blocking() && (reads_late || !writes.is_empty()) {

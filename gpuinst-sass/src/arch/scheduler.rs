@@ -17,7 +17,7 @@ struct Issued(Decoded, Pipe, u32);
 
 /// Builds one piece of added code. Nothing is in flight at a branch or a label, so every path is safe.
 pub struct Scheduler {
-    arch: &'static Arch,
+    pub arch: &'static Arch,
     scoreboard: u8,
     /// Nothing overwrites these registers, so a store of them needs no scoreboard.
     pub constants: RegisterSet,
@@ -62,7 +62,7 @@ impl Scheduler {
 
     /// `guard` is a uniform predicate if `op` is a uniform instruction.
     pub fn push_if(&mut self, guard: Guard, op: Op) {
-        if matches!(op, Op::Exit | Op::BranchIfAny) {
+        if op == Op::Exit {
             self.drain(0);
         }
         match self.arch.assemble(guard, op) {

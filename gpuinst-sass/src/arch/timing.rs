@@ -7,11 +7,11 @@ use crate::types::{Opcode, Register};
 /// The latencies of one architecture, in cycles.
 pub(crate) struct Timing {
     /// The opcodes that read their registers as they issue, and write them within `program` cycles.
-    pub fixed: &'static [Family],
+    pub fixed: &'static [&'static [Family]],
     pub program: u8,
     /// Those that go through a queue, and so can signal any scoreboard that they are given.
-    pub queued: &'static [Family],
-    /// The `mma`s that take no scoreboard. They are done with their registers within `matrix` cycles.
+    pub queued: &'static [&'static [Family]],
+    /// The `mma`s. Unless they are queued too, they are done with their registers within `matrix` cycles.
     pub matrices: &'static [Family],
     pub matrix: u8,
     /// Until a wait can see a scoreboard that was just taken.
@@ -56,10 +56,15 @@ pub(super) enum Pipe {
 }
 
 impl Timing {
+    pub fn is_queued(&self, family: Family) -> bool {
+        self.queued.iter().any(|list| list.contains(&family))
+    }
+
     /// Whether the instruction is done with its registers after a fixed latency. Any other may read and write them
     /// much later, with or without a scoreboard.
     pub fn has_fixed_latency(&self, word: Word, family: Family) -> bool {
-        let is_fixed = self.fixed.contains(&family) || word.is_blocking() && !family.is_wgmma();
+        let is_fixed =
+            self.fixed.iter().any(|list| list.contains(&family)) || word.is_blocking() && !family.is_wgmma();
         is_fixed && word.scoreboards().next().is_none()
     }
 
@@ -71,7 +76,7 @@ impl Timing {
     /// The pipe of an added instruction, and its least stall.
     pub(super) fn classify(&self, opcode: Opcode, is_wait: bool) -> (Pipe, u8) {
         match Family::of(opcode) {
-            family if self.queued.contains(&family) => (Pipe::Queued, self.scoreboard),
+            family if self.is_queued(family) => (Pipe::Queued, self.scoreboard),
             NOP if is_wait => (Pipe::Other, self.scoreboard),
             BRA | BSYNC | CALL | EXIT => (Pipe::Other, self.branch),
             BSSY => (Pipe::Other, self.barrier),

@@ -95,8 +95,8 @@ impl Attribute {
             _ if self.format != SIZED => return Ok(Default::default()),
             // Block and cluster shapes, parameters, sizes, versions, masks and flags.
             0x05 | PARAMETER_BANK | 0x0d | EXTERNS | 0x10 | PARAMETER | 0x1e | 0x29 | 0x32 | 0x33 | 0x36
-            | 0x37 | 0x3c | 0x3d | 0x3f | 0x42 | LARGE_PARAMETER | 0x4e | 0x54 | 0x5e | 0x64 | 0x66
-            | 0x6b => return Ok(Default::default()),
+            | 0x37 | 0x3c | 0x3d | 0x3f | 0x42 | LARGE_PARAMETER | 0x4e | 0x4f | 0x54 | 0x5e | 0x64
+            | 0x66 | 0x6b => return Ok(Default::default()),
             id if PER_FUNCTION.contains(&id) => return Ok(Default::default()),
             // Plain lists: exits, block-id reads, cached loads, system atomics, collectives,
             // emulated atomics, warp-wide operations, system calls and barriers, traps, async stores.

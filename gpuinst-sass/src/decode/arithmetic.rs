@@ -142,14 +142,16 @@ pub(crate) fn operation(opcode: Opcode) -> Option<Operation> {
         _ => None,
     };
     Some(match Family::of(opcode) {
-        DADD | FADD | HADD2 => Operation::Add,
-        DMUL | FMUL | HMUL2 => Operation::Multiply(opcode.modifiers().find_map(scale).unwrap_or(0)),
-        DFMA | FFMA | HFMA2 => Operation::MultiplyAdd,
-        F2F | F2FP => Operation::Convert,
-        I2F | I2FP => Operation::FromInteger,
-        FRND => Operation::Round,
-        FMNMX | FMNMX3 | HMNMX2 | VHMNMX => Operation::Extreme,
-        FSEL => Operation::Select,
+        DADD | FADD | FADD2 | HADD2 | UFADD => Operation::Add,
+        DMUL | FMUL | FMUL2 | HMUL2 | UFMUL => {
+            Operation::Multiply(opcode.modifiers().find_map(scale).unwrap_or(0))
+        }
+        DFMA | FFMA | FFMA2 | HFMA2 | UFFMA => Operation::MultiplyAdd,
+        F2F | F2FP | UF2F => Operation::Convert,
+        I2F | I2FP | UI2F | UI2FP => Operation::FromInteger,
+        FRND | UFRND => Operation::Round,
+        FMNMX | FMNMX3 | HMNMX2 | UFMNMX | VHMNMX => Operation::Extreme,
+        FSEL | UFSEL => Operation::Select,
         DMMA | HMMA => Operation::WarpMatrix,
         HGMMA | QGMMA => Operation::GroupMatrix,
         MUFU => match opcode.modifiers().next()? {
@@ -164,6 +166,17 @@ pub(crate) fn operation(opcode: Opcode) -> Option<Operation> {
         },
         _ => return None,
     })
+}
+
+/// One of the two floats in a pair of registers. Any other operand stands for both.
+fn float_of_pair(operand: &Operand, is_upper: bool) -> Real {
+    let operand = match *operand {
+        Operand::Register(pair @ RegisterOperand { count: 2, first, .. }) => {
+            RegisterOperand { first: if is_upper { first.next() } else { first }, count: 1, ..pair }.into()
+        }
+        _ => operand.clone(),
+    };
+    Real { operand, format: Format::F32, part: Part::Whole }
 }
 
 impl Values {
@@ -194,11 +207,15 @@ impl Values {
                     if matches!(source.operand, Operand::Float(_)) { Part::Whole } else { Part::Upper };
                 vec![(self.result(F64, Part::Upper), vec![source])]
             }
-            I2F | I2FP => vec![single(first.unwrap_or(F32), F32, 0..0)?],
-            F2F => vec![single(first?, last?, 0..1)?],
-            F2FP if has("PACK_AB") && last == Some(F32) => {
+            I2F | I2FP | UI2F | UI2FP => vec![single(first.unwrap_or(F32), F32, 0..0)?],
+            F2F | UF2F => vec![single(first?, last?, 0..1)?],
+            // Before sm_89 the opcode names neither F32 nor F16.
+            F2FP if has("PACK_AB") && (last == Some(F32) || !has("F32") && formats.len() < 2) => {
                 let half = |part, index| {
-                    Some((self.result(first?, part), vec![self.source(index, F32, Part::Whole)?]))
+                    Some((
+                        self.result(first.unwrap_or(F16), part),
+                        vec![self.source(index, F32, Part::Whole)?],
+                    ))
                 };
                 vec![half(Part::Lower, 1)?, half(Part::Upper, 0)?]
             }
@@ -213,6 +230,15 @@ impl Values {
                     Some((self.result(format, part), sources.collect::<Option<_>>()?))
                 };
                 vec![half(Part::Lower)?, half(Part::Upper)?]
+            }
+            FADD2 | FMUL2 | FFMA2 => {
+                let half = |is_upper: bool| {
+                    let source = |([operand, _], select): &([Operand; 2], HalfSelect)| {
+                        float_of_pair(operand, is_upper != (*select == HalfSelect::Swapped))
+                    };
+                    (float_of_pair(&self.result, is_upper), self.sources.iter().map(source).collect())
+                };
+                vec![half(false), half(true)]
             }
             DMMA => vec![self.matrix(F64, &[(0, F64), (1, F64), (2, F64)])?],
             HMMA => {
@@ -248,7 +274,7 @@ impl Values {
             HalfSelect::Single => (Format::F32, Part::Whole),
             HalfSelect::Lower => (format, Part::Lower),
             HalfSelect::Upper => (format, Part::Upper),
-            HalfSelect::Plain | HalfSelect::NegatedUpper => (format, side),
+            HalfSelect::Plain | HalfSelect::Swapped | HalfSelect::NegatedUpper => (format, side),
         };
         if let Operand::Register(RegisterOperand { sign, .. }) | Operand::Constant { sign, .. } = &mut operand
         {

@@ -35,7 +35,7 @@ pub struct Instruction {
     guard: Option<Guard>,
     id: u32,
     offset: u32,
-    /// The number of its architecture, unless it has a text.
+    /// The index of its architecture, unless it has a text.
     arch: u8,
     text: Option<Box<Text>>,
 }
@@ -50,7 +50,12 @@ impl Instruction {
 
     /// The sm_90 instruction `bits` by itself, as if it stood at `offset`. Its id is 0.
     pub fn decode(bits: u128, offset: u32) -> Result<Self, Refusal> {
-        Self::new(Arch::all()[0], Word(bits), 0, offset)
+        Self::decode_for(90, bits, offset)
+    }
+
+    /// The same for the architecture with this number: 86 for `sm_86`.
+    pub fn decode_for(architecture: u32, bits: u128, offset: u32) -> Result<Self, Refusal> {
+        Self::new(Arch::of(architecture).ok_or(Refusal::Architecture(architecture))?, Word(bits), 0, offset)
     }
 
     /// The code `words`, as if it started at offset 0.
@@ -64,7 +69,7 @@ impl Instruction {
             arch.decode(word.0).ok_or(Refusal::UnknownInstruction { offset, word: word.0 })?;
         let refusal = |problem| Refusal::Instruction { offset, opcode, problem };
         let flow = arch.branches.flow(word, Family::of(opcode)).map_err(refusal)?;
-        let arch = arch.number as u8;
+        let arch = arch.index();
         Ok(Self { word, flow, constant_bank, opcode, guard, id: id as u32, offset, arch, text: None })
     }
 
@@ -97,7 +102,13 @@ impl Instruction {
 
     /// Panics if the instruction was made from text.
     pub(crate) fn arch(&self) -> &'static Arch {
-        Arch::of(self.arch.into()).expect("it was decoded from its bits")
+        assert!(self.text.is_none(), "it was made from text");
+        Arch::at(self.arch)
+    }
+
+    /// Has added code use the sequences of [`Arch::portable`].
+    pub(crate) fn make_portable(&mut self) {
+        self.arch = self.arch().portable().index();
     }
 
     /// Its place among all the instructions of its kernel, callees included.
@@ -186,7 +197,7 @@ impl Instruction {
     pub fn operands(&self) -> Vec<Operand> {
         let from_bits = |arch: &Arch| {
             let memory = memory::operands(self.opcode, self.accesses().len()).collect();
-            Some(arch.operands.list(arch.table.form_of(self.word.0)?, self.word, self.offset, memory))
+            Some(arch.operands.list(arch.table.get().form_of(self.word.0)?, self.word, self.offset, memory))
         };
         self.either(|text| Some(text.operands()), from_bits).unwrap_or_default()
     }

@@ -31,7 +31,7 @@ pub fn address_readers(
     let reads_it = |at: &&Instruction| {
         let is_indexed =
             || at.accesses().iter().flat_map(|it| it.address).any(|it| !it.registers().is_empty());
-        let is_there = at.word.field(operands.constant_offset()) / 2 == user_bank_address_at / 8;
+        let is_there = at.word.field(operands.constant_offset(at.word)) / 2 == user_bank_address_at / 8;
         at.constant_bank == Some(0) && is_there && !is_indexed()
     };
     let readers = Vec::from_iter(kernel.instructions().iter().filter(reads_it).map(Instruction::id));
@@ -42,8 +42,8 @@ pub fn address_readers(
 
 /// Has those `readers` take the address from another place.
 pub fn move_address(arch: &Arch, readers: &[usize], InBank { bank, offset }: InBank, words: &mut [Word]) {
-    let field = arch.operands.constant_offset();
     for &id in readers {
+        let field = arch.operands.constant_offset(words[id]);
         let word = words[id].with_field(field, u32::from(offset) / 4 + words[id].field(field) % 2);
         words[id] = word.with_field(arch.operands.constant_bank(), bank.into());
     }
@@ -52,7 +52,8 @@ pub fn move_address(arch: &Arch, readers: &[usize], InBank { bank, offset }: InB
 /// The handle of the original's bank. Code that we do not see would overwrite it or read our bank, so a kernel
 /// that may run any gets none.
 pub fn handle(elf: &Elf, kernel: &Kernel, address_of: &mut AddressOf) -> Option<u64> {
-    let bytes = elf.sections[elf.find(USER_BANK_SECTION).filter(|_| !kernel.runs_unseen_code())?].size();
+    let may_have_one = kernel.arch().features.bank_handles && !kernel.runs_unseen_code();
+    let bytes = elf.sections[elf.find(USER_BANK_SECTION).filter(|_| may_have_one)?].size();
     kernel.arch().operands.bank_handle(bank_address(elf, address_of)?, bytes)
 }
 

@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::probing::Side;
-use crate::arch::Word;
-use crate::types::RegisterSet;
+use crate::analysis::Kernel;
+use crate::arch::{PT, Word};
+use crate::decode::Instruction;
+use crate::types::{Family, Guard, RegisterSet};
 
 #[derive(Debug, Default)]
 pub struct Edits {
@@ -72,6 +74,25 @@ impl Edits {
     pub fn epilogue_of_exits(&self) -> FxHashMap<usize, usize> {
         let numbered = self.epilogues.iter().enumerate();
         numbered.flat_map(|(index, (exits, _))| exits.iter().map(move |&id| (id, index))).collect()
+    }
+
+    /// ptxas puts a run of loads that never execute ahead of some asynchronous copies. Code that would
+    /// come between them goes after the run.
+    pub fn keep_idle_loads_together(&mut self, kernel: &Kernel) {
+        let is_idle =
+            |at: &Instruction| at.family() == Family::LDS && at.guard() == Some(Guard::on(PT).inverse());
+        for three in
+            kernel.blocks().iter().flat_map(|block| kernel.instructions()[block.ids.clone()].windows(3))
+        {
+            if is_idle(&three[0]) && is_idle(&three[1]) {
+                let moved =
+                    self.after.remove(&three[0].id()).into_iter().chain(self.before.remove(&three[1].id()));
+                let moved = Vec::from_iter(moved.flatten());
+                if !moved.is_empty() {
+                    self.before.entry(three[2].id()).or_default().splice(..0, moved);
+                }
+            }
+        }
     }
 
     /// The code that runs on this side of the instruction `id`. Within a fast path's run, that is on the slow path.

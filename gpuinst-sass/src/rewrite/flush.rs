@@ -71,7 +71,11 @@ pub fn flush(counters: &CounterCode, group: &ExitGroup, may_be_idle: bool) -> Re
 /// after `if (threadIdx.x == 0)`.
 fn by_one_lane(code: &mut Scheduler, storage: &Storage, group: &ExitGroup, with_pairs: bool) {
     let (packed, value, mut unpacking) = (group.singles[1], group.pair, None);
-    code.push(Op::Elect(TEST));
+    match with_pairs || code.arch.features.elect {
+        true => code.elect(TEST, group.singles[0], storage.amount),
+        // The loop for the pairs needs the ranks, which are known.
+        false => code.push(Op::Equal(TEST, group.singles[0], 0, None)),
+    }
     let mut counters = Vec::from_iter(storage.slots.iter().zip(&storage.locations));
     counters.sort_unstable_by_key(|it| it.0);
     for (&slot, &location) in counters {

@@ -119,11 +119,16 @@ impl CounterCode<'_> {
         code.extend(saved_in.map(|it| Op::FromPredicate(it.register, predicate)));
 
         let amount = self.amount(&mut code, counter);
-        code.push(Op::Elect(predicate));
+        let has_elect = code.arch.features.elect;
+        code.extend(has_elect.then_some(Op::Elect(predicate)));
         if let Some(Borrowed { register, .. }) = pair {
             let lower =
                 if counter.adds_one() { Op::Set(register, 1) } else { Op::FromUniform(register, amount) };
-            code.extend([lower, Op::Set(register + 1, 0)]);
+            code.push(lower);
+            match has_elect {
+                true => code.push(Op::Set(register + 1, 0)),
+                false => code.elect(predicate, register + 1, self.storage.amount),
+            }
         }
         let value =
             pair.map(|it| it.register).or(self.storage.ones).expect("a site has one of the two pairs");

@@ -6,6 +6,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::appendix;
 use super::edits::{ConvergedCode, Edits};
 use super::fast_paths::FastPaths;
 use crate::analysis::{Block, CodeSection, Kernel};
@@ -129,22 +130,18 @@ pub fn lay_out(
     let added = on_path.chain(first_epilogue..code.len());
     let exits = Vec::from_iter(added.filter(|&at| arch.has_form(code[at], Op::Exit)));
 
-    let mut bodies = FxHashMap::default();
-    for at in 0..code.len() {
-        if arch.has_form(code[at], Op::Call) && places.binary_search(&at).is_err() {
-            let index = arch.branches.target(code[at], 0).unwrap_or(0) as usize / Word::SIZE;
-            let start = *bodies.entry(index).or_insert_with(|| {
-                code.extend(&edits.bodies[index]);
-                code.len() - edits.bodies[index].len()
-            });
-            retarget(&mut code, at, start)?;
-        }
-    }
+    appendix::add_probes(arch, &mut code, &places, &edits.bodies)?;
 
     let (end, routine_of) = (code.len(), |id| kernel.routines().partition_point(|it| it.ids.end <= id));
+    let mut returns = Vec::new();
     let copied =
         copies.iter().map(|&(id, offset)| (&kernel.instructions()[id], offset as usize / Word::SIZE));
     for (instruction, place) in instructions.iter().zip(places.iter().copied()).chain(copied) {
+        if arch.branches.takes_own_address(instruction.word) {
+            let call = appendix::call_after(kernel, instruction)?;
+            let back = arrivals.get(call + 1 - section.ids.start).map_or(end, |it| it.resumed);
+            returns.push((place, call + 1 - instruction.id(), back));
+        }
         let Some(old) = arch.branches.target(instruction.word, instruction.offset()) else { continue };
         let new = match section.id_at(old).map(|id| (id, arrivals[id - section.ids.start])) {
             _ if arch.branches.adds_register(instruction.word) => None,
@@ -170,7 +167,12 @@ pub fn lay_out(
         retarget(&mut code, table_at + slot, target)?;
     }
 
-    code.push(arch.retarget(arch.single(Op::Branch), end, end)?);
+    for (place, distance, back) in returns {
+        appendix::move_own_address(arch, &mut code, place, distance, back)?;
+    }
+    appendix::shorten_loops(arch, &mut code)?;
+
+    code.push(arch.retarget(arch.single(Op::Branch), code.len(), code.len())?);
     code.resize(code.len().next_multiple_of(PADDING) + PADDING, arch.single(Op::Nop));
     let bytes = (code.len() * Word::SIZE) as i64;
     u32::try_from(bytes).or(Err(Refusal::Overflow { field: "the size of the code", value: bytes }))?;

@@ -1,5 +1,6 @@
 //! Makes a kernel count what it executes, and call probes. `docs/rewriting.md` explains the method.
 
+mod appendix;
 mod constants;
 mod converged;
 pub(crate) mod counters;
@@ -218,6 +219,9 @@ impl Generator<'_> {
         let statistics = Statistics { held, direct, spilled, calls, spilling_calls: usage.spilling };
         scratch.claim(usage.registers);
 
+        if !kernel.arch().features.splits_idle_loads {
+            edits.keep_idle_loads_together(kernel);
+        }
         self.calls.shrink_collectives(&mut edits)?;
         pointers::redirect(&scratch, &self.candidates, &mut edits)?;
         let (registers, stack) = (scratch.register_count, usage.stack.next_multiple_of(16));

@@ -23,7 +23,7 @@ fn address(elf: &Elf, symbol: usize, address_of: &mut AddressOf) -> Result<u64, 
 /// Whether a relocation in code makes half the address of a function whose address in the original is known.
 pub fn takes_known_address(kernel: &Kernel, relocation: &Relocation) -> bool {
     let is_half = [variables::LOW_32_AT_32, variables::HIGH_32_AT_32].contains(&relocation.kind);
-    is_half && relocation.addend == Some(0) && kernel.pointers.located.contains(&relocation.symbol)
+    is_half && relocation.addend.unwrap_or(0) == 0 && kernel.pointers.located.contains(&relocation.symbol)
 }
 
 /// Writes the originals' addresses in place of those relocations, in code that has been installed.

@@ -149,7 +149,8 @@ impl<'a> Scratch<'a> {
     /// What may be overwritten once every scoreboard is released and every `mma` has finished.
     pub fn usable(&self, in_flight: &InFlight) -> RegisterSet {
         let ones = self.ones.map_or(RegisterSet::EMPTY, |pair| General(pair).pair());
-        let existing = general_below(in_flight.owned) | (RegisterSet::ALL - RegisterSet::GENERAL);
+        let existing =
+            general_below(in_flight.owned) | (self.kernel.arch().registers() - RegisterSet::GENERAL);
         existing - STACK_POINTER.into() - in_flight.untracked() - self.reserved - ones
     }
 
@@ -195,7 +196,9 @@ impl<'a> Scratch<'a> {
         };
 
         let Borrowed { register: predicate, spill: is_live } = pick(usable, &last_predicate)?;
-        let pair = if adds_one && self.ones.is_some() { None } else { Some(pick(usable, &first_pair)?) };
+        // Without `ELECT` it takes a register to choose a thread.
+        let needs_none = adds_one && self.ones.is_some() && self.kernel.arch().features.elect;
+        let pair = if needs_none { None } else { Some(pick(usable, &first_pair)?) };
         let scoreboard = self.idle_scoreboards(in_flight.held)[0];
         let mut site = Site { id, predicate, saved_in: None, pair, waits: 0, scoreboard, cost: 0 };
         if is_live {

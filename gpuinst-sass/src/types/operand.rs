@@ -106,6 +106,8 @@ pub(crate) enum HalfSelect {
     Upper,
     /// `.F32`
     Single,
+    /// `.LO_HI`, of two floats.
+    Swapped,
     /// `.H0_NH1`
     NegatedUpper,
 }

@@ -8,7 +8,7 @@ use std::ops::{BitAnd, BitOr, BitOrAssign, Sub};
 pub enum Register {
     /// `R0` to `R254`, one for each thread.
     General(u8),
-    /// `UR0` to `UR62`, one for each warp.
+    /// `UR0` to `UR62`, or to `UR79` on Blackwell, one for each warp.
     Uniform(u8),
     /// `P0` to `P6`, one for each thread.
     Predicate(u8),
@@ -17,9 +17,16 @@ pub enum Register {
 }
 
 impl Register {
+    /// The general register that is always 0.
+    pub const RZ: Self = Self::General(255);
+    /// The uniform register that is always 0.
+    pub const URZ: Self = Self::Uniform(255);
+
+    /// The most uniform registers that any architecture has.
+    pub(crate) const UNIFORM_COUNT: u8 = 80;
     const UNIFORM: usize = 256;
-    const PREDICATE: usize = 320;
-    const UNIFORM_PREDICATE: usize = 328;
+    const PREDICATE: usize = 336;
+    const UNIFORM_PREDICATE: usize = 344;
 
     /// The register after it in its file.
     pub fn next(self) -> Self {
@@ -61,11 +68,20 @@ impl Register {
         }
     }
 
-    /// The registers in its file. This is also the number of the constant one, such as `RZ`.
+    /// `RZ`, `URZ`, `PT` or `UPT`, whichever is in its file.
+    pub(crate) fn constant(self) -> Self {
+        self.with_number(if self.is_predicate() { 7 } else { 255 })
+    }
+
+    pub(crate) fn is_constant(self) -> bool {
+        self == self.constant()
+    }
+
+    /// The registers in its file, without the constant one.
     pub(crate) fn file_size(self) -> u8 {
         match self {
             Self::General(_) => 255,
-            Self::Uniform(_) => 63,
+            Self::Uniform(_) => Self::UNIFORM_COUNT,
             Self::Predicate(_) | Self::UniformPredicate(_) => 7,
         }
     }
@@ -109,7 +125,7 @@ impl Register {
 impl fmt::Display for Register {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.prefix(), self.number()) {
-            (prefix, number) if number != self.file_size() => write!(f, "{prefix}{number}"),
+            (prefix, number) if !self.is_constant() => write!(f, "{prefix}{number}"),
             (prefix, _) => write!(f, "{prefix}{}", if self.is_predicate() { "T" } else { "Z" }),
         }
     }
@@ -149,13 +165,13 @@ impl RegisterSet {
     /// No register.
     pub const EMPTY: Self = Self([0; 6]);
     /// Every register and predicate.
-    pub const ALL: Self = Self([!0, !0, !0, !0 >> 1, !0 >> 1, 0x7f7f]);
+    pub const ALL: Self = Self([!0, !0, !0, !0 >> 1, !0, 0x7f7f_ffff]);
     pub(crate) const GENERAL: Self = Self([!0, !0, !0, !0 >> 1, 0, 0]);
-    pub(crate) const UNIFORM: Self = Self([0, 0, 0, 0, !0 >> 1, 0]);
-    pub(crate) const PREDICATES: Self = Self([0, 0, 0, 0, 0, 0x7f]);
-    pub(crate) const UNIFORM_PREDICATES: Self = Self([0, 0, 0, 0, 0, 0x7f00]);
+    pub(crate) const UNIFORM: Self = Self([0, 0, 0, 0, !0, 0xffff]);
+    pub(crate) const PREDICATES: Self = Self([0, 0, 0, 0, 0, 0x7f_0000]);
+    pub(crate) const UNIFORM_PREDICATES: Self = Self([0, 0, 0, 0, 0, 0x7f00_0000]);
     /// What all the threads of a warp share.
-    pub(crate) const PER_WARP: Self = Self([0, 0, 0, 0, !0 >> 1, 0x7f00]);
+    pub(crate) const PER_WARP: Self = Self([0, 0, 0, 0, !0, 0x7f00_ffff]);
 
     /// The general registers from `R0` up to, but not including, this one.
     pub fn general_below(limit: u8) -> Self {

@@ -1,6 +1,7 @@
 //! Memory accesses, against the brackets that nvdisasm prints.
 
 use gpuinst_sass::{Access, Address, AddressPart, Instruction, Space};
+use xtask::corpus::architecture;
 
 use crate::support::{Faults, RANDOM_WORDS, corpus_instructions};
 
@@ -31,7 +32,9 @@ fn addresses_are_what_nvdisasm_prints() {
     let mut faults = Faults::default();
     let mut compared = 0;
     for listed in corpus_instructions().chain(&*RANDOM_WORDS) {
-        let Ok(instruction) = Instruction::decode(listed.word, listed.offset) else { continue };
+        let Ok(instruction) = Instruction::decode_for(architecture(), listed.word, listed.offset) else {
+            continue;
+        };
         let (family, accesses) = (instruction.opcode().family().as_str(), instruction.accesses());
         let is_memory = |operand: &&str| {
             operand.starts_with('[')
@@ -40,7 +43,7 @@ fn addresses_are_what_nvdisasm_prints() {
         let operands: Vec<&str> = listed.operands().split(", ").filter(is_memory).collect();
         let expected = match family {
             "TEX" | "TLD" | "TLD4" | "TXD" | "UTMAPF" => 1,
-            "QSPC" | "SUQUERY" => 0,
+            "QSPC" | "SUQUERY" | "UGETNEXTWORKID" | "UMEMSETS" | "UREDGR" | "USTGR" | "UTCBAR" => 0,
             _ => operands.len(),
         };
         faults.check(accesses.len() == expected, "the number of accesses", listed);
@@ -48,7 +51,7 @@ fn addresses_are_what_nvdisasm_prints() {
             let Some(address) = access.address else { continue };
             let mut printed = printed_terms(operand, address.is_wide);
             if let (Space::Constant, [alone]) = (access.space, &mut printed[..])
-                && let Ok(offset) = alone.parse::<i16>()
+                && let Ok(offset) = alone.parse::<i32>()
             {
                 *alone = (offset as u16).to_string();
             }
@@ -107,7 +110,7 @@ fn spaces_kinds_and_sizes_are_those_of_the_source() {
     };
     for (opcode, expected) in cases {
         let listed = corpus_instructions().find(|listed| listed.opcode() == opcode).expect(opcode);
-        let accesses = Instruction::decode(listed.word, 0).unwrap().accesses();
+        let accesses = Instruction::decode_for(architecture(), listed.word, 0).unwrap().accesses();
         assert_eq!(accesses.into_iter().map(summary).collect::<Vec<_>>().join(", "), expected, "{opcode}");
     }
 }

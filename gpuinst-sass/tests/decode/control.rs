@@ -1,6 +1,7 @@
 //! Conditions and control flow, against nvdisasm's text.
 
 use gpuinst_sass::{Control, Instruction};
+use xtask::corpus::architecture;
 use xtask::nvdisasm;
 
 use crate::support::{Faults, RANDOM_WORDS, TOOLKIT, corpus_instructions, unscheduled};
@@ -10,7 +11,9 @@ fn conditions_are_the_predicates_that_nvdisasm_prints() {
     let mut faults = Faults::default();
     let mut with_two = 0;
     for listed in corpus_instructions().chain(&*RANDOM_WORDS) {
-        let Ok(instruction) = Instruction::decode(listed.word, listed.offset) else { continue };
+        let Ok(instruction) = Instruction::decode_for(architecture(), listed.word, listed.offset) else {
+            continue;
+        };
         let control = match instruction.opcode().family().as_str() {
             "BRA" | "BRX" | "BRXU" => Control::Branch,
             "CALL" => Control::Call,
@@ -55,7 +58,7 @@ fn what_falls_through_and_what_conditions_decide() {
     let listed = nvdisasm::disassemble_words(&TOOLKIT, &cases.map(|(word, ..)| unscheduled(word))).unwrap();
     for ((word, text, falls_through, is_decided), listed) in cases.into_iter().zip(listed) {
         assert_eq!(listed.expect(text).text, text);
-        let ours = Instruction::decode(word, 0).unwrap();
+        let ours = Instruction::decode_for(architecture(), word, 0).unwrap();
         assert_eq!(
             (ours.falls_through(), ours.is_decided_by_conditions()),
             (falls_through, is_decided),

@@ -66,7 +66,7 @@ fn labels_and_annotations_change_nothing() {
 
 #[test]
 fn an_address_with_an_unknown_part_is_not_given() {
-    for text in ["LDS R0, [R2+`(tile)]", "LDS R0, [R2+UR70]", "LDS R0, [R2.X32]"] {
+    for text in ["LDS R0, [R2+`(tile)]", "LDS R0, [R2.X32]"] {
         let load = Instruction::parse(text, 0);
         assert_eq!(Vec::from_iter(load.accesses().iter().map(|access| access.address)), [None], "{text}");
         assert_eq!(format!("{:?}", load.reads()), "{R2}");

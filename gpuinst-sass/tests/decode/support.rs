@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use gpuinst_sass::{Arch, Decoded, Register, RegisterSet};
 use once_cell::sync::Lazy;
+use xtask::corpus::architecture;
 use xtask::nvdisasm::{self, Instruction, Section};
 use xtask::toolkit::Toolkit;
 
@@ -17,7 +18,7 @@ pub static CORPUS: Lazy<Vec<(PathBuf, Vec<Section>)>> = Lazy::new(|| {
 });
 
 pub fn decode(word: u128) -> Option<Decoded> {
-    Arch::of(90).unwrap().decode(word)
+    Arch::of(architecture()).unwrap().decode(word)
 }
 
 pub fn corpus_instructions() -> impl Iterator<Item = &'static Instruction> {
@@ -114,7 +115,9 @@ pub static RANDOM_WORDS: Lazy<Vec<Instruction>> = Lazy::new(|| {
         }
         unscheduled(word & !(0xfff | 1 << 91) | form)
     };
-    let rows = include_str!("../../src/arch/sm90/table.txt").lines().filter(|line| line.contains(" @"));
+    let table =
+        std::fs::read_to_string(format!("src/arch/tables/sm{}.txt", architecture().min(120))).unwrap();
+    let rows = table.lines().filter(|line| line.contains(" @"));
     let forms =
         rows.map(|row| u128::from_str_radix(&row[..3], 16).unwrap() | u128::from(&row[3..4] == "+") << 91);
     let mut words = BTreeSet::new();

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gpuinst_sass::{Decoded, Register, RegisterSet};
+use xtask::corpus::architecture;
 use xtask::nvdisasm::{self, Accesses, Instruction};
 
 use crate::support::{
@@ -116,7 +117,9 @@ fn reads_and_writes_match_the_life_ranges_of_the_corpus() {
                 let more_reads = decoded.reads - reads - uncharted;
                 let more_writes = decoded.writes - writes - uncharted;
                 faults.check(whole_file || handle || more_reads.is_empty(), "an extra read", instruction);
-                faults.check(whole_file || more_writes.is_empty(), "an extra write", instruction);
+                // On Blackwell it leaves out a texture's fourth channel too.
+                let channel = handle && architecture() >= 100;
+                faults.check(whole_file || channel || more_writes.is_empty(), "an extra write", instruction);
             }
         }
     }

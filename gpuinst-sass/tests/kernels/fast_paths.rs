@@ -14,7 +14,7 @@ use crate::support::{live_before, sections};
 
 /// The second to the fifth instruction of each block that has them, unless one looks like the probe.
 fn runs(kernel: &Kernel) -> Vec<RangeInclusive<usize>> {
-    let fits = |at: &Instruction| at.can_be_doubled() && at.opcode().family().as_str() != "REDG";
+    let fits = |at: &Instruction| at.can_be_doubled() && !at.opcode().as_str().starts_with("RED");
     let runs = kernel.blocks().iter().filter(|block| block.ids.len() > 5);
     let runs = runs.map(|block| block.ids.start + 1..=block.ids.start + 4);
     runs.filter(|run| kernel.instructions()[run.clone()].iter().all(fits)).collect()
@@ -26,6 +26,8 @@ fn walk(code: &[Listed], mut at: usize, end: usize, fails: bool) -> Vec<&Listed>
     while at != end {
         let listed = &code[at];
         match (listed.family(), listed.target.map(|to| to as usize / 16)) {
+            // Without `BRA.U.ANY`, a warp that passes the test skips an unconditional branch.
+            ("BRA", Some(to)) if listed.text.ends_with(" BRA.U") && to == at + 2 => at += usize::from(!fails),
             ("BRA", Some(to)) if fails || listed.text == "BRA" => at = to - 1,
             ("CALL", Some(to)) => executed.extend(code[to..].iter().take_while(|it| it.family() != "RET")),
             _ => executed.push(listed),
@@ -52,7 +54,7 @@ fn check_both_ways(strategy: Strategy, calls_in_tests: usize, fast_path: fn(usiz
         let (live, word) = (live_before(kernel), |id: usize| new.offsets[id] as usize / 16);
         for (run, fails) in runs(kernel).into_iter().flat_map(|run| [(run.clone(), false), (run, true)]) {
             let executed = walk(&listing[0], word(run.start() - 1) + 1, word(*run.end()) + 1, fails);
-            let calls = executed.iter().filter(|it| it.family() == "REDG").count();
+            let calls = executed.iter().filter(|it| it.family().starts_with("RED")).count();
             // Where no predicate is free for a test, the calls are always made.
             let has_fast_path =
                 listing[0][word(run.start() - 1)..word(*run.end())].iter().any(|it| it.family() == "BRA");

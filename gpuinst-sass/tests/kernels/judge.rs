@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
-use gpuinst_sass::{Arch, Decoded, Kernel, Register, RegisterSet, Rewritten};
+use gpuinst_sass::{Decoded, Kernel, Register, RegisterSet, Rewritten};
 use once_cell::sync::Lazy;
+use xtask::corpus::architecture;
 use xtask::nvdisasm;
 
-use crate::support::{self, CORPUS, Module, TOOLKIT, hex, is_uniform, sections};
+use crate::support::{self, CORPUS, Module, TOOLKIT, arch, hex, is_uniform, sections};
 
 /// An instruction as nvdisasm prints it, with the place that it names taken out of its text.
 pub struct Listed {
@@ -23,9 +24,12 @@ impl Listed {
     fn new(listed: &nvdisasm::Instruction, start: i64) -> Self {
         let text = listed.text.replace(".reuse", "");
         assert!(!text.contains("???") && !text.contains("INVALID"), "{text}");
-        let decode = |word| Arch::of(90).unwrap().decode(word);
+        let decode = |word| arch().decode(word);
         let drains = listed.word >> 105 & 0x1f == 0;
         let origin = match listed.opcode().split('.').collect::<Vec<_>>()[..] {
+            ["LEPC"] if architecture() < 90 => {
+                return Self { effects: decode(listed.word).expect(&text), text, target: None, drains };
+            }
             ["BRA" | "BSSY" | "LEPC", ..] | ["CALL" | "RET", "REL", ..] | ["WARPSYNC", "COLLECTIVE", ..] => 0,
             ["BRX" | "BRXU", ..] => i64::from(listed.offset) + 16,
             _ => return Self { effects: decode(listed.word).expect(&text), text, target: None, drains },
@@ -96,23 +100,51 @@ impl Change<'_> {
 
     /// `__constant__` variables are read through a handle, and their address from the end of the added parameter.
     fn expected(&self, old: &Listed) -> String {
-        let moved = self.rewritten.last_word.map(|_| 0x210 + self.rewritten.parameter.unwrap().offset + 16);
+        let moved =
+            self.rewritten.last_word.map(|_| parameters_at() + self.rewritten.parameter.unwrap().offset + 16);
+        let from =
+            [(100, 0x120), (90, 0xd0), (0, 0x50)].into_iter().find(|it| architecture() >= it.0).unwrap().1;
         let place = |offset: usize| format!("c[0x0][{offset:#x}]");
         let text = moved.map_or(old.text.clone(), |to| {
-            old.text.replace(&place(0xd0), &place(to)).replace(&place(0xd4), &place(to + 4))
+            old.text.replace(&place(from), &place(to)).replace(&place(from + 4), &place(to + 4))
         });
         // `ULDC` has no form with both a handle and an index.
         let handle = self.rewritten.bank_handle.filter(|_| !text.contains("c[0x3][UR"));
         handle.map_or(text.clone(), |pair| text.replace("c[0x3][", &format!("cx[{pair}][")))
     }
 
+    /// Where the unconditional branch at `offset` goes.
+    fn branch_at(&self, offset: i64) -> i64 {
+        let branch = &self.new[offset as usize / 16];
+        assert_eq!(branch.text, "BRA", "{}: at {offset:#x}", self.label);
+        branch.target.unwrap()
+    }
+
+    /// Before sm_90 the program adds a constant to what the `LEPC` with this index gives, and returns there.
+    fn moved_lepc(&self, index: usize, in_its_place: &Listed) -> &Listed {
+        let (place, stub) = (i64::from(self.offsets[index]), in_its_place.target.unwrap());
+        assert_eq!((self.branch_at(place), self.branch_at(stub + 16)), (stub, place + 16), "{}", self.label);
+        let distance = self.old[index..].iter().position(|it| it.family() == "CALL").unwrap() + 1;
+        let back = self.branch_at(stub + 16 * distance as i64);
+        assert!(index + distance == self.old.len() || back == *self.approach(index + distance).start());
+        &self.new[stub as usize / 16]
+    }
+
     pub fn check_instructions_and_branches(&self) {
         assert!(self.offsets.is_sorted_by(|a, b| a < b), "{}", self.label);
         for (index, (old, &offset)) in self.old.iter().zip(self.offsets).enumerate() {
             let (new, label) = (&self.new[offset as usize / 16], &self.label);
+            let new = if old.family() == "LEPC" && old.target.is_none() {
+                self.moved_lepc(index, new)
+            } else {
+                new
+            };
             assert_eq!(new.text, self.expected(old), "{label}, instruction {index}");
             assert!(new.drains || !old.drains, "{label}: nothing waits for {} at {offset:#x}", new.text);
             let Some((from, to)) = old.target.zip(new.target) else { continue };
+            // A long loop goes back through an unconditional branch, which follows the rest.
+            let is_stub = to > self.offsets[self.offsets.len() - 1].into() && from as usize / 16 < index;
+            let to = if is_stub { self.branch_at(to) } else { to };
             let allowed = if old.is_indirect() { from..=from } else { self.approach(from as usize / 16) };
             assert!(allowed.contains(&to), "{label}: {} at {offset:#x} goes to {to:#x}", new.text);
         }
@@ -187,7 +219,17 @@ pub fn clobbered<'a>(code: impl IntoIterator<Item = &'a Listed>) -> RegisterSet 
     holds.into_iter().filter(|&(register, value)| value != only(register)).map(|entry| entry.0).collect()
 }
 
-/// How many warps an SM holds: each quarter has 16,384 registers, hands them out by 256, and runs 16.
+/// How many warps an SM holds: each quarter has 16,384 registers, hands them out by 256, and runs up to 16.
 pub fn warps_that_fit(registers: u64) -> u64 {
-    4 * (16_384 / (32 * registers).next_multiple_of(256)).min(16)
+    let most = match architecture() {
+        75 => 8,
+        86 | 89 | 120 | 121 => 12,
+        _ => 16,
+    };
+    4 * (16_384 / (32 * registers).next_multiple_of(256)).min(most)
+}
+
+/// Where constant bank 0 has the parameters.
+pub fn parameters_at() -> usize {
+    [(100, 0x380), (90, 0x210), (0, 0x160)].into_iter().find(|it| architecture() >= it.0).unwrap().1
 }

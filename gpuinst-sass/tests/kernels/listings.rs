@@ -53,8 +53,10 @@ fn register(text: &str) -> Register {
     guard(text).predicate
 }
 
-fn id(offset: &str) -> usize {
-    hex(offset).expect(offset) as usize / Instruction::SIZE
+/// `place` is an offset, or else names the first instruction of a family.
+fn id_in(kernel: &Kernel, place: &str) -> usize {
+    let first = || kernel.instructions().iter().position(|at| at.opcode().family().as_str() == place);
+    hex(place).map(|offset| offset as usize / Instruction::SIZE).or_else(first).expect(place)
 }
 
 /// `call` with the changes that `words` ask for.
@@ -84,7 +86,11 @@ fn bound(text: &str) -> Bound {
     let in_bank = hex(parts[1]).map(|offset| Holder::Bank { bank: 0, offset: offset as u16 });
     Bound {
         holder: in_bank.unwrap_or_else(|| Holder::Register(register(parts[1]))),
-        format: if parts[0] == "f16" { Format::F16 } else { Format::F32 },
+        format: match parts[0] {
+            "f16" => Format::F16,
+            "bf16" => Format::Bf16,
+            _ => Format::F32,
+        },
         part: Part::Whole,
         limit: Limit::MagnitudeBelow(100.0),
         only_if: parts.get(2).map(|text| guard(text)),
@@ -94,8 +100,10 @@ fn bound(text: &str) -> Bound {
 /// For the first access of `at`, if it can have one.
 pub fn address_bound(at: &Instruction) -> Option<AddressBound> {
     let (access, only_if) = (*at.accesses().first()?, at.guard());
-    let address =
-        access.address.filter(|it| it.scale == 1 && only_if.is_none_or(|it| !it.predicate.is_uniform()))?;
+    let address = access.address.filter(|it| {
+        (it.scale == 1 || access.space == Space::Shared)
+            && only_if.is_none_or(|it| !it.predicate.is_uniform())
+    })?;
     let limits = match access.space {
         Space::Shared if !address.is_wide => AddressLimits::Shared { start: 0x400, more: 0x100 },
         Space::Global if address.base?.is_pair && address.uniform.is_none() => AddressLimits::Launch([0, 1]),
@@ -106,6 +114,7 @@ pub fn address_bound(at: &Instruction) -> Option<AddressBound> {
 
 fn read_plan(kernel: &Kernel, lines: &[Vec<&str>]) -> Plan {
     let mut plan = Plan { has_addresses: true, ..Plan::default() };
+    let id = |place: &str| id_in(kernel, place);
     for line in lines {
         match line[..] {
             ["strategy", "direct"] => plan.strategy = Strategy::Direct,
@@ -211,7 +220,7 @@ fn with_short_labels(printed: &str) -> String {
 
 #[test]
 fn rewritten_code_is_that_of_the_listings() {
-    let (probes, mut cubins, mut stale, mut count) = (Probes::new(compile), HashMap::new(), Vec::new(), 0);
+    let (mut probes, mut cubins, mut stale, mut count) = (HashMap::new(), HashMap::new(), Vec::new(), 0);
     let files = fs::read_dir("tests/listings").unwrap().map(|entry| entry.unwrap().path());
     for path in files.filter(|path| path.extension().is_some_and(|it| it == "sass")) {
         let stored = fs::read_to_string(&path).unwrap();
@@ -221,12 +230,15 @@ fn rewritten_code_is_that_of_the_listings() {
         let ["kernel", name, source, ref options @ ..] = lines[0][..] else {
             panic!("{path:?} has no kernel")
         };
-        let options = format!("-arch=sm_90 -cubin {}", options.join(" "));
+        let names_one = options.iter().any(|option| option.starts_with("-arch="));
+        let options = format!("{} -cubin {}", if names_one { "" } else { "-arch=sm_90" }, options.join(" "));
         let cubin = cubins.entry(format!("{source} {options}")).or_insert_with(|| {
             compile(&fs::read_to_string(Path::new("tests/listings").join(source)).unwrap(), &options)
         });
         let kernel = Kernel::decode(&Cubin::parse(cubin).unwrap(), name).unwrap();
-        let new = read_plan(&kernel, &lines[1..]).apply(cubin, &kernel, &probes).expect(head);
+        let probes =
+            probes.entry(kernel.arch().number).or_insert_with(|| Probes::new(kernel.arch(), compile));
+        let new = read_plan(&kernel, &lines[1..]).apply(cubin, &kernel, probes).expect(head);
         let current = format!("{head}{SEPARATOR}{}", listing(&kernel, &new));
         if std::env::var_os(UPDATE).is_some() {
             fs::write(&path, current).unwrap();

@@ -15,6 +15,7 @@ mod probing;
 mod refusals;
 mod releases;
 mod rewriting;
+mod share;
 mod support;
 mod varied;
 mod warp_ends;

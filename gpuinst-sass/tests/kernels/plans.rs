@@ -1,11 +1,11 @@
 //! What to do to a kernel, and the probes that it may call.
 
 use gpuinst_sass::probing::{Argument, Call, Probing, Side, WarpEnd};
-use gpuinst_sass::{Changes, Control, Counters, Counting, Cubin, Kernel, ProbeCode};
+use gpuinst_sass::{Arch, Changes, Control, Counters, Counting, Cubin, Kernel, ProbeCode};
 use gpuinst_sass::{ProbeVariables, Profile, Refusal, Register, Rewritten, Strategy};
 use once_cell::sync::Lazy;
 
-use crate::support::compile;
+use crate::support::{arch, compile};
 
 const PROBE_NAMES: [&str; 9] =
     ["short", "looping", "long", "dividing", "tiny", "calling", "counting", "weighing", "saving"];
@@ -18,16 +18,19 @@ pub struct Probes {
     code: [ProbeCode; 9],
 }
 
-pub static PROBES: Lazy<Probes> = Lazy::new(|| Probes::new(compile));
+pub static PROBES: Lazy<Probes> = Lazy::new(|| Probes::new(arch(), compile));
 
 impl Probes {
     /// `compile` gets a source and nvcc's options.
-    pub fn new(compile: fn(&str, &str) -> Vec<u8>) -> Self {
-        let options = |limit| format!("-arch=sm_90 -rdc=true -cubin -maxrregcount={limit}");
+    pub fn new(arch: &'static Arch, compile: fn(&str, &str) -> Vec<u8>) -> Self {
+        let options = |limit| {
+            let flags = "-rdc=true -cubin -Xptxas=--disable-optimizer-constants";
+            format!("-arch=sm_{} {flags} -maxrregcount={limit}", arch.probes_of)
+        };
         let files = [255, 24].map(|limit| compile(include_str!("probes.cu"), &options(limit)));
         let cubins = files.each_ref().map(|bytes| Cubin::parse(bytes).unwrap());
         let variables = ProbeVariables::place(&cubins[0], VARIABLES_AT).unwrap();
-        let code = PROBE_NAMES.map(|name| ProbeCode::read(&cubins, name, &variables).unwrap());
+        let code = PROBE_NAMES.map(|name| ProbeCode::read(arch, &cubins, name, &variables).unwrap());
         Self { variables, code }
     }
 }

@@ -112,14 +112,15 @@ fn a_short_probe_leaves_every_kernel_intact_and_adds_no_branch() {
 
 #[test]
 fn a_simplified_probe_leaves_every_kernel_intact_and_keeps_its_additions() {
+    let (addition, elections) = if support::arch().number < 90 { ("RED", 0) } else { ("REDG", 1) };
     for strategy in [Strategy::Fastest, Strategy::Spill] {
         let mut calls = 0;
         probe_corpus("weighing", 23, strategy, is_plain, |change, registers| {
             check_intact(change, registers);
             let probed = (1..change.live.len()).map(|index| executed(change, index));
-            for code in probed.filter(|code| code.iter().any(|added| added.family() == "REDG")) {
+            for code in probed.filter(|code| code.iter().any(|added| added.family() == addition)) {
                 let count = |family| code.iter().filter(|added| added.family() == family).count();
-                assert_eq!(["ELECT", "REDG", "BSSY"].map(count), [1, 3, 0], "{}", change.label);
+                assert_eq!(["ELECT", addition, "BSSY"].map(count), [elections, 3, 0], "{}", change.label);
                 calls += 1;
             }
         });
@@ -299,7 +300,7 @@ fn a_probe_may_use_the_maths_library_and_ask_where_things_are() {
         "__isGlobal(p) + 2 * __isShared(p) + 4 * __isLocal(p) + 8 * __isConstant(p) + 16 * __isGridConstant(p)",
         "sinf(n) + tanf(n) + powf(n, at) + erff(n) + lgammaf(n) + sqrtf(n) / at",
         "sin(x) + tan(x) + pow(x, at) + exp(x) + log(x) + erf(x) + lgamma(x) + sqrt(x) / at + j0(x)",
-        "clock64() + blockIdx.z + gridDim.y + __match_any_sync(__activemask(), at) + __reduce_add_sync(n, n)",
+        "clock64() + blockIdx.z + gridDim.y + __match_any_sync(__activemask(), at) + SUM(n, n)",
         "atomicAdd((float*)p, 1.5f) + atomicCAS((unsigned*)p, n, 2) + atomicMax((long long*)p, at)",
         "[&] { switch (n) { CASE(0) CASE(1) CASE(2) CASE(3) CASE(4) CASE(5) CASE(6) CASE(7) CASE(8) CASE(9) } return n; }()",
     ];
@@ -310,12 +311,19 @@ fn a_probe_may_use_the_maths_library_and_ask_where_things_are() {
             }}\n"
         )
     };
-    let cases = "#define CASE(k) case k: return atomicAdd((unsigned*)p + k * k, k) << k;\n";
+    let cases = "#if __CUDA_ARCH__ >= 800\n#define SUM __reduce_add_sync\n#else\n#define SUM __ballot_sync\n#endif\n\
+        #define CASE(k) case k: return atomicAdd((unsigned*)p + k * k, k) << k;\n";
     let source = cases.to_owned() + &uses.iter().enumerate().map(probe).collect::<String>();
-    let bytes =
-        support::compile(&source, "-arch=sm_90 -rdc=true -cubin -Xptxas=--disable-optimizer-constants");
+    let bytes = support::compile(
+        &source,
+        &format!(
+            "-arch=sm_{} -rdc=true -cubin -Xptxas=--disable-optimizer-constants",
+            support::arch().probes_of
+        ),
+    );
     let cubins = [Cubin::parse(&bytes).unwrap()];
     let variables = ProbeVariables::place(&cubins[0], VARIABLES_AT).unwrap();
-    let refusal = |index: usize| ProbeCode::read(&cubins, &index.to_string(), &variables).err();
+    let refusal =
+        |index: usize| ProbeCode::read(support::arch(), &cubins, &index.to_string(), &variables).err();
     assert_eq!(Vec::from_iter((0..uses.len()).filter_map(refusal).map(|why| why.to_string())), [""; 0]);
 }

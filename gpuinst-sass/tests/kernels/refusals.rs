@@ -66,7 +66,7 @@ fn an_unknown_attribute_is_refused_with_its_id() {
 
 #[test]
 fn other_architectures_are_refused_but_their_kernels_are_listed() {
-    for architecture in [80, 100] {
+    for architecture in [87, 110] {
         let cubin =
             compile("extern \"C\" __global__ void empty() {}", &format!("-cubin -arch=sm_{architecture}"));
         assert_eq!(Cubin::parse(&cubin).unwrap().kernel_names().collect::<Vec<_>>(), ["empty"]);

@@ -2,7 +2,7 @@
 
 use gpuinst_sass::{Counting, Cubin, Kernel, RegisterSet, Rewritten, Strategy, Unit};
 
-use crate::judge::{Change, Listed, ORIGINALS, corpus, disassemble, warps_that_fit};
+use crate::judge::{Change, Listed, ORIGINALS, corpus, disassemble, parameters_at, warps_that_fit};
 use crate::support::{self, Attributes, Module, resources, sections};
 
 const WARPS: Counting = Counting { unit: Unit::Warps, exclude_predicated_off: false };
@@ -28,7 +28,7 @@ fn check_description(label: &str, kernel: &Kernel, new: &Rewritten) -> (u64, Vec
     let size = if new.last_word.is_some() { 24 } else { 16 };
     assert_eq!(attributes.parameters()[new.parameter.unwrap().ordinal..], [(offset, size)], "{label}");
     assert_eq!(attributes.values("CBANK_PARAM_SIZE"), [[offset + size]], "{label}");
-    assert_eq!(usage["CONSTANT[0]"], 0x210 + offset + size, "{label}");
+    assert_eq!(usage["CONSTANT[0]"], parameters_at() as u64 + offset + size, "{label}");
     (after, attributes.values("EXIT_INSTR_OFFSETS").concat())
 }
 

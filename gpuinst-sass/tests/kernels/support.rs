@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use gpuinst_sass::{
-    Counters, Counting, Cubin, Instruction, Kernel, Refusal, Register, RegisterSet, Rewritten, Strategy,
+    Arch, Counters, Counting, Cubin, Instruction, Kernel, Refusal, Register, RegisterSet, Rewritten, Strategy,
 };
 use object::{Object, ObjectSection};
 use once_cell::sync::Lazy;
@@ -17,19 +17,37 @@ pub static TOOLKIT: Lazy<Toolkit> = Lazy::new(|| Toolkit::find().unwrap());
 pub static CORPUS: Lazy<Vec<Module>> =
     Lazy::new(|| xtask::corpus::cubins().unwrap().into_iter().map(Module::read).collect());
 
-/// A cubin of the corpus, with all its kernels decoded.
+/// That of the corpus. With `GPUINST_SEQUENCES=portable`, sm_90 gets the sequences of the others.
+pub fn arch() -> &'static Arch {
+    let arch = Arch::of(xtask::corpus::architecture()).unwrap();
+    if is_portable() { arch.portable() } else { arch }
+}
+
+fn is_portable() -> bool {
+    std::env::var("GPUINST_SEQUENCES").is_ok_and(|it| it == "portable")
+}
+
+/// A cubin of the corpus, with its kernels decoded.
 pub struct Module {
     pub path: PathBuf,
     pub bytes: Vec<u8>,
     pub kernels: Vec<Kernel>,
+    /// Why each of the others cannot be decoded.
+    pub refusals: Vec<Refusal>,
 }
 
 impl Module {
     fn read(path: PathBuf) -> Self {
         let bytes = fs::read(&path).unwrap();
         let cubin = Cubin::parse(&bytes).unwrap();
-        let kernels = cubin.kernel_names().map(|name| Kernel::decode(&cubin, name).expect(name)).collect();
-        Self { path, bytes, kernels }
+        let (mut kernels, mut refusals) = (Vec::new(), Vec::new());
+        for name in cubin.kernel_names() {
+            match Kernel::decode(&cubin, name) {
+                Ok(kernel) => kernels.push(if is_portable() { kernel.portable() } else { kernel }),
+                Err(refusal) => refusals.push(refusal),
+            }
+        }
+        Self { path, bytes, kernels, refusals }
     }
 
     pub fn named(name: &str) -> &'static Self {

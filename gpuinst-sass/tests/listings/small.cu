@@ -1,5 +1,7 @@
 // The smallest kernels that have what no short kernel of the corpus has.
 
+#include <cstdio>
+
 __constant__ int weights[16];
 
 extern "C" __global__ void read_constant(int* out) { *out = weights[threadIdx.x] + weights[3]; }
@@ -32,3 +34,10 @@ extern "C" __global__ void exchange(int value) {
     extern __shared__ int cells[];
     if (value) cells[threadIdx.x] = value;
 }
+
+extern "C" __global__ void copy_in(const int* from) {
+    extern __shared__ int cells[];
+    cells[threadIdx.x] = from[threadIdx.x];
+}
+
+extern "C" __global__ void greet() { printf("hello"); }

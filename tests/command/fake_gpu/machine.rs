@@ -31,11 +31,11 @@ fn build() -> PathBuf {
     compile("c++", sources.join("driver.cpp"), "missing.o -std=gnu++17 -shared -ldl -o libcuda.so.1");
     compile("c++", sources.join("cupti.cpp"), "libcuda.so.1 -shared -o libcupti.so.13");
     compile("cc", sources.join("program.c"), "libcuda.so.1 -pthread -ldl -o program");
-    let mut ptxas = Command::new(TOOLKIT.bin("ptxas"));
-    xtask::output(
-        ptxas.arg(sources.join("kernels.ptx")).args(["-arch=sm_90", "-o"]).arg(folder.join("kernels.cubin")),
-    )
-    .unwrap();
+    for (target, cubin) in [("-arch=sm_90", "kernels.cubin"), ("-arch=sm_80", "kernels80.cubin")] {
+        let mut ptxas = Command::new(TOOLKIT.bin("ptxas"));
+        xtask::output(ptxas.arg(sources.join("kernels.ptx")).args([target, "-o"]).arg(folder.join(cubin)))
+            .unwrap();
+    }
     folder
 }
 
@@ -72,8 +72,12 @@ fn write_entries(sources: &Path, folder: &Path) {
 
 /// The instructions that a warp of this kernel of the program's executes, by cuobjdump.
 pub fn length(kernel: &str) -> u64 {
+    length_in("kernels.cubin", kernel)
+}
+
+pub fn length_in(cubin: &str, kernel: &str) -> u64 {
     let mut cuobjdump = Command::new(TOOLKIT.bin("cuobjdump"));
-    cuobjdump.args(["-sass", "-fun", kernel]).arg(BUILT.join("kernels.cubin")).env("PATH", TOOLKIT.bin(""));
+    cuobjdump.args(["-sass", "-fun", kernel]).arg(BUILT.join(cubin)).env("PATH", TOOLKIT.bin(""));
     let listing = xtask::output(&mut cuobjdump).unwrap();
     listing.split_once("EXIT").unwrap().0.matches(';').count() as u64 + 1
 }

@@ -9,7 +9,7 @@ use gpuinst_core::{Tool, ToolOption, Trace, arg};
 gpuinst_core::include_probes!();
 
 const RZ: Register = Register::General(255);
-const URZ: Register = Register::Uniform(63);
+const URZ: Register = Register::URZ;
 
 /// Every instruction of every warp with its mask and addresses, for `gpuinst export --format accelsim`.
 #[gpuinst_core::tool]
@@ -121,5 +121,6 @@ fn integer(operand: &Operand) -> Option<i64> {
 
 /// The register's name, with `R255` for `RZ` and `UR63` for `URZ`.
 fn name(register: Register) -> String {
-    format!("{}{}", if register.is_uniform() { "UR" } else { "R" }, register.number())
+    let number = if register == URZ { 63 } else { register.number() };
+    format!("{}{number}", if register.is_uniform() { "UR" } else { "R" })
 }

@@ -118,7 +118,7 @@ impl Tile {
             .find_map(|side| if let &CopySide::Tensor { map, .. } = side { Some(map) } else { None });
         Some(Self {
             source: arg::register(source),
-            map: arg::pair(map.unwrap_or(Register::Uniform(63))),
+            map: arg::pair(map.unwrap_or(Register::URZ)),
             registers,
             form,
         })

@@ -11,6 +11,8 @@ pub enum Gap {
     MultimemSum,
     /// Known from the code alone, since the warps that have it may lack the registers for a probe.
     TileSum,
+    /// Known from the code alone too.
+    Product,
 }
 
 impl Gap {
@@ -26,6 +28,7 @@ impl Gap {
             Self::UnknownFormat => "a conversion to 8 bits that is not to e4m3fn, e5m2 or a fnuz format",
             Self::PixelSum => "the sum of an im2col reduction",
             Self::MultimemSum => "the sum of a multimem load",
+            Self::Product => "a matrix product of 8 bits or in tensor memory",
             Self::TileSum => "the sum of a bulk reduction in a warp that may have given up registers",
         }
     }

@@ -44,9 +44,11 @@ mod watches;
 
 use std::hash::BuildHasher;
 
-use gpuinst_core::{Context, Findings, Finished, Function, Init, Output, Plan, Result, Tool};
+use gpuinst_core::{
+    Context, Family, Findings, Finished, Function, Init, Instruction, Output, Plan, Result, Tool,
+};
 use parking_lot::Mutex;
-use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use self::calls::{Buffers, Calls};
 use self::causes::Causes;
@@ -72,8 +74,8 @@ struct NanCheck {
     tracers: Mutex<FxHashMap<u64, Tracer>>,
     causes: Mutex<Causes>,
     gaps: Mutex<Gaps>,
-    /// The mangled names of the kernels that have [`Gap::TileSum`].
-    with_unchecked_sums: Mutex<FxHashSet<String>>,
+    /// By a kernel's mangled name, the gaps that its code shows.
+    gaps_of_code: Mutex<FxHashMap<String, Vec<Gap>>>,
 }
 
 impl Tool for NanCheck {
@@ -93,8 +95,14 @@ impl Tool for NanCheck {
             return Ok(());
         }
         let code = Code::new(function.kernel_functions());
-        if watches::has_unchecked_sums(&code) {
-            self.with_unchecked_sums.lock().insert(function.mangled_name().into());
+        let is_unchecked =
+            |at: &&Instruction| at.family() == Family::QMMA || at.family().is_tensor_memory_mma();
+        let product = code.instructions.iter().any(is_unchecked).then_some(Gap::Product);
+        let gaps = Vec::from_iter(
+            watches::has_unchecked_sums(&code).then_some(Gap::TileSum).into_iter().chain(product),
+        );
+        if !gaps.is_empty() {
+            self.gaps_of_code.lock().insert(function.mangled_name().into(), gaps);
         }
         let values = Values::new(&code);
         let (watches, checks) = watches::choose(&code, &values);
@@ -115,7 +123,7 @@ impl Tool for NanCheck {
         // Without its arguments, less of what a launch makes can be put down to an earlier one.
         let pointers = history::pointers(&launch.kept_arguments());
         let buffer = launch.buffer(&self.buffers.marks);
-        let of_code = self.with_unchecked_sums.lock().contains(launch.mangled_name()).then_some(Gap::TileSum);
+        let of_code = self.gaps_of_code.lock().get(launch.mangled_name()).cloned().unwrap_or_default();
         for gap in Gap::among(marks::gaps(&buffer)).chain(of_code) {
             self.gaps.lock().add(gap, launch.name(), &self.findings);
         }

@@ -8,7 +8,7 @@ mod sites;
 
 use gpuinst_checks::{BlockStates, Counted, NotModelled, PLACES};
 use gpuinst_core::{Context, Findings, Finished, Function, Init, Output, Plan, Records};
-use gpuinst_core::{Result, Starting, Tool};
+use gpuinst_core::{Error, Family, Result, Starting, Tool};
 
 use self::calls::Buffers;
 use self::sites::Sites;
@@ -43,6 +43,11 @@ impl Tool for Racecheck {
     fn instrument_function(&self, kernel: &Function, plan: &mut Plan) -> Result<()> {
         if !kernel.is_kernel() {
             return Ok(());
+        }
+        // Without the arrivals of `tcgen05.commit`, accesses that are in order would look like races.
+        if kernel.kernel_functions().flat_map(|it| it.instructions()).any(|at| at.family() == Family::UTCBAR)
+        {
+            return Err(Error::msg("the barriers of tensor memory are not modelled"));
         }
         self.not_modelled.note(kernel, sites::unmodelled(kernel));
         calls::plan(kernel, &Sites::of(kernel.kernel_functions())?, &self.buffers, plan)

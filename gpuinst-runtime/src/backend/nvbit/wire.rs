@@ -153,7 +153,7 @@ fn constant(value: u32) -> Operand {
 
 fn register(register: Register) -> Operand {
     match register {
-        Register::General(255) | Register::Uniform(63) => constant(0),
+        Register::RZ | Register::URZ => constant(0),
         Register::Predicate(7) | Register::UniformPredicate(7) => constant(1),
         Register::General(number) => (GPUINST_SOURCE_REGISTER, number.into()),
         Register::Uniform(number) => (GPUINST_SOURCE_UNIFORM_REGISTER, number.into()),

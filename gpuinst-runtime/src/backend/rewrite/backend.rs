@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
 use gpuinst_api::internal::{Code, Image, Instrumentation};
 use gpuinst_cuda::{Context, Device, Driver, Effect, Instantiation, Module, Request, Target};
-use gpuinst_sass::{Arch, Counters, Cubin, Rewritten, Strategy};
+use gpuinst_sass::{Counters, Cubin, Kernel, Rewritten, Strategy};
 
 use super::copy::{Setting, Shared};
+use super::gpus::{Gpus, check_device};
 use super::graphs::SubstitutedNodes;
 use super::mailboxes::Mailboxes;
 use super::{functions, self_test};
@@ -18,6 +19,7 @@ use crate::kernel::{Instrumented, Launchable};
 use crate::launch::Switch;
 use crate::leak::leak;
 use crate::modules::{FunctionAddresses, Modules};
+use crate::settings::Settings;
 
 pub struct Rewrite {
     driver: &'static dyn Driver,
@@ -25,17 +27,8 @@ pub struct Rewrite {
     switch: &'static Switch,
     shared: &'static Shared,
     functions: functions::Reader,
-}
-
-/// Says why the native engine cannot work on `device`, if it cannot.
-pub fn check_device(device: &Device) -> Result<()> {
-    let Device { name, architecture, .. } = device;
-    ensure!(
-        Arch::of(*architecture).is_some(),
-        "{name} is sm_{architecture}, and the native engine supports only {}",
-        Arch::names()
-    );
-    Ok(())
+    gpus: Gpus,
+    is_portable: bool,
 }
 
 impl Rewrite {
@@ -43,10 +36,18 @@ impl Rewrite {
         driver: &'static dyn Driver,
         modules: &'static Modules,
         switch: &'static Switch,
-        strategy: Strategy,
+        &Settings { strategy, is_portable, self_test, build, .. }: &Settings,
     ) -> Self {
         let shared = leak(Shared::new(driver, strategy));
-        Self { driver, modules, switch, shared, functions: Default::default() }
+        Self {
+            driver,
+            modules,
+            switch,
+            shared,
+            functions: Default::default(),
+            gpus: Gpus::new(self_test, build),
+            is_portable,
+        }
     }
 
     fn functions_of(&self, target: &Target, cubin: &Cubin) -> Arc<FunctionAddresses> {
@@ -60,13 +61,14 @@ impl Backend for Rewrite {
         check_device(device).map_err(|error| anyhow!("{error}; {}", choice::nvbit_advice()))
     }
 
-    fn self_test(&self, context: &ContextState, resources: &Resources) -> Result<()> {
+    fn self_test(&self, context: &ContextState, resources: &Resources) -> Result<Option<String>> {
+        let remark = self.gpus.open(context.handle, &resources.device)?;
         // A dormant process has stopped intercepting launches, and the test is one.
         let _intercepting = self.switch.intercept();
         let target = self.driver.resolve(context.handle, resources.collector)?;
         let code = self.decode(&target)?;
         let plan = Instrumentation { counters: Counters::new(&code.kernel, []), ..Default::default() };
-        self_test::run(context, resources, &self.instrument(&target, &code, &plan)?)
+        self_test::run(context, resources, &self.instrument(&target, &code, &plan)?).map(|()| remark)
     }
 
     fn cubin(&self, target: &Target) -> Result<Arc<Image>> {
@@ -82,7 +84,11 @@ impl Backend for Rewrite {
     fn instrument(&self, target: &Target, code: &Code, plan: &Instrumentation) -> Result<Instrumented> {
         let cubin = Cubin::parse(code.image.bytes())?;
         let functions = self.functions_of(target, &cubin);
-        let rewritten = self.shared.rewrite(target, &cubin, &code.kernel, &functions, plan)?;
+        self.gpus.allow(target.context, &code.kernel, &plan.probing)?;
+        let decode = || Kernel::decode_knowing(&cubin, &target.name, &|name| functions.contains_key(name));
+        let portable = self.is_portable.then(decode).transpose()?.map(Kernel::portable);
+        let kernel = portable.as_ref().unwrap_or(&code.kernel);
+        let rewritten = self.shared.rewrite(target, &cubin, kernel, &functions, plan)?;
         let code: Arc<dyn Launchable> = match rewritten.parameter {
             Some(_) => Arc::new(self.shared.load(target, &rewritten)?),
             None => Arc::new(Mailboxes::new(self.shared, target, &rewritten)?),
@@ -132,6 +138,7 @@ impl Backend for Rewrite {
 
     fn context_ends(&self, context: Context) {
         self.functions.context_ends(context);
+        self.gpus.close(context);
         self.shared.context_ends(context);
     }
 }

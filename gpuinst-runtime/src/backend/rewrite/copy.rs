@@ -102,7 +102,8 @@ impl Shared {
         let driver = self.driver;
         let mut address_of =
             |name: &str| functions.get(name).copied().or_else(|| driver.variable(target.module, name).ok());
-        let probes = plan.probes.iter().map(|&probe| self.probes.code(driver, target.context, probe));
+        let probes =
+            plan.probes.iter().map(|&probe| self.probes.code(driver, target.context, kernel.arch(), probe));
         let probes: Vec<_> = probes.collect::<Result<_>>()?;
         let probes: Vec<&ProbeCode> = probes.iter().map(Arc::as_ref).collect();
         let stack_limit = self.stack_limit(target.context)?;

@@ -4,6 +4,7 @@
 mod backend;
 mod copy;
 mod functions;
+mod gpus;
 mod graphs;
 mod mailboxes;
 mod own_exec;
@@ -11,5 +12,7 @@ mod parts;
 pub mod probes;
 mod self_test;
 mod updatable;
+pub mod verdict;
 
-pub use self::backend::{Rewrite, check_device};
+pub use self::backend::Rewrite;
+pub use self::gpus::check_device;

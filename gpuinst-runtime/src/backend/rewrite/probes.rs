@@ -3,11 +3,11 @@
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use gpuinst_api::ProbeLibrary;
 use gpuinst_api::internal::Probe;
 use gpuinst_cuda::{Context, Driver};
-use gpuinst_sass::{Cubin, ProbeCode, ProbeVariables, Refusal};
+use gpuinst_sass::{Arch, Cubin, ProbeCode, ProbeVariables};
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -18,7 +18,8 @@ use crate::block_memory::{self, Taken};
 #[derive(Default)]
 struct Loaded {
     variables: OnceCell<ProbeVariables>,
-    probes: Mutex<FxHashMap<&'static str, Arc<ProbeCode>>>,
+    /// By the architecture of the kernels, and the name.
+    probes: Mutex<FxHashMap<(u32, &'static str), Arc<ProbeCode>>>,
 }
 
 /// By the context and the address of the library.
@@ -27,14 +28,23 @@ pub struct Probes(Mutex<FxHashMap<(Context, usize), Arc<Loaded>>>);
 
 impl Probes {
     /// `context` must be current.
-    pub fn code(&self, driver: &dyn Driver, context: Context, probe: Probe) -> Result<Arc<ProbeCode>> {
+    pub fn code(
+        &self,
+        driver: &dyn Driver,
+        context: Context,
+        arch: &'static Arch,
+        probe: Probe,
+    ) -> Result<Arc<ProbeCode>> {
         let key = (context, std::ptr::from_ref(probe.library) as usize);
         let loaded = self.0.lock().entry(key).or_default().clone();
-        let variables = loaded.variables.get_or_try_init(|| place(driver, context, probe.library));
+        let cubins = || cubins(arch, probe.library);
+        let variables = loaded.variables.get_or_try_init(|| place(driver, context, &cubins()?[0]));
         let variables = variables.context("the variables of its probes could not be loaded")?;
-        Ok(match loaded.probes.lock().entry(probe.name) {
+        Ok(match loaded.probes.lock().entry((arch.number, probe.name)) {
             Entry::Occupied(known) => known.get().clone(),
-            Entry::Vacant(place) => place.insert(read(probe, variables)?.into()).clone(),
+            Entry::Vacant(place) => {
+                place.insert(ProbeCode::read(arch, &cubins()?, probe.name, variables)?.into()).clone()
+            }
         })
     }
 
@@ -48,29 +58,28 @@ impl Probes {
 }
 
 /// The probe as it would be with its variables at address 0, for code that will not run.
-pub fn unloaded(probe: Probe) -> Result<ProbeCode, Refusal> {
-    read(probe, &variables_at(probe.library, 0)?)
+pub fn unloaded(arch: &'static Arch, probe: Probe) -> Result<ProbeCode> {
+    let cubins = cubins(arch, probe.library)?;
+    Ok(ProbeCode::read(arch, &cubins, probe.name, &ProbeVariables::place(&cubins[0], 0)?)?)
 }
 
-fn read(probe: Probe, variables: &ProbeVariables) -> Result<ProbeCode, Refusal> {
-    let cubins: Vec<Cubin> =
-        probe.library.cubins.iter().map(|bytes| Cubin::parse(bytes)).collect::<Result<_, _>>()?;
-    ProbeCode::read(&cubins, probe.name, variables)
+/// Those of `library` that are for kernels of `arch`. There is at least one.
+fn cubins(arch: &Arch, library: &ProbeLibrary) -> Result<Vec<Cubin<'static>>> {
+    let own = library.cubins.iter().filter(|cubin| cubin.0 == arch.probes_of);
+    let cubins = own.map(|cubin| Cubin::parse(cubin.1)).collect::<Result<Vec<_>, _>>()?;
+    ensure!(!cubins.is_empty(), "the tool's probes could not be compiled for {arch}");
+    Ok(cubins)
 }
 
-fn variables_at(library: &ProbeLibrary, address: u64) -> Result<ProbeVariables, Refusal> {
-    ProbeVariables::place(&Cubin::parse(library.cubins.first().unwrap_or(&&[][..]))?, address)
-}
-
-fn place(driver: &dyn Driver, context: Context, library: &ProbeLibrary) -> Result<ProbeVariables> {
-    let unplaced = variables_at(library, 0)?;
+fn place(driver: &dyn Driver, context: Context, cubin: &Cubin) -> Result<ProbeVariables> {
+    let unplaced = ProbeVariables::place(cubin, 0)?;
     if unplaced.contents.is_empty() {
         return Ok(unplaced);
     }
     let stream = driver.create_stream()?;
     let address = driver.alloc_zeroed(unplaced.contents.len(), stream)?;
     block_memory::note(|| Some(context), Taken::Device(address));
-    let variables = variables_at(library, address)?;
+    let variables = ProbeVariables::place(cubin, address)?;
     driver.write(address, &variables.contents, stream)?;
     driver.destroy_stream(stream)?;
     Ok(variables)

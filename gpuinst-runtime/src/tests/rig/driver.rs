@@ -153,7 +153,7 @@ impl Driver for Scripted {
     }
 
     fn current_device(&self) -> Result<Device> {
-        let (name, architecture) = if self.enter()?.is_sm_80 { ("A100", 80) } else { ("H100", 90) };
+        let (name, architecture) = if self.enter()?.is_sm_70 { ("V100", 70) } else { ("H100", 90) };
         Ok(gpuinst_results::record!(Device { ordinal: 3, name: name.into(), architecture }))
     }
 

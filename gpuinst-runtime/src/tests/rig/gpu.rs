@@ -79,7 +79,7 @@ pub struct Run {
 
 #[derive(Default)]
 pub struct Gpu {
-    pub is_sm_80: bool,
+    pub is_sm_70: bool,
     /// The driver launches the kernel that it was first given.
     pub ignores_substitutes: bool,
     /// A kernel adds this much more to each slot than to the one before it.

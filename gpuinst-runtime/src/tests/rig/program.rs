@@ -92,7 +92,7 @@ impl Program {
         let nvbit =
             || leak(Nvbit::new((leak(ScriptedNvbit(driver.gpu)), &[90]), driver, base.modules, base.tools));
         let engine: &dyn Backend = match is_native {
-            true => leak(Rewrite::new(driver, base.modules, base.switch, base.settings.strategy)),
+            true => leak(Rewrite::new(driver, base.modules, base.switch, base.settings)),
             false => *driver.nvbit.get_or_init(nvbit),
         };
         let environment = Environment {

@@ -39,9 +39,15 @@ pub(super) struct Lookup<T> {
 pub(super) struct RegisterField {
     pub read: bool,
     pub written: bool,
-    /// The first register of its file. The size of a file is also the mask of a field that names a register in it.
-    pub file: Register,
+    pub file: File,
     pub members: Members,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct File {
+    pub first: Register,
+    /// The mask of a field that names a register in it. With all those bits set it names the constant one.
+    pub mask: u8,
 }
 
 /// Which registers of its file an operand stands for.
@@ -82,7 +88,7 @@ impl Form {
     /// gets the first register of a run and their count, and gives the new number of the first.
     /// Predicates that are named by a mask, as in `P2R`, keep their numbers. `None` if the word is not valid.
     pub fn rename(&self, word: u128, mut rename: impl FnMut(Register, u8) -> u8) -> Option<u128> {
-        let mut fields = vec![(self.guard, 12, false, 1)];
+        let mut fields = vec![(File { first: self.guard, mask: 7 }, 12, false, 1)];
         for operand in &self.operands {
             if let Members::Run { position, inverted, count } = &operand.members {
                 fields.push((operand.file, *position, *inverted, count.get(word)?));
@@ -90,8 +96,8 @@ impl Form {
         }
         let mut renamed = word;
         for (file, position, inverted, count) in fields {
-            let (mask, first) = (file.file_size(), named_register(word, file, position, inverted));
-            if count > 0 && first.number() != mask {
+            let (mask, first) = (file.mask, named_register(word, file, position, inverted));
+            if count > 0 && !first.is_constant() {
                 let new = rename(first, count) ^ if inverted { mask } else { 0 };
                 renamed = renamed & !(u128::from(mask) << position) | u128::from(new) << position;
             }
@@ -105,6 +111,7 @@ impl Form {
             Members::Run { position: at, inverted, count } if *at == position => {
                 let first = named_register(word, operand.file, position, *inverted);
                 let count = count.get(word).filter(|&count| count > 0)?;
+                let count = count.min(operand.file.mask.saturating_sub(first.number()));
                 let registers = RegisterOperand::new(first, count);
                 Some(RegisterOperand { is_read: operand.read, is_written: operand.written, ..registers })
             }
@@ -143,7 +150,7 @@ impl<T: Copy> Lookup<T> {
 impl RegisterField {
     /// Visits its registers, or gives `None` if the encoding is not valid.
     fn for_each(&self, word: u128, visit: impl FnMut(Register)) -> Option<()> {
-        let size = self.file.file_size();
+        let size = self.file.mask;
         let (numbers, mask) = match &self.members {
             Members::Run { position, inverted, count } => {
                 let first = named_register(word, self.file, *position, *inverted).number();
@@ -154,15 +161,16 @@ impl RegisterField {
         };
         numbers
             .filter(|number| mask.is_none_or(|mask| mask >> number & 1 == 1))
-            .map(|number| self.file.with_number(number))
+            .map(|number| self.file.first.with_number(number))
             .for_each(visit);
         Some(())
     }
 }
 
 /// The register of `file` whose number, or its complement, lies at `position`.
-fn named_register(word: u128, file: Register, position: u32, inverted: bool) -> Register {
-    file.with_number(bits(if inverted { !word } else { word }, position, 8) as u8 & file.file_size())
+fn named_register(word: u128, file: File, position: u32, inverted: bool) -> Register {
+    let number = bits(if inverted { !word } else { word }, position, 8) as u8 & file.mask;
+    if number == file.mask { file.first.constant() } else { file.first.with_number(number) }
 }
 
 /// The modifier that nvdisasm puts after an `IMAD` whose operands make it something simpler.

@@ -5,4 +5,4 @@ mod parse;
 
 pub use form::Decoded;
 pub(crate) use form::Form;
-pub(crate) use parse::Table;
+pub(crate) use parse::LazyTable;

@@ -1,13 +1,32 @@
-//! Reads `table.txt`. A row is parsed when the first word of its form is decoded.
+//! Reads a file of `tables`. A row is parsed when the first word of its form is decoded.
 
 use once_cell::sync::OnceCell;
 use rustc_hash::FxHashMap;
 
-use super::form::{Form, Lookup, Members, RegisterField, form_number};
+use super::form::{File, Form, Lookup, Members, RegisterField, form_number};
 use crate::types::Register;
+
+/// A table that is indexed when it is first needed.
+pub(crate) struct LazyTable {
+    text: &'static str,
+    uniform_bits: u32,
+    table: OnceCell<Table>,
+}
+
+impl LazyTable {
+    /// A field that names a uniform register has so many bits.
+    pub const fn new(text: &'static str, uniform_bits: u32) -> Self {
+        Self { text, uniform_bits, table: OnceCell::new() }
+    }
+
+    pub fn get(&self) -> &Table {
+        self.table.get_or_init(|| Table::index(self.text, self.uniform_bits))
+    }
+}
 
 #[derive(Default)]
 pub(crate) struct Table {
+    uniform_bits: u32,
     rows: FxHashMap<usize, Row>,
     /// The definition of each lookup, by its label.
     lookups: FxHashMap<&'static str, &'static str>,
@@ -19,8 +38,8 @@ struct Row {
 }
 
 impl Table {
-    pub fn index(text: &'static str) -> Self {
-        let mut table = Self::default();
+    fn index(text: &'static str, uniform_bits: u32) -> Self {
+        let mut table = Self { uniform_bits, ..Self::default() };
         for (key, text) in text.lines().filter_map(|line| line.split_once(' ')) {
             let (opcode, bit_91) = key.strip_suffix('+').map_or((key, 0), |opcode| (opcode, 1));
             if key.starts_with('$') {
@@ -72,7 +91,18 @@ impl Table {
             }
         };
         let file = Register::first_of(letters)?;
-        Some(RegisterField { read: access.contains('r'), written: access.contains('w'), file, members })
+        let bits = match file {
+            Register::General(_) => 8,
+            Register::Uniform(_) => self.uniform_bits,
+            _ => 3,
+        };
+        let (read, written) = (access.contains('r'), access.contains('w'));
+        Some(RegisterField {
+            read,
+            written,
+            file: File { first: file, mask: u8::MAX >> (8 - bits) },
+            members,
+        })
     }
 
     /// Parses a constant, a required bit such as `72=0`, or the label of a definition such as `73-74,80 = U8 - ?*6`.
@@ -109,15 +139,16 @@ impl Table {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use crate::arch::Arch;
 
     #[test]
     fn every_row_parses() {
-        let text = include_str!("../sm90/table.txt");
-        let (table, rows) = (Table::index(text), text.lines().filter(|line| line.contains(" @")).count());
-        assert_eq!(table.rows.len(), rows);
-        for row in table.rows.values() {
-            assert!(table.form(row.text).is_some(), "{}", row.text);
+        for lazy in Arch::all().iter().map(|arch| arch.table) {
+            let table = lazy.get();
+            assert_eq!(table.rows.len(), lazy.text.lines().filter(|line| line.contains(" @")).count());
+            for row in table.rows.values() {
+                assert!(table.form(row.text).is_some(), "{}", row.text);
+            }
         }
     }
 }

@@ -155,6 +155,7 @@ fn select(word: &str) -> HalfSelect {
         "H0_H0" => Some(HalfSelect::Lower),
         "H1_H1" | "H1" => Some(HalfSelect::Upper),
         "F32" => Some(HalfSelect::Single),
+        "LO_HI" => Some(HalfSelect::Swapped),
         "H0_NH1" => Some(HalfSelect::NegatedUpper),
         _ => None,
     };
@@ -166,7 +167,7 @@ fn sum(text: &str) -> Sum {
     for part in text.split('+').map(str::trim) {
         match (register(part), integer(part)) {
             (Some(Register::General(number)), _) => sum.bracket.base = Some(number).filter(|&n| n != 255),
-            (Some(Register::Uniform(number)), _) => sum.bracket.uniform = Some(number).filter(|&n| n != 63),
+            (Some(Register::Uniform(number)), _) => sum.bracket.uniform = Some(number).filter(|&n| n != 255),
             (_, Some(offset)) => sum.bracket.offset = offset as i32,
             _ => sum.is_whole = false,
         }
@@ -190,8 +191,8 @@ fn register(text: &str) -> Option<Register> {
     let (prefix, digits) = name.split_at_checked(1 + usize::from(name.starts_with('U')))?;
     let first = Register::first_of(prefix)?;
     let number = match (digits, first.is_predicate()) {
-        ("Z", false) | ("T", true) => first.file_size(),
-        _ => digits.parse().ok().filter(|&number| number < first.file_size())?,
+        ("Z", false) | ("T", true) => first.constant().number(),
+        _ => digits.parse().ok().filter(|&number| number < first.constant().number())?,
     };
     Some(first.with_number(number))
 }

@@ -7,7 +7,7 @@ use super::plan::{ConvergedPath, Edge, Kind};
 use crate::analysis::Kernel;
 use crate::arch::{Arch, Op, Word};
 use crate::rewrite::edits::{ConvergedCode, Edits, clear_last_reuse};
-use crate::types::Refusal;
+use crate::types::{Guard, Refusal};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Label {
@@ -105,8 +105,6 @@ impl Assembler<'_> {
         let (next, taken) = (find(|it| matches!(it, Kind::Next(_))), find(|it| matches!(it, Kind::Taken(_))));
         let (exit, leave) = (find(|it| it == Kind::Exit), find(|it| it == Kind::Leave));
         let if_all = arch.single_for(Op::BranchIfAll, word).no_sooner_than(word);
-        let if_any = arch.single_for(Op::BranchIfAny, word).no_sooner_than(word);
-        let if_any_has = |guard| arch.single(Op::BranchIfAny).guarded(guard).no_sooner_than(word);
         let only_guard = word.guard().filter(|_| arch.branches.predicates(word).is_empty());
 
         // The edge that warps take if they pass all the branches.
@@ -121,12 +119,20 @@ impl Assembler<'_> {
             }
             (Ending::Branch(to), ..) => match (only_guard, next, taken) {
                 (Some(guard), None, Some(_)) if following == Some(to) => {
-                    self.branch(if_any_has(guard.inverse()), leave)?;
+                    self.branch_if_any(&[guard.inverse()], word, leave)?;
                     taken
                 }
                 _ => {
                     self.branch(if_all, taken)?;
-                    self.branch(if_any, leave.filter(|_| next.is_some()))?;
+                    let leave = leave.filter(|_| next.is_some());
+                    match arch.features.branch_if_any {
+                        true => {
+                            self.branch(arch.single_for(Op::BranchIfAny, word).no_sooner_than(word), leave)?
+                        }
+                        false => {
+                            self.branch_if_any(&self.kernel.instructions()[id].conditions(), word, leave)?
+                        }
+                    }
                     next
                 }
             },
@@ -139,7 +145,7 @@ impl Assembler<'_> {
                 next
             }
             (Ending::ConditionalCall(guard), Some(_), _) => {
-                self.branch(if_any_has(guard), leave)?;
+                self.branch_if_any(&[guard], word, leave)?;
                 next
             }
             (Ending::ConditionalExit, ..) => {
@@ -192,6 +198,15 @@ impl Assembler<'_> {
             self.add(&[word]);
         }
         Ok(())
+    }
+
+    /// The same for a branch that is taken if `conditions` hold in any thread. It stands for `old`.
+    fn branch_if_any(&mut self, conditions: &[Guard], old: Word, edge: Option<&Edge>) -> Result<(), Refusal> {
+        let mut words = self.arch.branch_if_any(conditions)?;
+        words[0] = words[0].no_sooner_than(old);
+        let last = words.pop().expect("it ends in a branch");
+        self.add(if edge.is_some() { &words } else { &[] });
+        self.branch(last, edge)
     }
 
     fn go_to(&mut self, label: Option<Label>) {

@@ -2,7 +2,7 @@
 
 use crate::analysis::Kernel;
 use crate::arch::Flow;
-use crate::types::{Family, Guard};
+use crate::types::{Family, Guard, Operand};
 
 /// What the last instruction of a block does to a converged warp. A number is the block that it names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +31,7 @@ impl Ending {
         let has = |modifier| last.opcode().has_modifier(modifier);
         let is_unconditional =
             || last.guard().is_none() && last.arch().branches.predicates(last.word).is_empty();
+        let has_full_mask = || last.operands() == [Operand::Integer(u32::MAX.into())];
         match (last.flow, last.family()) {
             (Flow::Next, _) => Self::Next,
             (Flow::Jump, Family::BRA) if !has("CONV") && !has("INC") && !has("DEC") => {
@@ -50,7 +51,9 @@ impl Ending {
             }
             (Flow::Sync, Family::BAR) if last.guard().is_none() => Self::Next,
             (Flow::Sync, Family::BSYNC | Family::YIELD) if is_unconditional() => Self::Next,
-            (Flow::Sync, Family::WARPSYNC) if has("ALL") && is_unconditional() => Self::Next,
+            (Flow::Sync, Family::WARPSYNC) if (has("ALL") || has_full_mask()) && is_unconditional() => {
+                Self::Next
+            }
             (Flow::Call, _) => last.guard().map_or(Self::Other, Self::ConditionalCall),
             _ => Self::Other,
         }

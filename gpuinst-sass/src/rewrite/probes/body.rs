@@ -22,18 +22,31 @@ pub struct ProbeCode {
 }
 
 impl ProbeCode {
-    /// Reads the probe `name` from `cubins`, which hold it under different limits on its registers.
-    pub fn read(cubins: &[Cubin], name: &str, variables: &ProbeVariables) -> Result<Self, Refusal> {
+    /// Reads the probe `name` for kernels of `arch`. The `cubins` hold it under different limits on its registers.
+    pub fn read(
+        arch: &'static Arch,
+        cubins: &[Cubin],
+        name: &str,
+        variables: &ProbeVariables,
+    ) -> Result<Self, Refusal> {
         let mut code = Self::default();
         for cubin in cubins {
-            let added = code.add(cubin, name, variables);
+            let added = code.add(arch, cubin, name, variables);
             added.map_err(|problem| Refusal::Probe { name: name.into(), problem: problem.into() })?;
         }
         Ok(code)
     }
 
-    fn add(&mut self, cubin: &Cubin, name: &str, variables: &ProbeVariables) -> Result<(), Refusal> {
-        let arch = Arch::of(cubin.architecture()).ok_or(Refusal::Architecture(cubin.architecture()))?;
+    fn add(
+        &mut self,
+        arch: &'static Arch,
+        cubin: &Cubin,
+        name: &str,
+        variables: &ProbeVariables,
+    ) -> Result<(), Refusal> {
+        if cubin.architecture() != arch.probes_of {
+            return Err(Refusal::Architecture(cubin.architecture()));
+        }
         let linked = link::link(arch, &cubin.elf, name, variables)?;
         let body = Body::callable(arch, &linked)?;
         if self.bodies.iter().all(|known| known.words != body.words) {

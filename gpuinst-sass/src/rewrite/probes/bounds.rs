@@ -3,21 +3,22 @@
 use super::allocation::Place;
 use super::frame::Frame;
 use crate::analysis::Kernel;
-use crate::arch::{Arch, Op, PT, RZ, STACK_POINTER, Scheduler, Threshold};
+use crate::arch::{Op, PT, RZ, STACK_POINTER, Scheduler, Threshold, Value};
 use crate::rewrite::edits::{FastPath, Usage};
 use crate::rewrite::parameter::InBank;
 use crate::rewrite::probing::{AddressBound, AddressLimits, Bound, FastPathRun, Holder};
 use crate::rewrite::scratch::Scratch;
 use crate::rewrite::tracking::Tracking;
-use crate::types::{Guard, Refusal, Register, RegisterSet};
+use crate::types::{Format, Guard, Part, Refusal, Register, RegisterSet};
 
 /// The bits of a shared address above these name a block of the cluster.
 const OFFSET_IN_BLOCK: u32 = 0xff_ffff;
 
 /// A fast path that holds no calls yet, or `None` if they must always be made. `place` is before its first instruction.
+/// The register `uniform` holds nothing.
 pub fn fast_path(
     scratch: &Scratch,
-    parameter_at: InBank,
+    (parameter_at, uniform): (InBank, u8),
     run: &FastPathRun,
     place: &Place,
     usage: &mut Usage,
@@ -34,7 +35,10 @@ pub fn fast_path(
         false => Some(predicate),
     };
     let Some(carry) = carry else { return Ok(None) };
-    let is_general = |bound: &Bound| matches!(bound.holder, Holder::Register(Register::General(_)));
+    let is_general = |bound: &Bound| {
+        matches!(bound.holder, Holder::Register(Register::General(_)))
+            && (bound.format != Format::Bf16 || kernel.arch().features.bf16_comparison)
+    };
     let needs_register = [predicate, carry].iter().any(|&it| place.live.contains(it))
         || !run.bounds.iter().all(is_general)
         || !run.addresses.iter().all(is_wide);
@@ -63,21 +67,17 @@ pub fn fast_path(
     frame.restore(&mut restore, None);
     match run.addresses.is_empty() {
         true => compare(&mut test, &run.bounds, p, r),
-        false => compare_addresses(
-            &mut test,
-            (kernel.arch(), parameter_at),
-            &run.addresses,
-            [p, carry.number()],
-            r,
-        ),
-    }
+        false => {
+            compare_addresses(&mut test, parameter_at, &run.addresses, [p, carry.number()], [r, uniform])
+        }
+    }?;
     let tests = vec![[save.finish()?, test.finish()?].concat()];
     let restore = restore.finish()?;
     Ok(Some(FastPath { first: run.first, last: run.last, tests, restore, ..FastPath::default() }))
 }
 
 /// Leaves in `p` whether the thread is within all `bounds`, and branches if any thread is not.
-fn compare(code: &mut Scheduler, bounds: &[Bound], p: u8, scratch: u8) {
+fn compare(code: &mut Scheduler, bounds: &[Bound], p: u8, scratch: u8) -> Result<(), Refusal> {
     // A guarded comparison may leave the predicate as it is, so it cannot be the one that sets it.
     let is_preset = bounds.first().is_none_or(|bound| bound.only_if.is_some());
     code.extend(is_preset.then_some(Op::AtLeast(p, RZ, 0)));
@@ -87,21 +87,34 @@ fn compare(code: &mut Scheduler, bounds: &[Bound], p: u8, scratch: u8) {
             Holder::Register(uniform) => (Some(Op::FromUniform(scratch, uniform.number())), scratch),
             Holder::Bank { bank, offset } => (Some(Op::LoadConstant(scratch, bank, offset, false)), scratch),
         };
-        code.extend(load);
-        let so_far = if index == 0 && !is_preset { PT } else { p };
-        code.push_if(only_if.unwrap_or(Guard::on(PT)), Op::Within(p, so_far, register, format, part, limit));
+        let (mut so_far, guard) =
+            (if index == 0 && !is_preset { PT } else { p }, only_if.unwrap_or(Guard::on(PT)));
+        if format != Format::Bf16 || code.arch.features.bf16_comparison {
+            code.extend(load);
+            code.push_if(guard, Op::Within(p, so_far, register, format, part, limit));
+            continue;
+        }
+        // Each half is the upper half of a float.
+        let lower = (part != Part::Upper).then_some(Op::MultiplyAdd(scratch, register, 1 << 16, RZ));
+        let upper = (part != Part::Lower).then_some(Op::And(PT, scratch, register, 0xffff_0000));
+        for widen in lower.into_iter().chain(upper) {
+            code.extend(load.into_iter().chain([widen]));
+            let and = std::mem::replace(&mut so_far, p);
+            code.push_if(guard, Op::Within(p, and, scratch, Format::F32, Part::Whole, limit));
+        }
     }
-    code.push_if(Guard::on(p).inverse(), Op::BranchIfAny);
+    code.branch_if_any(Guard::on(p).inverse())
 }
 
 /// Leaves in `p` whether the thread is outside any of `bounds`, and branches if any thread is.
 fn compare_addresses(
     code: &mut Scheduler,
-    (arch, parameter_at): (&Arch, InBank),
+    parameter_at: InBank,
     bounds: &[AddressBound],
     [p, carry]: [u8; 2],
-    scratch: u8,
-) {
+    [scratch, uniform]: [u8; 2],
+) -> Result<(), Refusal> {
+    let has_operands = code.arch.features.constant_operands;
     let (always, never) = (Guard::on(PT), Guard::on(PT).inverse());
     let is_preset = bounds[0].only_if.is_some();
     code.extend(is_preset.then_some(Op::AtLeast(p, RZ, 1)));
@@ -111,13 +124,12 @@ fn compare_addresses(
         let mut fail = |code: &mut Scheduler, op: &dyn Fn(Guard) -> Op| {
             code.push_if(only_if.unwrap_or(always), op(std::mem::replace(&mut so_far, Guard::on(p))))
         };
-        let threshold = |InBank { bank, offset }, is_upper, is_signed, lower_half| Threshold {
-            bank,
-            offset,
-            is_upper,
-            is_signed,
-            lower_half,
+        let fetch = |code: &mut Scheduler, InBank { bank, offset }| {
+            code.extend((!has_operands).then_some(Op::LoadUniform(uniform, bank, offset, false)));
+            if has_operands { Value::InBank(bank, offset) } else { Value::Uniform(uniform) }
         };
+        let threshold =
+            |value, is_upper, is_signed, lower_half| Threshold { value, is_upper, is_signed, lower_half };
         match limits {
             AddressLimits::Launch(words) => {
                 if alignment > 1 {
@@ -126,26 +138,38 @@ fn compare_addresses(
                 for (word, is_upper) in words.into_iter().zip([false, true]) {
                     let lower = parameter_at.word(word);
                     let upper = InBank { offset: lower.offset + 4, ..lower };
+                    let lower = fetch(code, lower);
                     code.push(Op::Beyond(carry, never, base, threshold(lower, is_upper, false, None)));
+                    let upper = fetch(code, upper);
                     fail(code, &|or| {
                         Op::Beyond(p, or, base + 1, threshold(upper, is_upper, true, Some(carry)))
                     });
                 }
             }
             AddressLimits::Shared { start, more } => {
-                code.push(Op::Add(scratch, base, (address.offset as u32).wrapping_sub(start)));
+                let dynamic = match has_operands {
+                    true => Value::InBank(0, code.arch.dynamic_shared.at),
+                    false => {
+                        code.load_dynamic_shared(uniform, scratch);
+                        Value::Uniform(uniform)
+                    }
+                };
+                // Before sm_90, a shared address may scale its register.
+                let is_scaled = address.scale != 1;
+                code.extend(is_scaled.then_some(Op::MultiplyAdd(scratch, base, address.scale.into(), RZ)));
+                let offset = (address.offset as u32).wrapping_sub(start);
+                code.push(Op::Add(scratch, if is_scaled { scratch } else { base }, offset));
                 code.extend(address.uniform.map(|part| Op::AddUniform(scratch, part.register.number())));
                 code.push(Op::And(PT, scratch, scratch, OFFSET_IN_BLOCK));
                 if alignment > 1 {
                     fail(code, &|or| Op::AnyBits(p, or, scratch, alignment - 1));
                 }
                 code.push(Op::Add(scratch, scratch, more.wrapping_neg() as u32));
-                let dynamic = InBank { bank: 0, offset: arch.dynamic_shared_at };
                 fail(code, &|or| Op::Beyond(p, or, scratch, threshold(dynamic, true, true, None)));
             }
         }
     }
-    code.push_if(Guard::on(p), Op::BranchIfAny);
+    code.branch_if_any(Guard::on(p))
 }
 
 /// The cycles that must pass before the instruction `id` until what earlier ones write to `registers` can be used.

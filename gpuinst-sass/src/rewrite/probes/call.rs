@@ -58,7 +58,15 @@ impl<'a> CallBuilder<'a> {
         let (body, convention, allocation) = self.choose(call, bodies, place).ok_or_else(no_register)?;
         let own = |number: u8| allocation.number(Register::General(number));
 
-        let (borrowed, may_diverge) = (allocation.borrowed, body.may_diverge(call));
+        // Without a branch on a uniform predicate, such a condition goes through a thread's.
+        let needs_predicate =
+            !arch.features.branch_if_uniform && call.only_if.iter().any(|it| it.predicate.is_uniform());
+        let free = place.usable - call.writes() - call.only_if.iter().map(|it| it.predicate).collect();
+        let predicate = needs_predicate.then(|| place.cheapest(free, Register::Predicate(0), 1));
+        let predicate = predicate.map(|it| it.ok_or_else(no_register)).transpose()?;
+
+        let (borrowed, may_diverge) =
+            (allocation.borrowed | predicate.into_iter().collect(), body.may_diverge(call));
         let exposed = if may_diverge { place.exposed } else { RegisterSet::EMPTY };
         let saved =
             ((if may_diverge { borrowed - RegisterSet::PER_WARP } else { borrowed }) & place.live) | exposed;
@@ -115,11 +123,16 @@ impl<'a> CallBuilder<'a> {
 
         let [skipped, done, converged] = [(); 3].map(|()| code.label());
         if may_diverge {
-            code.push_to(None, Op::StartBarrier(self.barriers[own_barriers]), converged);
+            code.start_barrier(self.barriers[own_barriers], converged);
         }
         for guard in call.only_if.iter().rev().map(|guard| guard.inverse()) {
             match guard.predicate.is_uniform() {
-                true => code.push_to(None, Op::BranchIfUniform(guard), skipped),
+                true => code.branch_if_uniform(
+                    guard,
+                    skipped,
+                    predicate.map_or(PT, Register::number),
+                    storage.amount,
+                ),
                 false => code.push_to(Some(guard), Op::Branch, skipped),
             }
         }
@@ -157,15 +170,21 @@ impl<'a> CallBuilder<'a> {
         place: &Place,
     ) -> Result<Option<FastPath>, Refusal> {
         if run.tests.is_empty() {
-            return bounds::fast_path(self.scratch, self.parameter_at, run, place, &mut self.usage);
+            return bounds::fast_path(
+                self.scratch,
+                (self.parameter_at, self.storage.amount),
+                run,
+                place,
+                &mut self.usage,
+            );
         }
         let free = place.usable - place.live - place.in_flight.tracked() - place.in_flight.in_mma;
         let Some(register) = free.first_run(Register::Predicate(0), 1) else { return Ok(None) };
         let failed = Guard::on(register.number()).inverse();
-        let branch = self.scratch.kernel.arch().single(Op::BranchIfAny).guarded(failed);
+        let branch = self.scratch.kernel.arch().branch_if_any(&[failed])?;
         let test = |call: &Call| {
             let call = Call { result: Some(Assignment { register, is_pair: false }), ..call.clone() };
-            Ok([self.call(&call, &probes[call.probe].bodies, place)?, vec![branch]].concat())
+            Ok([self.call(&call, &probes[call.probe].bodies, place)?, branch.clone()].concat())
         };
         let tests = run.tests.iter().map(test).collect::<Result<_, Refusal>>()?;
         Ok(Some(FastPath { first: run.first, last: run.last, tests, ..FastPath::default() }))
@@ -264,7 +283,12 @@ impl<'a> CallBuilder<'a> {
             let words = renamed(&self.scratch.scoreboards[..SHARED_SCOREBOARDS]);
             self.copies.push(SharedCopy { body, allocation: allocation.clone(), words });
         }
-        code.push_to(None, Op::ReturnAddress(allocation.number(Register::General(RETURN_ADDRESS))), back);
+        let pair = allocation.number(Register::General(RETURN_ADDRESS));
+        match arch.features.return_address {
+            true => code.push_to(None, Op::ReturnAddress(pair), back),
+            // The layout puts in the offset.
+            false => code.extend([Op::Set(pair + 1, 0), Op::Set(pair, 0)]),
+        }
         code.paste(&[arch.retarget(arch.single(Op::Call), 0, index)?]);
         code.place(back);
         Ok(())

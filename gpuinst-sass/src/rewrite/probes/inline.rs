@@ -9,8 +9,8 @@ use crate::types::{Guard, Refusal, RegisterSet};
 const MAX_GUARDED: usize = 24;
 /// What may be among them. A guarded `R2UR` must be dropped later, since it does not belong to one thread.
 const GUARDED: &[Family] = &[
-    ATOMG, BREV, FLO, HFMA2, IADD3, IMAD, LDC, LDG, LEA, LOP3, MOV, POPC, PRMT, R2UR, REDG, S2R, SEL, SHF,
-    STG, VIADD,
+    ATOMG, BREV, FLO, HFMA2, IADD, IADD3, IMAD, LDC, LDG, LEA, LOP3, MOV, POPC, PRMT, R2UR, RED, REDG, S2R,
+    SEL, SHF, STG, VIADD,
 ];
 /// Each exit gets a copy of an ending, so a longer probe is called as at any other place.
 const MAX_ENDING: usize = 256;
@@ -49,6 +49,7 @@ pub fn if_converted(arch: &Arch, body: &[Word]) -> Option<Vec<Word>> {
         let target = at.target().filter(|_| is_plain).map(|to| to as usize / Word::SIZE);
         match (at.family(), target, open) {
             (BSSY, ..) => Some(nothing),
+            (BMOV, ..) if arch.has_form(word, Op::ClearBarrier(0)) && at.writes().is_empty() => Some(nothing),
             (BSYNC, ..) => {
                 Some(if is_over(at) { arch.single(Op::Wait).wait(word.wait_mask()) } else { nothing })
             }
@@ -63,7 +64,7 @@ pub fn if_converted(arch: &Arch, body: &[Word]) -> Option<Vec<Word>> {
             _ if at.flow != Flow::Next => None,
             (_, _, None) | (NOP, ..) => Some(word),
             // What sets a uniform register can always run, if nothing after the end reads that.
-            (ULDC | UMOV, _, Some((_, end))) => {
+            (LDCU | ULDC | UMOV, _, Some((_, end))) => {
                 let step = |live, it: &Instruction| {
                     it.reads() | if it.guard().is_some() { live } else { live - it.writes() }
                 };
@@ -95,7 +96,7 @@ pub fn as_ending(arch: &Arch, words: &[Word]) -> Option<(Vec<Word>, bool)> {
             instruction.target().filter(|_| is_plain).and_then(|to| is_over.get(to as usize / Word::SIZE));
         let leaves = instruction.flow == Flow::Return || target == Some(&true);
         let is_barrier = matches!(instruction.family(), BSSY | BSYNC | BREAK);
-        let restores = is_barrier || matches!(instruction.family(), IADD3 | LDL | VIADD);
+        let restores = is_barrier || matches!(instruction.family(), IADD | IADD3 | LDL | VIADD);
         is_over[at] = if leaves { !instruction.is_conditional() } else { restores && is_over[at + 1] };
         if is_over[at] {
             ended[at] = arch.single(Op::Exit);

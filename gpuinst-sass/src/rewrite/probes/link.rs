@@ -16,6 +16,8 @@ const PREFIX: &str = "gpuinst_probe_";
 /// kernels: the largest.
 const BANK_SIZE: &str = ".nv.ptx.const0.size";
 const WHOLE_32_AT_32: u32 = 55;
+/// Before sm_90, these let the linker turn a `YIELD` into a `NOP`, as we do.
+const YIELD: [u32; 2] = [68, 69];
 /// What a function may add to its frame in order to align it.
 const FRAME_SLACK: u32 = 16;
 
@@ -40,7 +42,7 @@ pub fn link(arch: &Arch, elf: &Elf, name: &str, variables: &ProbeVariables) -> R
 
     let mut return_addresses = Vec::new();
     for ((words, &section), &start) in code.iter_mut().zip(&sections).zip(&starts) {
-        for relocation in elf.relocations_of(section) {
+        for relocation in elf.relocations_of(section).filter(|it| !YIELD.contains(&it.kind)) {
             let symbol = &elf.symbols[relocation.symbol];
             let unsupported =
                 || Refusal::Relocation { kind: relocation.kind, symbol: symbol.name.to_string() };
@@ -91,6 +93,9 @@ fn adapt(arch: &Arch, word: Word, at: usize, is_in_callee: bool) -> Result<Word,
     }
     let word = word.without_reuse();
     Ok(match (instruction.flow, instruction.family()) {
+        (Flow::Return, _) if arch.branches.target(word, 0).is_some() => {
+            return Err(instruction.refuse("cannot be part of a probe"));
+        }
         (Flow::Return, _) if is_in_callee => {
             arch.retarget(arch.branches.relative(word).unwrap_or(word), at, 0)?
         }

@@ -174,7 +174,7 @@ impl<'a> Calls<'a> {
                     (scratch.usable(&in_flight), call.reads() | shared, RegisterSet::EMPTY);
                 let place = Place { id, in_flight: &in_flight, usable, live, exposed, is_settled: true };
                 let ProbeCode { bodies, endings } = self.probes[call.probe];
-                let mut code = lanes.when_all_exit(exit, &place)?;
+                let mut code = lanes.when_all_exit(exit, &place, &mut builder.usage)?;
                 code.extend(
                     builder.call(call, endings, &place).or_else(|_| builder.call(call, bodies, &place))?,
                 );

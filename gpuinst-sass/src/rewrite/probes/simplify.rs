@@ -1,8 +1,8 @@
 //! Shortens a probe without branches, for calls whose pointers lead to sums.
 //!
 //! The compiler cannot know that such a pointer is a uniform register plus a constant, nor that the active threads are
-//! converged. So an addition gets the address as its operand, `is_leader` becomes `ELECT`, which chooses the lowest
-//! active lane, and what is then unused is dropped.
+//! converged. So an addition gets the address as its operand, `is_leader` becomes `ELECT` where there is one,
+//! which chooses the lowest active lane, and what is then unused is dropped.
 
 use rustc_hash::FxHashMap;
 
@@ -14,8 +14,8 @@ use crate::types::{Guard, Operand, Register, RegisterOperand, RegisterSet, Sign}
 
 /// The opcodes that only set registers, and whose latencies the scheduler knows.
 const PURE: &[Family] = &[
-    BREV, FLO, IADD3, IMAD, ISETP, LEA, LOP3, MOV, POPC, PRMT, S2R, SEL, SHF, ULDC, UMOV, UPOPC, VIADD, VOTE,
-    VOTEU,
+    BREV, FLO, IADD, IADD3, IMAD, ISETP, LDCU, LEA, LOP3, MOV, POPC, PRMT, S2R, SEL, SHF, ULDC, UMOV, UPOPC,
+    VIADD, VOTE, VOTEU,
 ];
 /// Those that ptxas uses to fetch a memory descriptor, which an addition to a sum does not need.
 const DROPPED: &[Family] = &[LDC, R2UR];
@@ -91,7 +91,9 @@ impl Values {
         match (at.opcode().as_str(), &at.operands()[..]) {
             ("MOV" | "UMOV", [_, from]) => self.of(from, at),
             ("IMAD.MOV.U32" | "IMAD.MOV", [_, a, b, from]) if is_zero(a) && is_zero(b) => self.of(from, at),
-            ("HFMA2.MMA", [_, a, b, Operand::Float(_), Operand::Float(_)]) if is_zero(a) && is_zero(b) => {
+            ("HFMA2.MMA" | "HFMA2", [_, a, b, Operand::Float(_), Operand::Float(_)])
+                if is_zero(a) && is_zero(b) =>
+            {
                 Some(at.word.field(Word::IMMEDIATE)).filter(|&bits| bits < HALF_INFINITY).map(Value::Constant)
             }
             ("S2R", [_, Operand::Special(name)]) if name == "SR_LTMASK" => Some(Value::LowerLanes),
@@ -131,7 +133,8 @@ impl Values {
         let [Some(Value::Input(pointer)), Some(Value::Input(upper))] = halves(address.base?.register) else {
             return None;
         };
-        let is_plain = at.opcode().as_str() == "REDG.E.ADD.64.STRONG.GPU" && amount.count == 2;
+        let is_plain = matches!(at.opcode().as_str(), "RED.E.ADD.64.STRONG.GPU" | "REDG.E.ADD.64.STRONG.GPU")
+            && amount.count == 2;
         let constant = match halves(amount.first) {
             [Some(Value::Constant(low)), Some(Value::Constant(high))] => Some([low, high]),
             _ => None,
@@ -161,7 +164,7 @@ pub fn simplify(arch: &Arch, words: &[Word], has_ones: bool) -> Option<Simplifie
         if !((operands.reads | operands.writes) & inverted).is_empty() {
             return None;
         }
-        if let Some(predicate) = values.followers(at) {
+        if let Some(predicate) = values.followers(at).filter(|_| arch.features.elect) {
             inverted.insert(predicate);
             steps.push((arch.single(Op::Elect(predicate.number())), None));
         } else if let Some((mut addition, constant)) = values.addition(at) {
@@ -180,7 +183,7 @@ pub fn simplify(arch: &Arch, words: &[Word], has_ones: bool) -> Option<Simplifie
         } else if let (HFMA2, Some(Value::Constant(bits))) = (at.family(), values.result(at)) {
             steps
                 .push((arch.single(Op::Set(at.writes().iter().next()?.number(), bits)).guarded(guard), None));
-        } else if [PURE, DROPPED, &[REDG, STG]].concat().contains(&at.family()) {
+        } else if [PURE, DROPPED, &[RED, REDG, STG]].concat().contains(&at.family()) {
             steps.push((at.word.guarded(guard), None));
         } else {
             return None;

@@ -7,6 +7,7 @@ use super::allocation::Place;
 use crate::analysis::Kernel;
 use crate::arch::{Arch, Op, Scheduler, Word};
 use crate::decode::Instruction;
+use crate::rewrite::edits::Usage;
 use crate::rewrite::increment::lanes_where;
 use crate::types::{Guard, Refusal, Register, RegisterSet};
 
@@ -58,13 +59,27 @@ impl Lanes {
     }
 
     /// Runs in place of `exit` if it ends all the active threads. All exit here, except one of the warp's last.
-    pub fn when_all_exit(&self, exit: &Instruction, place: &Place) -> Result<Vec<Word>, Refusal> {
+    pub fn when_all_exit(
+        &self,
+        exit: &Instruction,
+        place: &Place,
+        usage: &mut Usage,
+    ) -> Result<Vec<Word>, Refusal> {
         let predicate = place.cheapest(place.usable - place.live, Register::Predicate(0), 1);
         let predicate = predicate.ok_or(Refusal::NoRegister(exit.offset()))?;
         let (p, mut code) = (predicate.number(), self.ballot(self.scratch[0], None));
         code.push(Op::UXor(self.left, self.scratch[0]));
-        code.wait(place.in_flight.waits_for(RegisterSet::EMPTY, predicate.into()));
-        code.extend([Op::Elect(p), Op::NonzeroOrFalse(p, self.left)]);
+        let register = match self.arch.features.elect {
+            true => Some(Register::RZ),
+            false => {
+                place.cheapest(place.usable - place.live - place.in_flight.in_mma, Register::General(0), 1)
+            }
+        };
+        let register = register.ok_or(Refusal::NoRegister(exit.offset()))?;
+        usage.registers.insert(register);
+        code.wait(place.in_flight.waits_for(RegisterSet::EMPTY, [predicate, register].into_iter().collect()));
+        code.elect(p, register.number(), self.scratch[0]);
+        code.push(Op::NonzeroOrFalse(p, self.left));
         code.push_if(Guard::on(p), Op::Exit);
         code.finish()
     }

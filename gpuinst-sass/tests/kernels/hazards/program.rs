@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::fmt;
 
 use gpuinst_sass::{Control, Guard, Instruction, Kernel, Operand, Register, RegisterSet};
+use xtask::corpus::architecture;
 
 use super::rules::{self, Pipe};
 use crate::support::{section_range, sections};
@@ -113,7 +114,8 @@ impl Program {
             let moved = offsets.map(|offsets| &offsets[originals[0].id()..][..originals.len()]);
             let words = cubin[section_range(cubin, name)].as_chunks().0;
             for (word, offset) in words.iter().zip((0..).step_by(Instruction::SIZE)) {
-                let instruction = Instruction::decode(u128::from_le_bytes(*word), offset).unwrap();
+                let instruction =
+                    Instruction::decode_for(architecture(), u128::from_le_bytes(*word), offset).unwrap();
                 let target = instruction.target().filter(|_| instruction.control() != Control::Next);
                 let targets = Vec::from_iter(target.map(|to| start + to as usize / Instruction::SIZE));
                 let is_added = moved.is_some_and(|moved| moved.binary_search(&offset).is_err());

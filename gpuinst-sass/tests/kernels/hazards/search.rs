@@ -125,7 +125,7 @@ impl Path {
         let is_group = first.pipe == Pipe::GroupMatrix;
         if waits & self.write_scoreboards != 0 || is_group && second.opcode.starts_with("WARPGROUP.DEPBAR") {
             (self.reads, self.writes) = Default::default();
-        } else if waits & self.read_scoreboards != 0 {
+        } else if waits & self.read_scoreboards != 0 || second.drains_queue_of(first) {
             self.reads = RegisterSet::EMPTY;
             // The predicate of a generic atomic tells which memory its address is in.
             if first.family == "ATOM" {
@@ -138,8 +138,10 @@ impl Path {
             writes_in_order =
                 is_group || first.write_queue.is_some() && first.write_queue == second.write_queue;
         }
+        let accumulates = is_group && writes_in_order || first.family == "DMMA" && second.family == "DMMA";
+        writes_in_order |= accumulates;
         let checks = [
-            ("a read before a result has arrived", self.writes & second.reads, is_group && writes_in_order),
+            ("a read before a result has arrived", self.writes & second.reads, accumulates),
             ("a write before a result has arrived", self.writes & second.writes, writes_in_order),
             (
                 "a write before a source has been read",

@@ -45,6 +45,9 @@ static std::string read_file(const std::string &path) {
   return file && fclose(file), bytes;
 }
 
+// With FAKE_HAS_A100 there is a second GPU, which has one context at a time.
+static CUcontext on_a100;
+
 // PTX is assembled by the program FAKE_PTXAS, in the current folder.
 static std::string cubin_of(const void *image) {
   auto *header = (const Elf64_Ehdr *)image;
@@ -55,7 +58,8 @@ static std::string cubin_of(const void *image) {
   }
   FILE *source = fopen("jit.ptx", "we");
   fputs((const char *)image, source), fclose(source);
-  return system("\"$FAKE_PTXAS\" -arch=sm_90 jit.ptx -o jit.cubin") ? "" : read_file("jit.cubin");
+  auto command = text("\"$FAKE_PTXAS\" -arch=sm_%d jit.ptx -o jit.cubin", on_a100 && current() == on_a100 ? 80 : 90);
+  return system(command.c_str()) ? "" : read_file("jit.cubin");
 }
 
 // A record of `.nv.info.KERNEL` has a format, an id, and a value or the length of one.
@@ -82,6 +86,7 @@ static CUresult load(CUmodule *handle, const std::string &cubin, bool is_program
   NEEDS_CONTEXT;
   ENDS_CAPTURES;
   CHECK(!cubin.empty(), INVALID_IMAGE);
+  CHECK((((Elf64_Ehdr *)cubin.data())->e_flags >> 8 & 0xff) == (current() == on_a100 ? 80 : 90), NO_BINARY_FOR_GPU);
   Module &module = modules[ *handle = modules.add({cubin, current()}, is_programs)];
   auto *bytes = (const uint8_t *)cubin.data();
   auto *header = (const Elf64_Ehdr *)bytes;

@@ -32,18 +32,18 @@ ON(cuGetErrorName) {
 }
 
 ON(cuDeviceGetCount) {
-  *p.count = 1;
+  *p.count = getenv("FAKE_HAS_A100") ? 2 : 1;
   return CUDA_SUCCESS;
 }
 
 ON(cuDeviceGetName) {
-  strncpy(p.name, "H100", p.len);
+  strncpy(p.name, p.dev ? "A100" : "H100", p.len);
   return CUDA_SUCCESS;
 }
 
 ON(cuDeviceGetAttribute) {
   NOTE("%d", p.attrib);
-  *p.pi = p.attrib == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9 : p.attrib == CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS;
+  *p.pi = p.attrib == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9 - p.dev : p.attrib == CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS;
   return CUDA_SUCCESS;
 }
 
@@ -67,6 +67,7 @@ static CUresult destroy(CUcontext context) {
 
 ON(cuCtxCreate_v4) {
   contexts[++depth] = *p.pctx = all_contexts.add(1024);
+  if (p.dev) on_a100 = *p.pctx;
   return CUDA_SUCCESS;
 }
 
@@ -82,6 +83,7 @@ ON(cuDevicePrimaryCtxRetain) {
   all_contexts.emplace(primary, 1024);
   retained++;
   *p.pctx = primary;
+  if (p.dev) on_a100 = primary;
   return CUDA_SUCCESS;
 }
 
@@ -126,7 +128,7 @@ ON(cuCtxPopCurrent_v2) {
 
 ON(cuCtxGetDevice) {
   CHECK(current(), INVALID_CONTEXT);
-  *p.device = 0;
+  *p.device = current() == on_a100;
   return CUDA_SUCCESS;
 }
 

@@ -223,6 +223,15 @@ static void contexts(void) {
   launch(add, 3);
 }
 
+static void two_gpus(void) {
+  launch(add, 1);
+  print_sum();
+  DO(cuCtxCreate(&context, NULL, 0, 1));
+  fread(cubin, 1, sizeof cubin, fopen("kernels80.cubin", "re"));
+  set_up();
+  launch(add, 2);
+}
+
 static void green(void) {
   CUgreenCtx green;
   CUcontext as_context;
@@ -288,7 +297,7 @@ int main(int argc, char **argv) {
           {"launches", launches}, {"mistakes", mistakes}, {"graphs", graphs},     {"allocations", allocations},
           {"code", code},         {"contexts", contexts}, {"profiler", profiler}, {"repeat", repeat},
           {"green", green},       {"fault", fault},       {"export", export},     {"queries", queries},
-          {"ranges", ranges},
+          {"ranges", ranges},     {"two_gpus", two_gpus},
       },
     *scenario = scenarios;
   while (strcmp(scenario->name, argv[1])) scenario++;

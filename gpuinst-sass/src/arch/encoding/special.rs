@@ -1,5 +1,7 @@
 //! The names of the special registers.
 
+use super::Generation;
+
 /// The number of a register, and the names of it and of those that follow it.
 const NAMES: [(u8, &str); 21] = [
     (0, "SR_LANEID SR_CLOCK SR_VIRTCFG SR_VIRTID"),
@@ -26,7 +28,10 @@ const NAMES: [(u8, &str); 21] = [
 ];
 
 /// What nvdisasm calls the special register `number`.
-pub(super) fn name(number: u8) -> String {
+pub(super) fn name(generation: Generation, number: u8) -> String {
+    if (generation, number) == (Generation::Blackwell, 138) {
+        return "SR_CgaSize".into();
+    }
     let named =
         NAMES.iter().find_map(|(first, names)| names.split(' ').nth(number.checked_sub(*first)?.into()));
     named.map_or_else(|| format!("SR{number}"), String::from)

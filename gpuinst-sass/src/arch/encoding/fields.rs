@@ -1,6 +1,6 @@
 //! Where instructions keep their operands.
 
-use super::{addresses, operands};
+use super::{Generation, addresses, operands};
 use crate::arch::abi::{BARRIERS, RZ};
 use crate::arch::description::OperandFields;
 use crate::arch::table::Form;
@@ -8,19 +8,18 @@ use crate::arch::word::{Field, Word};
 use crate::types::Family::{self, *};
 use crate::types::{Bracket, Guard, HalfSelect, Opcode, Operand, Register};
 
-pub struct Fields;
-
-impl OperandFields for Fields {
+impl OperandFields for Generation {
     fn list(&self, form: &Form, word: Word, offset: u32, memory: Vec<Operand>) -> Vec<Operand> {
-        operands::list(form, word, offset, memory).unwrap_or_else(|| vec![Operand::Other])
+        operands::list(*self, form, word, offset, memory).unwrap_or_else(|| vec![Operand::Other])
     }
 
     fn brackets(&self, word: Word, opcode: Opcode) -> Vec<Option<Bracket>> {
-        addresses::brackets(word, opcode)
+        addresses::brackets(*self, word, opcode)
     }
 
     fn load_predicate(&self, word: Word, opcode: Opcode) -> Option<Guard> {
         match Family::of(opcode) {
+            LDG if word.form() == 0x97e => Word(word.0 ^ 7 << 87).condition(87, Register::Predicate),
             LD | LDG => Word(word.0 ^ 7 << 64).condition(64, Register::Predicate),
             LDGSTS => word.condition(87, Register::Predicate),
             _ => None,
@@ -32,7 +31,11 @@ impl OperandFields for Fields {
         // As in `operands.rs`, bits 9-11 tell whether the second source or the third lies at bit 32.
         let is_swapped = matches!(family, HFMA2 | VHMNMX) && matches!(word.get(9, 3), 2 | 3 | 7);
         let field = match (family, source) {
-            (F2F | FRND | MUFU, _) => 3 * word.get(60, 1),
+            (FADD2 | FFMA2 | FMUL2, _) => {
+                let at = [81, if family == FADD2 { 84 } else { 87 }, 84][source.min(2)];
+                return if word.get(at, 2) == 1 { HalfSelect::Swapped } else { HalfSelect::Plain };
+            }
+            (F2F | FRND | MUFU | UF2F | UFRND, _) => 3 * word.get(60, 1),
             _ if opcode.has_modifier("MMA") => 0,
             (HFMA2, 1) if word.get(86, 1) == 1 => return HalfSelect::NegatedUpper,
             (_, 0) => word.get(74, 2),
@@ -42,8 +45,9 @@ impl OperandFields for Fields {
         [HalfSelect::Plain, HalfSelect::Single, HalfSelect::Lower, HalfSelect::Upper][field as usize]
     }
 
-    fn constant_offset(&self) -> Field {
-        Field(40, 14)
+    fn constant_offset(&self, word: Word) -> Field {
+        // `LDCU` has one more bit, for the sign.
+        Field(if *self == Self::Blackwell && word.get(0, 9) == 0x1ac { 39 } else { 40 }, 14)
     }
 
     fn constant_bank(&self) -> Field {

@@ -1,43 +1,65 @@
 //! Lists the operands of a word. `layouts.txt` gives their order, and the table their registers.
 
+use std::ops::RangeInclusive;
+
 use once_cell::sync::Lazy;
 use rustc_hash::FxHashMap;
 
-use super::branches::{Branches, split_distance};
-use super::{immediates, special};
+use super::{Generation, immediates, special};
 use crate::arch::branches::BranchFields;
 use crate::arch::table::{Decoded, Form};
 use crate::arch::word::Word;
 use crate::types::{Family, Opcode, Operand, Register, Sign};
 
-/// For each family its rows: what else a word must have (`.MODIFIER`, `/form` or nothing), and the layout.
-static LAYOUTS: Lazy<FxHashMap<Family, Vec<(&str, &str)>>> = Lazy::new(|| {
+struct Row {
+    generations: RangeInclusive<Generation>,
+    /// What else a word must have: `.MODIFIER`, `/form` or nothing.
+    key: &'static str,
+    layout: &'static str,
+}
+
+static LAYOUTS: Lazy<FxHashMap<Family, Vec<Row>>> = Lazy::new(|| {
+    use Generation::{Ampere, Blackwell, Turing};
     let mut layouts = FxHashMap::<_, Vec<_>>::default();
     for (keys, layout) in include_str!("layouts.txt").lines().filter_map(|line| line.split_once(" |")) {
+        let (generations, keys) = match keys.split_once(' ') {
+            Some(("<90", keys)) => (Turing..=Ampere, keys),
+            Some((">90", keys)) => (Blackwell..=Blackwell, keys),
+            _ => (Turing..=Blackwell, keys),
+        };
         for key in keys.split_whitespace() {
-            let (family, rest) = key.split_at(key.find(['.', '/']).unwrap_or(key.len()));
-            layouts.entry(Family::of(Opcode::new(family))).or_default().push((rest, layout));
+            let (family, key) = key.split_at(key.find(['.', '/']).unwrap_or(key.len()));
+            let row = Row { generations: generations.clone(), key, layout };
+            layouts.entry(Family::of(Opcode::new(family))).or_default().push(row);
         }
     }
     layouts
 });
 
 /// `None` if the word is not valid or has no layout.
-pub fn list(form: &Form, word: Word, offset: u32, memory: Vec<Operand>) -> Option<Vec<Operand>> {
+pub fn list(
+    generation: Generation,
+    form: &Form,
+    word: Word,
+    offset: u32,
+    memory: Vec<Operand>,
+) -> Option<Vec<Operand>> {
     let Decoded { opcode, constant_bank, .. } = form.decode(word.0)?;
-    let reader = Reader { word, offset, opcode, constant_bank, form };
+    let reader = Reader { generation, word, offset, opcode, constant_bank, form };
     let fits = |key: &str| match key.split_at_checked(1) {
         Some((".", modifier)) => opcode.has_modifier(modifier),
         Some((_, form)) => u16::from_str_radix(form, 16) == Ok(word.form()),
         None => true,
     };
-    let (_, layout) = LAYOUTS.get(&Family::of(opcode))?.iter().find(|(key, _)| fits(key))?;
+    let mut rows = LAYOUTS.get(&Family::of(opcode))?.iter();
+    let layout = rows.find(|row| row.generations.contains(&generation) && fits(row.key))?.layout;
     let mut memory = memory.into_iter();
     let read = |entry| if entry == "M" { Vec::from_iter(memory.next()) } else { reader.read(entry) };
     Some(layout.split_whitespace().flat_map(read).collect())
 }
 
 struct Reader<'a> {
+    generation: Generation,
     word: Word,
     offset: u32,
     constant_bank: Option<u8>,
@@ -57,7 +79,7 @@ impl Reader<'_> {
             ("B", field) => {
                 self.number(field).map(|n| if n < 16 { Operand::Barrier(n as u8) } else { Operand::Other })
             }
-            ("S", _) => Some(Operand::Special(special::name(self.word.get(72, 8) as u8))),
+            ("S", _) => Some(Operand::Special(special::name(self.generation, self.word.get(72, 8) as u8))),
             ("T", _) => self.target(),
             ("H", _) => return self.handle(),
             _ => return self.value(entry),
@@ -71,7 +93,7 @@ impl Reader<'_> {
         let value = runs.rsplit(',').try_fold(0, |value, run| {
             let (position, width) = run.split_once(':')?;
             let width = width.parse().ok()?;
-            Some(value << width | self.word.get(position.parse().ok()?, width) as i64)
+            Some(i64::unbounded_shl(value, width) | self.word.get(position.parse().ok()?, width) as i64)
         })?;
         (omitted.parse() != Ok(value)).then_some(value)
     }
@@ -105,7 +127,9 @@ impl Reader<'_> {
 
     fn sign(&self, marks: &str, position: u32, kind: &str) -> Sign {
         let (negation, magnitude) = match position {
-            24 if Family::of(self.opcode) == Family::BRA => (30, 0),
+            24 if Family::of(self.opcode) == Family::BRA => {
+                (if self.generation == Generation::Blackwell { 82 } else { 30 }, 0)
+            }
             24 => (72, 73),
             32 => (63, 62),
             _ if kind == "h" => (84, 83),
@@ -129,15 +153,16 @@ impl Reader<'_> {
     fn target(&self) -> Option<Operand> {
         let word = self.word;
         let is_relative = !self.opcode.has_modifier("ABS") && !self.opcode.as_str().starts_with("BRX");
-        let distance = split_distance(word);
-        let place = Branches.target(word, self.offset);
-        let target = place.filter(|_| !Branches.adds_register(word)).and_then(|place| place.try_into().ok());
+        let distance = self.generation.distance(word);
+        let place = self.generation.target(word, self.offset);
+        let target =
+            place.filter(|_| !self.generation.adds_register(word)).and_then(|place| place.try_into().ok());
         Some(match (target, place) {
             (Some(target), _) => Operand::Target(target),
             (None, Some(place)) if is_relative => Operand::Integer(place),
             _ if word.get(9, 3) == 5 => self.constant(Sign::default()),
             _ if word.form() == 0x943 && word.get(91, 1) == 0 => {
-                Operand::Integer(((word.get(34, 47) << 8 | word.get(16, 8)) * 4) as i64)
+                Operand::Integer(self.generation.distance(word.put(81, 1, 0)))
             }
             _ if distance == 0 && Family::of(self.opcode) != Family::RET => return None,
             _ => Operand::Integer(distance),
@@ -148,6 +173,7 @@ impl Reader<'_> {
     fn handle(&self) -> Vec<Operand> {
         let is_surface = self.opcode.as_str().starts_with("SU");
         let entries = match self.word.get(9, 3) {
+            7 if self.generation == Generation::Blackwell => "40 48?",
             7 => "40 #46:8",
             1 | 4 if is_surface => "64",
             1 => "",

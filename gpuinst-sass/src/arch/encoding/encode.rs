@@ -1,18 +1,19 @@
 //! The encodings of added instructions.
 
+use super::Generation::{self, Blackwell, Hopper, Turing};
 use crate::arch::abi::{PT, RZ};
-use crate::arch::op::{Op, Threshold};
+use crate::arch::op::{Op, Threshold, Value};
 use crate::arch::word::Word;
 use crate::types::{Format, Guard, Limit, Part, Refusal};
-
-const URZ: u8 = 63;
 
 /// The opcode with the three usual operand fields, the last of which may be an immediate.
 fn word(form: u64, first: u8, second: u8, third: impl Into<u64>, high: u64) -> Word {
     Word::new(form | u64::from(first) << 16 | u64::from(second) << 24 | third.into() << 32, high)
 }
 
-pub fn encode(op: Op) -> Result<Word, Refusal> {
+/// `op` must be among those that the architecture's `Features` allow.
+pub fn encode(generation: Generation, op: Op) -> Result<Word, Refusal> {
+    let urz = generation.urz();
     let control = |form, barrier| word(form, barrier, 0, 0_u8, 0x380_0000);
     let (result, wide) = (|p: u8| u64::from(p) << 17, u64::from);
     let size = |is_pair| if is_pair { 0xa00 } else { 0x800 };
@@ -23,17 +24,23 @@ pub fn encode(op: Op) -> Result<Word, Refusal> {
         Op::Branch => control(0x947, 0),
         Op::BranchIfAll => control(0x947, 0).put(32, 2, 1),
         Op::BranchIfAny => control(0x947, 0).put(32, 2, 1).put(84, 1, 1),
-        Op::BranchIfConverged => word(0x947, 0, URZ | 1 << 6, 3_u8, 0xb80_0000),
+        Op::BranchIfConverged => match generation {
+            Turing => word(0x947, 0, 0, 3_u8, 0x380_0000),
+            Blackwell => word(0x947, 0, urz, 3_u8, 0xb84_0000),
+            _ => word(0x947, 0, urz | 1 << 6, 3_u8, 0xb80_0000),
+        },
         Op::BranchIfUniform(guard) => word(0x547, 0, condition(guard), 1_u8, 0xb80_0000),
         Op::Call => Word::new(0x944, 0x3c0_0000),
         Op::ReturnAddress(r) => word(0x94e, r, 0, 0_u8, 0),
+        Op::ClearBarrier(barrier) => word(0x355, RZ, barrier, 0_u8, 0x10_0000),
         Op::StartBarrier(barrier) => control(0x945, barrier),
         Op::AwaitBarrier(barrier) => control(0x941, barrier),
         Op::Exit => control(0x94d, 0),
-        Op::Elect(p) => word(0x82f, URZ, 0, 0_u8, 0x380_0000 | result(p)),
+        Op::Elect(p) => word(0x82f, urz, 0, 0_u8, 0x380_0000 | result(p)),
 
         Op::AtomicAdd(u, offset, bytes, r) => {
-            let atomic = word(0x98e, 0, offset, r, 0x810_e500 | wide(u));
+            let scope = if generation == Turing { 0x1_4000 } else { 0xe000 };
+            let atomic = word(0x98e, 0, offset, r, 0x810_0500 | scope | wide(u));
             atomic.put_signed(40, 24, bytes as i64, "a counter's offset")?
         }
         Op::StoreLocal(bytes, r, is_pair) => local(word(0x387, 0, 1, r, 0x10_0000 | size(is_pair)), bytes),
@@ -41,10 +48,18 @@ pub fn encode(op: Op) -> Result<Word, Refusal> {
         Op::LoadConstant(r, bank, bytes, is_pair) => {
             word(0xb82, r, RZ, 0_u8, size(is_pair)).put(38, 16, bytes.into()).put(54, 5, bank.into())
         }
+        Op::LoadIndexed(r, index, bytes) => {
+            word(0xb82, r, index, 0_u8, size(false)).put(38, 16, bytes.into())
+        }
+        Op::LoadUniform(u, bank, bytes, is_pair) if generation == Blackwell => {
+            let load = word(0x7ac, u, urz, 0_u8, 0x800_0000 | size(is_pair));
+            load.put(37, 17, bytes.into()).put(54, 5, bank.into())
+        }
         Op::LoadUniform(u, bank, bytes, is_pair) => {
             word(0xab9, u, 0, 0_u8, size(is_pair)).put(38, 16, bytes.into()).put(54, 5, bank.into())
         }
         Op::LowerLanes(r) => word(0x919, r, 0, 0_u8, 0x3900),
+        Op::ClusterSize(r) => word(0x805, r, 0, 0_u8, 0x8a00),
         Op::SmId(u) => word(0x9c3, u, 0, 0_u8, 0x4300),
         Op::BlockX(u) => word(0x9c3, u, 0, 0_u8, 0x2500),
 
@@ -78,28 +93,32 @@ pub fn encode(op: Op) -> Result<Word, Refusal> {
         Op::AnyBits(p, or, r, mask) => {
             word(0x812, RZ, r, mask, 0xc0ff | result(p) | wide(condition(or)) << 23)
         }
-        Op::Beyond(p, or, r, Threshold { bank, offset, is_upper, is_signed, lower_half }) => {
-            let compare = word(0xa0c, 0, r, 0_u8, 0x70_0400 | result(p) | wide(condition(or)) << 23);
-            let compare =
-                compare.put(38, 16, offset.into()).put(54, 5, bank.into()).put(73, 1, is_signed.into());
+        Op::Beyond(p, or, r, Threshold { value, is_upper, is_signed, lower_half }) => {
+            let high = 0x70_0400 | u64::from(is_signed) << 9 | result(p) | wide(condition(or)) << 23;
+            let compare = match value {
+                Value::InBank(bank, offset) => {
+                    word(0xa0c, 0, r, 0_u8, high).put(38, 16, offset.into()).put(54, 5, bank.into())
+                }
+                Value::Uniform(u) => word(0xc0c, 0, r, u, 0x800_0000 | high),
+            };
             let compare =
                 compare.put(68, 3, lower_half.unwrap_or(PT).into()).put(72, 1, lower_half.is_some().into());
             compare.put(76, 3, if is_upper { 4 } else { 1 }) // `GT` or `LT`
         }
 
         Op::USet(u, value) => word(0x882, u, 0, value, 0),
-        Op::ToUniform(u, r) => word(0x2ca, u, r, 0_u8, 0xe_0000),
-        Op::UAdd(u, value) => word(0x890, u, u, value, 0xfff_e03f),
-        Op::UMultiply(u, factor) => word(0x8a4, u, u, factor, 0xf8e_0200 | wide(URZ)),
+        Op::ToUniform(u, r) => word(if generation < Hopper { 0x3c2 } else { 0x2ca }, u, r, 0_u8, 0xe_0000),
+        Op::UAdd(u, value) => word(0x890, u, u, value, 0xfff_e000 | wide(urz)),
+        Op::UMultiply(u, factor) => word(0x8a4, u, u, factor, 0xf8e_0200 | wide(urz)),
         Op::UMultiplyAdd(u, a, factor, false) => word(0x8a4, u, a, factor, 0xf8e_0200 | wide(u)),
         Op::UMultiplyAdd(u, a, factor, true) => word(0x8a5, u, a, factor, 0xf8e_0000 | wide(u)),
         Op::UIndex(u, a, b) => word(0x2a5, u, a, b, 0xf8e_0000 | wide(u)),
-        Op::UAnd(u, mask) => word(0x292, u, u, mask, 0xf8e_c03f),
-        Op::UXor(u, mask) => word(0x292, u, u, mask, 0xf8e_3c3f),
-        Op::UShiftRight(u, bits) => word(0x899, u, URZ, bits, 0x801_1600 | wide(u)),
+        Op::UAnd(u, mask) => word(0x292, u, u, mask, 0xf8e_c000 | wide(urz)),
+        Op::UXor(u, mask) => word(0x292, u, u, mask, 0xf8e_3c00 | wide(urz)),
+        Op::UShiftRight(u, bits) => word(0x899, u, urz, bits, 0x801_1600 | wide(u)),
         Op::UCountBits(u) => word(0x2bf, u, 0, u, 0x800_0000),
         Op::UNonzero(p, u) => word(0x88c, 0, u, 1_u8, 0xbf0_6070 | result(p)),
-        Op::UPackPredicates(u, mask) => word(0x883, u, URZ, mask, 0x800_0000),
+        Op::UPackPredicates(u, mask) => word(0x883, u, urz, mask, 0x800_0000),
         Op::UUnpackPredicates(u, mask) => word(0x884, 0, u, mask, 0x800_0000),
         Op::Ballot(u, guard) => word(0x886, u, 0, 0_u8, 0xe_0100 | wide(condition(guard)) << 23),
     })

@@ -1,5 +1,6 @@
 //! The encodings of branches, calls and returns.
 
+use super::Generation;
 use crate::arch::branches::{BranchFields, Flow};
 use crate::arch::word::Word;
 use crate::types::{Family, Guard, Refusal, Register};
@@ -11,12 +12,11 @@ const CALL_RELATIVE: u16 = 0x944;
 const CALL_RELATIVE_REGISTER: u16 = 0x344;
 const CALL_ABSOLUTE: [u16; 3] = [0x943, 0x343, 0xb43];
 const LEPC: u16 = 0x94e;
+const LEPC_HERE: u16 = 0x34e;
 const RET: u16 = 0x950;
-const WARPSYNC: [u16; 2] = [0x948, 0x348];
+const WARPSYNC: [u16; 4] = [0x948, 0x348, 0xb48, 0xd48];
 
-pub struct Branches;
-
-impl BranchFields for Branches {
+impl BranchFields for Generation {
     fn flow(&self, word: Word, family: Family) -> Result<Flow, &'static str> {
         use Family as F;
         Ok(match (family, word.form()) {
@@ -27,10 +27,11 @@ impl BranchFields for Branches {
             (F::CALL, form) if CALL_ABSOLUTE.contains(&form) => Flow::CallAbsolute,
             (F::RET, RET) => Flow::Return,
             (F::EXIT, _) => Flow::Exit,
-            (F::WARPSYNC, _) if distance_field(word).is_some() => Flow::Jump,
+            (F::WARPSYNC, _) if self.distance_field(word).is_some() => Flow::Jump,
             (F::WARPSYNC, form) if WARPSYNC.contains(&form) => Flow::Sync,
             (F::BSYNC | F::ENDCOLLECTIVE | F::BAR | F::YIELD | F::NANOSLEEP | F::BPT, _) => Flow::Sync,
             (F::BSSY, BSSY) | (F::LEPC, LEPC) => Flow::Next,
+            (F::LEPC, LEPC_HERE) if *self < Self::Hopper => Flow::Next,
             (F::BRA | F::BRX | F::BRXU | F::CALL | F::RET | F::WARPSYNC | F::BSSY, _)
             | (F::JMP | F::JMX | F::JMXU | F::KILL | F::RTT, _) => {
                 return Err("is a jump that cannot be followed");
@@ -60,7 +61,7 @@ impl BranchFields for Branches {
     }
 
     fn called_pair(&self, word: Word) -> Option<u8> {
-        let is_plain = word.form() == CALL_ABSOLUTE[1] && word.get(91, 1) == 0 && split_distance(word) == 0;
+        let is_plain = word.form() == CALL_ABSOLUTE[1] && word.get(91, 1) == 0 && self.distance(word) == 0;
         is_plain.then(|| word.get(24, 8) as u8).filter(|&first| first < 254)
     }
 
@@ -75,6 +76,10 @@ impl BranchFields for Branches {
         }
     }
 
+    fn takes_own_address(&self, word: Word) -> bool {
+        word.form() == LEPC_HERE
+    }
+
     fn jumps_indirectly(&self, word: Word) -> bool {
         BRX.contains(&word.form())
     }
@@ -84,8 +89,8 @@ impl BranchFields for Branches {
     }
 
     fn target(&self, word: Word, offset: u32) -> Option<i64> {
-        let distance = match distance_field(word)? {
-            Distance::Split => split_distance(word),
+        let distance = match self.distance_field(word)? {
+            Distance::Branch => self.distance(word),
             Distance::Barrier => word.get_signed(34, 30) * 4,
             Distance::Bytes => word.get_signed(24, 58),
         };
@@ -95,8 +100,9 @@ impl BranchFields for Branches {
     fn retarget(&self, word: Word, offset: usize, target: i64) -> Result<Word, Refusal> {
         const NAME: &str = "a branch distance";
         let bytes = target - (offset + Word::SIZE) as i64;
-        match distance_field(word) {
-            Some(Distance::Split) => {
+        match self.distance_field(word) {
+            Some(Distance::Branch) if *self < Self::Hopper => word.put_signed(34, 48, bytes >> 2, NAME),
+            Some(Distance::Branch) => {
                 word.put(16, 8, (bytes >> 2) as u64).put_signed(34, 48, bytes >> 10, NAME)
             }
             Some(Distance::Barrier) => word.put_signed(34, 30, bytes >> 2, NAME),
@@ -108,28 +114,33 @@ impl BranchFields for Branches {
 
 /// How a word holds a distance from the instruction after it.
 enum Distance {
-    /// In units of 4 bytes: the low 8 bits at 16, the rest at 34.
-    Split,
+    /// In units of 4 bytes, at 34. From sm_90 on, the low 8 bits are at 16.
+    Branch,
     /// In units of 4 bytes, at 34.
     Barrier,
     /// In bytes, at 24.
     Bytes,
 }
 
-fn distance_field(word: Word) -> Option<Distance> {
-    match word.form() {
-        BSSY => Some(Distance::Barrier),
-        LEPC => Some(Distance::Bytes),
-        CALL_RELATIVE | CALL_RELATIVE_REGISTER => Some(Distance::Split),
-        RET => (word.get(85, 1) == 0).then_some(Distance::Split),
-        form if WARPSYNC.contains(&form) => (word.get(86, 1) == 1).then_some(Distance::Split),
-        form => (BRA.contains(&form) || BRX.contains(&form)).then_some(Distance::Split),
+impl Generation {
+    fn distance_field(self, word: Word) -> Option<Distance> {
+        match word.form() {
+            BSSY => Some(Distance::Barrier),
+            LEPC => Some(Distance::Bytes),
+            CALL_RELATIVE | CALL_RELATIVE_REGISTER => Some(Distance::Branch),
+            RET => (word.get(85, 1) == 0).then_some(Distance::Branch),
+            form if WARPSYNC.contains(&form) => {
+                (self >= Self::Hopper && word.get(86, 1) == 1).then_some(Distance::Branch)
+            }
+            form => (BRA.contains(&form) || BRX.contains(&form)).then_some(Distance::Branch),
+        }
     }
-}
 
-/// The bytes that a [`Distance::Split`] holds.
-pub fn split_distance(word: Word) -> i64 {
-    (word.get_signed(34, 48) << 8 | word.get(16, 8) as i64) * 4
+    /// The bytes that a [`Distance::Branch`] holds.
+    pub(super) fn distance(self, word: Word) -> i64 {
+        let upper = word.get_signed(34, 48);
+        4 * if self < Self::Hopper { upper } else { upper << 8 | word.get(16, 8) as i64 }
+    }
 }
 
 #[cfg(test)]
@@ -138,9 +149,9 @@ mod tests {
 
     #[test]
     fn a_distance_that_does_not_fit_is_refused() {
-        let retarget = |target| Branches.retarget(Word::new(BSSY.into(), 0), 0, target);
+        let retarget = |target| Generation::Hopper.retarget(Word::new(BSSY.into(), 0), 0, target);
         let farthest = (1 << 31) - 16;
-        assert_eq!(Branches.target(retarget(farthest + 16).unwrap(), 0), Some(farthest + 16));
+        assert_eq!(Generation::Hopper.target(retarget(farthest + 16).unwrap(), 0), Some(farthest + 16));
         assert!(matches!(retarget(farthest + 32), Err(Refusal::Overflow { .. })));
     }
 }

@@ -1,0 +1,128 @@
+// The kernels of the self-test. `kernels.rs` works out what each thread must store, and how often it passes a marker.
+
+// One marker stands where the whole warp is, and the other anywhere. No compiler moves or repeats them.
+#define TOGETHER asm volatile("pmevent 0;" ::: "memory")
+#define APART asm volatile("pmevent 1;" ::: "memory")
+
+// The numbers are for the bounds of fast paths.
+#define KERNEL(name) \
+  extern "C" __global__ void name(unsigned* out, unsigned rounds, float single, unsigned halves, unsigned bfloats)
+#define ROUNDS _Pragma("unroll 1") for (unsigned round = 0; round < rounds; round++)
+
+extern "C" __device__ int printf(const char*, ...);
+extern __shared__ unsigned cells[];
+
+__device__ unsigned thread() { return blockIdx.x * blockDim.x + threadIdx.x; }
+
+// Warps split, meet again, and exit in parts.
+KERNEL(branches) {
+  unsigned value = thread(), lane = threadIdx.x % 32;
+  volatile unsigned* cell = out + thread();
+  ROUNDS {
+    __syncwarp();
+    TOGETHER;
+    if (lane & 1) {
+      APART;
+      *cell = value = value * 3 + round;
+    } else {
+      value ^= round * blockIdx.x;
+    }
+#pragma unroll 1
+    for (unsigned step = 0; step < lane % 4; step++) {
+      APART;
+      value += value >> 3;
+    }
+  }
+#pragma unroll
+  for (unsigned step = 0; step < 10; step++) {
+    *cell = value += step;
+    if (lane == 3 * step) return;
+    APART;
+  }
+}
+
+template <int Length>
+__device__ unsigned squared(unsigned value, unsigned rounds) {
+  ROUNDS {
+    TOGETHER;
+#pragma unroll
+    for (int step = 0; step < Length; step++) asm volatile("mad.lo.u32 %0, %0, %0, %1;" : "+r"(value) : "r"(thread()));
+  }
+  return value;
+}
+
+// Added code takes the first loop past 4 KiB, which the second is past already.
+KERNEL(long_loops) { out[thread()] = squared<300>(squared<248>(1, rounds), rounds); }
+
+KERNEL(accesses) {
+  cells[threadIdx.x] = thread();
+  __syncthreads();
+  TOGETHER;
+  out[thread()] = cells[threadIdx.x ^ 1];
+}
+
+__device__ __noinline__ unsigned fibonacci(unsigned n) {
+  APART;
+  return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2);
+}
+
+KERNEL(calls) {
+  unsigned value = fibonacci(threadIdx.x % 5);
+  if (thread() < 3) printf("");
+  APART;
+  out[thread()] = value + (0x12345678ull * thread() << 8) / (rounds + threadIdx.x);
+}
+
+#if __CUDA_ARCH__ >= 800
+KERNEL(copies) {
+  unsigned value = thread(), to = __cvta_generic_to_shared(cells + threadIdx.x);
+  ROUNDS {
+    cells[threadIdx.x] = 0;
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(to), "l"(out + thread()) : "memory");
+    asm volatile("cp.async.wait_all;" ::: "memory");
+    __syncthreads();
+    TOGETHER;
+    value += cells[threadIdx.x ^ 1];
+    __syncthreads();
+  }
+  out[thread()] = value;
+}
+#endif
+
+// Each product of two matrices of ones adds 8.
+KERNEL(matrices) {
+  float sum[4] = {0, 1, 2, 3};
+  double chain = thread();
+  ROUNDS {
+    TOGETHER;
+#pragma unroll
+    for (int step = 0; step < 4; step++) {
+      asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%4}, {%4}, {%0,%1,%2,%3};"
+                   : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+                   : "r"(0x3c003c00));
+    }
+    chain = chain * 2 + 1;
+  }
+  out[thread()] = unsigned(sum[0] + sum[1] + sum[2] + sum[3]) + unsigned(chain);
+}
+
+#if __CUDA_ARCH__ / 100 == 10
+// Each of the block's four warps has 32 lanes of the tensor memory.
+KERNEL(tensor_memory) {
+  unsigned value = thread(), to = __cvta_generic_to_shared(cells);
+  if (threadIdx.x < 32) {
+    asm volatile("tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [%0], 32;" ::"r"(to) : "memory");
+    asm volatile("tcgen05.relinquish_alloc_permit.cta_group::1.sync.aligned;");
+  }
+  asm volatile("tcgen05.fence::before_thread_sync; bar.sync 0; tcgen05.fence::after_thread_sync;" ::: "memory");
+  unsigned start = cells[0], at = start + (threadIdx.x / 32 * 32 << 16);
+  ROUNDS {
+    TOGETHER;
+    asm volatile("tcgen05.st.sync.aligned.32x32b.x1.b32 [%0], {%1}; tcgen05.wait::st.sync.aligned;" ::"r"(at), "r"(value + 1));
+    asm volatile("tcgen05.ld.sync.aligned.32x32b.x1.b32 {%0}, [%1]; tcgen05.wait::ld.sync.aligned;" : "=r"(value) : "r"(at));
+  }
+  out[thread()] = value;
+  asm volatile("tcgen05.fence::before_thread_sync; bar.sync 0;" ::: "memory");
+  if (threadIdx.x < 32) asm volatile("tcgen05.dealloc.cta_group::1.sync.aligned.b32 %0, 32;" ::"r"(start));
+}
+#endif
