@@ -13,6 +13,11 @@ fn main() -> Result<()> {
     let (toolkit, out) =
         (&Toolkit::find()?, PathBuf::from(env::var_os("OUT_DIR").context("OUT_DIR is not set")?));
     println!("cargo::rerun-if-changed={}", toolkit.bin("nvcc").display());
+    // `cargo xtask dist` links against an older glibc.
+    println!("cargo::rerun-if-env-changed=GPUINST_BUNDLE_LINK_ARGS");
+    for argument in env::var("GPUINST_BUNDLE_LINK_ARGS").unwrap_or_default().lines() {
+        println!("cargo::rustc-link-arg={argument}");
+    }
     let probes = PROBE_ARCHITECTURES.map(|number| number.to_string());
     let probe_flags = ["-rdc=true", "-Xptxas=--disable-optimizer-constants"];
     thread::scope(|scope| {

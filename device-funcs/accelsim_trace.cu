@@ -27,10 +27,12 @@ GPUINST_PROBE void wide_value(gpuinst::Trace trace, uint32_t site, uint64_t bits
 // The first warp of the grid tells what is the same for the whole launch.
 GPUINST_PROBE void facts(gpuinst::Trace trace, uint32_t shared_site, uint32_t local_site, uint32_t cluster_site) {
   if (gpuinst::warp_in_grid() != 0) return;
-  uint32_t x, y, z, lanes = gpuinst::active_mask();
+  uint32_t x = 1, y = 1, z = 1, lanes = gpuinst::active_mask();
+#if __CUDA_ARCH__ >= 900
   asm("mov.u32 %0, %%cluster_nctaid.x;" : "=r"(x));
   asm("mov.u32 %0, %%cluster_nctaid.y;" : "=r"(y));
   asm("mov.u32 %0, %%cluster_nctaid.z;" : "=r"(z));
+#endif
   trace.values(shared_site, lanes, reinterpret_cast<uint64_t>(__cvta_shared_to_generic(0)));
   trace.values(local_site, lanes, reinterpret_cast<uint64_t>(__cvta_local_to_generic(0)));
   trace.values(cluster_site, lanes, x | y << 16 | uint64_t(z) << 32);

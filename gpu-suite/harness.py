@@ -246,9 +246,11 @@ def has_nvbit() -> bool:
     return run([GPUINST, "run", "instr_count", "--engine=nvbit", "--", "true"]).status == 0
 
 
-def gpu() -> str | None:
-    """The name of the GPU, or None if gpuinst has none that it supports."""
-    found = re.search(r"^GPU +ok +\d+: (.*), sm_90", run([GPUINST, "doctor"]).stdout, re.MULTILINE)
+def gpu(architecture: str = "90") -> str | None:
+    """The name of a supported GPU whose architecture matches this pattern, if there is one."""
+    found = re.search(
+        rf"^GPU +ok +\d+: (.*), sm_{architecture},", run([GPUINST, "doctor"]).stdout, re.MULTILINE
+    )
     return found[1] if found else None
 
 

@@ -101,6 +101,8 @@ ALONE = (
     "passes/no_room",
     "selftest/",
 )
+# The other cases run programs that are compiled for sm_90.
+ON_ANY_GPU = re.compile(r"selftest/(passes|finds)/|operators/|soak/")
 # What NVBit itself gets wrong, as docs/nvbit.md describes. These cases run, and may fail.
 LIMITS = (
     "nvbit/graphs/node_disabled",
@@ -163,7 +165,7 @@ def main() -> int:
         "--jobs", type=int, default=6, help="cases at a time, apart from those that count warps"
     )
     parser.add_argument(
-        "--allow-no-gpu", action="store_true", help="without an sm_90 GPU, skip every case and do not fail"
+        "--allow-no-gpu", action="store_true", help="without a supported GPU, skip every case and do not fail"
     )
     arguments = parser.parse_args()
     cases = [case for module in MODULES for case in module.cases()]
@@ -172,8 +174,10 @@ def main() -> int:
         parser.error("no case matches")
 
     device = gpu()
+    if not device and (device := gpu(r"\d+")):
+        cases = [case for case in cases if ON_ANY_GPU.match(case.name)]
     if not device:
-        print(f"There is no sm_90 GPU, so none of the {len(cases)} cases of the GPU suite has run.")
+        print(f"There is no supported GPU, so none of the {len(cases)} cases of the GPU suite has run.")
         if arguments.allow_no_gpu:
             return 0
         print("`gpuinst doctor` says why. If no GPU is expected here, pass --allow-no-gpu.")

@@ -6,6 +6,11 @@ use std::{env, fs, io};
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=Cargo.toml");
+    // `cargo xtask dist` links against an older glibc.
+    println!("cargo::rerun-if-env-changed=GPUINST_BUNDLE_LINK_ARGS");
+    for argument in env::var("GPUINST_BUNDLE_LINK_ARGS").unwrap_or_default().lines() {
+        println!("cargo::rustc-link-arg={argument}");
+    }
     let out = env::var_os("OUT_DIR").expect("cargo sets it");
     let build = Path::new(&out).ancestors().find(|folder| folder.ends_with("build"));
     let Some(profile) = build.and_then(Path::parent) else { return Ok(()) };

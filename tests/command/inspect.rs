@@ -105,6 +105,32 @@ fn each_checker_can_instrument_barriers_collectives_and_asynchronous_copies() {
 }
 
 #[test]
+fn each_tool_with_probes_instruments_code_for_each_family() {
+    let desk = Desk::new();
+    let source = r#"extern "C" __device__ int printf(const char*, ...);
+        extern "C" __global__ void mixed(float* data, double* sum) {
+            __shared__ float tile[64];
+            tile[threadIdx.x] = data[threadIdx.x] / data[64];
+            __syncthreads();
+            if (tile[threadIdx.x ^ 1] > 0) atomicAdd(sum, __shfl_sync(__activemask(), tile[0], 1));
+            if (data[0] == 7) printf("%f", *sum);
+        }"#;
+    desk.write("mixed.cu", source);
+    let targets =
+        [75, 80, 86, 89, 100, 103, 120, 121].map(|it| format!("-gencode=arch=compute_{it},code=sm_{it}"));
+    xtask::output(TOOLKIT.nvcc().args(["-fatbin", "mixed.cu"]).args(&targets).current_dir(desk.path("")))
+        .unwrap();
+    let tools = "accelsim_trace bb_trace branch_divergence hang_check initcheck mem_profile mem_trace memcheck \
+        nan_check profile racecheck reg_trace thread_time";
+    for tool in tools.split(' ') {
+        let mut command = desk.gpuinst(&format!("inspect mixed.fatbin --kernel . --tool {tool}"));
+        // It would take most of the time.
+        let outcome = Outcome::of(command.env("NVDISASM", "absent"));
+        assert_eq!(outcome.out.matches("calls to probes").count(), targets.len(), "{tool}: {}", outcome.err);
+    }
+}
+
+#[test]
 fn a_tool_adds_code_between_the_original_instructions() {
     let desk = Desk::with_cubin();
     let settings =

@@ -60,7 +60,7 @@ const ON_EACH_ARCHITECTURE: [&str; 21] = [
 /// One of each family. `cargo xtask architecture` tests any other.
 const ARCHITECTURES: [u32; 5] = [75, 80, 89, 100, 120];
 
-/// The GPU suite fails without an sm_90 GPU, unless `allows_no_gpu` or the machine has no NVIDIA device at all.
+/// The GPU suite fails without a supported GPU, unless `allows_no_gpu` or the machine has no NVIDIA device at all.
 pub fn run(allows_no_gpu: bool) -> Result<()> {
     // Even clippy runs the build scripts that compile probes.
     let toolkit = Toolkit::find()?;

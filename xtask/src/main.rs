@@ -20,6 +20,7 @@ const USAGE: &str = "\
 usage: cargo xtask setup        fetch a CUDA toolkit if none is installed, for plain cargo commands
        cargo xtask demo         run opcode_hist on a sample program
        cargo xtask test [--allow-no-gpu]   run the linters and every test that this machine can
+       cargo xtask architecture NUMBER   decode and rewrite the corpus of one architecture, as 86
        cargo xtask pack [DIR]   build the GPU suite and the benchmark into a folder that needs no cargo
        cargo xtask api [--check]   write the listing of the public API anew, or compare it
        cargo xtask layers       check that crates depend in one direction, and that modules have no cycle
@@ -46,6 +47,7 @@ fn dispatch(arguments: &[&str]) -> Result<()> {
         ["demo"] => demo::run(),
         ["test"] => checks::run(false),
         ["test", "--allow-no-gpu"] => checks::run(true),
+        ["architecture", number] => checks::test_architecture(number.trim_start_matches("sm_").parse()?),
         ["pack"] => pack::run(&pack::default_folder()),
         ["pack", folder] if !folder.starts_with('-') => pack::run(&std::path::absolute(folder)?),
         ["api"] => api::refresh(),

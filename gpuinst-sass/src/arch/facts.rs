@@ -139,8 +139,15 @@ pub(super) const SM90: Arch = Arch {
 };
 
 /// sm_90 with every sequence that the others need in place of its own, so that those can be run on it.
-pub(super) const SM90_PORTABLE: Arch =
-    Arch { features: Features { constant_operands: false, longest_loop: Some(32), ..SM75.features }, ..SM90 };
+pub(super) const SM90_PORTABLE: Arch = Arch {
+    features: Features {
+        constant_operands: false,
+        bank_handles: true,
+        longest_loop: Some(32),
+        ..SM75.features
+    },
+    ..SM90
+};
 
 pub(super) const SM80: Arch = Arch {
     number: 80,
@@ -198,7 +205,8 @@ pub(super) const SM100: Arch = Arch {
         ..HOPPER_FEATURES
     },
     timing: Timing { fixed: &[FIXED, UNIFORM, FP64, &[R2UR]], queued: &[QUEUED], ..BLACKWELL_TIMING },
-    uniform_registers: 80,
+    // ptxas keeps `UR79` for passing results, and nvdisasm draws no life range for it.
+    uniform_registers: 79,
     dynamic_shared: DynamicShared { at: 0x2ac, per_cluster_size: -0xa0 },
     parameters_at: parameters_at(100),
     stack_pointer_at: 0x37c,

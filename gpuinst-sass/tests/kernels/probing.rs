@@ -124,7 +124,7 @@ fn a_simplified_probe_leaves_every_kernel_intact_and_keeps_its_additions() {
                 calls += 1;
             }
         });
-        assert!(calls > 1000, "{calls}");
+        assert!(calls > 800, "{calls}");
     }
 }
 

@@ -1,6 +1,7 @@
 //! Builds the release archive and the wheel. Both hold one program, which carries the stock tools.
 
 mod files;
+mod glibc;
 mod notices;
 mod wheel;
 
@@ -67,6 +68,7 @@ fn build() -> Result<PathBuf> {
     let target = if has_nvbit { target_folder()?.join("without-nvbit") } else { target_folder()? };
     let (mut cargo, release) = (release_build(), target.join("release"));
     cargo.arg("--target-dir").arg(&target).env_remove(gpuinst_build::nvbit::VARIABLE);
+    cargo.env("GPUINST_BUNDLE_LINK_ARGS", glibc::link_arguments()?.join("\n"));
     show(cargo.arg("--lib"))?;
     show(cargo.arg("--bins").env("GPUINST_BUNDLE_LIBRARIES", &release))?;
     Ok(release)

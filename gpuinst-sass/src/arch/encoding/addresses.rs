@@ -46,8 +46,9 @@ pub fn brackets(generation: Generation, word: Word, opcode: Opcode) -> Vec<Optio
             let descriptor_at = if matches!(form, 0x9a2 | 0x9a3) { 90 } else { 76 };
             Bracket { offset: offset(40, 23, false), ..global(64, descriptor_at, 63) }
         }
-        (LDGMC, _) if is_blackwell => Bracket { is_narrow: has_uniform && !bit(81), ..sum(64) },
+        (LDGMC, _) if is_blackwell => global(64, 82, 81),
         (REDG, _) if is_blackwell => global(64, 81, 90),
+        (LDG | STG, 0x97e | 0x97f) if !is_blackwell => return vec![None],
         (LDG, 0x97e) => of_32_bytes(32, 17),
         (STG, 0x97f) => of_32_bytes(64, 19),
         (CCTL, 0x53f | 0x540) => Bracket { offset: offset(32, 32, false), ..only(24) },
@@ -64,7 +65,9 @@ pub fn brackets(generation: Generation, word: Word, opcode: Opcode) -> Vec<Optio
         (LDS, _) => scaled(32),
         (STS | ATOMS, _) => scaled(64),
         (CCTLL, _) => sum(32),
-        (LDSM, _) if generation == Generation::Turing => sum(32),
+        (LDSM, _) if generation == Generation::Turing => {
+            Bracket { offset: offset(40, 24, general(24).is_none()), ..sum(32) }
+        }
         (LDSM, _) => Bracket { offset: offset(40, 24, false), ..sum(32) },
         (STSM, _) => Bracket { offset: offset(40, 24, false), ..sum(64) },
         (SYNCS, 0x3b2 | 0x5b2 | 0x9b2) => Bracket { offset: offset(40, 24, false), ..only(24) },

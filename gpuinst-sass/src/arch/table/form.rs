@@ -128,7 +128,8 @@ impl Form {
         let (family, modifiers) = self.name.split_first()?;
         let mut name = String::with_capacity(64);
         name.push_str(family.get(word)?);
-        for modifier in imad_alias(word).map(Some).into_iter().chain(modifiers.iter().map(|m| m.get(word))) {
+        let alias = imad_alias(word).filter(|_| name.starts_with("IMAD"));
+        for modifier in alias.map(Some).into_iter().chain(modifiers.iter().map(|m| m.get(word))) {
             let modifier = modifier?;
             if !modifier.is_empty() {
                 name.push('.');

@@ -44,6 +44,9 @@ impl Arguments<'_> {
                 self.make(&Argument::Pair(Register::Uniform(self.storage.base)), to, 0);
                 self.code.extend(add((self.storage.slot_count + slot) * 8));
             }
+            Argument::List(ref registers) if registers.is_empty() => {
+                self.make(&Argument::Constant64(0), to, 0)
+            }
             Argument::List(ref registers) => {
                 for (&register, at) in registers.iter().zip((list_at..).step_by(4)) {
                     let from = self.readable(register, to);

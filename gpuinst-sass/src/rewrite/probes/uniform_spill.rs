@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use super::frame::Frame;
 use super::link::Linked;
-use crate::arch::{ALL_SCOREBOARDS, Arch, Flow, STACK_POINTER, Scheduler, Word};
+use crate::arch::{ALL_SCOREBOARDS, Arch, Flow, Op, STACK_POINTER, Scheduler, Word};
 use crate::decode::Instruction;
 use crate::types::{Register, RegisterSet};
 
@@ -17,6 +17,20 @@ const SCRATCH: [u8; 2] = [4, 4];
 
 /// `None` if it writes no uniform register, or if a block cannot be treated on its own.
 pub fn add_spills(arch: &'static Arch, linked: &Linked) -> Option<Linked> {
+    // A probe's threads are converged wherever it tests a mask for that, so `BRA.CONV` is always taken.
+    let without_mask = |at: &Instruction| match at.target() {
+        Some(to) if at.opcode().as_str() == "BRA.CONV" && !(at.reads() & RegisterSet::UNIFORM).is_empty() => {
+            arch.retarget(
+                arch.single_for(Op::Branch, at.word).in_place_of(at.word),
+                at.id(),
+                to as usize / Word::SIZE,
+            )
+        }
+        _ => Ok(at.word),
+    };
+    let words =
+        Instruction::decode_all(arch, &linked.words).ok()?.iter().map(without_mask).collect::<Result<_, _>>();
+    let linked = &Linked { words: words.ok()?, return_addresses: linked.return_addresses.clone(), ..*linked };
     let code = Instruction::decode_all(arch, &linked.words).ok()?;
     // A `switch` relies on the distances to its cases.
     code.iter().all(|instruction| instruction.flow != Flow::JumpIndirect).then_some(())?;
@@ -35,7 +49,7 @@ pub fn add_spills(arch: &'static Arch, linked: &Linked) -> Option<Linked> {
             (reads_own && !instruction.writes().contains(STACK_POINTER)).then_some(())?;
             written |= instruction.writes() & RegisterSet::PER_WARP;
         }
-        // A probe's threads are converged wherever it tests a mask for that, so `BRA.DIV` is never taken.
+        // Likewise `BRA.DIV` is never taken.
         (block[last].flow == Flow::Next || block[last].opcode().as_str() == "BRA.DIV").then_some(())?;
         if !(written & RegisterSet::UNIFORM_PREDICATES).is_empty() {
             written.insert(Register::Uniform(SCRATCH[1]));

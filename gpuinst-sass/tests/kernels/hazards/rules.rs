@@ -99,7 +99,8 @@ pub fn read_queue(family: &'static str) -> &'static str {
 
 /// Those of one queue write their results in that order. `None` if any other may overtake it.
 pub fn write_queue(family: &str) -> Option<&'static str> {
-    const QUEUES: [&str; 9] = [
+    const QUEUES: [&str; 10] = [
+        "LDTM",
         "DADD DFMA DMUL DSETP",
         "BMMA HMMA IMMA",
         "LDCU",
@@ -171,6 +172,7 @@ fn may_change_pipes(writer: &Step, reader: &Step) -> bool {
         ("VOTE", "LOP3"),
     ];
     *ARCHITECTURE >= 120
+        && reader.opcode != "MOV.64"
         && PAIRS.iter().any(|it| is_among(writer.family, it.0) && is_among(reader.family, it.1))
 }
 
