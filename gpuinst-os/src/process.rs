@@ -172,6 +172,19 @@ pub fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into()
 }
 
+/// Has the processor fetch what follows `element` in an array, which is about to be written.
+#[inline]
+pub fn prefetch_next<T>(element: &T) {
+    #[cfg(target_arch = "x86_64")]
+    for offset in (0..size_of::<T>() + 64).step_by(64) {
+        let address = std::ptr::from_ref(element).wrapping_add(1).wrapping_byte_add(offset);
+        // SAFETY: it accesses no memory, and any address will do.
+        unsafe {
+            std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, preserves_flags, readonly))
+        };
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use std::process::Command;
@@ -184,18 +197,5 @@ mod tests {
         let scripts = ["(read -r line < /proc/self/stat; echo \"$line\"); true", "cat /proc/self/stat"];
         assert_eq!(scripts.map(|it| says_forked(&String::from_utf8(stat(it)).unwrap())), [true, false]);
         assert!(!says_forked("7 (a) S 1 7 7 0 -1 64 ) S 1 7 7 0 -1 4194304 0"));
-    }
-}
-
-/// Has the processor fetch what follows `element` in an array, which is about to be written.
-#[inline]
-pub fn prefetch_next<T>(element: &T) {
-    #[cfg(target_arch = "x86_64")]
-    for offset in (0..size_of::<T>() + 64).step_by(64) {
-        let address = std::ptr::from_ref(element).wrapping_add(1).wrapping_byte_add(offset);
-        // SAFETY: it accesses no memory, and any address will do.
-        unsafe {
-            std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, preserves_flags, readonly))
-        };
     }
 }

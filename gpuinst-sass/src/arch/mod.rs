@@ -10,6 +10,7 @@ mod encoding;
 mod facts;
 pub mod layout;
 mod op;
+mod operands;
 mod retime;
 mod scheduler;
 mod sequences;

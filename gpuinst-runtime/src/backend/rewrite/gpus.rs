@@ -12,6 +12,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::verdict::{Part, Verdict};
 use crate::settings::SelfTest;
 
+/// Its architecture, and its verdict if it needs one.
+type Gpu = (u32, Option<Arc<Verdict>>);
+
 /// Says why the native engine cannot work on `device`, if it cannot.
 pub fn check_device(device: &Device) -> Result<()> {
     let Device { name, architecture, .. } = device;
@@ -27,7 +30,7 @@ pub struct Gpus {
     self_test: SelfTest,
     build: &'static str,
     /// The architecture of each context's GPU, and its verdict if it needs one.
-    of_context: Mutex<FxHashMap<Context, (u32, Option<Arc<Verdict>>)>>,
+    of_context: Mutex<FxHashMap<Context, Gpu>>,
     /// The names of the GPUs that the user has been told are untried.
     mentioned: Mutex<FxHashSet<String>>,
 }

@@ -2,7 +2,7 @@
 
 use super::{Generation, addresses, operands};
 use crate::arch::abi::{BARRIERS, RZ};
-use crate::arch::description::OperandFields;
+use crate::arch::operands::OperandFields;
 use crate::arch::table::Form;
 use crate::arch::word::{Field, Word};
 use crate::types::Family::{self, *};
