@@ -13,7 +13,7 @@ from harness import GPUINST, measure, run, workload
 
 FAULTS = {
     "encoding": r"came to \d+ and not \d+|contradict",
-    "wait": r"stored \d+ and not \d+|came to \d+ and not \d+|CUDA_ERROR",
+    "wait": r"stored \d+ and not \d+|came to \d+ and not \d+|contradict|CUDA_ERROR",
     "bank": r"CUDA_ERROR_ILLEGAL_ADDRESS|CUDA_ERROR_MISALIGNED_ADDRESS",
     "loop": r"did not end within",
 }

@@ -99,8 +99,10 @@ impl Release {
 
     fn fatbin_from(&self, baseline: u32, source: &Source, wrappers: &str) -> Result<Fatbin> {
         let toolkit = source.toolkit;
-        let flags = [&format!("-arch=sm_{baseline}"), &format!("-I{}", self.core.display())];
-        let ptx = source.ptx("nvbit", wrappers, &flags.map(String::as_str))?;
+        // One PTX serves every later architecture, so `__CUDA_ARCH__` does not tell the GPU here.
+        let flags = [format!("-arch=sm_{baseline}"), format!("-I{}", self.core.display())];
+        let flags = [&*flags[0], &flags[1], "-DGPUINST_NVBIT"];
+        let ptx = source.ptx("nvbit", wrappers, &flags)?;
         // NVBit takes only the cubin of the very architecture that it runs on.
         let (codes, _) = run(Command::new(toolkit.bin("nvcc")).arg("--list-gpu-code"))?;
         let known = codes.lines().filter_map(|code| code.strip_prefix("sm_")?.parse().ok());

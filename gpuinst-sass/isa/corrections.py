@@ -66,7 +66,9 @@ def corrected(text: str, field: Field, printed: bool, read: int, written: int) -
     return read, written
 
 
-def with_conditional_write(family: str, fields: list[Field], field: Field, read: Lookup, written: Lookup) -> Lookup:
+def with_conditional_write(
+    family: str, fields: list[Field], field: Field, read: Lookup, written: Lookup
+) -> Lookup:
     """`read`, or `written` wherever a predicate among the operands may keep the destination as it was."""
     is_wide = family == "LDG" and WIDE_LOAD_CONDITION in fields
     position = WIDE_LOAD_CONDITION.position if is_wide else CONDITIONS.get(family)

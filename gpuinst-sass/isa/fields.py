@@ -78,4 +78,6 @@ def _accounted_for(register: Register, known: list[Register]) -> bool:
     file, number = register
     if file != "UR":
         return register in known
-    return number >= (1 << UNIFORM_BITS) - 4 or any((file, number - distance) in known for distance in range(3))
+    return number >= (1 << UNIFORM_BITS) - 4 or any(
+        (file, number - distance) in known for distance in range(3)
+    )

@@ -7,7 +7,14 @@ from pathlib import Path
 from random import Random
 
 from bits import BODY, FORM, GUARD, PLAIN, put
-from corrections import CONTROL_FLOW, GRAPHICS, LEFT_OUT, whole_file_operands, with_conditional_write, with_forms_without_address
+from corrections import (
+    CONTROL_FLOW,
+    GRAPHICS,
+    LEFT_OUT,
+    whole_file_operands,
+    with_conditional_write,
+    with_forms_without_address,
+)
 from fields import find_fields
 from forms import Encodings, name_of
 from names import spelling
@@ -57,7 +64,9 @@ def describe(encodings: Encodings, oracle: Oracle) -> Inquiry[Form | None]:
     family = encodings.names[encodings.base][0]
     measured = yield from learn_widths(encodings, fields, oracle)
     if not all(operand.read.entries for operand in measured):
-        print(f"left out, as its registers cannot be measured: {oracle.texts[encodings.base]}", file=sys.stderr)
+        print(
+            f"left out, as its registers cannot be measured: {oracle.texts[encodings.base]}", file=sys.stderr
+        )
         return None
     operands = [
         Operand(
