@@ -23,7 +23,7 @@ def outcome(*cases: Case, device: str | None = "H100", options: str = "") -> tup
     """The suite's exit status and output, on a machine that has `device`."""
     printed, modules = io.StringIO(), [SimpleNamespace(cases=lambda: cases)]
     with (
-        patch.multiple(suite, MODULES=modules, gpu=lambda: device, has_nvbit=lambda: True),
+        patch.multiple(suite, MODULES=modules, gpu=lambda *_: device, has_nvbit=lambda: True),
         patch.object(sys, "argv", ["suite.py", *options.split()]),
         contextlib.redirect_stdout(printed),
         contextlib.redirect_stderr(io.StringIO()),
