@@ -17,7 +17,10 @@ fn run(desk: &Desk, tool: &str, out: &str) -> (Outcome, Vec<u64>) {
     assert_eq!(outcome.out, "sum 1\nsum 2\n", "{}", outcome.err);
     let lines = lines_in(&fs::read_dir(desk.path(out)).unwrap().next().unwrap().unwrap().path());
     let launches = lines.iter().filter_map(|line| line.get("launch"));
-    (outcome, launches.map(|launch| launch["instructions"].as_u64().unwrap_or(0)).collect())
+    // Each context's results come in its own time.
+    let mut launches = Vec::from_iter(launches);
+    launches.sort_by_key(|launch| launch["number"].as_u64().unwrap());
+    (outcome, launches.iter().map(|launch| launch["instructions"].as_u64().unwrap_or(0)).collect())
 }
 
 fn verdict(desk: &Desk) -> PathBuf {
