@@ -116,6 +116,9 @@ impl Builder {
             install
                 .env_remove("CUDA_HOME")
                 .envs(std::env::var_os("CUDA_HOME").map(|root| ("CUDA_HOME", root)));
+            // The command's own build compiles the self-test's kernels.
+            let path = format!("{}/bin:{}", self.toolkit.root().display(), std::env::var("PATH")?);
+            install.env("PATH", path);
         }
         let installed = output(&mut install);
 
