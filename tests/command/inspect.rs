@@ -106,14 +106,9 @@ fn each_checker_can_instrument_barriers_collectives_and_asynchronous_copies() {
 
 #[test]
 fn each_tool_with_probes_instruments_code_for_each_family() {
-    instrument_with_each_tool(&[75, 80, 86, 89, 100, 103, 120, 121], "-UPRINTS");
-    instrument_with_each_tool(&[75, 100, 103, 120, 121], "-DPRINTS");
-}
-
-#[test]
-#[ignore = "fails: on Ampere and Ada, four tools find no register to borrow in this kernel"]
-fn each_tool_with_probes_instruments_a_kernel_that_prints_on_ampere() {
-    instrument_with_each_tool(&[80, 86, 89], "-DPRINTS");
+    for definition in ["-UPRINTS", "-DPRINTS"] {
+        instrument_with_each_tool(&[75, 80, 86, 89, 100, 103, 120, 121], definition);
+    }
 }
 
 fn instrument_with_each_tool(architectures: &[u32], definition: &str) {

@@ -17,15 +17,15 @@ const SCRATCH: [u8; 2] = [4, 4];
 
 /// `None` if it writes no uniform register, or if a block cannot be treated on its own.
 pub fn add_spills(arch: &'static Arch, linked: &Linked) -> Option<Linked> {
-    // A probe's threads are converged wherever it tests a mask for that, so `BRA.CONV` is always taken.
-    let without_mask = |at: &Instruction| match at.target() {
-        Some(to) if at.opcode().as_str() == "BRA.CONV" && !(at.reads() & RegisterSet::UNIFORM).is_empty() => {
-            arch.retarget(
-                arch.single_for(Op::Branch, at.word).in_place_of(at.word),
-                at.id(),
-                to as usize / Word::SIZE,
-            )
-        }
+    // A probe's threads are converged wherever it tests a mask for that, so `BRA.CONV` is always taken and `BRA.DIV` never.
+    let without_mask = |at: &Instruction| match (at.opcode().as_str(), at.target()) {
+        _ if (at.reads() & RegisterSet::UNIFORM).is_empty() => Ok(at.word),
+        ("BRA.CONV", Some(to)) => arch.retarget(
+            arch.single_for(Op::Branch, at.word).in_place_of(at.word),
+            at.id(),
+            to as usize / Word::SIZE,
+        ),
+        ("BRA.DIV", _) => Ok(arch.single(Op::Nop).in_place_of(at.word)),
         _ => Ok(at.word),
     };
     let words =
@@ -34,9 +34,12 @@ pub fn add_spills(arch: &'static Arch, linked: &Linked) -> Option<Linked> {
     let code = Instruction::decode_all(arch, &linked.words).ok()?;
     // A `switch` relies on the distances to its cases.
     code.iter().all(|instruction| instruction.flow != Flow::JumpIndirect).then_some(())?;
-    let targets =
-        Vec::from_iter(code.iter().filter(|it| it.flow != Flow::Next).filter_map(Instruction::target));
-    let is_user = |it: &Instruction| !((it.reads() | it.writes()) & RegisterSet::PER_WARP).is_empty();
+    let is_reached = reached(&code);
+    let branches = code.iter().filter(|it| it.flow != Flow::Next && is_reached[it.id()]);
+    let targets = Vec::from_iter(branches.filter_map(Instruction::target));
+    let is_user = |it: &Instruction| {
+        is_reached[it.id()] && !((it.reads() | it.writes()) & RegisterSet::PER_WARP).is_empty()
+    };
 
     let (mut before, mut after, mut depth) = (BTreeMap::new(), BTreeMap::new(), 0);
     for block in code.chunk_by(|a, b| a.flow == Flow::Next && !targets.contains(&b.offset())) {
@@ -49,8 +52,7 @@ pub fn add_spills(arch: &'static Arch, linked: &Linked) -> Option<Linked> {
             (reads_own && !instruction.writes().contains(STACK_POINTER)).then_some(())?;
             written |= instruction.writes() & RegisterSet::PER_WARP;
         }
-        // Likewise `BRA.DIV` is never taken.
-        (block[last].flow == Flow::Next || block[last].opcode().as_str() == "BRA.DIV").then_some(())?;
+        (block[last].flow == Flow::Next).then_some(())?;
         if !(written & RegisterSet::UNIFORM_PREDICATES).is_empty() {
             written.insert(Register::Uniform(SCRATCH[1]));
         }
@@ -71,6 +73,19 @@ pub fn add_spills(arch: &'static Arch, linked: &Linked) -> Option<Linked> {
     }
     let words = (depth > 0).then(|| splice(arch, linked, [&before, &after]))??;
     Some(Linked { words, stack: linked.stack + depth, return_addresses: Vec::new() })
+}
+
+/// For each instruction, whether a path leads to it. Before sm_90, the code for diverged threads takes over the
+/// uniform registers of the branch to it.
+fn reached(code: &[Instruction]) -> Vec<bool> {
+    let (mut is_reached, mut open) = (vec![false; code.len()], vec![0]);
+    while let Some(id) = open.pop() {
+        if let Some(at) = code.get(id).filter(|_| !std::mem::replace(&mut is_reached[id], true)) {
+            open.extend(at.target().map(|to| to as usize / Word::SIZE));
+            open.extend(at.falls_through().then_some(id + 1));
+        }
+    }
+    is_reached
 }
 
 /// The code of `linked` with more before and after the words at some indices.
