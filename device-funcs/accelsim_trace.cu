@@ -28,7 +28,7 @@ GPUINST_PROBE void wide_value(gpuinst::Trace trace, uint32_t site, uint64_t bits
 GPUINST_PROBE void facts(gpuinst::Trace trace, uint32_t shared_site, uint32_t local_site, uint32_t cluster_site) {
   if (gpuinst::warp_in_grid() != 0) return;
   uint32_t x = 1, y = 1, z = 1, lanes = gpuinst::active_mask();
-#if __CUDA_ARCH__ >= 900 || defined(GPUINST_NVBIT)
+#if __CUDA_ARCH__ >= 900
   asm("mov.u32 %0, %%cluster_nctaid.x;" : "=r"(x));
   asm("mov.u32 %0, %%cluster_nctaid.y;" : "=r"(y));
   asm("mov.u32 %0, %%cluster_nctaid.z;" : "=r"(z));

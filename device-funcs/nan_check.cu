@@ -198,7 +198,7 @@ GPUINST_PROBE void check_tile_sums(Kept* seats, Summary* summary, Sample* sample
   uint64_t address = 0;
   uint32_t lanes = gpuinst::active_mask(), kind = kept.operands[1];
   if (kept.owner != owner(tag)) return;
-#if __CUDA_ARCH__ >= 900 || defined(GPUINST_NVBIT)
+#if __CUDA_ARCH__ >= 900
   asm volatile("cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;" ::: "memory");
 #endif
   for_large_addends(gpuinst::copy(registers, copy_form), source, kind, encoding_summed(form, kind), lanes,

@@ -24,7 +24,7 @@ const HEADERS: [(&str, &str); 3] = [
     ("nvbit_call.cuh", include_str!("nvbit_call.cuh")),
     ("nvbit_result.cuh", include_str!("nvbit_result.cuh")),
 ];
-/// Code is compiled for the first of these architectures that supports it, and for every later one.
+/// Each of these has a PTX, if it supports the code. That serves the architectures up to the next.
 const BASELINES: [u32; 3] = [75, 80, 90];
 
 /// An unpacked release of NVBit.
@@ -92,33 +92,42 @@ impl Release {
 
     fn fatbin(&self, source: &Source, wrappers: &str) -> Result<Fatbin> {
         HEADERS.iter().try_for_each(|(name, text)| write(&source.out.join("include").join(name), text))?;
-        let [first, later @ ..] = BASELINES;
-        let attempt = |baseline| self.fatbin_from(baseline, source, wrappers);
-        later.into_iter().fold(attempt(first), |built, next| built.or_else(|_| attempt(next)))
+        // NVBit takes only the cubin of the very architecture that it runs on.
+        let (codes, _) = run(Command::new(source.toolkit.bin("nvcc")).arg("--list-gpu-code"))?;
+        let mut known =
+            Vec::from_iter(codes.lines().filter_map(|code| code.strip_prefix("sm_")?.parse::<u32>().ok()));
+        let mut fatbin = Fatbin { path: source.out.join("nvbit.fatbin"), architectures: Vec::new() };
+        let mut pack = Command::new(source.toolkit.bin("fatbinary"));
+        pack.args(["-64", "--create"]).arg(&fatbin.path);
+        for baseline in BASELINES.into_iter().rev() {
+            let served = Vec::from_iter(known.extract_if(.., |&mut it| it >= baseline));
+            match self.images(source, wrappers, baseline, &served) {
+                Ok(images) => drop(pack.args(images)),
+                Err(error) if fatbin.architectures.is_empty() => return Err(error),
+                Err(_) => break,
+            }
+            fatbin.architectures.splice(..0, served);
+        }
+        run(&mut pack).map(|_| fatbin)
     }
 
-    fn fatbin_from(&self, baseline: u32, source: &Source, wrappers: &str) -> Result<Fatbin> {
-        let toolkit = source.toolkit;
-        // One PTX serves every later architecture, so `__CUDA_ARCH__` does not tell the GPU here.
-        let flags = [format!("-arch=sm_{baseline}"), format!("-I{}", self.core.display())];
-        let flags = [&*flags[0], &flags[1], "-DGPUINST_NVBIT"];
-        let ptx = source.ptx("nvbit", wrappers, &flags)?;
-        // NVBit takes only the cubin of the very architecture that it runs on.
-        let (codes, _) = run(Command::new(toolkit.bin("nvcc")).arg("--list-gpu-code"))?;
-        let known = codes.lines().filter_map(|code| code.strip_prefix("sm_")?.parse().ok());
-        let architectures: Vec<u32> = known.filter(|&architecture| architecture >= baseline).collect();
-
-        let path = source.out.join("nvbit.fatbin");
-        let mut pack = Command::new(toolkit.bin("fatbinary"));
-        pack.args(["-64", "--create"]).arg(&path);
-        for architecture in &architectures {
-            let cubin = source.out.join(format!("nvbit{architecture}.cubin"));
-            let target = format!("-arch=sm_{architecture}");
-            assemble(&toolkit.bin("ptxas"), &["-astoolspatch", &target], &ptx, &cubin)?;
-            pack.arg(format!("--image3=kind=elf,sm={architecture},file={}", cubin.display()));
-        }
-        run(&mut pack)?;
-        Ok(Fatbin { path, architectures })
+    /// Makes a cubin for each of `architectures`, and gives the options with which `fatbinary` takes them.
+    fn images(
+        &self,
+        source: &Source,
+        wrappers: &str,
+        baseline: u32,
+        architectures: &[u32],
+    ) -> Result<Vec<String>> {
+        let (target, include) = (format!("-arch=sm_{baseline}"), format!("-I{}", self.core.display()));
+        let ptx = source.ptx(&format!("nvbit_sm{baseline}"), wrappers, &[&target, &include])?;
+        let image = |architecture: &u32| {
+            let (cubin, target) =
+                (source.out.join(format!("nvbit{architecture}.cubin")), format!("-arch=sm_{architecture}"));
+            assemble(&source.toolkit.bin("ptxas"), &["-astoolspatch", &target], &ptx, &cubin)?;
+            Ok(format!("--image3=kind=elf,sm={architecture},file={}", cubin.display()))
+        };
+        architectures.iter().map(image).collect()
     }
 }
 
