@@ -7,9 +7,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use gpuinst_results::{Caller, record};
 use parking_lot::Mutex;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 /// Of each kind. A program that never closes its ranges loses the oldest.
 const MOST_OPEN: usize = 64;
+const MOST_KNOWN: usize = 1024;
 
 /// Ranges with the numbers by which they are closed and their sequence numbers, the oldest first.
 struct Open(Vec<(u64, String, Option<u64>)>);
@@ -33,16 +35,16 @@ impl Open {
 struct Operators {
     /// The id of each, and where its name starts.
     open: Vec<(usize, usize)>,
+    /// Each ends with a zero.
     names: Vec<u8>,
 }
 
 impl Operators {
     fn names(&self) -> impl Iterator<Item = String> {
-        let ends = self.open.iter().skip(1).map(|next| next.1).chain([self.names.len()]);
-        self.open
-            .iter()
-            .zip(ends)
-            .map(|(&(_, start), end)| String::from_utf8_lossy(&self.names[start..end]).into())
+        self.names
+            .split(|&byte| byte == 0)
+            .take(self.open.len())
+            .map(|name| String::from_utf8_lossy(name).into())
     }
 }
 
@@ -50,14 +52,17 @@ struct Pushed {
     /// By domain.
     open: Open,
     operators: Operators,
-    /// What [`open`] gave last, with the value of [`CHANGES`] for which it holds.
-    known: Option<(u64, Option<Arc<Caller>>)>,
+    /// What [`open`] has given since the ranges last changed, by the names of the operators.
+    known: FxHashMap<Vec<u8>, Option<Arc<Caller>>>,
+    /// The value of [`CHANGES`] for which that holds.
+    changes: u64,
 }
 
 thread_local! {
     static PUSHED: RefCell<Pushed> = const {
         let operators = Operators { open: Vec::new(), names: Vec::new() };
-        RefCell::new(Pushed { open: Open(Vec::new()), operators, known: None })
+        let known = FxHashMap::with_hasher(FxBuildHasher);
+        RefCell::new(Pushed { open: Open(Vec::new()), operators, known, changes: 0 })
     };
 }
 static STARTED: Mutex<Open> = Mutex::new(Open(Vec::new()));
@@ -66,20 +71,23 @@ static CHANGES: AtomicU64 = AtomicU64::new(0);
 
 fn change_pushed(change: impl FnOnce(&mut Pushed)) {
     // A thread that is ending has no ranges.
-    let _ = PUSHED.try_with(|pushed| {
-        let pushed = &mut *pushed.borrow_mut();
-        change(pushed);
-        pushed.known = None;
+    let _ = PUSHED.try_with(|pushed| change(&mut pushed.borrow_mut()));
+}
+
+fn change_ranges(change: impl FnOnce(&mut Open)) {
+    change_pushed(|Pushed { open, known, .. }| {
+        change(open);
+        known.clear();
     });
 }
 
 pub fn push(domain: u64, name: &str) {
-    change_pushed(|pushed| pushed.open.add(domain, name));
+    change_ranges(|open| open.add(domain, name));
 }
 
 /// Each domain has a stack of its own.
 pub fn pop(domain: u64) {
-    change_pushed(|pushed| pushed.open.close(domain));
+    change_ranges(|open| open.close(domain));
 }
 
 /// Gives the number of operators around it.
@@ -90,6 +98,7 @@ pub fn enter_operator(id: usize, name: &[u8]) -> usize {
         if depth < MOST_OPEN {
             operators.open.push((id, operators.names.len()));
             operators.names.extend(name);
+            operators.names.push(0);
         }
     });
     depth
@@ -126,17 +135,20 @@ pub fn end(id: u64) {
 pub fn open() -> Option<Arc<Caller>> {
     let changes = CHANGES.load(Ordering::Acquire);
     let look = |pushed: &RefCell<Pushed>| {
-        let Pushed { open, operators, known } = &mut *pushed.borrow_mut();
-        known.take_if(|known| known.0 != changes);
-        let gather = || {
-            let mut ranges =
-                Vec::from_iter(STARTED.lock().0.iter().chain(&open.0).map(|range| range.1.clone()));
-            // Under `emit_nvtx` an operator has a range already, which may give its shapes too.
-            let is_new = |name: &String| !open.0.iter().any(|range| range.1.split(", ").next() == Some(name));
-            ranges.extend(operators.names().filter(is_new));
-            (changes, (!ranges.is_empty()).then(|| Arc::new(record!(Caller { ranges, stack: Vec::new() }))))
-        };
-        known.get_or_insert_with(gather).1.clone()
+        let Pushed { open, operators, known, changes: known_at } = &mut *pushed.borrow_mut();
+        if std::mem::replace(known_at, changes) != changes || known.len() == MOST_KNOWN {
+            known.clear();
+        }
+        if let Some(caller) = known.get(&operators.names) {
+            return caller.clone();
+        }
+        let mut ranges = Vec::from_iter(STARTED.lock().0.iter().chain(&open.0).map(|range| range.1.clone()));
+        // Under `emit_nvtx` an operator has a range already, which may give its shapes too.
+        let is_new = |name: &String| !open.0.iter().any(|range| range.1.split(", ").next() == Some(name));
+        ranges.extend(operators.names().filter(is_new));
+        let caller = (!ranges.is_empty()).then(|| Arc::new(record!(Caller { ranges, stack: Vec::new() })));
+        known.insert(operators.names.clone(), caller.clone());
+        caller
     };
     PUSHED.try_with(look).ok().flatten()
 }

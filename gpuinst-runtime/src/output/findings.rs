@@ -1,6 +1,6 @@
 //! Prints the first finding at each place at once, and counts and stores them all at the end.
 
-use std::collections::BTreeMap;
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -18,7 +18,7 @@ use crate::caller::{LaunchSite, NodeSites};
 
 const KEYS: [&str; 6] = ["severity", "kind", "kernel", "place", "launch", "details"];
 /// More than can be waiting for their results.
-const SITES_KEPT: usize = 1 << 16;
+const SITES_KEPT: usize = (1 << 16) - 1;
 /// A line is read when its operator ends, which may be waiting for this very finding to be printed.
 const LINE_TIMEOUT: Duration = Duration::from_millis(20);
 
@@ -26,8 +26,8 @@ pub struct FindingLog {
     sink: &'static Sink,
     /// In the order in which they came.
     entries: Mutex<IndexMap<Subject, Entry>>,
-    /// Each holds from the launch with its number up to the next.
-    sites: Mutex<BTreeMap<u64, Site>>,
+    /// By rising number. Each holds from the launch with its number up to the next.
+    sites: Mutex<VecDeque<(u64, Site)>>,
 }
 
 /// That of a call, and for a replay those of its nodes.
@@ -83,16 +83,18 @@ impl FindingLog {
 
     pub fn note_site(&self, launch: u64, site: Site) {
         let mut sites = self.sites.lock();
-        sites.insert(launch, site);
+        // Only other threads can have noted later ones, and so only a few.
+        let at = sites.iter().rposition(|it| it.0 <= launch).map_or(0, |before| before + 1);
+        sites.insert(at, (launch, site));
         if sites.len() > SITES_KEPT {
-            sites.pop_first();
+            sites.pop_front();
         }
     }
 
     fn site_of(&self, finding: &Finding) -> LaunchSite {
         let site = |launch| {
             let sites = self.sites.lock();
-            let (first, (call, nodes)) = sites.range(..=launch).next_back()?;
+            let (first, (call, nodes)) = &sites[sites.partition_point(|it| it.0 <= launch).checked_sub(1)?];
             let node = nodes.as_ref().and_then(|nodes| nodes.get((launch - first) as usize));
             node.or_else(|| Some(call.clone()))
         };
