@@ -57,7 +57,7 @@ class Writer {
 
   // The header of a record with this many 32-bit words.
   __device__ __forceinline__ uint64_t header(uint32_t words) const {
-    return uint64_t(block()) << 32 | (words << WORDS_AT | warp_in_block() << LAUNCH_ID_BITS | field(0, LAUNCH_ID_BITS));
+    return uint64_t(block()) << 32 | (words << WORDS_AT | warp_in_block() << LAUNCH_ID_BITS | launch_id());
   }
 
   // False if the records are dropped. `IS_RARE` is as in `Channel::send_each`.
@@ -76,7 +76,7 @@ class Writer {
       if (drops && start + cells > limit) {
         if (rank() == 0) {
           add<uint64_t>(Global{ring + CLAIMED}, -uint64_t(cells));
-          add<uint64_t>(Global{control() + DROPPED + 8 * field(0, LAUNCH_ID_BITS)}, records);
+          add<uint64_t>(Global{control() + DROPPED + 8 * launch_id()}, records);
         }
         return false;
       }
@@ -126,18 +126,26 @@ class Writer {
 
  private:
   // The lower half of a handle. Its upper half is the address of the control block over 2^16.
-  static constexpr uint32_t LAUNCH_ID_BITS = 17, DROPS_AT = 17, FILTERED_AT = 18, RINGS_AT = 19, LENGTH_AT = 23;
+  static constexpr uint32_t LAUNCH_ID_BITS = 17, DROPS_AT = 17, FILTERED_AT = 18, RINGS_AT = 19, LENGTH_AT = 23, INDIRECT_AT = 28;
   // A header has the launch id, the warp, the words and the block.
   static constexpr uint32_t WORDS_AT = 22;
   // Offsets in the control block, and in a ring's part of it.
   static constexpr uint32_t RING_BYTES = 256, RANGES = 8192, DROPPED = 16384, CLAIMED = 8, LIMIT = 128;
-  static constexpr uint32_t HOST_LIMIT_BEFORE = 128;
+  static constexpr uint32_t ID_TABLE = DROPPED + (8 << LAUNCH_ID_BITS), HOST_LIMIT_BEFORE = 128;
 
   __device__ __forceinline__ uint32_t field(uint32_t at, uint32_t bits) const {
     return uint32_t(handle_) >> at & ((1 << bits) - 1);
   }
   __device__ __forceinline__ uint64_t control() const { return handle_ >> 32 << 16; }
   __device__ __forceinline__ static uint32_t block() { return block_in_grid(); }
+
+  // A graph's node has another id in each replay. It finds that in a table, so that its arguments can stay the same.
+  __device__ __forceinline__ uint32_t launch_id() const {
+    uint32_t id = field(0, LAUNCH_ID_BITS);
+    asm("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.u32 %0, [%1]; }"
+        : "+r"(id) : "l"(control() + ID_TABLE + 4 * id), "r"(field(INDIRECT_AT, 1)));
+    return id;
+  }
 
   __device__ __forceinline__ static uint64_t load(uint64_t address) {
     uint64_t value;

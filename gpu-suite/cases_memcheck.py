@@ -34,6 +34,8 @@ def planted(engine: str, name: str) -> Iterator[Check]:
     results = checked(engine, name, "--error-exitcode=9")
     yield from as_planted(results, "faults.cu")
     yield equal("status", 9, results.run.status)
+    if name == "in_late_replay":
+        yield equal("its launch", [199], [row["launch"] for row in found(results)])
     if name == "together_again":
         yield equal("lanes that go on together", [["ffffffff"]], results.run.said("lanes"))
 
@@ -94,6 +96,15 @@ def cupy_arrays() -> Iterator[Check]:
     yield equal("findings", [("overrun", "out-of-bounds write"), ("stale", "write after free")], kinds)
     lines = r"allocated .* by cupy_arrays \(.*:22\); it was freed .* by cupy_arrays \(.*:25\)"
     yield holds("their details", lines, listed(rows))
+
+
+def freed_between_replays() -> Iterator[Check]:
+    results = measure(program("library_faults.py", "freed_between_replays"), tool="memcheck")
+    # Each of the last three replays has one launch, whose threads write 100 numbers in all.
+    last = int(re.findall(r"(\d+) launches seen", results.run.stderr)[0]) - 1
+    rows = [(row["kind"], row["launch"], row["times"]) for row in found(results)]
+    yield equal("findings", {("write after free", last - 2)}, {row[:2] for row in rows})
+    yield equal("their times", 300, sum(row[2] for row in rows))
 
 
 def jax_arrays() -> Iterator[Check]:
@@ -160,6 +171,7 @@ def cases() -> Iterator[Case]:
     yield Case("memcheck/double_free", double_free)
     yield Case("memcheck/under_pytest", under_pytest, ("torch", "triton", "pytest"))
     yield Case("memcheck/cupy_arrays", cupy_arrays, ("cupy",))
+    yield Case("memcheck/freed_between_replays", freed_between_replays, ("torch",))
     yield Case("memcheck/jax_arrays", jax_arrays, ("jax",))
     yield Case("memcheck/caches_do_not_leak", caches_do_not_leak, ("torch",))
     yield from on_real_models("memcheck")

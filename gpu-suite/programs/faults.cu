@@ -26,6 +26,7 @@ KERNEL(writes)(int *p, int from) { p[from + int(threadIdx.x)] = 1; }
 KERNEL(reads)(const int *p, int from, int *out) { *out = p[from + int(threadIdx.x)]; }
 KERNEL(reads_wide)(const int4 *p, int at, int *out) { int4 v = p[at]; *out = v.x + v.y + v.z + v.w; }
 KERNEL(adds)(int *p, int from) { atomicAdd(p + from + threadIdx.x, 1); }
+KERNEL(advances)(int *p) { p[++*p] = 1; }
 KERNEL(doubles)(int *p) { p[threadIdx.x] *= 2; }
 KERNEL(adds_up)(int *sum, const int *first, const int *second, int at) { *sum = first[at] + second[0]; }
 KERNEL(to_variable)(int at) { variable[at] = 1; }
@@ -412,6 +413,20 @@ void after_graph_free() {
   wait();
 }
 
+// The replays wait in the stream together. Launch 199 is the first to go too far.
+void in_late_replay() {
+  Ints other(1), p(100);
+  cudaStream_t stream = new_stream();
+  cudaGraphExec_t exec = capture(stream, [&] {
+    writes<<<1, 1, 0, stream>>>(other, 0);
+    advances<<<1, 1, 0, stream>>>(p);
+  });
+  plant(advances_line, "0", 3, "out-of-bounds write", "0 bytes after");
+  CHECK(cudaDeviceSynchronize());
+  for (int replay = 0; replay < 102; ++replay) cudaGraphLaunch(exec, stream);
+  wait();
+}
+
 // Prints "call NAME|ERROR|KIND": a driver function, what it gave, and the finding that it must be, if any.
 void call(const char *name, int error, const char *kind) { printf("call %s|%d|%s\n", name, error, kind); }
 
@@ -613,6 +628,7 @@ int main(int argc, char **argv) {
               SCENARIO(wild_pointer), SCENARIO(misaligned), SCENARIO(misaligned_shared), SCENARIO(after_static_shared),
               SCENARIO(before_shared), SCENARIO(after_dynamic_shared), SCENARIO(generic_global), SCENARIO(generic_shared),
               SCENARIO(last_of_eight), SCENARIO(both_ends), SCENARIO(async_copy), SCENARIO(bulk_copy), SCENARIO(in_graph),
+              SCENARIO(in_late_replay),
               SCENARIO(repeated), SCENARIO(together_again), SCENARIO(hangs), SCENARIO(leak), SCENARIO(correct),
               SCENARIO(of_the_driver), SCENARIO(tensor_copy), SCENARIO(null_generic), SCENARIO(read_and_write),
               SCENARIO(far_end_of_band), SCENARIO(forked), SCENARIO(after_graph_free), SCENARIO(transfers),

@@ -33,6 +33,19 @@ def cupy_arrays() -> None:
     cupy.cuda.Device().synchronize()
 
 
+def freed_between_replays() -> None:
+    import torch
+
+    weights, graph = torch.empty(100, device="cuda"), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        weights.fill_(1)
+    for number in range(12):
+        if number == 9:
+            del weights
+        graph.replay()
+    torch.cuda.synchronize()
+
+
 def jax_arrays() -> None:
     import jax.numpy as jnp
 

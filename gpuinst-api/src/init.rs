@@ -54,6 +54,8 @@ pub struct Requests {
     pub plans_sampled_kernels: bool,
     /// Whether launches of a kernel that have the same counts may share one call of `after_launch`.
     pub reuses_tables: bool,
+    /// Whether a graph node may keep what `at_launch` has chosen for it in an earlier replay.
+    pub reuses_choices: bool,
     pub keeps_arguments: bool,
     /// Whether the tool looks at launches that take long.
     pub watches_running: bool,
@@ -188,8 +190,14 @@ impl Init {
         self.requests.reuses_tables = true;
     }
 
-    /// Has each launch carry its [arguments](crate::Launch::kept_arguments). A tool that needs them only afterwards then needs
-    /// no `at_launch`, which is called for each node of each replay.
+    /// Promises that [`Tool::at_launch`](crate::Tool::at_launch) only makes choices, and that they follow from the launch's
+    /// kernel, shape, arguments and tensors, and from the allocations that are tracked. While those stay the same, a graph's
+    /// nodes keep their choices without a call, which makes replays faster.
+    pub fn reuse_choices(&mut self) {
+        self.requests.reuses_choices = true;
+    }
+
+    /// Has each launch carry its [arguments](crate::Launch::kept_arguments), for the hooks after `at_launch`.
     pub fn keep_arguments(&mut self) {
         self.requests.keeps_arguments = true;
     }

@@ -69,7 +69,7 @@ pub trait Tool: Send + Sync + 'static {
 
     /// Before each launch that the user's filters select, on the thread that launches. A graph
     /// replay calls it for each kernel node; a capture does not call it. Replays are faster under a tool
-    /// that does not have this hook.
+    /// that does not have this hook, or that calls [`Init::reuse_choices`].
     fn at_launch(&self, launch: &mut Starting) -> Result<()> {
         launch.default_of = Some(self.own_type());
         Ok(())

@@ -15,6 +15,10 @@ pub const MOST_RANGES: usize = 1000;
 pub const LAUNCH_IDS: u32 = 1 << ID_BITS;
 const ID_BITS: u32 = 17;
 const WORDS_AT: u32 = 22;
+/// No launch has this id, so its records reach nobody.
+pub const NO_LAUNCH: u32 = 0;
+/// With this bit, a handle has the index of an entry of the id table in place of an id.
+pub const IS_INDIRECT: u64 = 1 << 28;
 
 /// A ring's memory starts with the position up to which writers may fill it, in cache lines of its own.
 pub const FIRST_CELL: usize = 16;
@@ -23,9 +27,12 @@ pub const FIRST_CELL: usize = 16;
 /// the next cache line the device's copy of its limit and its address.
 pub const RING_CELLS: usize = 32;
 pub const LIMIT_CELL: usize = 16;
-/// Then come the chosen thread blocks, and the dropped records of each launch id.
+/// Then come the chosen thread blocks, the dropped records of each launch id, and the id table with 32 bits an entry.
 pub const RANGES_CELL: usize = 1024;
 pub const DROPPED_CELL: usize = 2048;
+pub const ID_TABLE_CELL: usize = DROPPED_CELL + LAUNCH_IDS as usize;
+pub const ID_TABLE_ENTRIES: u32 = LAUNCH_IDS;
+pub const CONTROL_CELLS: usize = ID_TABLE_CELL + ID_TABLE_ENTRIES as usize / 2;
 pub const CONTROL_ALIGNMENT: u64 = 1 << 16;
 
 /// What a probe gets for a channel, less the launch id in its lowest bits. `None` if the address does not fit.

@@ -84,6 +84,11 @@ impl ToolInstance {
         self.lacks_at_launch.load(Ordering::Relaxed) && !self.is_off()
     }
 
+    /// Whether it is on, and would choose the same for a node in the next replay.
+    pub fn keeps_choices(&self) -> bool {
+        self.takes_any_launch() || self.requests.reuses_choices && !self.is_off()
+    }
+
     /// Calls `at_launch`. `None` if the tool is off.
     pub fn at_launch(&self, starting: &mut Starting) -> Option<()> {
         let own = self.hook("at_launch", |tool| tool.at_launch(starting).map(|()| tool.own_type()))?;

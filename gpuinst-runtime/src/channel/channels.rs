@@ -10,7 +10,8 @@ use gpuinst_api::{ChannelOptions, Launch, Output, wire};
 use gpuinst_cuda::{self as cuda, Stream};
 use gpuinst_os::without_ending_signals;
 
-use super::launch_ids::{Consumer, LaunchId, Source, Tally};
+use super::id_table::{IdEntries, IdTable};
+use super::launch_ids::{Consumer, LaunchId, ReplayIds, Source, Tally};
 use super::pipe::Pipe;
 use super::readers::Readers;
 use crate::context::ContextState;
@@ -23,11 +24,13 @@ pub struct Channels {
     progress: &'static Progress,
     options: &'static [ChannelOptions],
     readers: Readers,
+    pub id_table: IdTable,
 }
 
 impl Channels {
     pub fn new(tool: &'static ToolInstance, progress: &'static Progress) -> Self {
-        Self { tool, progress, options: &tool.requests.channels, readers: Readers::new(tool, progress) }
+        let (options, readers) = (&tool.requests.channels, Readers::new(tool, progress));
+        Self { tool, progress, options, readers, id_table: IdTable::default() }
     }
 
     /// Only before [`start`](Self::start).
@@ -86,44 +89,81 @@ impl Channels {
             return Err(Reason::GridTooLarge);
         }
         let consumer = self.readers.consumer.get().copied();
-        // The signal handler waits for the readers, which need these locks.
-        let id = without_ending_signals(|| {
+        let mut issue = || {
             // Pipes are closed only after their context has ended, so none is missing if that still works.
             let (pipes, device) = (self.readers.pipes.read(), &context.resources()?.device);
             let source = || {
                 consumer.iter().for_each(|it| it.begin(launch, plan, (device, stream), static_shared_bytes));
-                let tallies = self.options.iter().map(|options| (options.key, Tally::default())).collect();
-                let problem = Some("it did not run under the tool".into()).into();
-                Source { launch: launch.clone(), plan: plan.clone(), tallies, problem, consumer }
+                self.source(launch.clone(), plan.clone())
             };
             let id = self.readers.ids.issue(source).ok_or(Reason::NoLaunchId)?;
             for pipe in pipes.iter().filter(|pipe| pipe.context_id == context.id) {
                 launch.choices.set(self.options[pipe.channel].key, pipe.handle | u64::from(id.number));
             }
             Ok::<_, Reason>(id)
-        })?;
+        };
+        // The signal handler waits for the readers, which need the consumer's locks.
+        let id = if consumer.is_some() { without_ending_signals(issue) } else { issue() }?;
         self.readers.wake();
         Ok(Some(id.into()))
     }
 
-    /// A graph node cannot be changed, and is about to run with the id of an `earlier` launch.
+    pub fn source(&self, launch: Launch, plan: Arc<KernelPlan>) -> Source {
+        let tallies = self.options.iter().map(|options| (options.key, Tally::default())).collect();
+        let problem = Some("it did not run under the tool".into()).into();
+        Source { launch, plan, tallies, problem, consumer: self.readers.consumer.get().copied() }
+    }
+
+    /// Whether [`ReplayIds`] can serve the later replays of `node`. They have no [`Source`] unless a record arrives.
+    pub fn can_repeat(&self, node: &Launch) -> bool {
+        let serves = |it: &ChannelOptions| !it.drops && node.choices.get(it.key) & wire::IS_INDIRECT != 0;
+        self.readers.consumer.get().is_none() && self.options.iter().all(serves)
+    }
+
+    pub fn issue_replay_ids(&'static self, nodes: usize) -> Option<ReplayIds> {
+        self.readers.ids.issue_for_replay(nodes).inspect(|_| self.readers.wake())
+    }
+
+    /// Has a graph node that has been given its id read that from this `entry` of the id table.
+    pub fn use_id_table(&self, launch: &mut Launch, entry: u32) {
+        for key in self.options.iter().map(|options| options.key) {
+            let handle = launch.choices.get(key);
+            launch.choices.set(
+                key,
+                (handle - u64::from(wire::launch_id_of(handle))) | wire::IS_INDIRECT | u64::from(entry),
+            );
+        }
+    }
+
+    /// Gives each of `entries` one of the `ids`, ahead of a replay on `stream`.
+    pub fn send_ids(
+        &self,
+        (context, stream): (&ContextState, Stream),
+        entries: &IdEntries,
+        ids: &[u32],
+    ) -> cuda::Result<()> {
+        self.pipes(context)
+            .iter()
+            .try_for_each(|pipe| pipe.send_ids(context.process.driver, stream, entries.first(), ids))
+    }
+
+    /// A graph node cannot be changed, and is about to run with the handles of an `earlier` launch.
     pub fn retire_id(&self, earlier: &Launch) {
-        let Some(options) = self.options.first() else { return };
-        let (number, ids) = (wire::launch_id_of(earlier.choices.get(options.key)), &self.readers.ids);
+        let handle = self.options.first().map(|options| earlier.choices.get(options.key));
+        let Some(handle) = handle.filter(|handle| handle & wire::IS_INDIRECT == 0) else { return };
+        let (number, ids) = (wire::launch_id_of(handle), &self.readers.ids);
         ids.retire(number);
         self.progress.wait_until(|| ids.source(number).is_none());
     }
 
-    /// Has all the records of some finished launches passed on, unless their context ends first.
+    /// Has all the records of finished launches passed on, unless their context ends first. Those with `ids` learn what they
+    /// have dropped.
     pub fn await_records<'a>(
         &self,
         context: &ContextState,
         stream: Stream,
         ids: impl Iterator<Item = &'a LaunchId> + Clone,
     ) -> cuda::Result<()> {
-        if self.is_empty() || ids.clone().next().is_none() {
-            return Ok(());
-        }
         let driver = context.process.driver;
         for (pipe, options) in self.pipes(context).iter().zip(self.options) {
             let heads = pipe.heads(driver, stream)?;

@@ -1,15 +1,15 @@
 //! Tells from a record's launch id which launch has sent it.
 
 use std::borrow::Cow;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use gpuinst_api::internal::{KernelPlan, Key};
-use gpuinst_api::wire::{Header, LAUNCH_IDS};
+use gpuinst_api::wire::{Header, LAUNCH_IDS, NO_LAUNCH};
 use gpuinst_api::{Delivery, Launch, Output};
 use gpuinst_cuda::{Device, Stream};
-use parking_lot::Mutex;
-use rustc_hash::{FxHashMap, FxHashSet};
+use parking_lot::{Mutex, MutexGuard};
+use rustc_hash::FxHashMap;
 
 /// Takes the records of one channel in the tool's place.
 pub trait Consumer: Send + Sync {
@@ -77,15 +77,35 @@ impl Drop for Source {
     }
 }
 
+/// Makes the sources of a replay's nodes, which it knows by their index among those that have an id.
+pub type MakeSource = Box<dyn Fn(usize) -> Source + Send + Sync>;
+
+/// Few nodes ever send a record, so a source is made only with the first.
 #[derive(Default)]
-pub struct LaunchIds(Mutex<Table>);
+struct ReplaySources {
+    make: OnceLock<MakeSource>,
+    made: Mutex<FxHashMap<usize, Arc<Source>>>,
+}
+
+#[derive(Clone)]
+enum Holder {
+    Launch(Arc<Source>),
+    Node(Arc<ReplaySources>, u32),
+}
 
 #[derive(Default)]
-struct Table {
-    open: FxHashMap<u32, Arc<Source>>,
-    /// Those that a graph node may go on sending with.
-    retired: FxHashSet<u32>,
-    last: u32,
+struct Slot {
+    holder: Option<Holder>,
+    /// Whether a graph node may go on sending with this id.
+    is_retired: bool,
+}
+
+/// Each id has a lock of its own. The signal handler waits for the readers, so they must not need one that the
+/// interrupted thread holds.
+pub struct LaunchIds {
+    slots: Box<[Mutex<Slot>]>,
+    last: AtomicU32,
+    open: AtomicUsize,
 }
 
 /// Once it is dropped, records with its number are ignored.
@@ -95,35 +115,94 @@ pub struct LaunchId {
     ids: &'static LaunchIds,
 }
 
+/// The same for the nodes of one replay.
+pub struct ReplayIds {
+    pub numbers: Vec<u32>,
+    sources: Arc<ReplaySources>,
+    ids: &'static LaunchIds,
+}
+
 impl LaunchIds {
+    pub fn new(are_needed: bool) -> Self {
+        let slots = (0..LAUNCH_IDS * u32::from(are_needed)).map(|_| Mutex::default()).collect();
+        Self { slots, last: NO_LAUNCH.into(), open: 0.into() }
+    }
+
+    /// The next id that is free, with its place for a holder.
+    fn take(&self) -> Option<(u32, MutexGuard<'_, Slot>)> {
+        let numbers = (0..LAUNCH_IDS).map(|_| self.last.fetch_add(1, Relaxed).wrapping_add(1) % LAUNCH_IDS);
+        let mut slots = numbers.filter(|&it| it != NO_LAUNCH).map(|it| (it, self.slots[it as usize].lock()));
+        slots
+            .find(|(_, slot)| slot.holder.is_none() && !slot.is_retired)
+            .inspect(|_| _ = self.open.fetch_add(1, Relaxed))
+    }
+
+    fn release(&self, numbers: &[u32]) {
+        // A source is dropped after its slot is unlocked.
+        numbers.iter().map(|&number| self.slots[number as usize].lock().holder.take()).for_each(drop);
+        self.open.fetch_sub(numbers.len(), Relaxed);
+    }
+
     /// Makes the source only if an id is free.
     pub fn issue(&'static self, source: impl FnOnce() -> Source) -> Option<LaunchId> {
-        let table = &mut *self.0.lock();
-        let mut numbers = (1..=LAUNCH_IDS).map(|step| (table.last + step) % LAUNCH_IDS);
-        let number =
-            numbers.find(|number| !table.open.contains_key(number) && !table.retired.contains(number))?;
+        let (number, mut slot) = self.take()?;
         let source = Arc::new(source());
-        table.last = number;
-        table.open.insert(number, source.clone());
+        slot.holder = Some(Holder::Launch(source.clone()));
         Some(LaunchId { number, source, ids: self })
     }
 
+    /// `None` if too few are free.
+    pub fn issue_for_replay(&'static self, nodes: usize) -> Option<ReplayIds> {
+        let mut ids = ReplayIds { numbers: Vec::with_capacity(nodes), sources: Arc::default(), ids: self };
+        for index in 0..nodes as u32 {
+            let (number, mut slot) = self.take()?;
+            slot.holder = Some(Holder::Node(ids.sources.clone(), index));
+            ids.numbers.push(number);
+        }
+        Some(ids)
+    }
+
     pub fn source(&self, number: u32) -> Option<Arc<Source>> {
-        self.0.lock().open.get(&number).cloned()
+        let holder = self.slots[number as usize].lock().holder.clone()?;
+        match holder {
+            Holder::Launch(source) => Some(source),
+            Holder::Node(sources, index) => {
+                let (make, index) = (sources.make.get()?, index as usize);
+                Some(sources.made.lock().entry(index).or_insert_with(|| make(index).into()).clone())
+            }
+        }
     }
 
     pub fn any(&self) -> bool {
-        !self.0.lock().open.is_empty()
+        self.open.load(Relaxed) > 0
     }
 
     /// It is never issued again.
     pub fn retire(&self, number: u32) {
-        self.0.lock().retired.insert(number);
+        self.slots[number as usize].lock().is_retired = true;
     }
 }
 
 impl Drop for LaunchId {
     fn drop(&mut self) {
-        self.ids.0.lock().open.remove(&self.number);
+        self.ids.release(&[self.number]);
+    }
+}
+
+impl ReplayIds {
+    /// Before the replay starts.
+    pub fn open(&self, make: MakeSource) {
+        self.sources.make.get_or_init(|| make);
+    }
+
+    /// The nodes that have sent records, by their launch numbers.
+    pub fn heard(&self) -> FxHashMap<u64, Arc<Source>> {
+        self.sources.made.lock().values().map(|source| (source.launch.number, source.clone())).collect()
+    }
+}
+
+impl Drop for ReplayIds {
+    fn drop(&mut self) {
+        self.ids.release(&self.numbers);
     }
 }

@@ -11,6 +11,9 @@ use parking_lot::Mutex;
 use super::ring::Ring;
 use crate::block_memory::{self, Taken};
 
+/// A larger copy from pageable memory may wait for the stream.
+const SEND_BYTES: usize = 32 << 10;
+
 pub struct Pipe {
     pub context_id: u64,
     /// The index of its channel among the tool's.
@@ -58,8 +61,7 @@ impl Pipe {
             options.blocks.iter().map(|range| u64::from(*range.end()) << 32 | u64::from(*range.start()));
         cells.extend(ranges.chain([u64::MAX]));
 
-        let bytes =
-            (DROPPED_CELL + wire::LAUNCH_IDS as usize) * CELL_BYTES + wire::CONTROL_ALIGNMENT as usize;
+        let bytes = wire::CONTROL_CELLS * CELL_BYTES + wire::CONTROL_ALIGNMENT as usize;
         let control = driver.alloc_zeroed(bytes, stream)?;
         note(Taken::Device(control));
         let control = control.next_multiple_of(wire::CONTROL_ALIGNMENT);
@@ -74,6 +76,14 @@ impl Pipe {
         let mut cells = vec![0_u64; self.lanes.len() * RING_CELLS];
         driver.read(self.control, bytemuck::cast_slice_mut(&mut cells), stream)?;
         Ok(cells.into_iter().step_by(RING_CELLS).collect())
+    }
+
+    /// Sets the entries of the id table from `first` on, in the order of `stream`.
+    pub fn send_ids(&self, driver: &dyn Driver, stream: Stream, first: u32, ids: &[u32]) -> cuda::Result<()> {
+        let start =
+            self.control + (wire::ID_TABLE_CELL * CELL_BYTES + first as usize * size_of::<u32>()) as u64;
+        let mut pieces = (start..).step_by(SEND_BYTES).zip(bytemuck::cast_slice(ids).chunks(SEND_BYTES));
+        pieces.try_for_each(|(to, piece)| driver.send(to, piece, stream))
     }
 
     /// True only if all that has arrived is passed on.

@@ -46,7 +46,7 @@ impl Readers {
         let count = tool.requests.channels.iter().map(|options| pipe::rings(options).0).max().unwrap_or(0);
         let served = (0..count).map(|_| AtomicU64::new(0)).collect();
         Self {
-            ids: LaunchIds::default(),
+            ids: LaunchIds::new(count > 0),
             consumer: OnceCell::new(),
             tool,
             progress,

@@ -13,7 +13,7 @@ mod streams;
 
 pub use self::barrier::{Closed, Inside, Pause, Transfer};
 pub use self::footprint::Footprint;
-pub use self::pool::{Lease, SLOT_BYTES, Size, Term};
+pub use self::pool::{FreeList, Lease, SLOT_BYTES, Size, Term};
 #[cfg(test)]
 pub use self::pool::{POOL_BYTES, SEGMENT_BYTES};
 pub use self::process::Process;

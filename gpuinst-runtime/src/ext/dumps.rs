@@ -55,8 +55,8 @@ impl Dumps {
 }
 
 impl Extension for Dumps {
-    fn follows_nodes(&self) -> bool {
-        true
+    fn version(&self) -> Option<u64> {
+        None
     }
 
     fn before_node(&self, launch: &Launch) -> Result<(), Reason> {

@@ -309,14 +309,20 @@ impl Graphs {
                 return None;
             }
             Some(Repetition::Awake(numbering)) => {
-                binding.bind_again(replay);
+                binding.bind_again(replay, numbering.as_ref());
                 (None, numbering)
             }
             None => {
-                let (unloads, bound) = (context.kernels.unloads(), binding.bind(replay));
-                let counts = nodes.judged.get();
+                let (unloads, version) = (context.kernels.unloads(), self.launcher.extensions.version());
+                let (bound, counts) = (binding.bind(replay), nodes.judged.get());
+                let last_node = topology.and_then(|it| it.enabled().last()).map(|(_, node)| node.handle);
                 let is_whole = topology.is_some_and(|it| it.enabled().count() as u64 == counts.all);
-                *survey = is_whole.then_some(Survey { counts, unloads });
+                *survey = version.filter(|_| is_whole).map(|version| Survey {
+                    counts,
+                    unloads,
+                    version,
+                    last_node,
+                });
                 (Some(bound?), None)
             }
         };

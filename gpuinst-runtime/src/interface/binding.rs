@@ -108,8 +108,8 @@ pub trait GraphBinding: Send {
         None
     }
 
-    /// These two stand for `bind` and `submit` in such a replay. The second gets no numbering if no node is selected.
-    fn bind_again(&mut self, replay: Replay) {}
+    /// These two stand for `bind` and `submit` in such a replay. They get no numbering if no node is selected.
+    fn bind_again(&mut self, replay: Replay, numbering: Option<&Numbering>) {}
     fn submit_again(&mut self, replay: Replay, numbering: Option<&Numbering>) {}
 
     /// The same for both, while the program's other launches go unseen.

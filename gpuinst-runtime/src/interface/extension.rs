@@ -99,12 +99,14 @@ pub trait Extension: Send + Sync {
     /// A replay that repeats the last one does not call this.
     fn before_offer(&self, offering: Offering) {}
 
-    /// Whether it needs either of the next two in each replay. If no extension has, a replay need not look at each node.
-    fn follows_nodes(&self) -> bool {
-        false
+    /// A number that goes up whenever it might treat a node otherwise than before. While that of no extension does, a replay
+    /// need not look at each node. `None` if it must see each node of the replay that this thread is starting.
+    fn version(&self) -> Option<u64> {
+        Some(0)
     }
 
-    /// A kernel node of the replay that this thread is starting is about to get its launch number.
+    /// A kernel node of the replay that this thread is starting is about to get its launch number. A replay that repeats the
+    /// last one calls this for its last node only.
     fn node_reached(&self, node: Node) {}
 
     /// The tool has seen a selected node. After an error it runs unchanged.
@@ -145,6 +147,10 @@ impl Extensions {
         launch.keep(arguments);
         self.iter().for_each(|extension| extension.before_offer(Offering { launch, node }));
         launch.offer(arguments)
+    }
+
+    pub fn version(&self) -> Option<u64> {
+        self.iter().map(Extension::version).sum()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &'static dyn Extension> {

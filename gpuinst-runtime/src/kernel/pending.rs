@@ -9,6 +9,7 @@ use gpuinst_results::Caller;
 
 use super::launch::Launch;
 use super::template::Template;
+use crate::channel::{IdEntries, ReplayIds};
 use crate::context::Lease;
 use crate::tool::ToolInstance;
 
@@ -51,6 +52,8 @@ pub struct ReplayedNodes {
     pub launches: Vec<(Launch, usize, Lease)>,
     /// The memory of the nodes that have no launch, which is in use until the replay ends.
     pub unwanted: Vec<Lease>,
+    /// Likewise their entries of the id table.
+    pub _id_entries: Option<Arc<IdEntries>>,
     /// Whether the worker has found that one of the launches [is](Launch::is_outdated).
     pub is_outdated: AtomicBool,
 }
@@ -61,6 +64,8 @@ pub struct Numbering {
     /// The launch number of its first node.
     pub first: u64,
     pub caller: Option<Arc<Caller>>,
+    /// If the tool has a channel.
+    pub ids: Option<Arc<ReplayIds>>,
 }
 
 impl Numbering {
@@ -86,6 +91,11 @@ impl Pending {
             Launches::One(_) | Launches::Repeated(_) => 1,
             Launches::Replay(nodes, _) => nodes.launches.len(),
         }
+    }
+
+    pub fn replay_ids(&self) -> Option<&ReplayIds> {
+        let Launches::Replay(_, Some(numbering)) = &self.launches else { return None };
+        numbering.ids.as_deref()
     }
 
     /// What it adds to its context's outstanding launches.

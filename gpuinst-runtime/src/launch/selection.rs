@@ -141,7 +141,7 @@ impl Selector {
                 Some(Filter::Range)
             } else if !switch.is_on() {
                 Some(Filter::Profiler)
-            } else if settings.every > 1 || switch.is_counting_down() || !tools[0].takes_any_launch() {
+            } else if settings.every > 1 || switch.is_counting_down() || !tools[0].keeps_choices() {
                 return None;
             } else {
                 None
@@ -154,7 +154,7 @@ impl Selector {
             tools.filtered(Filter::Kernel, all - named);
             filter.map_or_else(|| tools.withdraw_all_clear(), |filter| tools.filtered(filter, named));
             let caller = filter.is_none().then(|| CallSite::default().caller(settings.frames)).flatten();
-            return Some(Numbering { first, caller });
+            return Some(Numbering { first, caller, ids: None });
         }
     }
 }

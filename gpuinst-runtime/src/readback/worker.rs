@@ -4,8 +4,8 @@ use std::sync::atomic::Ordering;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use gpuinst_api::internal::Sampled;
-use gpuinst_api::{Finished, Output};
+use gpuinst_api::internal::{Key, Sampled};
+use gpuinst_api::{Delivery, Finished, Output};
 use gpuinst_cuda::{self as cuda, Device, Stream};
 use gpuinst_results::{LaunchRecord, record};
 use gpuinst_sass::{Counters, Outside};
@@ -14,6 +14,7 @@ use rustc_hash::FxHashMap;
 
 use super::collector::Batch;
 use super::queue::Readback;
+use crate::channel::ReplayIds;
 use crate::context::{Resources, STAGING_CELLS};
 use crate::contexts::OpenContext;
 use crate::interface::Backends;
@@ -175,10 +176,12 @@ impl Worker {
         context.process.progress.set_delivering(true);
         for (index, channels) in self.readback.channels.iter().enumerate() {
             let its = taken.iter().filter(|(_, pending)| pending.tool.index == index);
-            let ids =
-                its.flat_map(|(_, pending)| pending.launches()).filter_map(|launch| launch.id.as_deref());
-            let awaited = channels.await_records(context, own, ids);
-            awaited.unwrap_or_else(|error| self.readback.fail(context, &error));
+            let launches = its.flat_map(|(_, pending)| pending.launches());
+            if !channels.is_empty() && launches.clone().next().is_some() {
+                let awaited =
+                    channels.await_records(context, own, launches.filter_map(|launch| launch.id.as_deref()));
+                awaited.unwrap_or_else(|error| self.readback.fail(context, &error));
+            }
         }
         context.resources().map(drop)
     }
@@ -188,12 +191,16 @@ impl Worker {
             Ok(samples) => samples,
             Err(reason) => return pending.launches().for_each(|launch| launch.lose(&reason)),
         };
-        let none = Sampled::default();
+        let (none, heard) =
+            (Sampled::default(), pending.replay_ids().map(ReplayIds::heard).unwrap_or_default());
         for (index, (launch, first, lease)) in pending.results().enumerate() {
             let cells = cells[first..][..lease.cells()].split_at(lease.cells() - lease.buffer_cells);
             let sampled = samples.get(index).unwrap_or(&none);
+            let source = launch.id.as_ref().map(|id| &id.source).or_else(|| heard.get(&launch.number));
+            let deliveries = source.map(|source| source.deliveries()).unwrap_or_default();
             let deliver = || {
-                self.deliver(device, &launch, cells, sampled).unwrap_or_else(|reason| launch.lose(&reason))
+                self.deliver(device, &launch, cells, (sampled, &deliveries))
+                    .unwrap_or_else(|reason| launch.lose(&reason))
             };
             if !launch.tool.contain(deliver) {
                 launch.lose(&Reason::ToolOff);
@@ -222,7 +229,7 @@ impl Worker {
         device: &Device,
         launch: &Launch,
         (slots, buffers): (&[u64], &[u64]),
-        sampled: &Sampled,
+        (sampled, deliveries): (&Sampled, &[(Key, Delivery)]),
     ) -> Result<(), Reason> {
         let (tool, prepared, instrumented) = (launch.tool, launch.prepared(), launch.instrumented());
         let (plan, shape) = (&*prepared.plan, launch.shape);
@@ -245,11 +252,11 @@ impl Worker {
             }
         }
 
-        let deliveries = &launch.id.as_ref().map(|id| id.source.deliveries()).unwrap_or_default();
         let (out, counting) = (&mut self.out, tool.settings.counting);
         let finished = Finished { launch, plan, counting, values, sums, buffers, sampled, deliveries };
         // The runtime adds to the tables of a launch that has records.
-        let mut recent = (tool.requests.reuses_tables && launch.id.is_none()).then(|| prepared.recent.lock());
+        let mut recent =
+            (tool.requests.reuses_tables && launch.channels.is_empty()).then(|| prepared.recent.lock());
         let mut indexed_parameters = None;
         let tables = match recent.as_mut().and_then(|recent| recent.find(values)) {
             Some(tables) if !tool.is_off() => tables,

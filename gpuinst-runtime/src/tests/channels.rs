@@ -1,7 +1,8 @@
 //! Records from kernels that are still running, through a channel of the least size.
 
 use gpuinst_api::{
-    Call, Channel, Finished, Function, Init, NvbitProbes, Output, Plan, ProbeLibrary, Records, Result, Tool,
+    Call, Channel, Finished, Function, Init, NvbitProbes, Output, Plan, ProbeLibrary, Records, Result,
+    Starting, Tool,
 };
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -22,11 +23,21 @@ type Heard = BTreeMap<(u64, u32, u32), Vec<Vec<u64>>>;
 struct Listener {
     channel: Channel<u64>,
     heard: Arc<Mutex<Heard>>,
+    reuses_choices: bool,
+    offers: Arc<Mutex<Vec<u64>>>,
 }
 
 impl Tool for Listener {
     fn at_init(&mut self, init: &mut Init) -> Result<()> {
         init.open_channel(&self.channel).bytes(16 << 10).readers(2);
+        if self.reuses_choices {
+            init.reuse_choices();
+        }
+        Ok(())
+    }
+
+    fn at_launch(&self, launch: &mut Starting) -> Result<()> {
+        self.offers.lock().push(launch.number());
         Ok(())
     }
 
@@ -84,6 +95,36 @@ fn each_warps_records_come_in_order_and_before_its_launchs_result() {
     let counts =
         outcome.launches.iter().flat_map(|it| &it.tables[0].rows).map(|row| row[1].number().unwrap());
     assert_eq!(Vec::from_iter(counts), [0, 0, 9000, 9000, 6000, 6000]);
+}
+
+#[test]
+fn the_records_of_replays_that_wait_together_find_their_launches_and_no_node_is_set() {
+    for reuses_choices in [false, true] {
+        let tool = Listener { reuses_choices, ..Listener::default() };
+        let (heard, offers, program) = (tool.heard.clone(), tool.offers.clone(), Program::with_tool(tool));
+        let exec = program.executable(&[("small", 1), ("large", 1)]);
+        program.replay(exec, Stream::LEGACY);
+        program.settle();
+        let gate = program.gpu().hold(Stream::LEGACY);
+        let set = program.gpu().set_nodes.len();
+        (0..2).for_each(|_| program.replay(exec, Stream::LEGACY));
+        assert_eq!(program.gpu().set_nodes.len(), set);
+        // Each replay writes the ids of its two nodes, which fill one cell.
+        let ids_of = |work: &Work| if let Work::Write { cells, .. } = work { Some(cells[0]) } else { None };
+        let cells = Vec::from_iter(program.gpu().queue(Stream::LEGACY).work.iter().filter_map(ids_of));
+        let sends =
+            [(cells[0] >> 32, 3), (cells[1] & 0xffff_ffff, 4), (cells[1] >> 32, 5), (cells[1] >> 32, 5)];
+        sends.into_iter().for_each(|(id, launch)| program.warp(id, 0, 0).send(&[launch]));
+        program.gpu().open(gate);
+
+        let outcome = program.finish();
+        let expected =
+            [(3, 1), (4, 1), (5, 2)].map(|(launch, times)| ((launch, 0, 0), vec![vec![launch]; times]));
+        assert_eq!(*heard.lock(), Heard::from(expected));
+        let received = outcome.launches.iter().map(|it| it.tables[0].rows[1][1].number().unwrap());
+        assert_eq!(Vec::from_iter(received), [0, 0, 0, 1, 1, 2]);
+        assert_eq!(*offers.lock(), Vec::from_iter(0..if reuses_choices { 2 } else { 6 }));
+    }
 }
 
 #[test]

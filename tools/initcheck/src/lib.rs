@@ -139,6 +139,7 @@ impl Tool for Initcheck {
     fn at_init(&mut self, init: &mut Init) -> Result<()> {
         (self.findings, self.most_shadow_bytes) = (init.findings(), (init.get(SHADOW)? as usize) << 20);
         init.track_allocations().contents();
+        init.reuse_choices();
         init.open_channel(&self.buffers.reads).bytes(1 << 20).readers(1);
         SHARING.iter().for_each(|call| init.watch_driver_call(call));
         Ok(())

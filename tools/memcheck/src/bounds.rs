@@ -143,7 +143,9 @@ impl ArgumentBounds {
     }
 
     pub fn set(&mut self, launch: &mut Starting, history: &History, pointers: &Pointers) {
-        for &(word, pointer) in pointers.iter().take(MOST_POINTERS) {
+        // Most words of a library's large arguments are sizes.
+        let extent = history.extent();
+        for &(word, pointer) in pointers.iter().take(MOST_POINTERS).filter(|it| extent.contains(&it.1)) {
             if let Some(bounds) = Bounds::of(launch, history, pointer) {
                 self.values.entry(word).or_default().set(launch, bounds);
             }

@@ -81,7 +81,7 @@ pub fn deed(kind: AccessKind) -> &'static str {
 /// `None` if the accesses were right, and only the map lacks their allocation. `pointers` are the launch's.
 pub fn explain(
     records: &Records,
-    (history, pointers): (&History, Option<&Pointers>),
+    (history, pointers): (&History, &Pointers),
     block: u32,
     fault: &Fault,
 ) -> Result<Option<Explained>> {

@@ -162,6 +162,12 @@ impl History {
         self.used.contains(address)
     }
 
+    /// No pointer outside this leads into a live allocation, or to the end of one.
+    pub fn extent(&self) -> Range<u64> {
+        let ends = self.live.first_key_value().zip(self.live.last_key_value());
+        ends.map_or(0..0, |(first, last)| *first.0..last.1.end() + 1)
+    }
+
     /// The allocation that has `address` now.
     pub fn holding(&self, address: u64) -> Option<&Known> {
         self.live.range(..=address).next_back().map(|it| it.1).filter(|it| address < it.end())

@@ -33,7 +33,7 @@ use self::calls::Buffers;
 use self::faults::Faults;
 use self::history::{History, Known};
 use self::leaks::Leaks;
-use self::origins::Arguments;
+use self::origins::{Latest, Pointers};
 
 gpuinst_core::include_probes!();
 
@@ -68,7 +68,7 @@ struct Memcheck {
 #[derive(Default)]
 struct State {
     history: History,
-    arguments: Arguments,
+    latest: Latest,
     bounds: ArgumentBounds,
     faults: Faults,
 }
@@ -82,6 +82,7 @@ impl Tool for Memcheck {
         (self.findings, self.leaks) = (init.findings(), init.get(LEAKS)?);
         let (guard, quarantine) = (init.get(GUARD)?, u64::from(init.get(QUARANTINE)?) << 20);
         init.keep_arguments();
+        init.reuse_choices();
         init.track_allocations().guard_bands(guard).quarantine(quarantine).transfers().tensors();
         init.open_channel(&self.buffers.faults).bytes(1 << 20).readers(1);
         Ok(())
@@ -134,25 +135,26 @@ impl Tool for Memcheck {
     }
 
     fn instrument_function(&self, function: &Function, plan: &mut Plan) -> Result<()> {
-        let State { arguments, bounds, faults, .. } = &mut *self.state.lock();
+        let State { latest, bounds, faults, .. } = &mut *self.state.lock();
         let kernel = function.kernel_functions().next().unwrap_or(*function);
         heap::plan(function, plan, &self.buffers)?;
         calls::plan(
             function,
             plan,
             (&self.buffers, faults.has_heap()),
-            (bounds, arguments.latest(kernel.mangled_name())),
+            (bounds, latest.get(kernel.mangled_name(), kernel.argument_offsets()?.len())),
         )
     }
 
     fn at_launch(&self, launch: &mut Starting) -> Result<()> {
         launch.reserve(&self.buffers.counts, PLACES + 1);
+        // An earlier replay's number does as well, for as long as no allocation is made or freed.
         if self.has_graph_memory.load(Ordering::Relaxed) {
             launch.set(&self.buffers.launch, launch.number() as u32);
         }
         let arguments = launch.kept_arguments();
-        let State { history, arguments: all, bounds, .. } = &mut *self.state.lock();
-        let pointers = all.add(launch, &arguments);
+        let State { history, latest, bounds, .. } = &mut *self.state.lock();
+        let pointers = latest.set(launch.mangled_name(), &arguments);
         bounds.set(launch, history, pointers);
         if !self.has_other_maps.load(Ordering::Relaxed) {
             bounds.set_maps(launch, history, &arguments);
@@ -161,9 +163,10 @@ impl Tool for Memcheck {
     }
 
     fn at_records(&self, records: &Records) -> Result<()> {
-        let State { history, arguments, faults, .. } = &mut *self.state.lock();
+        let State { history, faults, .. } = &mut *self.state.lock();
+        let pointers = Pointers::of(&records.kept_arguments());
         for record in records.of(&self.buffers.faults) {
-            let (fault, known) = (record.value, (&*history, arguments.of(records.number())));
+            let (fault, known) = (record.value, (&*history, &pointers));
             let found = if fault.kind == explain::SURVIVED {
                 faults.survived(fault.address, Backing::of)
             } else if let Some(finding) = heap::explain(records, record.block, &fault)? {
@@ -178,8 +181,7 @@ impl Tool for Memcheck {
     }
 
     fn after_launch(&self, launch: &Finished, _: &mut Output) -> Result<()> {
-        let State { arguments, faults, .. } = &mut *self.state.lock();
-        arguments.remove(launch.number());
+        let faults = &mut self.state.lock().faults;
         let counts = launch.buffer(&self.buffers.counts).into_iter().map(|it| (it.key, it.times));
         add_counts(&self.findings, faults.finish(launch.number()), counts, || {
             let kernel = format!("{} has faults at more than {PLACES} instructions", launch.name());

@@ -1,71 +1,64 @@
 //! Finds the arguments from which a faulty access may have its address, and so the allocation that it was meant for.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::hash::BuildHasher;
 
-use gpuinst_core::{Function, Instruction, Launch, Operand, RegisterSet, Result, Space};
-use rustc_hash::FxBuildHasher;
+use gpuinst_core::{Function, Instruction, Operand, RegisterSet, Result, Space};
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::history::POSSIBLE;
 use crate::sites::Group;
 
 const POINTER_BYTES: usize = 8;
-/// A skipped launch never reaches `after_launch`, so the oldest entries are evicted beyond this number.
-const LAUNCHES_KEPT: usize = 1 << 16;
 
 /// The index of an argument, and an offset in that.
 pub type Word = (u16, u16);
 
 /// The words of a launch's arguments that could be pointers.
-pub struct Pointers {
-    /// A hash of the kernel's name.
-    kernel: u64,
-    all: Vec<(Word, u64)>,
-}
+#[derive(Default)]
+pub struct Pointers(Vec<(Word, u64)>);
 
 impl Pointers {
+    pub fn of(arguments: &[Vec<u8>]) -> Self {
+        let mut pointers = Self::default();
+        pointers.read(arguments);
+        pointers
+    }
+
+    fn read(&mut self, arguments: &[Vec<u8>]) {
+        self.0.clear();
+        for (argument, index) in arguments.iter().zip(0..) {
+            let words = argument.as_chunks::<POINTER_BYTES>().0.iter().zip(0..);
+            let words =
+                words.map(|(word, at)| ((index, at * POINTER_BYTES as u16), u64::from_le_bytes(*word)));
+            self.0.extend(words.filter(|word| POSSIBLE.contains(&word.1)));
+        }
+    }
+
     pub fn iter(&self) -> std::slice::Iter<'_, (Word, u64)> {
-        self.all.iter()
+        self.0.iter()
     }
 }
 
-/// Those of the launches that have not finished, by number.
+/// Those of each kernel's last launch, by a hash of its name and its number of arguments. cuDNN gives many kernels one name.
 #[derive(Default)]
-pub struct Arguments(BTreeMap<u64, Pointers>);
+pub struct Latest(FxHashMap<u64, Pointers>);
 
-impl Arguments {
-    pub fn add(&mut self, launch: &Launch, arguments: &[Vec<u8>]) -> &Pointers {
-        let words = arguments.iter().zip(0..).flat_map(|(argument, index)| {
-            let words = argument.as_chunks::<POINTER_BYTES>().0.iter().zip(0..);
-            words.map(move |(word, at)| ((index, at * POINTER_BYTES as u16), u64::from_le_bytes(*word)))
-        });
-        if self.0.len() >= LAUNCHES_KEPT {
-            self.0.pop_first();
-        }
-        let all = words.filter(|word| POSSIBLE.contains(&word.1)).collect();
-        self.0
-            .entry(launch.number())
-            .or_insert(Pointers { kernel: FxBuildHasher.hash_one(launch.mangled_name()), all })
+impl Latest {
+    pub fn set(&mut self, mangled_name: &str, arguments: &[Vec<u8>]) -> &Pointers {
+        let pointers = self.0.entry(FxBuildHasher.hash_one((mangled_name, arguments.len()))).or_default();
+        pointers.read(arguments);
+        pointers
     }
 
-    /// Those of the last launch of a kernel with this name.
-    pub fn latest(&self, mangled_name: &str) -> Option<&Pointers> {
-        let kernel = FxBuildHasher.hash_one(mangled_name);
-        self.0.values().rfind(|it| it.kernel == kernel)
-    }
-
-    pub fn of(&self, launch: u64) -> Option<&Pointers> {
-        self.0.get(&launch)
-    }
-
-    pub fn remove(&mut self, launch: u64) {
-        self.0.remove(&launch);
+    pub fn get(&self, mangled_name: &str, arguments: usize) -> Option<&Pointers> {
+        self.0.get(&FxBuildHasher.hash_one((mangled_name, arguments)))
     }
 }
 
 /// Those of `pointers` that the address of `group` may be computed from within `function`.
-pub fn of(function: &Function, group: &Group, pointers: Option<&Pointers>) -> Result<Vec<u64>> {
-    let (Some(pointers), Some(address)) = (pointers, group.access.address) else { return Ok(Vec::new()) };
+pub fn of(function: &Function, group: &Group, pointers: &Pointers) -> Result<Vec<u64>> {
+    let Some(address) = group.access.address else { return Ok(Vec::new()) };
     let code = function.instructions();
     let sources = constants_behind(code, group.leader().id() - code[0].id(), address.registers());
     let offsets = function.argument_offsets()?;

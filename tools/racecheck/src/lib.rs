@@ -31,6 +31,7 @@ struct Racecheck {
 impl Tool for Racecheck {
     fn at_init(&mut self, init: &mut Init) -> Result<()> {
         self.findings = init.findings();
+        init.reuse_choices();
         init.open_channel(&self.buffers.hazards).bytes(1 << 20).readers(1);
         Ok(())
     }

@@ -63,6 +63,7 @@ impl Tool for ThreadTime {
 
     fn at_init(&mut self, init: &mut Init) -> Result<()> {
         self.unit = init.get(PER)?;
+        init.reuse_choices();
         self.region = match (init.get(FROM)?, init.get(TO)?) {
             (Place(Some(from)), Place(Some(to))) => Some(Region { from, to }),
             (Place(None), Place(None)) => None,

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use anyhow::Context as _;
 use gpuinst_cuda::{self as cuda, Current, Graph, GraphExec, Instantiation, KernelNode};
 
+use super::node_ids::NodeIds;
 use super::own_exec::OwnExec;
 use super::updatable;
 use crate::context::{ContextState, Lease, STAGING_CELLS, Size};
@@ -36,12 +37,21 @@ enum Refusal {
 /// The launch for which a node was pointed at an instrumented copy, and where that counts.
 type Substituted = Option<(Launch, Lease)>;
 
+/// What a replay needs that repeats the last one.
+struct Repeated {
+    steady: Steady,
+    /// One for each part of its instrumented nodes.
+    batches: Vec<Batch>,
+    /// Those of its instrumented nodes, among the kernel nodes.
+    indices: Vec<usize>,
+}
+
 #[derive(Default)]
 pub struct SubstitutedNodes {
     /// For each kernel node.
     nodes: Vec<Substituted>,
-    /// With the batch for each part of its instrumented nodes.
-    steady: Option<(Steady, Vec<Batch>)>,
+    steady: Option<Repeated>,
+    ids: NodeIds,
     order: ReplayOrder,
     /// Until the program changes its executable graph.
     own_exec: Option<OwnExec>,
@@ -76,6 +86,7 @@ fn substitute(
     node: &GraphKernel,
     state: &mut Substituted,
     launch: &mut Launch,
+    use_id_table: impl FnOnce(&mut Launch),
 ) -> Result<(), Reason> {
     launch.uses_mailbox = node.is_device_updatable;
     if node.is_device_updatable && state.is_none() {
@@ -91,6 +102,7 @@ fn substitute(
         return Err(Reason::of(Refusal::StaleConstants));
     }
     replay.nodes.ready(launch, replay.stream)?;
+    use_id_table(launch);
     let is_same = |(first, _): &&(Launch, _)| {
         Arc::ptr_eq(&first.kernel, &launch.kernel) && first.choices == launch.choices
     };
@@ -131,11 +143,12 @@ fn substituted(node: &GraphKernel, launch: &Launch, lease: &Lease) -> Result<Ker
 }
 
 /// Cuts nodes into parts whose counts fit the worker's buffer.
-fn into_parts(bound: Vec<BoundNode>) -> impl Iterator<Item = (Arc<ReplayedNodes>, Batch)> {
+fn into_parts(bound: Vec<BoundNode>, ids: &NodeIds) -> impl Iterator<Item = (Arc<ReplayedNodes>, Batch)> {
     let mut bound = bound.into_iter().peekable();
     std::iter::from_fn(move || {
         bound.peek()?;
-        let (mut part, mut batch) = (ReplayedNodes::default(), Batch::default());
+        let mut part = ReplayedNodes { _id_entries: ids.entries(), ..ReplayedNodes::default() };
+        let mut batch = Batch::default();
         part.launches.reserve(bound.len());
         while let Some(node) = bound.next_if(|next| batch.cells() + next.lease.cells() <= STAGING_CELLS) {
             let first = batch.add(&node.lease);
@@ -187,12 +200,13 @@ impl Repeatable {
         selected: Option<(&Launch, &Result<(), Reason>)>,
         state: &Substituted,
     ) -> Option<Self> {
-        let (launch, outcome) = selected.filter(|(launch, _)| launch.tool.takes_any_launch())?;
-        let mut launch = launch.clone();
+        let (launch, outcome) = selected.filter(|(launch, _)| launch.tool.keeps_choices())?;
+        let needs_no_setting = launch.id.is_none() || launch.channels.can_repeat(launch);
+        let mut launch = Launch { id: None, ..launch.clone() };
         launch.info.number = place;
         let has_failed = || launch.kernel.prepared[launch.tool.index].get().is_some_and(Result::is_err);
         match (outcome, state) {
-            (Ok(()), Some((_, lease))) if launch.id.is_none() && !launch.instrumented().copies_constants => {
+            (Ok(()), Some((_, lease))) if needs_no_setting && !launch.instrumented().copies_constants => {
                 self.0.push(BoundNode { index, launch: Some(launch), lease: lease.clone() })
             }
             (Err(reason), None) if node.is_device_updatable || has_failed() => {
@@ -221,6 +235,10 @@ impl SubstitutedNodes {
         for (index, node) in indices.map(|index| (index, &topology.kernels[index])) {
             self.nodes[index] = node.is_device_updatable.then(|| updatable::pin(exec, node, nodes)).flatten();
         }
+    }
+
+    fn invalidate_own_exec(&mut self) {
+        self.own_exec.iter_mut().for_each(OwnExec::invalidate);
     }
 
     /// The last replay may have been of another executable graph, which the driver does not order with this one.
@@ -260,7 +278,8 @@ impl GraphBinding for SubstitutedNodes {
 
     fn lose_track(&mut self) {
         self.steady = None;
-        // The nodes may go on counting, so their memory can never be leased again.
+        // The nodes may go on counting and sending, so their memory and their entries can never be given out again.
+        std::mem::forget(self.ids.entries());
         self.nodes.iter().flatten().for_each(|(_, lease)| std::mem::forget(lease.clone()));
     }
 
@@ -269,16 +288,19 @@ impl GraphBinding for SubstitutedNodes {
         self.follow_last_replay(replay);
         let Some(topology) = replay.topology else {
             self.nodes.iter().flatten().for_each(|(earlier, _)| run_unselected(replay, earlier));
+            self.ids.send(replay, std::iter::empty());
             return None;
         };
         self.nodes.resize(topology.kernels.len(), None);
         let mut bound = Vec::with_capacity(self.nodes.iter().flatten().count());
-        let mut repeatable = Some(Repeatable::default());
+        let (mut repeatable, mut has_changed) = (Some(Repeatable::default()), false);
         for (place, (index, node)) in (0..).zip(topology.enabled()) {
             let (state, mut launch) = (&mut self.nodes[index], replay.nodes.select(node));
             let setting = |state: &Substituted| state.as_ref().map(|(_, lease)| lease.destination.address);
             let before = setting(state);
-            let outcome = launch.as_mut().map(|launch| substitute(replay, node, state, launch));
+            let use_id_table =
+                |launch: &mut Launch| self.ids.use_table(launch, index, topology.kernels.len());
+            let outcome = launch.as_mut().map(|launch| substitute(replay, node, state, launch, use_id_table));
             let selected = launch.as_ref().zip(outcome.as_ref());
             if let Some((launch, Err(reason))) = selected {
                 launch.skip(reason);
@@ -290,9 +312,7 @@ impl GraphBinding for SubstitutedNodes {
                 }
                 state.iter().for_each(|(earlier, _)| run_unselected(replay, earlier));
             }
-            if setting(state) != before {
-                self.own_exec.iter_mut().for_each(OwnExec::invalidate);
-            }
+            has_changed |= setting(state) != before;
             if selected.is_some() || state.is_some() {
                 repeatable = repeatable.and_then(|it| it.add((place, index, node), selected, state));
             }
@@ -300,27 +320,37 @@ impl GraphBinding for SubstitutedNodes {
             bound.extend(state.as_ref().map(|(_, lease)| BoundNode { index, launch, lease: lease.clone() }));
         }
         self.steady = repeatable.map(|Repeatable(nodes, refused)| {
-            let (instrumented, batches) = into_parts(nodes).unzip();
-            (Steady { instrumented, refused }, batches)
+            let indices = nodes.iter().map(|node| node.index).collect();
+            let (instrumented, batches) = into_parts(nodes, &self.ids).unzip();
+            Repeated { steady: Steady { instrumented, refused }, batches, indices }
         });
         self.is_instrumented = !bound.is_empty();
-        if bound.is_empty() {
-            self.own_exec.iter_mut().for_each(OwnExec::invalidate);
+        if self.is_instrumented {
+            self.ids.send(
+                replay,
+                bound.iter().filter_map(|it| Some((it.index, it.launch.as_ref()?.id.as_ref()?.number))),
+            );
+        }
+        if has_changed || bound.is_empty() {
+            self.invalidate_own_exec();
         }
         self.is_instrumented.then_some(bound)
     }
 
     fn submit(&mut self, replay: Replay, bound: Vec<BoundNode>) {
-        into_parts(bound)
+        into_parts(bound, &self.ids)
             .for_each(|(part, batch)| submit_part(replay, &mut self.order, (&part, &batch), None));
     }
 
     fn steady(&self) -> Option<&Steady> {
-        self.steady.as_ref().map(|(steady, _)| steady)
+        self.steady.as_ref().map(|it| &it.steady)
     }
 
-    fn bind_again(&mut self, replay: Replay) {
+    fn bind_again(&mut self, replay: Replay, numbering: Option<&Numbering>) {
         self.follow_last_replay(replay);
+        if let Some((repeated, ids)) = self.steady.as_ref().zip(numbering.and_then(|it| it.ids.as_ref())) {
+            self.ids.send(replay, repeated.indices.iter().copied().zip(ids.numbers.iter().copied()));
+        }
     }
 
     fn parts(&mut self, replay: Replay) -> Option<Parts> {
@@ -338,7 +368,7 @@ impl GraphBinding for SubstitutedNodes {
     }
 
     fn submit_again(&mut self, replay: Replay, numbering: Option<&Numbering>) {
-        let Some((steady, batches)) = &self.steady else { return };
+        let Some(Repeated { steady, batches, .. }) = &self.steady else { return };
         for part in steady.instrumented.iter().zip(batches) {
             submit_part(replay, &mut self.order, part, numbering.cloned());
         }
@@ -349,13 +379,13 @@ impl GraphBinding for SubstitutedNodes {
     }
 
     fn pass(&mut self, replay: Replay) {
-        self.own_exec.iter_mut().for_each(OwnExec::invalidate);
+        self.invalidate_own_exec();
         self.follow_last_replay(replay);
     }
 
     fn cancel(&mut self, replay: Replay, _: Vec<BoundNode>) -> bool {
         self.steady = None;
-        self.own_exec.iter_mut().for_each(OwnExec::invalidate);
+        self.invalidate_own_exec();
         let kernels = replay.topology.into_iter().flat_map(|topology| &topology.kernels);
         kernels.zip(&mut self.nodes).for_each(|(node, state)| point_back(replay, node, state));
         self.nodes.iter().all(Option::is_none)
@@ -366,6 +396,9 @@ impl GraphBinding for SubstitutedNodes {
         // A node cannot be given a kernel that may have been unloaded.
         let is_loaded = self.nodes.iter().flatten().all(|(launch, _)| context.kernels.holds(&launch.kernel));
         let is_original = is_loaded && self.cancel(replay, Vec::new());
+        if is_original {
+            self.ids = NodeIds::default();
+        }
         let kernels = replay.topology.filter(|_| is_original).map(|topology| &topology.kernels);
         let own = self.own_exec.as_mut().zip(kernels);
         if own.is_none_or(|(own, kernels)| own.restore(context, kernels).is_err()) {

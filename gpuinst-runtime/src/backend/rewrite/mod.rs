@@ -7,6 +7,7 @@ mod functions;
 mod gpus;
 mod graphs;
 mod mailboxes;
+mod node_ids;
 mod own_exec;
 mod parts;
 pub mod probes;

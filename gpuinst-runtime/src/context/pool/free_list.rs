@@ -1,4 +1,4 @@
-//! The free address ranges of the counter pool.
+//! The free ranges of the counter pool, or of a table.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;

@@ -12,7 +12,7 @@ use gpuinst_cuda::Function;
 use gpuinst_sass::Destination;
 use parking_lot::Mutex;
 
-use self::free_list::FreeList;
+pub use self::free_list::FreeList;
 
 /// A context starts with one segment.
 pub const SEGMENT_BYTES: usize = 16 << 20;

@@ -224,8 +224,13 @@ impl Extension for Calls {
     }
 
     /// Only a tool cares between which nodes an allocation is made.
-    fn follows_nodes(&self) -> bool {
-        !self.allocations.tools.is_empty()
+    fn version(&self) -> Option<u64> {
+        let allocations = self.allocations;
+        if allocations.tools.is_empty() {
+            Some(0)
+        } else {
+            (!allocations.replay_has_memory()).then(|| allocations.changes())
+        }
     }
 
     fn node_reached(&self, node: Node) {

@@ -36,6 +36,12 @@ impl Allocations {
         REPLAY.with(|current| current.replace(replay));
     }
 
+    /// Whether the replay that this thread is starting has yet to allocate or free.
+    pub(super) fn replay_has_memory(&self) -> bool {
+        let is_memory = |step: &(usize, NodeWork)| !matches!(step.1, NodeWork::Transfer(_));
+        REPLAY.with(|current| current.borrow().iter().flat_map(|replay| &replay.due).any(is_memory))
+    }
+
     /// A kernel node of the replay that this thread is starting is about to get its launch number.
     pub(super) fn reach_node(&self, node: Node) {
         REPLAY.with(|current| {

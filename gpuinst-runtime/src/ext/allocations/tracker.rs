@@ -1,7 +1,7 @@
 //! The table of allocations, and how the tools hear of each change to it.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use gpuinst_api::{Allocation, AllocationEvent, Change, Tracking};
 use gpuinst_cuda::{self as cuda, Context, Current, Device, Driver, HostBuffer, Stream};
@@ -37,6 +37,8 @@ pub struct Allocations {
     /// Whether a listener's stream may still hold writes. It changes only while they are locked.
     has_writes: &'static AtomicBool,
     pub(super) room: Mutex<Room>,
+    /// How often the tools have heard that an allocation was made or has ended.
+    changes: AtomicU64,
 }
 
 /// A context that hears of changes.
@@ -99,6 +101,7 @@ impl Allocations {
             listeners,
             has_writes,
             room,
+            changes: 0.into(),
         };
         (is_in_need || !all.tools.is_empty()).then_some(all)
     }
@@ -136,6 +139,14 @@ impl Allocations {
 
     pub(super) fn is_any_tool_on(&self) -> bool {
         self.tools.iter().any(|(tool, _)| !tool.is_off())
+    }
+
+    /// It counts those that the tools are about to hear of too.
+    pub(super) fn changes(&self) -> u64 {
+        if !self.table.lock().untold.is_empty() {
+            drop(self.changing());
+        }
+        self.changes.load(Ordering::Acquire)
     }
 
     pub(super) fn next_launch(&self) -> u64 {
@@ -187,6 +198,7 @@ impl Changing<'_> {
         for (tool, _) in tools.iter().filter(|(_, tracking)| tracking.has_contents || !is_of_contents) {
             tool.hook("at_allocation", |it| it.at_allocation(&event).or_else(blame));
         }
+        self.allocations.changes.fetch_add((!is_of_contents).into(), Ordering::Release);
     }
 
     pub fn note_writes(&self) {

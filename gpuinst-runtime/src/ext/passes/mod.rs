@@ -80,8 +80,8 @@ impl Passes {
 }
 
 impl Extension for Passes {
-    fn follows_nodes(&self) -> bool {
-        true
+    fn version(&self) -> Option<u64> {
+        None
     }
 
     fn before_node(&self, launch: &Launch) -> Result<(), Reason> {

@@ -139,7 +139,12 @@ impl Tensors {
     /// Those that `arguments` point to. A tensor that was made in a capture counts only in that capture.
     fn find(&self, arguments: &[Vec<u8>], capture: Option<u64>) -> Vec<Arc<Entry>> {
         let table = self.table.lock();
-        let all = pointers(arguments).flat_map(|pointer| table.around(pointer));
+        // Most words of a library's large arguments are sizes, or repeat one pointer.
+        let extent = table.extent();
+        let mut pointers = Vec::from_iter(pointers(arguments).filter(|it| extent.contains(it)));
+        pointers.sort_unstable();
+        pointers.dedup();
+        let all = pointers.into_iter().flat_map(|pointer| table.around(pointer));
         let mut found =
             Vec::from_iter(all.filter(|it| it.capture.is_none() || it.capture == capture).cloned());
         drop(table);
@@ -225,8 +230,9 @@ impl Extension for Tensors {
                 if self.process.is_captured(stream) =>
             {
                 self.captured.note(self.process, call, |arguments| {
-                    let found = self.find(arguments, Some(self.capture())).into_iter();
-                    found.map(|entry| (entry.clone(), entry.now())).collect()
+                    let found = self.find(arguments, Some(self.capture()));
+                    found.iter().for_each(|entry| self.table.lock().note_captured(entry));
+                    found.into_iter().map(|entry| (entry.clone(), entry.now())).collect()
                 });
             }
             (Request::Launch { stream, .. }, _) if was_unchecked() => self.after_unchecked(call, stream),
@@ -245,6 +251,10 @@ impl Extension for Tensors {
 
     fn follows_launches(&self) -> bool {
         true
+    }
+
+    fn version(&self) -> Option<u64> {
+        Some(self.table.lock().version)
     }
 
     fn before_offer(&self, Offering { launch, node }: Offering) {

@@ -1,6 +1,6 @@
 //! The tensors by address: the live ones, and the freed ones whose memory has not been given out again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::{Arc, OnceLock, Weak};
 
@@ -29,38 +29,61 @@ impl Entry {
 }
 
 #[derive(Default)]
-pub struct Table(BTreeMap<u64, Arc<Entry>>);
+pub struct Table {
+    entries: BTreeMap<u64, Arc<Entry>>,
+    /// The addresses of the tensors that were made outside a capture and that captured launches point to.
+    captured: BTreeSet<u64>,
+    /// Goes up when a tensor is made or freed at one of those, or is made in a capture.
+    pub version: u64,
+}
 
 impl Table {
     pub fn add(&mut self, tensor: Tensor, capture: Option<u64>, operator: Weak<()>) {
         self.forget(tensor.range());
-        self.0.insert(
+        self.version += u64::from(capture.is_some() || self.captured.contains(&tensor.address));
+        self.entries.insert(
             tensor.address,
             Entry { live: tensor.into(), freed: OnceLock::new(), capture, operator }.into(),
         );
     }
 
     /// Frees all that start in `range`.
-    pub fn free(&self, range: Range<u64>, moment: &Moment) {
-        for entry in self.0.range(range).map(|it| it.1) {
+    pub fn free(&mut self, range: Range<u64>, moment: &Moment) {
+        self.version += u64::from(self.captured.range(range.clone()).next().is_some());
+        for entry in self.entries.range(range).map(|it| it.1) {
             let mut freed = Tensor::clone(&entry.live);
             freed.freed = Some(moment.clone());
             entry.freed.get_or_init(|| freed.into());
         }
     }
 
+    /// A captured launch points to `entry`.
+    pub fn note_captured(&mut self, entry: &Entry) {
+        self.captured.extend(entry.capture.is_none().then_some(entry.live.address));
+    }
+
+    /// No pointer outside this leads to a tensor.
+    pub fn extent(&self) -> Range<u64> {
+        let ends = self.entries.first_key_value().zip(self.entries.last_key_value());
+        ends.map_or(0..0, |(first, last)| *first.0..last.1.live.range().end + 1)
+    }
+
     /// Something else has these addresses now.
     pub fn forget(&mut self, range: Range<u64>) {
         while let Some((&address, _)) =
-            self.0.range(..range.end).next_back().filter(|it| it.1.live.range().end > range.start)
+            self.entries.range(..range.end).next_back().filter(|it| it.1.live.range().end > range.start)
         {
-            self.0.remove(&address);
+            self.entries.remove(&address);
         }
     }
 
     /// The tensor that `pointer` leads into, and the one that ends there.
     pub fn around(&self, pointer: u64) -> impl Iterator<Item = &Arc<Entry>> {
-        self.0.range(..=pointer).rev().map(|it| it.1).take_while(move |it| pointer <= it.live.range().end)
+        self.entries
+            .range(..=pointer)
+            .rev()
+            .map(|it| it.1)
+            .take_while(move |it| pointer <= it.live.range().end)
     }
 }
 
@@ -76,6 +99,21 @@ mod tests {
         assert!(is_own());
         drop(operator);
         assert!(!is_own());
+    }
+
+    #[test]
+    fn only_what_happens_at_the_address_of_a_captured_tensor_changes_the_version() {
+        let (mut table, moment) = (Table::default(), Moment::new(0, None.into()));
+        let add =
+            |table: &mut Table, range| table.add(Tensor::new(range, 0, moment.clone()), None, Weak::new());
+        [0..8, 512..520].into_iter().for_each(|range| add(&mut table, range));
+        let captured = table.around(512).next().unwrap().clone();
+        table.note_captured(&captured);
+        for (address, version) in [(0, 0), (512, 2), (0, 2), (512, 4)] {
+            table.free(address..address + 1, &moment);
+            add(&mut table, address..address + 8);
+            assert_eq!(table.version, version);
+        }
     }
 
     #[test]

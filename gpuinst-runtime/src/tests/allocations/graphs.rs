@@ -61,6 +61,24 @@ fn each_replay_makes_and_frees_its_memory_between_its_kernels() {
 }
 
 #[test]
+fn nodes_keep_their_choices_until_an_allocation_is_made_or_freed() {
+    let rig = Rig::new(0, 0);
+    let (exec, allocating) =
+        (rig.instantiate(&[memset(A), Other], false), rig.instantiate(&[Allocate(B..B + 8)], false));
+    let twice = || {
+        (0..2).for_each(|_| drop(rig.replay(exec, 0)));
+        assert_eq!(rig.transfers(), [(Store, A, 8); 2]);
+        std::mem::take(&mut *rig.tool.offers.lock())
+    };
+    // The first replay finds the variables of the kernel's module.
+    assert_eq!([twice(), twice()], [vec![0, 1], vec![]]);
+    rig.replay(allocating, 0);
+    assert_eq!(twice(), [4]);
+    rig.call("cuMemFreeAsync", &[B, 0]);
+    assert_eq!(twice(), [6]);
+}
+
+#[test]
 fn memory_lasts_through_the_replay_if_the_nodes_were_not_added_in_their_order() {
     let rig = Rig::new(0, 0);
     let exec = rig.instantiate(&[Free(A), Other, Other, Allocate(A..A + 100)], true);

@@ -4,7 +4,7 @@ mod calls;
 mod graphs;
 
 use gpuinst_api::{
-    Allocation, AllocationEvent, Change, Context, ContextBuffer, Function, Init, Plan, Result, Tool,
+    Allocation, AllocationEvent, Change, Context, ContextBuffer, Function, Init, Plan, Result, Starting, Tool,
 };
 use gpuinst_cuda::{AllocationKind, Transfer};
 use gpuinst_sass::AccessKind;
@@ -30,6 +30,8 @@ struct Listener {
     heard: Arc<Mutex<Vec<(Change, u64)>>>,
     /// The next launch at each of those.
     launches: Arc<Mutex<Vec<u64>>>,
+    /// The launches that `at_launch` has seen.
+    offers: Arc<Mutex<Vec<u64>>>,
     transfers: Arc<Mutex<Vec<(AccessKind, u64, u64)>>>,
     leaks: Arc<Mutex<Vec<u64>>>,
     /// Those of the leaks that kernels could not write to.
@@ -43,6 +45,12 @@ struct Listener {
 impl Tool for Listener {
     fn at_init(&mut self, init: &mut Init) -> Result<()> {
         init.track_allocations().guard_bands(self.guard).quarantine(self.quarantine).transfers();
+        init.reuse_choices();
+        Ok(())
+    }
+
+    fn at_launch(&self, launch: &mut Starting) -> Result<()> {
+        self.offers.lock().push(launch.number());
         Ok(())
     }
 
