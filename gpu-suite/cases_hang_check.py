@@ -1,4 +1,4 @@
-"""hang_check, against the kernels of programs/hangs.cu, and what any tool says on Ctrl-C."""
+"""hang_check, against the kernels of programs/hangs.cu and triton_hangs.py, and what any tool says on Ctrl-C."""
 
 import contextlib
 import functools
@@ -16,12 +16,14 @@ from harness import GPUINST, Json
 KINDS = "deadlock|no progress"
 TIMEOUT = "--set=timeout=1"
 # The seconds after which a program is interrupted, whatever has been printed, and then killed.
-LONGEST = 25
+LONGEST = 90
 
 
-def interrupted(options: Sequence[str], scenario: str, awaited: str, times: int = 1) -> tuple[str, int]:
+def interrupted(
+    options: Sequence[str], scenario: str, awaited: str, times: int = 1, file: str = "hangs.cu"
+) -> tuple[str, int]:
     """All that is printed and the status, if Ctrl-C comes once so many lines have matched `awaited`."""
-    command, text = [GPUINST, "run", *options, "--", *program("hangs.cu", scenario)], ""
+    command, text = [GPUINST, "run", *options, "--", *program(file, scenario)], ""
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, start_new_session=True
     ) as process:
@@ -52,11 +54,11 @@ def printed(text: str) -> list[Json]:
     ]
 
 
-def planted(engine: str) -> Iterator[Check]:
-    count = len(marks("hangs.cu", KINDS))
-    text, status = interrupted(["hang_check", f"--engine={engine}", TIMEOUT], "planted", KINDS, count)
+def planted(engine: str, file: str = "hangs.cu") -> Iterator[Check]:
+    count = len(marks(file, KINDS))
+    text, status = interrupted(["hang_check", f"--engine={engine}", TIMEOUT], "planted", KINDS, count, file)
     rows = printed(text)
-    yield from as_marked([row for row in rows if row["kind"] != "hang"], "hangs.cu", KINDS)
+    yield from as_marked([row for row in rows if row["kind"] != "hang"], file, KINDS)
     yield equal("hangs on Ctrl-C", count, sum(row["kind"] == "hang" for row in rows))
     yield equal("status", -signal.SIGINT, status)
 
@@ -75,6 +77,11 @@ def under_another_tool(engine: str) -> Iterator[Check]:
 def cases() -> Iterator[Case]:
     yield from on_both("hang_check/planted", planted)
     yield from on_both("hang_check/correct", is_silent, "hang_check", program("hangs.cu", "correct"), TIMEOUT)
+    needs, correct = ("torch", "triton"), program("triton_hangs.py", "correct")
+    yield Case("hang_check/triton/planted", functools.partial(planted, "native", "triton_hangs.py"), needs)
+    yield Case(
+        "hang_check/triton/correct", functools.partial(is_silent, "native", "hang_check", correct), needs
+    )
     yield from on_both("hang_check/under_another_tool", under_another_tool)
     for scenario in ("in_copy", "in_free", "in_launch", "in_exit"):
         yield Case(f"hang_check/{scenario}", functools.partial(while_waiting, scenario))

@@ -1,4 +1,4 @@
-"""racecheck, against the bugs that programs/races.cu plants, and against compute-sanitizer."""
+"""racecheck, against the bugs of programs/races.cu and gluon_races.py, and against compute-sanitizer."""
 
 from collections.abc import Iterator
 
@@ -10,6 +10,7 @@ KINDS = "(?:read|write)-write race|divergent barrier|divergent warp collective"
 
 def cases() -> Iterator[Case]:
     yield from on_marked("racecheck", "races.cu", KINDS, "--tool=racecheck", "--tool=synccheck")
+    yield from on_marked("racecheck", "gluon_races.py", KINDS, "--tool=racecheck")
     yield from on_both("racecheck/crowded", is_silent, "racecheck", program("races.cu", "crowded"))
     yield from on_real_models("racecheck")
     yield from on_workloads("racecheck")
