@@ -12,6 +12,7 @@ use crate::toolkit::{Release, Toolkit, install_wheels};
 use crate::{in_parallel, lock, output, workspace_root};
 
 const CUTLASS_WHEEL: &str = "nvidia-cutlass==4.2.0.0";
+const TRITON_WHEEL: &str = "triton==3.6.0";
 
 /// If this is `oldest` or `newest`, the corpus is the one that the ptxas of that [`Release`] makes.
 pub const PTXAS_VARIABLE: &str = "GPUINST_CORPUS_PTXAS";
@@ -22,9 +23,9 @@ const FOLDER_VARIABLE: &str = "GPUINST_CORPUS_FOLDER";
 /// The newest PTX that the oldest ptxas reads. The corpus uses nothing later.
 const OLDEST_PTX: &str = ".version 8.5";
 
-/// A line that starts so asks for one cubin, and goes on with its name, a colon and nvcc's flags.
+/// A comment that starts so asks for one cubin, and goes on with its name, a colon and nvcc's flags.
 /// A source without such a line gives one cubin of its own name, built with `-lineinfo`.
-const DIRECTIVE: &str = "// cubin ";
+const DIRECTIVE: &str = " cubin ";
 const RELOCATABLE: &str = "-rdc=true";
 
 /// How one cubin is made.
@@ -95,12 +96,12 @@ fn recipes() -> Result<Vec<Recipe>> {
     let mut recipes = Vec::new();
     for entry in fs::read_dir(workspace_root().join("corpus"))? {
         let source = entry?.path();
-        let Some(stem) = source.file_name().and_then(|name| name.to_str()?.strip_suffix(".cu")) else {
-            continue;
-        };
+        let name = source.file_name().and_then(|name| name.to_str()?.split_once('.'));
+        let Some((stem, extension @ ("cu" | "py"))) = name else { continue };
+        let start = format!("{}{DIRECTIVE}", if extension == "py" { "#" } else { "//" });
         let text = fs::read_to_string(&source)?;
         let mut wanted: Vec<_> =
-            text.lines().filter_map(|line| line.strip_prefix(DIRECTIVE)?.split_once(':')).collect();
+            text.lines().filter_map(|line| line.strip_prefix(&start)?.split_once(':')).collect();
         if wanted.is_empty() {
             wanted.push((stem, "-lineinfo"));
         }
@@ -146,7 +147,8 @@ impl Recipe {
 
     /// The other releases start from the toolkit's PTX, since compiling to that takes most of the time.
     fn refresh(&self, toolkit: &Toolkit, release: Option<Release>, folder: &Path) -> Result<()> {
-        let (cubin, inputs) = (self.cubin(folder, None), (self, toolkit.version(), CUTLASS_WHEEL));
+        let (cubin, inputs) =
+            (self.cubin(folder, None), (self, toolkit.version(), CUTLASS_WHEEL, TRITON_WHEEL));
         let ptx = cubin.with_extension("ptx");
         if release.is_some() && !ptx.is_file() && cubin.is_file() {
             fs::remove_file(&cubin)?;
@@ -160,6 +162,12 @@ impl Recipe {
     /// Also leaves the PTX at `ptx`.
     fn compile(&self, toolkit: &Toolkit, scratch: &Path, ptx: &Path) -> Result<PathBuf> {
         let compiled = scratch.join("compiled.cubin");
+        if self.source.extension().is_some_and(|it| it == "py") {
+            fs::write(ptx, self.triton_ptx(toolkit, scratch)?)?;
+            let mut ptxas = Command::new(toolkit.bin("ptxas"));
+            output(ptxas.arg(target_option()).args(&self.flags).arg(ptx).arg("-o").arg(&compiled))?;
+            return Ok(compiled);
+        }
         let mut nvcc = toolkit.nvcc();
         nvcc.args(["-cubin", &target_option(), "-std=c++17", "--keep", "--keep-dir"]).arg(scratch);
         nvcc.arg(format!("-DARCHITECTURE={}", self.architecture));
@@ -170,6 +178,16 @@ impl Recipe {
         output(nvcc.args(&self.flags).arg(&self.source).arg("-o").arg(&compiled))?;
         fs::rename(scratch.join(self.source.file_name().unwrap_or_default()).with_extension("ptx"), ptx)?;
         self.link(&toolkit.bin("nvlink"), compiled)
+    }
+
+    fn triton_ptx(&self, toolkit: &Toolkit, scratch: &Path) -> Result<String> {
+        let mut python = Command::new("python3");
+        python.env("PYTHONPATH", install_wheels("triton", &[TRITON_WHEEL])?).env("TRITON_CACHE_DIR", scratch);
+        // Its own are older, and know fewer architectures.
+        python.envs(
+            ["TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH"].map(|name| (name, toolkit.bin("ptxas"))),
+        );
+        output(python.arg(&self.source).arg(&self.name).arg(self.architecture.to_string()))
     }
 
     fn assemble(&self, toolkit: &Toolkit, release: Release, scratch: &Path, ptx: &Path) -> Result<PathBuf> {

@@ -1,6 +1,7 @@
 //! Opcodes, guards and registers: on the corpus, and on words that no compiler made.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use gpuinst_sass::{Decoded, Register, RegisterSet};
 use xtask::corpus::architecture;
@@ -94,7 +95,10 @@ fn reads_and_writes_match_the_life_ranges_of_the_corpus() {
     let mut faults = Faults::default();
     let mut compared = 0;
     // nvdisasm draws no chart for a kernel with 255 registers.
-    for (cubin, sections) in CORPUS.iter().filter(|(cubin, _)| !cubin.ends_with("pressure.cubin")) {
+    let is_crowded = |cubin: &Path| {
+        cubin.ends_with("pressure.cubin") || architecture() == 75 && cubin.ends_with("triton_attention.cubin")
+    };
+    for (cubin, sections) in CORPUS.iter().filter(|(cubin, _)| !is_crowded(cubin)) {
         let charts = nvdisasm::accesses(&TOOLKIT, cubin).unwrap();
         for section in sections {
             for instruction in &section.instructions {

@@ -91,7 +91,7 @@ fn assert_mutants_are_rejected(least: usize, mutate: impl Fn(&mut [Step]) -> boo
     }
     println!("{} of {count} mutants are rejected", count - accepted.len());
     // The rules for the other architectures do not tell apart all the forms of an opcode that ptxas does.
-    let allowed = if *rules::ARCHITECTURE == 90 { 0 } else { count / 50 };
+    let allowed = if *rules::ARCHITECTURE == 90 { 0 } else { count / 200 };
     assert!(
         accepted.len() <= allowed,
         "{} of {count} mutants pass:\n{}",

@@ -86,7 +86,8 @@ impl Pipe {
 
 /// Instructions of one queue read their registers in the order in which they issue.
 pub fn read_queue(family: &'static str) -> &'static str {
-    const QUEUES: [&str; 6] = [
+    const QUEUES: [&str; 7] = [
+        "LDTM STTM",
         "DADD DFMA DMMA DMUL DSETP",
         "BMMA HMMA IMMA",
         "BREV F2F F2I FCHK FLO FRND I2F MUFU POPC",
@@ -135,7 +136,7 @@ impl Step {
         ["LD", "ST", "ATOM", "RED", "SHFL", "BAR", "QSPC", "MOVM", "CCTL"]
             .iter()
             .any(|it| self.family.starts_with(it))
-            && !matches!(self.family, "LDC" | "REDUX")
+            && !matches!(self.family, "LDC" | "REDUX" | "STTM")
     }
 
     /// The cycles of a warp's matrix operation: the small shapes take one pass, and the others two.
@@ -164,7 +165,8 @@ fn early(writer: &Step, register: Register) -> u32 {
 
 /// From sm_120 on, some simple instructions run in either of two pipes.
 fn may_change_pipes(writer: &Step, reader: &Step) -> bool {
-    const PAIRS: [(&str, &str); 5] = [
+    const PAIRS: [(&str, &str); 6] = [
+        ("FMNMX", "FMNMX"),
         ("IADD IADD3 LOP3 MOV SHF", "ISETP"),
         ("IADD IADD3", "MOV"),
         ("MOV SEL", "IADD3"),
@@ -173,7 +175,8 @@ fn may_change_pipes(writer: &Step, reader: &Step) -> bool {
     ];
     *ARCHITECTURE >= 120
         && reader.opcode != "MOV.64"
-        && PAIRS.iter().any(|it| is_among(writer.family, it.0) && is_among(reader.family, it.1))
+        && (writer.family == "MOV" && reader.opcode == "IADD.64"
+            || PAIRS.iter().any(|it| is_among(writer.family, it.0) && is_among(reader.family, it.1)))
 }
 
 /// From `writer`, which has a fixed latency, to a `reader` of `register`.
@@ -183,7 +186,8 @@ pub fn read_after_write(writer: &Step, reader: &Step, register: Register) -> u32
     let in_one_pipe = (writer.pipe == reader.pipe
         || matches!((writer.pipe, reader.pipe), (Fma | Wide, Fma | Wide)))
         && !may_change_pipes(writer, reader);
-    let to_guard = if *ARCHITECTURE == 75 { 12 } else { 13 } + u32::from(writer.pipe == Double);
+    let is_slow = writer.pipe == Double || writer.family == "ISETP" && writer.opcode.contains("64");
+    let to_guard = if *ARCHITECTURE == 75 { 12 } else { 13 } + u32::from(is_slow);
     match register {
         Register::General(_) => {
             let whole = match (writer.pipe, reader.pipe) {
@@ -195,6 +199,8 @@ pub fn read_after_write(writer: &Step, reader: &Step, register: Register) -> u32
                 (Double, _) => 10,
                 (_, Matrix) => 7,
                 (_, Queued) if writer.opcode == "IADD.64" && reader.makes_an_address() => 6,
+                _ if writer.opcode == "IADD.64" && (reader.pipe == Wide || reader.family == "ISETP") => 6,
+                (Wide, Queued) if *ARCHITECTURE >= 120 && reader.family == "MATCH" => 7,
                 _ if reader.is_redirected()
                     || *ARCHITECTURE == 75 && reader.pipe == Queued && !reader.makes_an_address() =>
                 {
@@ -203,7 +209,7 @@ pub fn read_after_write(writer: &Step, reader: &Step, register: Register) -> u32
                 (Dispatch, Queued) if *ARCHITECTURE != 90 => 4 + u32::from(reader.makes_an_address()),
                 (Dispatch, _) | (_, Double) => 6,
                 (Alu | Fma | Wide, Queued) if *ARCHITECTURE == 75 && reader.makes_an_address() => {
-                    7 + u32::from(reader.family != "ST")
+                    7 + u32::from(reader.family != "ST" || writer.pipe != Alu)
                 }
                 (_, Queued | Flow | ToUniform | GroupMatrix) => 4 + u32::from(reader.makes_an_address()),
                 (Wide, Wide) => return 4,
