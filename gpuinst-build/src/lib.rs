@@ -102,7 +102,8 @@ pub fn compile(toolkit: &Toolkit, source: &Path, out: &Path) -> Result<Built> {
     let (cubin, Log { inputs, mut warnings }) = source.describe()?;
     let declared = dwarf::read(&cubin)?;
     ensure!(!declared.probes.is_empty(), "no function in it is marked with GPUINST_PROBE");
-    let cubins = native::cubins(&source, &declared, &mut warnings)?;
+    // Clippy reads only the generated Rust, and the cubins take nearly all the time.
+    let cubins = if cfg!(clippy) { Vec::new() } else { native::cubins(&source, &declared, &mut warnings)? };
     // NVBit forbids some instructions, and a tool that uses one still runs on the native engine.
     let nvbit = nvbit::Release::find()?.and_then(|release| {
         let built = release.probes(&source, &declared);

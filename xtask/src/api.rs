@@ -13,7 +13,7 @@ use regex::{Captures, Regex};
 use serde_json::{Value, json};
 use xtask::workspace_root;
 
-use crate::commands::{cargo, show, target_folder};
+use crate::commands::{LIBRARY_CRATES, cargo, show, target_folder};
 
 const CRATES: [&str; 4] = ["gpuinst_build", "gpuinst_core", "gpuinst_results", "gpuinst_sass"];
 /// What the compiler implements by itself, and hardly any program relies on. `Send` and `Sync` are listed.
@@ -46,7 +46,8 @@ fn write_into(folder: &Path) -> Result<()> {
         "#!/bin/sh\nRUSTC_BOOTSTRAP=1 exec rustdoc -Zunstable-options --output-format=json \"$@\"\n",
     )?;
     fs::set_permissions(&rustdoc, std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
-    let mut doc = cargo(&["doc", "--workspace", "--no-deps", "--lib"]);
+    let mut doc = cargo(&["doc", "--no-deps", "--lib"]);
+    doc.args(LIBRARY_CRATES.map(|name| format!("--package={name}")));
     show(doc.env("RUSTDOC", rustdoc).env("RUSTDOCFLAGS", "-D warnings"))?;
     let crates = Crates::read(&target_folder()?.join("doc"))?;
     CRATES

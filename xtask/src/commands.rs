@@ -6,6 +6,20 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use xtask::workspace_root;
 
+/// What would be published. gpuinst-core depends on all the others.
+pub const LIBRARY_CRATES: [&str; 10] = [
+    "gpuinst-api",
+    "gpuinst-build",
+    "gpuinst-core",
+    "gpuinst-cuda",
+    "gpuinst-macros",
+    "gpuinst-nvbit-sys",
+    "gpuinst-os",
+    "gpuinst-results",
+    "gpuinst-runtime",
+    "gpuinst-sass",
+];
+
 /// Runs `command` in the workspace, with its output shown.
 pub fn show(command: &mut Command) -> Result<()> {
     let status = command

@@ -11,7 +11,7 @@ use xtask::toolkit::Toolkit;
 use xtask::{output, workspace_root};
 
 use self::trials::Installed;
-use crate::commands::{cargo, show, target_folder};
+use crate::commands::{LIBRARY_CRATES, cargo, show, target_folder};
 use crate::dist;
 
 /// Where the GPU suite's artefacts are left.
@@ -57,20 +57,6 @@ pub fn run(is_release: bool) -> Result<()> {
     println!("the archive, the wheel, `cargo install`, `gpuinst new` and `cargo package` work");
     Ok(())
 }
-
-/// What would be published. gpuinst-core depends on all the others.
-const LIBRARY_CRATES: [&str; 10] = [
-    "gpuinst-api",
-    "gpuinst-build",
-    "gpuinst-core",
-    "gpuinst-cuda",
-    "gpuinst-macros",
-    "gpuinst-nvbit-sys",
-    "gpuinst-os",
-    "gpuinst-results",
-    "gpuinst-runtime",
-    "gpuinst-sass",
-];
 
 /// Runs cargo outside the workspace. Its builds share a target folder.
 struct Builder {
