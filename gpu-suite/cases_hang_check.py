@@ -1,4 +1,4 @@
-"""hang_check, against the kernels of programs/hangs.cu and triton_hangs.py, and what any tool says on Ctrl-C."""
+"""hang_check, against programs/hangs.cu and triton_hangs.py, and what any tool says on Ctrl-C."""
 
 import contextlib
 import functools

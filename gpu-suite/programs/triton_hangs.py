@@ -1,4 +1,4 @@
-"""Kernels in Triton and its Gluon that never end unless `ok`, for hang_check. findings.py describes the marks."""
+"""Triton and Gluon kernels that never end unless `ok`, for hang_check. findings.py describes the marks."""
 
 import os
 import signal
