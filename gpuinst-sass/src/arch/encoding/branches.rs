@@ -15,6 +15,8 @@ const LEPC: u16 = 0x94e;
 const LEPC_HERE: u16 = 0x34e;
 const RET: u16 = 0x950;
 const WARPSYNC: [u16; 4] = [0x948, 0x348, 0xb48, 0xd48];
+/// From and to a general register.
+const RPCMOV_REGISTER: [u16; 2] = [0x352, 0x353];
 
 impl BranchFields for Generation {
     fn flow(&self, word: Word, family: Family) -> Result<Flow, &'static str> {
@@ -36,6 +38,7 @@ impl BranchFields for Generation {
             | (F::JMP | F::JMX | F::JMXU | F::KILL | F::RTT, _) => {
                 return Err("is a jump that cannot be followed");
             }
+            (F::RPCMOV, form) if RPCMOV_REGISTER.contains(&form) => Flow::Next,
             (F::LEPC | F::ULEPC | F::RPCMOV, _) => return Err("depends on its own address"),
             _ => Flow::Next,
         })

@@ -73,8 +73,12 @@ pub fn link(arch: &Arch, elf: &Elf, name: &str, variables: &ProbeVariables) -> R
     }
     let own = code[0].len();
     let adapt = |(at, word)| adapt(arch, word, at, at >= own);
-    let words = code.concat().into_iter().enumerate().map(adapt).collect::<Result<_, _>>()?;
-    Ok(Linked { words, stack: stack(elf, &sections)?, return_addresses })
+    let words: Vec<_> = code.concat().into_iter().enumerate().map(adapt).collect::<Result<_, _>>()?;
+    // With no register to spare, ptxas parks the stack pointer through `RPCMOV`. Calls allow for that as for a frame.
+    let is_parking =
+        |word: &Word| arch.decode(word.0).is_some_and(|it| Family::of(it.opcode) == Family::RPCMOV);
+    let least = if words.iter().any(is_parking) { FRAME_SLACK } else { 0 };
+    Ok(Linked { stack: stack(elf, &sections)?.max(least), words, return_addresses })
 }
 
 /// Code ends in a branch to itself, and then `NOP`s.
