@@ -185,7 +185,8 @@ impl Init {
     }
 
     /// Promises that [`Tool::after_launch`](crate::Tool::after_launch) only reports tables, and that they follow from the
-    /// kernel and its counts alone. A launch with the same counts as a recent one then gets its tables without a call.
+    /// kernel and its counts alone. A launch with the same counts as a recent one then gets its tables without a call,
+    /// unless its kernel's plan has sums.
     pub fn reuse_tables(&mut self) {
         self.requests.reuses_tables = true;
     }

@@ -92,6 +92,21 @@ fn functions_that_are_called_through_pointers_are_shown_with_their_added_code() 
 }
 
 #[test]
+fn flop_count_reads_the_descriptor_that_nvdisasm_names_for_each_product_in_tensor_memory() {
+    let (desk, source) = (Desk::new(), xtask::workspace_root().join("corpus/matrix.cu"));
+    let options = ["-cubin", "-arch=sm_100a", "-DARCHITECTURE=100", "-o", "matrix.cubin"];
+    xtask::output(TOOLKIT.nvcc().args(options).arg(source).current_dir(desk.path(""))).unwrap();
+    let listing = desk.printed("inspect matrix.cubin --kernel . --tool flop_count");
+    let products = Vec::from_iter(listing.match_indices("idesc["));
+    assert!(products.len() >= 2, "{listing}");
+    for (at, start) in products {
+        let register = listing[at + start.len()..].split(']').next().unwrap();
+        let mut added = listing[..at].lines().rev().skip(1).take_while(|line| line.starts_with("  + "));
+        assert!(added.any(|line| line.ends_with(&format!(", {register}"))), "{register} in {listing}");
+    }
+}
+
+#[test]
 fn each_checker_can_instrument_barriers_collectives_and_asynchronous_copies() {
     for tool in ["memcheck", "racecheck", "initcheck", "hang_check"] {
         for cubin in ["asynchronous", "warp"].map(|name| xtask::corpus::cubin(name).unwrap()) {

@@ -254,9 +254,9 @@ impl Worker {
 
         let (out, counting) = (&mut self.out, tool.settings.counting);
         let finished = Finished { launch, plan, counting, values, sums, buffers, sampled, deliveries };
-        // The runtime adds to the tables of a launch that has records.
-        let mut recent =
-            (tool.requests.reuses_tables && launch.channels.is_empty()).then(|| prepared.recent.lock());
+        // The runtime adds to the tables of a launch that has records, and sums are not among the counts.
+        let mut recent = (tool.requests.reuses_tables && launch.channels.is_empty() && sums.is_empty())
+            .then(|| prepared.recent.lock());
         let mut indexed_parameters = None;
         let tables = match recent.as_mut().and_then(|recent| recent.find(values)) {
             Some(tables) if !tool.is_off() => tables,

@@ -21,6 +21,7 @@ const SECTOR_BYTES: u64 = 32;
 #[gpuinst_core::tool]
 #[derive(Default)]
 struct Profile {
+    flops: flop_count::Flops,
     asked: LaunchSums<u64>,
     footprint: LaunchBuffer<probes::Footprint>,
 }
@@ -40,7 +41,7 @@ impl Tool for Profile {
     }
 
     fn instrument_function(&self, function: &Function, plan: &mut Plan) -> Result<()> {
-        flop_count::count(function, plan);
+        self.flops.count(function, plan)?;
         // This tells the runtime which arguments a launch has read.
         function.blocks().for_each(|block| plan.count_block(block));
         for at in function.instructions() {
@@ -55,7 +56,7 @@ impl Tool for Profile {
     }
 
     fn after_launch(&self, launch: &Finished, out: &mut Output) -> Result<()> {
-        flop_count::report(launch, out)?;
+        self.flops.report(launch, out)?;
         let local = launch.counts_as(WARPS).iter().filter(|(at, _)| matches!(at.family(), LDL | STL));
         let (bytes, spills) =
             (launch.sums(&self.asked).at(0).unwrap_or(0), local.map(|it| it.1).sum::<u64>());
