@@ -22,7 +22,7 @@ namespace {
 // The table of pages, as tools/initcheck/src/shadow.rs writes and describes it.
 constexpr uint32_t PAGE_BITS = 21, PAGES = 1 << 20, CHUNK_BITS = PAGE_BITS - 3;
 
-// As tools/initcheck/src/sites.rs makes it.
+// As tools/initcheck/src/calls.rs makes it.
 struct Form : AccessForm {
   __device__ bool fills_zeros() const { return bits >> 5 & 1; }
   // Whether one unwritten byte is enough for a finding.
@@ -169,6 +169,19 @@ GPUINST_PROBE bool is_shared_written(uint64_t* blocks, uint64_t address, bool ta
   return !takes_part | is_written(shared_word(blocks, address), address, needed);
 }
 
+// The same for `count` loads, the first of which is at `address + from`.
+GPUINST_PROBE bool is_strided_written(uint64_t* blocks, uint64_t address, bool takes_part, uint32_t needed, int32_t from,
+                                      uint32_t stride, uint32_t count) {
+  Block* block = state_of_block<Block>(blocks);
+  uint32_t offset = block ? block->offset_of(address + from) : 0, bytes = block ? block->bytes : 0, unwritten = 0;
+#pragma unroll 1
+  do {
+    unwritten |= (offset < bytes ? ~*block->word(offset) : 0) >> offset % 32;
+    offset += stride;
+  } while (--count);
+  return !takes_part | (unwritten & needed) == 0;
+}
+
 GPUINST_PROBE bool is_generic_written(uint64_t* pages, uint64_t* blocks, bool has_shared, uint64_t address, bool takes_part,
                                       uint32_t needed) {
   return !takes_part | is_written(generic_word(pages, blocks, has_shared, address), address, needed);
@@ -179,8 +192,9 @@ GPUINST_PROBE void read_global(uint64_t* pages, Count* counts, gpuinst::Channel<
   check(global_word(pages, address), address, false, needed, {form}, counts, reads);
 }
 
-GPUINST_PROBE void read_shared(uint64_t* blocks, Count* counts, gpuinst::Channel<Read> reads, uint64_t address, uint32_t needed,
-                               uint32_t form) {
+GPUINST_PROBE void read_shared(uint64_t* blocks, Count* counts, gpuinst::Channel<Read> reads, uint64_t base, int32_t distance,
+                               uint32_t needed, uint32_t form) {
+  uint32_t address = base + distance;
   check(shared_word(blocks, address), address, true, needed, {form}, counts, reads);
 }
 

@@ -118,6 +118,18 @@ KERNEL(vectors) {
   out[T] = v.x + v.y + v.z + v.w;
 }
 
+// One call checks the three loads, of which only the middle one races.
+KERNEL(strided) {
+  __shared__ int s[3 * THREADS];
+  s[T] = s[2 * THREADS + T] = in[T];
+  __syncthreads();
+  s[THREADS + T] = in[T] + 1;
+  if (OK) __syncthreads();
+  int *column = s + (T ^ 32), sum = column[2 * THREADS];
+  sum += column[THREADS];  // read-write race
+  out[T] = sum * column[0];
+}
+
 __device__ __noinline__ int through(const volatile int *p) { return *p; }  // read-write race
 
 KERNEL(generic) {
@@ -275,7 +287,7 @@ void all() {
   CHECK(cudaMemcpy(in, counting.data(), 16 * THREADS, cudaMemcpyHostToDevice));
   for (auto kernel : {reversal<OK>, reduction<OK>, reused_tile<OK>, scan_in_place<OK>, two_writers<OK>, histogram<OK>,
                       float_atomics<OK>, within_warp<OK>, warp_barrier_only<OK>, fence_only<OK>, halves<OK>, vectors<OK>,
-                      generic<OK>, named_barrier<OK>, mbarrier<OK>, copy_not_awaited<OK>, copy_of_another_warp<OK>,
+                      strided<OK>, generic<OK>, named_barrier<OK>, mbarrier<OK>, copy_not_awaited<OK>, copy_of_another_warp<OK>,
                       bulk_not_awaited<OK>, bulk_pipeline<OK>, skipped_barrier<OK>, two_barriers<OK>,
                       skipped_shuffle<OK>, allowed<OK>}) {
     kernel<<<1, THREADS, 4 * THREADS>>>(out, in);

@@ -56,6 +56,17 @@ __global__ void shared_tail(int *out, int count) {
   out[T] = s[COUNT - 1 - T] + 1;  // uninitialized read of shared memory
 }
 
+// One test serves the three loads, of which only the middle one is at fault.
+__global__ void shared_strided(int *out, int count) {
+  __shared__ int s[3 * COUNT];
+  s[T] = s[2 * COUNT + T] = T;
+  if (T < count) s[COUNT + T] = count;
+  __syncthreads();
+  int *column = s + (T ^ 1), sum = column[2 * COUNT];
+  sum += column[COUNT];  // uninitialized read of shared memory
+  out[T] = sum * column[0];
+}
+
 __global__ void shared_sum(int *out, bool clears) {
   extern __shared__ int sum[];
   if (clears && T == 0) *sum = 0;
@@ -106,6 +117,7 @@ void all() {
   bulk<<<1, COUNT>>>(in = fresh(), made());
   short_copy<<<1, COUNT>>>(out, in);
   shared_tail<<<1, COUNT>>>(out, COUNT - !OK);
+  shared_strided<<<1, COUNT>>>(out, COUNT - !OK);
   shared_sum<<<1, COUNT, 4>>>(out, OK);
   shared_of_earlier_block<<<20000, COUNT>>>(out, 20000 - !OK);
 

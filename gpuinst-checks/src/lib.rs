@@ -7,7 +7,9 @@ mod block_state;
 pub mod code;
 mod counted;
 mod not_modelled;
+mod strided;
 
 pub use self::block_state::BlockStates;
 pub use self::counted::{Counted, PLACES, add_counts};
 pub use self::not_modelled::NotModelled;
+pub use self::strided::{StridedLoads, strided_loads};

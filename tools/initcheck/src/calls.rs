@@ -1,6 +1,8 @@
 //! Chooses the probes for each access.
 
-use gpuinst_checks::{BlockStates, code};
+use std::collections::BTreeMap;
+
+use gpuinst_checks::{BlockStates, StridedLoads, code, strided_loads};
 use gpuinst_core::arg::{self, Word};
 use gpuinst_core::{
     Access, AccessKind, BulkCopy, Call, Channel, ContextBuffer, CopySide, Family, Function, Instruction,
@@ -125,7 +127,15 @@ pub fn plan(kernel: &Function, buffers: &Buffers, plan: &mut Plan) -> Result<Vec
         );
         plan.at_exit(kernel, probes::leave(&states.pool, &states.blocks, static_bytes));
     }
-    for sites in sites.chunk_by(|a, b| a.at.id() == b.at.id()) {
+    let mut by_id =
+        BTreeMap::from_iter(sites.chunk_by(|a, b| a.at.id() == b.at.id()).map(|it| (it[0].at.id(), it)));
+    for block in kernel.kernel_functions().flat_map(|it| it.blocks()).filter(|_| has_shared) {
+        for loads in strided_loads(block.instructions(), |at| Some(by_id.get(&at.id())?[0].needed)) {
+            let sites = Vec::from_iter(loads.loads.iter().filter_map(|at| by_id.remove(&at.id())?.first()));
+            plan_strided(&loads, &sites, buffers, plan);
+        }
+    }
+    for sites in by_id.into_values() {
         let (at, mut calls) = (sites[0].at, Calls::default());
         for site in sites.iter().filter(|it| has_shared || it.access.space != Space::Shared) {
             match at.bulk_copy() {
@@ -137,6 +147,24 @@ pub fn plan(kernel: &Function, buffers: &Buffers, plan: &mut Plan) -> Result<Vec
         plan.shortcut_by(at, if calls.has_writes { &[] } else { &calls.tests });
     }
     Ok(left_out.into_iter().filter(|it| it.0).map(|it| it.1).collect())
+}
+
+/// One test serves all of `loads`. Each keeps its own check, so that a finding names it.
+fn plan_strided(loads: &StridedLoads, sites: &[&Site], buffers: &Buffers, plan: &mut Plan) {
+    let (Buffers { states, counts, reads, .. }, needed) = (buffers, sites[0].needed);
+    if needed == 0 {
+        return;
+    }
+    let (at, blocks, address) = (loads.leader(), &states.blocks, || arg::address(0));
+    for (index, site) in sites.iter().enumerate() {
+        let check =
+            probes::read_shared(blocks, counts, reads, address(), loads.distance(index), needed, site.form());
+        plan.before(at, check.if_takes_part(0));
+    }
+    let (from, count) = (loads.distance(0), sites.len() as u32);
+    let test =
+        probes::is_strided_written(blocks, address(), arg::takes_part(0), needed, from, loads.stride, count);
+    plan.shortcut_by(at, &[test]);
 }
 
 impl Site<'_> {
@@ -159,7 +187,7 @@ impl Site<'_> {
                     probes::is_global_written(pages, address(), takes_part, needed),
                 ),
                 Space::Shared => (
-                    probes::read_shared(blocks, counts, reads, address(), needed, form),
+                    probes::read_shared(blocks, counts, reads, address(), 0, needed, form),
                     probes::is_shared_written(blocks, address(), takes_part, needed),
                 ),
                 _ => (

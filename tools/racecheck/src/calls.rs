@@ -1,6 +1,6 @@
 //! Chooses the probes for each site.
 
-use gpuinst_checks::{BlockStates, code};
+use gpuinst_checks::{BlockStates, StridedLoads, code};
 use gpuinst_core::arg::{self, Word};
 use gpuinst_core::{
     Access, AccessKind, Call, Channel, Control, Family, Function, Instruction, LaunchBuffer, Operand, Plan,
@@ -73,7 +73,11 @@ pub fn plan(kernel: &Function, sites: &Sites, buffers: &Buffers, plan: &mut Plan
         kernel,
         probes::enter(&states.pool, &states.arenas, &states.blocks, gaps, start, static_bytes),
     );
-    sites.iter().try_for_each(|(number, site)| planner.plan(number, site, plan))?;
+    sites
+        .iter()
+        .filter(|it| !it.1.is_strided)
+        .try_for_each(|(number, site)| planner.plan(number, site, plan))?;
+    sites.strided.iter().try_for_each(|(number, loads)| planner.strided(*number, loads, plan))?;
     let late =
         Vec::from_iter(sites.iter().filter(|it| it.1.role == Role::LateExit).map(|it| (it.1.at.id(), it.0)));
     for exit in
@@ -143,6 +147,25 @@ impl Planner<'_> {
         if !is_shared {
             plan.shortcut_by(at, &[probes::is_not_shared(arg::address(index), arg::takes_part(index))]);
         }
+        Ok(())
+    }
+
+    fn strided(&self, number: u32, loads: &StridedLoads, plan: &mut Plan) -> Result<()> {
+        let (Buffers { states, counts, hazards, .. }, at) = (self.buffers, loads.leader());
+        let shape = code::width_and_lanes(at, &at.accesses()[0]).expect("strided loads have a width");
+        let form = self.form((number, self.sites.get(number)?), shape, Kind::Plain, false)?;
+        let (from, count) = (loads.distance(0), loads.loads.len() as u32);
+        let check = probes::read_strided(
+            &states.blocks,
+            counts,
+            hazards,
+            arg::address(0),
+            form,
+            from,
+            loads.stride,
+            count,
+        );
+        plan.before(at, check.if_takes_part(0));
         Ok(())
     }
 

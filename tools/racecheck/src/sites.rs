@@ -1,6 +1,8 @@
 //! What each instruction of a kernel means for the order of accesses to shared memory.
 
-use gpuinst_checks::code;
+use std::collections::BTreeMap;
+
+use gpuinst_checks::{StridedLoads, code, strided_loads};
 use gpuinst_core::{
     Access, AccessKind, Control, Error, Family, Function, Instruction, Operand, Result, Space,
 };
@@ -54,10 +56,17 @@ pub struct Site<'a> {
     pub block: usize,
     pub at: &'a Instruction,
     pub role: Role,
+    /// Whether it is checked as one of some [`StridedLoads`].
+    pub is_strided: bool,
 }
 
-/// A site's number is its index plus 1.
-pub struct Sites<'a>(Vec<Site<'a>>);
+#[derive(Default)]
+pub struct Sites<'a> {
+    /// A site's number is its index plus 1.
+    all: Vec<Site<'a>>,
+    /// Each with the number of its first load. The others have the next numbers.
+    pub strided: Vec<(u32, StridedLoads<'a>)>,
+}
 
 fn may_be_shared(access: &Access) -> bool {
     matches!(access.space, Space::Shared | Space::Generic) && access.kind != AccessKind::Cache
@@ -142,7 +151,7 @@ fn role(code: &[Instruction], index: usize, block_start: usize) -> Option<Role> 
 
 impl<'a> Sites<'a> {
     pub fn of(functions: impl Iterator<Item = Function<'a>>) -> Result<Self> {
-        let mut all = Vec::new();
+        let mut sites = Self::default();
         for function in functions {
             let (code, is_reached) =
                 (function.instructions(), code::reachable(&code::successors(&function), 0));
@@ -151,28 +160,44 @@ impl<'a> Sites<'a> {
                 let roles = (first..)
                     .zip(block.instructions())
                     .filter_map(|(index, at)| Some((at, role(code, index, first)?)));
-                all.extend(roles.map(|(at, role)| Site { function, block: block.number(), at, role }));
+                let site = |(at, role)| Site { function, block: block.number(), at, role, is_strided: false };
+                sites.add_block(block.instructions(), roles.map(site).map(|it| (it.at.id(), it)).collect());
             }
         }
-        if all.len() >= MOST_SITES {
+        if sites.all.len() >= MOST_SITES {
             return Err(Error::msg(format!(
                 "it has over {MOST_SITES} accesses to shared memory and barriers"
             )));
         }
-        Ok(Self(all))
+        Ok(sites)
+    }
+
+    /// `by_id` has the sites of `block`.
+    fn add_block(&mut self, block: &'a [Instruction], mut by_id: BTreeMap<usize, Site<'a>>) {
+        let class = |at: &Instruction| {
+            let site = by_id.get(&at.id()).filter(|it| matches!(it.role, Role::Access(_, _, Kind::Plain)))?;
+            Some(site.function.source(at).ok()?.is_some())
+        };
+        for loads in strided_loads(block, class) {
+            let (number, members) =
+                (self.all.len() as u32 + 1, loads.loads.iter().filter_map(|at| by_id.remove(&at.id())));
+            self.all.extend(members.map(|site| Site { is_strided: true, ..site }));
+            self.strided.push((number, loads));
+        }
+        self.all.extend(by_id.into_values());
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (u32, &Site<'a>)> {
-        (1..).zip(&self.0)
+        (1..).zip(&self.all)
     }
 
     pub fn get(&self, number: u32) -> Result<&Site<'a>> {
-        let site = (number as usize).checked_sub(1).and_then(|index| self.0.get(index));
+        let site = (number as usize).checked_sub(1).and_then(|index| self.all.get(index));
         site.ok_or_else(|| Error::msg(format!("a probe has named the site {number}, which its kernel lacks")))
     }
 
     pub fn any(&self, holds: impl Fn(Role) -> bool) -> bool {
-        self.0.iter().any(|site| holds(site.role))
+        self.all.iter().any(|site| holds(site.role))
     }
 
     /// The number of the first block barrier on the same line of C++, or 0 if it has none.
