@@ -75,7 +75,9 @@ impl Section<'_> {
     /// The section that this one belongs to: the one that it relocates or describes, or whose data it holds.
     pub fn owner(&self) -> Option<usize> {
         let names_a_symbol = self.is_code() || matches!(self.kind, SYMTAB | MERCURY_CODE | MERCURY_SYMTAB);
-        (self.info != 0 && (self.is_relocations() || !names_a_symbol)).then_some(self.info as usize)
+        // The notes of cuBLAS's kernels for Turing and Ampere have -1 for none.
+        (!matches!(self.info, 0 | u32::MAX) && (self.is_relocations() || !names_a_symbol))
+            .then_some(self.info as usize)
     }
 
     pub fn size(&self) -> u64 {

@@ -109,16 +109,35 @@ fn the_arrivals_of_asynchronous_copies_keep_their_records() {
     assert_eq!(record(&new.cubin, 0x40), expected);
 }
 
+/// The offsets of those with this type, of which there must be some.
+fn section_headers(cubin: &[u8], kind: usize) -> Vec<usize> {
+    let number =
+        |at: usize, size| cubin[at..][..size].iter().rev().fold(0, |n, &byte| n << 8 | usize::from(byte));
+    let all = (0..number(60, 2)).map(|index| number(40, 8) + 64 * index);
+    let headers = Vec::from_iter(all.filter(|&at| number(at + 4, 4) == kind));
+    assert!(!headers.is_empty());
+    headers
+}
+
 /// The libraries of CUDA 12.1 hold such cubins.
 #[test]
 fn a_cubin_without_code_may_link_its_call_graph_to_no_section() {
     let mut cubin = assemble(Release::Oldest, "sm_90", None);
-    let number =
-        |at: usize, size| cubin[at..][..size].iter().rev().fold(0, |n, &byte| n << 8 | usize::from(byte));
-    let (table, count) = (number(40, 8), number(60, 2));
-    let call_graph = (0..count).map(|index| table + 64 * index).find(|&at| number(at + 4, 4) == 0x7000_0001);
-    cubin[call_graph.unwrap() + 40] = count as u8;
+    let (call_graph, count) = (section_headers(&cubin, 0x7000_0001)[0], cubin[60]);
+    cubin[call_graph + 40] = count;
     assert_eq!(images(&cubin).unwrap()[0].kernel_names().unwrap(), [""; 0]);
+}
+
+/// cuBLAS 13.1 holds such cubins.
+#[test]
+fn a_note_may_belong_to_the_section_minus_one() {
+    let mut cubin = assemble(Release::Newest, "sm_90", Some(""));
+    let names = images(&cubin).unwrap()[0].kernel_names().unwrap();
+    for note in section_headers(&cubin, 7) {
+        cubin[note + 44..][..4].fill(0xff);
+    }
+    assert_eq!(names.len(), 1);
+    assert_eq!(images(&cubin).unwrap()[0].kernel_names().unwrap(), names);
 }
 
 #[test]
