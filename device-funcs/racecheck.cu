@@ -150,9 +150,10 @@ struct Checker {
     return other.what != 0 & !is_own & other.clock() >= load(clocks + other.agent());
   }
 
+  __device__ bool is_trusted(Access other) const { return form.trusts_warps() & other.agent() == 2 * own.warp(); }
+
   __device__ void note(Access other, bool conflicts) {
-    bool is_trusted = form.trusts_warps() & other.agent() == 2 * own.warp();
-    if (conflicts & other.overlaps(own) & !is_trusted) conflict = other;
+    if (conflicts & other.overlaps(own) & !is_trusted(other)) conflict = other;
   }
 
   __device__ void compare_with_bulk_write(uint32_t offset) {
@@ -161,20 +162,23 @@ struct Checker {
     note(other, is_concurrent(other));
   }
 
+  // Doing this twice changes nothing.
+  __device__ void record_read(uint32_t offset) {
+    uint64_t* word = block->word(offset);
+    Access first = load(word + 1);
+    uint32_t wanted = first.warp() == own.warp() ? HAS_SECOND : HAS_SECOND | HAS_DISTANT_SECOND;
+    bool is_second = is_concurrent(first), adds = is_second & (wanted & ~first.extra()) != 0;
+    bool repeats = first.is_by(own) & first.clock() == own.clock();
+    Access kept = is_second ? Access{first.when | wanted, first.what} : own;
+    if (repeats) kept = {first.when, first.what | own.what & 15 << 11};
+    if (adds) store(block->second_read(offset), own);
+    if (kept.bits() != first.bits()) store(word + 1, kept);
+  }
+
   // Each side stores before it loads, so that of two accesses at the same moment at least one sees the other.
   __device__ void read(uint32_t offset) {
-    uint64_t* word = block->word(offset);
-    if (form.kind() == PLAIN & !form.is_async()) {
-      Access first = load(word + 1);
-      uint32_t wanted = first.warp() == own.warp() ? HAS_SECOND : HAS_SECOND | HAS_DISTANT_SECOND;
-      bool is_second = is_concurrent(first), adds = is_second & (wanted & ~first.extra()) != 0;
-      bool repeats = first.is_by(own) & first.clock() == own.clock();
-      Access kept = is_second ? Access{first.when | wanted, first.what} : own;
-      if (repeats) kept = {first.when, first.what | own.what & 15 << 11};
-      if (adds) store(block->second_read(offset), own);
-      if (kept.bits() != first.bits()) store(word + 1, kept);
-    }
-    Access other = load(word);
+    if (form.kind() == PLAIN & !form.is_async()) record_read(offset);
+    Access other = load(block->word(offset));
     note(other, (other.kind() == PLAIN | other.kind() == ATOMIC & form.kind() == PLAIN) & is_concurrent(other));
     compare_with_bulk_write(offset);
   }
@@ -331,10 +335,31 @@ GPUINST_PROBE void read_shared(uint64_t* blocks, Count* counts, gpuinst::Channel
   check<false>(blocks, counts, hazards, address, true, {form}, 0);
 }
 
-// These loads are plain and synchronous. Saying so shortens the loop.
 GPUINST_PROBE void read_strided(uint64_t* blocks, Count* counts, gpuinst::Channel<Hazard> hazards, uint64_t address, uint32_t form,
                                 int32_t from, uint32_t stride, uint32_t count) {
-  check<false>(blocks, counts, hazards, address + from, true, {form & ~(7 << 5)}, 0, stride, count);
+  check<false>(blocks, counts, hazards, address + from, true, {form}, 0, stride, count);
+}
+
+// Records the same reads, for loads of whole words, as long as they surely race with nothing. Its loop fits in the few
+// registers of a kernel at full occupancy, where that of `read_strided` spills.
+GPUINST_PROBE bool is_strided_ordered(uint64_t* blocks, uint64_t address, bool takes_part, uint32_t bits, int32_t from,
+                                      uint32_t stride, uint32_t count) {
+  Block* block = state_of_block<Block>(blocks);
+  Form form = {bits & ~(7 << 5)};
+  if (!block | !takes_part | gpuinst::lane() >= form.lanes()) return true;
+  uint32_t offset = block->offset_of(address + from), low = form.width() - 1, last = offset + (count - 1) * stride + low;
+  bool is_ordered = offset < last & last < block->bytes & (offset & low) == 0;
+  Checker checker(block, form, 0);
+#pragma unroll 1
+  while (is_ordered & offset < last) {
+    checker.record_read(offset);
+    Access write = load(block->word(offset));
+    is_ordered = !checker.is_concurrent(write) | checker.is_trusted(write);
+    if (form.has_bulk_copies()) is_ordered &= !checker.is_concurrent(load(block->bulk_write(offset)));
+    offset += 4;
+    if ((offset & low) == 0) offset += stride - low - 1, checker.go_to_next_site();
+  }
+  return is_ordered;
 }
 
 // `first` and `last` are words of what is written.

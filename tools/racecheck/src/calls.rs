@@ -166,6 +166,18 @@ impl Planner<'_> {
             count,
         );
         plan.before(at, check.if_takes_part(0));
+        let test = probes::is_strided_ordered(
+            &states.blocks,
+            arg::address(0),
+            arg::takes_part(0),
+            form,
+            from,
+            loads.stride,
+            count,
+        );
+        if shape.0 >= 4 && loads.stride.is_multiple_of(shape.0) {
+            plan.shortcut_by(at, &[test]);
+        }
         Ok(())
     }
 
