@@ -139,10 +139,8 @@ struct Checker {
   }
 
   __device__ void narrow(uint32_t offset, uint32_t bytes) {
-    if (bytes < 4) own.what = own.what & ~(15 << 11) | (((1 << bytes) - 1) << offset % 4 & 15) << 11;
+    if (bytes < 4) own.what &= ~(15 << 11) | ((1 << bytes) - 1) << offset % 4 << 11;
   }
-
-  __device__ void go_to_next_site() { form.bits += 1 << 10, own.what += 1 << 17, conflict = {}; }
 
   __device__ bool is_concurrent(Access other) const {
     // What a thread has done itself comes before its copies too.
@@ -209,26 +207,19 @@ struct Checker {
   }
 };
 
-// It checks `count` accesses, `stride` apart, whose sites have consecutive numbers.
 template <bool WRITES>
-__device__ void check(uint64_t* blocks, Count* counts, Hazards hazards, uint32_t address, bool is_own, Form form, uint32_t value,
-                      uint32_t stride = 0, uint32_t count = 1) {
+__device__ void check(uint64_t* blocks, Count* counts, Hazards hazards, uint32_t address, bool is_own, Form form, uint32_t value) {
   Block* block = state_of_block<Block>(blocks);
   if (!block) return;
   uint32_t first = block->offset_of(address), width = form.width();
-  uint32_t bytes = is_own & gpuinst::lane() < form.lanes() ? block->bytes : 0;
+  bool is_checked = is_own & gpuinst::lane() < form.lanes() & first < block->bytes & first % width == 0;
   Checker checker(block, form, WRITES ? value * 0x9e3779b9 >> 22 : 0);
+  checker.narrow(first, width);
 #pragma unroll 1
-  do {
-    bool is_checked = first < bytes & first % width == 0;
-    checker.narrow(first, width);
-#pragma unroll 1
-    for (uint32_t offset = first; is_checked & offset - first < width; offset += 4) {
-      WRITES ? checker.write(offset) : checker.read(offset);
-    }
-    checker.conclude(counts, hazards, first);
-    checker.go_to_next_site(), first += stride;
-  } while (--count);
+  for (uint32_t offset = first; is_checked & offset - first < width; offset += 4) {
+    WRITES ? checker.write(offset) : checker.read(offset);
+  }
+  checker.conclude(counts, hazards, first);
 }
 
 __device__ bool is_own_shared(uint64_t* blocks, uint64_t generic) {
@@ -331,17 +322,13 @@ GPUINST_PROBE void leave(uint8_t* pool, uint64_t* blocks, uint32_t static_bytes)
   Pool(pool, shared_bytes(static_bytes)).leave(blocks);
 }
 
-GPUINST_PROBE void read_shared(uint64_t* blocks, Count* counts, gpuinst::Channel<Hazard> hazards, uint64_t address, uint32_t form) {
-  check<false>(blocks, counts, hazards, address, true, {form}, 0);
+GPUINST_PROBE void read_shared(uint64_t* blocks, Count* counts, gpuinst::Channel<Hazard> hazards, uint64_t base,
+                               int32_t distance, uint32_t form) {
+  check<false>(blocks, counts, hazards, base + distance, true, {form}, 0);
 }
 
-GPUINST_PROBE void read_strided(uint64_t* blocks, Count* counts, gpuinst::Channel<Hazard> hazards, uint64_t address, uint32_t form,
-                                int32_t from, uint32_t stride, uint32_t count) {
-  check<false>(blocks, counts, hazards, address + from, true, {form}, 0, stride, count);
-}
-
-// Records the same reads, for loads of whole words, as long as they surely race with nothing. Its loop fits in the few
-// registers of a kernel at full occupancy, where that of `read_strided` spills.
+// Records `count` plain loads of whole words from `address + from` on, for as long as they surely race with nothing. Their
+// sites have consecutive numbers.
 GPUINST_PROBE bool is_strided_ordered(uint64_t* blocks, uint64_t address, bool takes_part, uint32_t bits, int32_t from,
                                       uint32_t stride, uint32_t count) {
   Block* block = state_of_block<Block>(blocks);
@@ -357,7 +344,7 @@ GPUINST_PROBE bool is_strided_ordered(uint64_t* blocks, uint64_t address, bool t
     is_ordered = !checker.is_concurrent(write) | checker.is_trusted(write);
     if (form.has_bulk_copies()) is_ordered &= !checker.is_concurrent(load(block->bulk_write(offset)));
     offset += 4;
-    if ((offset & low) == 0) offset += stride - low - 1, checker.go_to_next_site();
+    if ((offset & low) == 0) offset += stride - low - 1, checker.own.what += 1 << 17;
   }
   return is_ordered;
 }

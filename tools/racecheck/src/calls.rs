@@ -121,7 +121,7 @@ impl Planner<'_> {
             self.form((number, site), shape, kind, at.family() == Family::LDGSTS && self.has_async_copies)?;
         let ([first, last], is_shared) = (value(at), access.space == Space::Shared);
         let check = match (access.kind, is_shared) {
-            (AccessKind::Load, true) => probes::read_shared(blocks, counts, hazards, address, form),
+            (AccessKind::Load, true) => probes::read_shared(blocks, counts, hazards, address, 0, form),
             (AccessKind::Load, false) => probes::read_generic(blocks, counts, hazards, address, form),
             (_, true) => probes::write_shared(blocks, counts, hazards, address, form, first, last),
             (_, false) => probes::write_generic(blocks, counts, hazards, address, form, first, last),
@@ -150,33 +150,31 @@ impl Planner<'_> {
         Ok(())
     }
 
-    fn strided(&self, number: u32, loads: &StridedLoads, plan: &mut Plan) -> Result<()> {
+    /// One test serves all of `loads`, the first of which has the number `first`. If it fails, each has its own check.
+    fn strided(&self, first: u32, loads: &StridedLoads, plan: &mut Plan) -> Result<()> {
         let (Buffers { states, counts, hazards, .. }, at) = (self.buffers, loads.leader());
+        let (blocks, address, count) = (&states.blocks, || arg::address(0), loads.loads.len() as u32);
         let shape = code::width_and_lanes(at, &at.accesses()[0]).expect("strided loads have a width");
-        let form = self.form((number, self.sites.get(number)?), shape, Kind::Plain, false)?;
-        let (from, count) = (loads.distance(0), loads.loads.len() as u32);
-        let check = probes::read_strided(
-            &states.blocks,
-            counts,
-            hazards,
-            arg::address(0),
-            form,
-            from,
-            loads.stride,
-            count,
-        );
-        plan.before(at, check.if_takes_part(0));
-        let test = probes::is_strided_ordered(
-            &states.blocks,
-            arg::address(0),
-            arg::takes_part(0),
-            form,
-            from,
-            loads.stride,
-            count,
-        );
+        let form = |number| self.form((number, self.sites.get(number)?), shape, Kind::Plain, false);
+        for (index, number) in (first..first + count).enumerate() {
+            let check =
+                probes::read_shared(blocks, counts, hazards, address(), loads.distance(index), form(number)?);
+            plan.before(at, check.if_takes_part(0));
+        }
         if shape.0 >= 4 && loads.stride.is_multiple_of(shape.0) {
-            plan.shortcut_by(at, &[test]);
+            let (takes_part, from) = (arg::takes_part(0), loads.distance(0));
+            plan.shortcut_by(
+                at,
+                &[probes::is_strided_ordered(
+                    blocks,
+                    address(),
+                    takes_part,
+                    form(first)?,
+                    from,
+                    loads.stride,
+                    count,
+                )],
+            );
         }
         Ok(())
     }
