@@ -20,6 +20,7 @@ const MAX_SHARING: usize = 16;
 const SYMTAB: u32 = 2;
 pub const STRTAB: u32 = 3;
 const RELA: u32 = 4;
+const NOTE: u32 = 7;
 const NOBITS: u32 = 8;
 const REL: u32 = 9;
 /// The code and the symbols of Mercury, a second encoding that newer toolchains add.
@@ -76,8 +77,8 @@ impl Section<'_> {
     pub fn owner(&self) -> Option<usize> {
         let names_a_symbol = self.is_code() || matches!(self.kind, SYMTAB | MERCURY_CODE | MERCURY_SYMTAB);
         // The notes of cuBLAS's kernels for Turing and Ampere have -1 for none.
-        (!matches!(self.info, 0 | u32::MAX) && (self.is_relocations() || !names_a_symbol))
-            .then_some(self.info as usize)
+        let is_none = self.info == 0 || self.kind == NOTE && self.info == u32::MAX;
+        (!is_none && (self.is_relocations() || !names_a_symbol)).then_some(self.info as usize)
     }
 
     pub fn size(&self) -> u64 {
