@@ -96,7 +96,8 @@ fn reads_and_writes_match_the_life_ranges_of_the_corpus() {
     let mut compared = 0;
     // nvdisasm draws no chart for a kernel with 255 registers.
     let is_crowded = |cubin: &Path| {
-        cubin.ends_with("pressure.cubin") || architecture() == 75 && cubin.ends_with("triton_attention.cubin")
+        let bytes = std::fs::read(cubin).unwrap();
+        gpuinst_sass::Cubin::parse(&bytes).unwrap().kernels().unwrap().iter().any(|it| it.registers == 255)
     };
     for (cubin, sections) in CORPUS.iter().filter(|(cubin, _)| !is_crowded(cubin)) {
         let charts = nvdisasm::accesses(&TOOLKIT, cubin).unwrap();
