@@ -92,12 +92,18 @@ pub fn run(allows_no_gpu: bool) -> Result<()> {
     }
     ARCHITECTURES.into_iter().try_for_each(test_architecture)?;
 
+    installs::run(false)?;
+    // WSL has the second for a GPU of any make.
+    let [has_nvidia, has_wsl] = ["/dev/nvidiactl", "/dev/dxg"].map(|device| Path::new(device).exists());
+    if !has_nvidia && !has_wsl {
+        println!("The GPU suite is skipped, because this machine has no NVIDIA device.");
+        return Ok(());
+    }
     let suite = pack::default_folder();
     pack::run(&suite)?;
-    installs::run(false)?;
     let mut python = Command::new("python3");
     python.env("CUDA_HOME", toolkit.root()).env("GPUINST_INSTALLS", installs::folder());
-    let allows_no_gpu = allows_no_gpu || !Path::new("/dev/nvidiactl").exists();
+    let allows_no_gpu = allows_no_gpu || !has_nvidia;
     show(python.arg(suite.join("suite.py")).args(allows_no_gpu.then_some("--allow-no-gpu")))
 }
 
