@@ -58,7 +58,7 @@ const ON_EACH_ARCHITECTURE: [&str; 21] = [
     "share::nearly_every_kernel_takes_counters",
 ];
 /// One of each family. `cargo xtask architecture` tests any other.
-const ARCHITECTURES: [u32; 5] = [75, 80, 89, 100, 120];
+const ARCHITECTURES: [u32; 4] = [75, 80, 100, 120];
 
 /// The GPU suite fails without a supported GPU, unless `allows_no_gpu` or the machine has no NVIDIA device at all.
 pub fn run(allows_no_gpu: bool) -> Result<()> {

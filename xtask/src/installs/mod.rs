@@ -95,6 +95,8 @@ impl Builder {
         install.arg(format!("file://{}", repository.path().display())).arg("--root").arg(root);
         if !self.is_release {
             install.args(["--debug", "--config=profile.dev.package.gpuinst-sass.opt-level=0"]);
+            let hashing = ["gpuinst-bundle", "xxhash-rust"];
+            install.args(hashing.map(|name| format!("--config=profile.dev.package.{name}.opt-level=3")));
             install
                 .env("GPUINST_BUNDLE_CHECKOUT", workspace_root())
                 .env("GPUINST_BUNDLE_LIBRARIES", libraries);
