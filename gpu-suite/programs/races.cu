@@ -118,7 +118,7 @@ KERNEL(vectors) {
   out[T] = v.x + v.y + v.z + v.w;
 }
 
-// One call checks the three loads, of which only the middle one races.
+// One test serves the three loads, of which only the middle one races.
 KERNEL(strided) {
   __shared__ int s[3 * THREADS];
   s[T] = s[2 * THREADS + T] = in[T];

@@ -17,21 +17,23 @@ pub struct StridedLoads<'a> {
     /// In the order of their addresses.
     pub loads: Vec<&'a Instruction>,
     pub stride: u32,
+    leader_index: usize,
 }
 
 impl<'a> StridedLoads<'a> {
+    fn new(loads: Vec<&'a Instruction>, stride: u32) -> Self {
+        let leader_index = (0..loads.len()).min_by_key(|&index| loads[index].offset()).unwrap_or(0);
+        Self { loads, stride, leader_index }
+    }
+
     /// The one that runs first.
     pub fn leader(&self) -> &'a Instruction {
-        self.loads[self.leader_index()]
+        self.loads[self.leader_index]
     }
 
     /// How far the address of the load with this index is from the leader's.
     pub fn distance(&self, index: usize) -> i32 {
-        (index as i32 - self.leader_index() as i32) * self.stride as i32
-    }
-
-    fn leader_index(&self) -> usize {
-        (0..self.loads.len()).min_by_key(|&index| self.loads[index].offset()).unwrap_or(0)
+        (index as i32 - self.leader_index as i32) * self.stride as i32
     }
 }
 
@@ -50,7 +52,7 @@ fn split<'a>(mut rest: BTreeMap<i32, &'a Instruction>, found: &mut Vec<StridedLo
         let strides = rest.keys().take(STRIDES_TRIED).map(|offset| offset - lowest);
         if let Some(stride) = strides.max_by_key(|&stride| (count(stride), -stride)) {
             let loads = [first].into_iter().chain(later(stride).map_while(|it| rest.remove(&it))).collect();
-            found.push(StridedLoads { loads, stride: stride as u32 });
+            found.push(StridedLoads::new(loads, stride as u32));
         }
     }
 }
