@@ -193,7 +193,8 @@ impl Init {
 
     /// Promises that [`Tool::at_launch`](crate::Tool::at_launch) only makes choices, and that they follow from the launch's
     /// kernel, shape, arguments and tensors, and from the allocations that are tracked. While those stay the same, a graph's
-    /// nodes keep their choices without a call, which makes replays faster.
+    /// nodes keep their choices without a call, which makes replays faster. So does any launch that has the kernel and the
+    /// shape of an earlier one, if the hook did not read that one's arguments and the tool tracks no allocations.
     pub fn reuse_choices(&mut self) {
         self.requests.reuses_choices = true;
     }

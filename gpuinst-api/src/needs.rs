@@ -129,11 +129,17 @@ impl Needs {
 
     /// The words of a launch whose buffers start at `address`.
     pub fn words(&self, choices: &Choices, address: u64) -> Vec<u64> {
-        let word = |(word, start, _): (&Word, usize, usize)| match word.element_bytes {
-            0 => choices.get(word.key).wrapping_add_signed(word.addend),
-            _ => address + start as u64,
-        };
-        self.extents(choices).map(word).collect()
+        self.relative_words(choices)
+            .map(|(word, is_offset)| if is_offset { address + word } else { word })
+            .collect()
+    }
+
+    /// The same wherever they start, each with whether it is an offset from there.
+    pub fn relative_words(&self, choices: &Choices) -> impl Iterator<Item = (u64, bool)> {
+        self.extents(choices).map(|(word, start, _)| match word.element_bytes {
+            0 => (choices.get(word.key).wrapping_add_signed(word.addend), false),
+            _ => (start as u64, true),
+        })
     }
 
     /// Where a buffer starts among them all.

@@ -5,15 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use crossbeam_utils::CachePadded;
-use gpuinst_cuda::{Context, Function, Stream};
+use gpuinst_cuda::{Context, Stream};
 use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
 
 use crate::context::{ContextState, Process, Streams};
-use crate::kernel::{Kernels, Pending, Template};
+use crate::kernel::{Kernels, Pending, Templates};
 use crate::modules::Unloaded;
-
-type Templates = FxHashMap<Function, Arc<Template>>;
 
 /// A context, from the moment at which some thread starts to open it. What each launch writes to, its reference count
 /// included, shares no cache line with what the worker reads.
@@ -37,7 +35,7 @@ impl OpenContext {
     /// Changes which kernels are known.
     pub fn change_kernels(&self, change: impl FnOnce(&Kernels)) {
         change(&self.kernels);
-        self.templates.write().clear();
+        *self.templates.write() = Templates::default();
     }
 
     pub fn forget(&self, unloaded: Unloaded) {

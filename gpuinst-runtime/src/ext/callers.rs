@@ -109,8 +109,8 @@ impl Extension for Callers {
         effect.into_iter().for_each(|_| self.captured.note(self.process, call, |_| here()));
     }
 
-    fn follows_launches(&self) -> bool {
-        true
+    fn launch_repeated(&self, number: u64) {
+        self.note(number, here(), None);
     }
 
     fn before_offer(&self, Offering { launch, node }: Offering) {

@@ -91,10 +91,13 @@ pub trait Extension: Send + Sync {
 
     fn kernel_decoded(&self, target: &Target, code: &Code) {}
 
-    /// Whether it has `before_offer` or `before_launch`. If no extension has, a launch may repeat an earlier one.
+    /// Whether `before_offer` or `before_launch` must see every launch. If none must, a launch may repeat an earlier one.
     fn follows_launches(&self) -> bool {
         false
     }
+
+    /// Such a launch gets this call in place of those two.
+    fn launch_repeated(&self, number: u64) {}
 
     /// A replay that repeats the last one does not call this.
     fn before_offer(&self, offering: Offering) {}

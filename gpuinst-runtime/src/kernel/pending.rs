@@ -34,6 +34,7 @@ pub struct Repetition {
     pub number: u64,
     pub shape: Shape,
     pub caller: Option<Arc<Caller>>,
+    pub kept_arguments: Option<Arc<[Vec<u8>]>>,
 }
 
 impl Repetition {
@@ -41,6 +42,7 @@ impl Repetition {
         let mut launch = self.template.launch.clone();
         let info = &mut launch.info;
         (info.number, info.shape, info.caller) = (self.number, self.shape, self.caller.clone());
+        info.kept_arguments = self.kept_arguments.clone();
         launch
     }
 }
@@ -121,7 +123,7 @@ impl Pending {
         })
     }
 
-    /// These may lack their numbers, their shapes and their caller.
+    /// These may lack their numbers, their shapes, their arguments and their caller.
     pub fn launches(&self) -> impl Iterator<Item = &Launch> + Clone {
         self.entries().map(|entry| entry.0)
     }

@@ -2,9 +2,15 @@
 
 use std::sync::Arc;
 
+use gpuinst_cuda::{Function, Shape};
+use rustc_hash::FxHashMap;
+
 use super::instrumented::Launchable;
 use super::launch::Launch;
-use crate::context::Size;
+use crate::context::{Lease, Size};
+
+/// A program whose shapes never repeat would otherwise add a template with each launch.
+const MOST_SHAPES: usize = 1 << 12;
 
 /// Its reference count has a cache line to itself, because the worker reads the rest.
 #[repr(align(128))]
@@ -12,32 +18,75 @@ pub struct Template {
     /// The launch that it was made from.
     pub launch: Launch,
     pub code: Arc<dyn Launchable>,
-    /// The values for probes.
-    pub words: Vec<u64>,
+    pub keeps_arguments: bool,
+    /// The values for probes, each with whether it is an offset into the launch's buffers.
+    words: Vec<(u64, bool)>,
     slots: usize,
+    buffer_cells: usize,
     adding_share: f32,
 }
 
 impl Template {
-    /// From a `launch` that is ready. `None` if each one needs work of its own.
-    pub fn of(launch: &Launch) -> Option<Self> {
+    fn of(launch: &Launch) -> Self {
         let (instrumented, needs) = (launch.instrumented(), &launch.prepared().plan.needs);
-        let is_alike = launch.tool.takes_any_launch()
-            && launch.id.is_none()
-            && launch.kept_arguments.is_none()
-            && needs.cells(&launch.choices) == 0
-            && !launch.is_outdated();
-        is_alike.then(|| Self {
+        Self {
             launch: launch.clone(),
             code: instrumented.code.clone(),
-            words: needs.words(&launch.choices, 0),
+            keeps_arguments: launch.tool.requests.keeps_arguments,
+            words: needs.relative_words(&launch.choices).collect(),
             slots: instrumented.slot_count as usize,
+            buffer_cells: needs.cells(&launch.choices),
             adding_share: instrumented.readout.adding_share(),
-        })
+        }
     }
 
     /// The memory that a launch of so many `warps` needs.
     pub fn size(&self, warps: u64) -> Size {
-        Size { warps: (warps as f32 * self.adding_share) as u64, ..Size::of_slots(self.slots) }
+        let warps = (warps as f32 * self.adding_share) as u64;
+        Size { slots: self.slots, buffer_cells: self.buffer_cells, warps }
+    }
+
+    /// The values for the probes of a launch that works in `lease`.
+    pub fn words(&self, lease: &Lease) -> Vec<u64> {
+        let word = |&(word, is_offset)| if is_offset { lease.buffer_address + word } else { word };
+        self.words.iter().map(word).collect()
+    }
+}
+
+#[derive(Default)]
+pub struct Templates {
+    /// For a tool without `at_launch`.
+    by_kernel: FxHashMap<Function, Arc<Template>>,
+    /// For one whose choices follow from the kernel and the shape.
+    by_shape: FxHashMap<(Function, Shape), Arc<Template>>,
+}
+
+impl Templates {
+    #[inline]
+    pub fn get(&self, handle: Function, shape: Shape) -> Option<&Arc<Template>> {
+        self.by_kernel.get(&handle).or_else(|| self.by_shape.get(&(handle, shape)))
+    }
+
+    /// From a `launch` that is ready, unless each one needs work of its own.
+    pub fn add(&mut self, handle: Function, launch: &Launch, has_read_arguments: bool) {
+        if launch.id.is_some() || launch.is_outdated() {
+            return;
+        }
+        if launch.tool.takes_any_launch() {
+            self.by_kernel.insert(handle, Template::of(launch).into());
+        } else if launch.tool.keeps_choices()
+            && !has_read_arguments
+            && launch.tool.requests.tracking.is_none()
+        {
+            if self.by_shape.len() == MOST_SHAPES {
+                self.by_shape.clear();
+            }
+            self.by_shape.insert((handle, launch.shape), Template::of(launch).into());
+        }
+    }
+
+    pub fn drop_outdated(&mut self) {
+        self.by_kernel.retain(|_, template| !template.launch.is_outdated());
+        self.by_shape.retain(|_, template| !template.launch.is_outdated());
     }
 }

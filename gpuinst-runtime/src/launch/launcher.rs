@@ -1,5 +1,6 @@
 //! Follows a call that launches one kernel from its start to its end.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use gpuinst_cuda::{Call, Context, Function, Request, Shape, Stream, Substitute};
@@ -13,7 +14,7 @@ use crate::context::{Inside, Lease};
 use crate::contexts::OpenContext;
 use crate::generation;
 use crate::interface::{Backends, Extension, Extensions, LaunchObserver, Offered, ReadParams};
-use crate::kernel::{Launch, Launches, Pending, Template};
+use crate::kernel::{Launch, Launches, Pending};
 use crate::lifecycle::Lifecycle;
 use crate::readback::Readback;
 use crate::reason::{Filter, Reason};
@@ -89,8 +90,9 @@ impl Launcher {
             self.selector.tools.filtered(Filter::Kernel, 1);
             Way::Unselected
         } else {
-            let repeating =
-                contexts.get(context).and_then(|it| repeating::start(self.selector, it, launch, call));
+            let repeating = contexts
+                .get(context)
+                .and_then(|it| repeating::start(self.selector, self.extensions, it, launch, call));
             repeating.map(Way::Repeated).unwrap_or_else(|| self.select(context, launch, call))
         };
         // Passing on what the driver would turn the handle into saves it a look-up, which wins back part of what
@@ -119,7 +121,11 @@ impl Launcher {
             return Way::Unselected;
         };
         let (driver, mut adds_argument) = (context.process.driver, false);
-        let params = &|| call.launch_params(driver, generation::current());
+        let has_read_arguments = Cell::new(false);
+        let params = &|| {
+            has_read_arguments.set(true);
+            call.launch_params(driver, generation::current())
+        };
         let started = self.start(context, launch, stream, params, &mut |substitute| {
             adds_argument = substitute.parameter.is_some();
             call.substitute(&substitute)
@@ -128,9 +134,8 @@ impl Launcher {
             && adds_argument
             && !self.extensions.iter().any(Extension::follows_launches)
             && self.selector.selects_by_name_alone()
-            && let Some(template) = Template::of(launch)
         {
-            started.context.templates.write().insert(handle, template.into());
+            started.context.templates.write().add(handle, launch, has_read_arguments.get());
         }
         Way::Selected(started.into())
     }

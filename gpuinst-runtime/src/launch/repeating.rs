@@ -8,6 +8,8 @@ use super::selection::Selector;
 use crate::caller::CallSite;
 use crate::context::Lease;
 use crate::contexts::OpenContext;
+use crate::generation;
+use crate::interface::Extensions;
 use crate::kernel::Repetition;
 
 /// Such a launch, which the driver has yet to take.
@@ -21,18 +23,27 @@ pub struct Repeating {
 #[inline]
 pub fn start(
     &Selector { settings, tools, switch, .. }: &Selector,
+    extensions: &Extensions,
     context: Arc<OpenContext>,
     (handle, shape, stream): (Function, Shape, Stream),
     call: &Call,
 ) -> Option<Repeating> {
-    let template = context.templates.read().get(&handle)?.clone();
+    let template = context.templates.read().get(handle, shape)?.clone();
     let is_wanted = switch.is_on() && !switch.is_counting_down() && !tools[0].is_off();
     (is_wanted && context.process.is_stream_of(context.handle, stream)).then_some(())?;
     template.code.refresh(stream).ok()?;
     let lease = context.try_lease(template.size(shape.warps()))?;
-    let substitute = template.code.arguments(&lease, template.words.clone()).ok()?.substitute?;
+    let substitute = template.code.arguments(&lease, template.words(&lease)).ok()?.substitute?;
+    let arguments =
+        || Some(call.launch_params(context.process.driver, generation::current()).ok()?.arguments.into());
+    let kept_arguments = template.keeps_arguments.then(arguments).flatten();
     call.substitute(&substitute).then_some(())?;
     let (number, caller) = (tools.see(), CallSite::default().caller(settings.frames));
     tools.withdraw_all_clear();
-    Some(Repeating { context, repetition: Repetition { template, number, shape, caller }, lease })
+    extensions.iter().for_each(|extension| extension.launch_repeated(number));
+    Some(Repeating {
+        context,
+        repetition: Repetition { template, number, shape, caller, kept_arguments },
+        lease,
+    })
 }

@@ -219,7 +219,7 @@ impl Worker {
     /// The kernel of `launch` may be due for tuning by now.
     fn drop_outdated(context: &OpenContext, launch: &Launch) {
         if launch.is_outdated() {
-            context.templates.write().retain(|_, template| !template.launch.is_outdated());
+            context.templates.write().drop_outdated();
         }
     }
 

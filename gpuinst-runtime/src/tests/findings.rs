@@ -102,25 +102,48 @@ fn the_closing_line_says_what_was_left_out() {
     assert!(program.finish().notices().contains(&line));
 }
 
+/// From launch 8 on, it finds the first byte of the arguments.
+#[derive(Default)]
+struct Late(Findings);
+impl Tool for Late {
+    fn at_init(&mut self, init: &mut Init) -> Result<()> {
+        self.0 = init.findings();
+        init.keep_arguments();
+        Ok(())
+    }
+
+    fn after_launch(&self, launch: &Finished, _: &mut Output) -> Result<()> {
+        let (kernel, count) = (launch.functions().next().unwrap(), launch.kept_arguments()[0][0]);
+        let finding = Finding::error(format!("{count}")).at(launch, &kernel, &kernel.instructions()[1])?;
+        (launch.number() >= 8).then(|| self.0.add(finding, 1));
+        Ok(())
+    }
+}
+
+#[test]
+fn a_repeated_launch_has_its_own_arguments_and_site() {
+    let program = Program::with_tool(Late::default());
+    for count in 1..=10 {
+        ranges::push(0, &format!("step {count}"));
+        program.launch("small", Stream::LEGACY, count);
+        ranges::pop(0);
+    }
+    assert!(
+        program
+            .context()
+            .unwrap()
+            .templates
+            .read()
+            .get(program.kernel("small"), Default::default())
+            .is_some()
+    );
+    let outcome = program.finish();
+    let found = outcome.summary[0].rows.iter().map(|row| [1, 4, 5].map(|at| row[at].to_string()));
+    assert_eq!(Vec::from_iter(found), [["9", "8", "launched in step 9"], ["10", "9", "launched in step 10"]]);
+}
+
 #[test]
 fn a_node_of_a_repeated_replay_has_its_arguments_and_the_site_of_its_capture() {
-    #[derive(Default)]
-    struct Late(Findings);
-    impl Tool for Late {
-        fn at_init(&mut self, init: &mut Init) -> Result<()> {
-            self.0 = init.findings();
-            init.keep_arguments();
-            Ok(())
-        }
-
-        fn after_launch(&self, launch: &Finished, _: &mut Output) -> Result<()> {
-            let (kernel, count) = (launch.functions().next().unwrap(), launch.kept_arguments()[0][0]);
-            let finding =
-                Finding::error(format!("{count}")).at(launch, &kernel, &kernel.instructions()[1])?;
-            (launch.number() >= 8).then(|| self.0.add(finding, 1));
-            Ok(())
-        }
-    }
     let program = Program::with_tool(Late::default());
     let stream = program.stream();
     let graph = program.capture(stream, || {

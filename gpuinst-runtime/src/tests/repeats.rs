@@ -1,14 +1,15 @@
-//! A replay that repeats the last one, and so looks at no node, gives what it would otherwise.
+//! A launch or a replay that repeats an earlier one, and so takes the short way, gives what it would otherwise.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use gpuinst_api::{Function, Plan, Result, Starting, Tool};
-use gpuinst_cuda::{Driver, GraphExec, Stream, ranges};
+use gpuinst_api::{Function, Init, Plan, Result, Starting, Tool};
+use gpuinst_cuda::{Driver, GraphExec, Shape, Stream, ranges};
 use gpuinst_results::Reason;
+use parking_lot::Mutex;
 
 use super::rig::cubins::length;
-use super::rig::{CountAll, Program};
+use super::rig::{CountAll, ONE_WARP, Program};
 
 const NODES: [(&str, u64); 3] = [("small", 3), ("large", 5), ("small", 7)];
 
@@ -257,10 +258,44 @@ fn a_launch_that_repeats_another_has_its_own_number_ranges_and_failure() {
         ranges::push(0, name);
         program.launch("small", Stream::LEGACY, count);
         ranges::pop(0);
-        assert_eq!(program.context().unwrap().templates.read().len(), 1);
+        let context = program.context().unwrap();
+        assert!(context.templates.read().get(program.kernel("small"), Default::default()).is_some());
     }
     let outcome = program.finish();
     assert_eq!(outcome.totals(), [0, 1, 3].map(|number| (number, (number + 1) * length("small"))));
     let ranges = Vec::from_iter(outcome.launches.iter().map(|it| it.caller.ranges.concat()));
     assert_eq!((ranges, outcome.runs.len()), (["first", "second", "fourth"].map(String::from).into(), 4));
+}
+
+#[test]
+fn choices_are_reused_for_the_same_shape_unless_they_may_follow_from_the_arguments() {
+    struct Chooser {
+        reuses: bool,
+        reads_arguments: bool,
+        offers: Arc<Mutex<Vec<u64>>>,
+    }
+    impl Tool for Chooser {
+        fn at_init(&mut self, init: &mut Init) -> Result<()> {
+            self.reuses.then(|| init.reuse_choices());
+            Ok(())
+        }
+
+        fn at_launch(&self, launch: &mut Starting) -> Result<()> {
+            self.offers.lock().push(launch.number());
+            self.reads_arguments.then(|| launch.arguments()).transpose().map(drop)
+        }
+    }
+    let all = [0, 1, 2, 3, 4];
+    for (reuses, reads_arguments, expected) in
+        [(true, false, &[0, 2][..]), (true, true, &all), (false, false, &all)]
+    {
+        let offers = Arc::<Mutex<Vec<u64>>>::default();
+        let program = Program::with_tool(Chooser { reuses, reads_arguments, offers: offers.clone() });
+        for blocks in [1, 1, 2, 1, 2] {
+            let shape = Shape { grid: [blocks, 1, 1], ..ONE_WARP };
+            program.launch_kernel(program.kernel("small"), shape, Stream::LEGACY, blocks.into());
+        }
+        let grids = Vec::from_iter(program.finish().launches.iter().map(|it| it.record.grid[0]));
+        assert_eq!((grids, &offers.lock()[..]), (vec![1, 1, 2, 1, 2], expected));
+    }
 }
