@@ -44,12 +44,6 @@ pub fn tensor_of(launch: &Launch, pointer: u64) -> Option<&Tensor> {
     launch.tensors()[..below].last().map(|it| &**it).filter(|it| pointer <= it.range().end)
 }
 
-/// The word at an offset in constant bank 0. `offsets` are those of the arguments.
-fn word_at(offset: u32, offsets: &[u32]) -> Option<Word> {
-    let index = offsets.partition_point(|&first| first <= offset).checked_sub(1)?;
-    Some((index as u16, (offset - offsets[index]) as u16))
-}
-
 impl Bounds {
     fn of(launch: &Launch, history: &History, pointer: u64) -> Option<Self> {
         use AllocationKind::{Imported, Mapped, Registered};
@@ -119,7 +113,10 @@ impl ArgumentBounds {
         offsets: &[u32],
         latest: Option<&Pointers>,
     ) -> Option<Word> {
-        let word = |term: &Term| Some((word_at(term.0, offsets)?, term.1));
+        let word = |&(offset, is_subtracted): &Term| {
+            let index = offsets.partition_point(|&first| first <= offset).checked_sub(1)?;
+            Some(((index as u16, (offset - offsets[index]) as u16), is_subtracted))
+        };
         let is_pointer = |word: &Word| latest.is_some_and(|it| it.iter().any(|pointer| pointer.0 == *word));
         let words =
             Vec::from_iter(terms.iter().filter_map(word).filter(|it| terms.len() == 1 || is_pointer(&it.0)));
@@ -132,19 +129,6 @@ impl ArgumentBounds {
             }
             _ => None,
         }
-    }
-
-    /// The same for `terms` of which some may play no part. It takes only one that leads into live memory.
-    pub fn likely_word(
-        &mut self,
-        terms: &BTreeSet<Term>,
-        offsets: &[u32],
-        latest: &Pointers,
-        history: &History,
-    ) -> Option<Word> {
-        let is_live = |word| latest.iter().any(|it| it.0 == word && history.holding(it.1).is_some());
-        let live = terms.iter().copied().filter(|term| word_at(term.0, offsets).is_some_and(is_live));
-        self.word(&live.collect(), offsets, Some(latest))
     }
 
     /// For what [`Self::word`] has given.

@@ -1,7 +1,5 @@
 //! Chooses the probes for each group of accesses.
 
-use std::cell::LazyCell;
-
 use gpuinst_checks::code;
 use gpuinst_core::arg::{self, Word};
 use gpuinst_core::{
@@ -10,11 +8,9 @@ use gpuinst_core::{
 };
 
 use crate::bounds::{ArgumentBounds, BoundsValues};
-use crate::history::History;
 use crate::origins::Pointers;
-use crate::probes;
-use crate::provenance::{self, Paths};
 use crate::sites::{self, Group, STACK_POINTER};
+use crate::{probes, provenance};
 
 /// What the probes of every kernel get.
 #[derive(Default)]
@@ -67,38 +63,27 @@ pub fn plan(
     function: &Function,
     plan: &mut Plan,
     (buffers, has_heap): (&Buffers, bool),
-    (bounds, latest, history): (&mut ArgumentBounds, Option<&Pointers>, &History),
+    (bounds, latest): (&mut ArgumentBounds, Option<&Pointers>),
 ) -> Result<()> {
     let (shared_start, static_bytes) = code::own_shared(function)?;
     let planner = Planner { buffers, shared_start, static_bytes, stack_top: stack_top(function), has_heap };
-    let (origins, offsets) = (provenance::of(function, Paths::Every), function.argument_offsets()?);
-    let possible_origins = LazyCell::new(|| provenance::of(function, Paths::Any));
+    let (origins, offsets) = (provenance::of(function), function.argument_offsets()?);
     if function.instructions().iter().any(|it| it.bulk_copy().is_some()) {
         bounds.expect_tensor_maps(&function.kernel_functions().next().unwrap_or(*function))?;
     }
     for block in function.blocks() {
         for groups in sites::groups(function, block)?.chunk_by(|a, b| a.leader().id() == b.leader().id()) {
             let (at, mut calls) = (groups[0].leader(), Calls::default());
-            let words = |group: &Group| {
-                let key = (at.id(), group.index);
-                let origin = origins.get(&key).and_then(|terms| bounds.word(terms, &offsets, latest));
-                let latest = latest.filter(|_| origin.is_none() && group.access.space == Space::Global);
-                [
-                    origin,
-                    latest.and_then(|it| {
-                        bounds.likely_word(possible_origins.get(&key)?, &offsets, it, history)
-                    }),
-                ]
-            };
-            let words = Vec::from_iter(groups.iter().map(words));
-            for (group, words) in groups.iter().zip(words) {
-                let [origin, likely] = words.map(|word| Some(bounds.values(word?)));
+            let word = |group: &Group| bounds.word(origins.get(&(at.id(), group.index))?, &offsets, latest);
+            let words = Vec::from_iter(groups.iter().map(word));
+            for (group, word) in groups.iter().zip(words) {
+                let origin = word.map(|word| bounds.values(word));
                 match at.bulk_copy().as_ref().map(|it| (&it.sides[0], it.sides.last())) {
                     Some((&CopySide::Shared(shared), Some(&CopySide::Tensor { map, is_im2col, .. }))) => {
                         planner.tensor_copy(group, bounds, (!is_im2col).then_some((shared, map)), &mut calls);
                     }
                     Some(_) => planner.copy(group, origin, &mut calls),
-                    None => planner.access(group, origin, likely, &mut calls),
+                    None => planner.access(group, origin, &mut calls),
                 }
             }
             let Calls { checks, tests, within, is_unconditional } = calls;
@@ -152,21 +137,14 @@ impl Planner<'_> {
         }
     }
 
-    /// An access that has no certain `origin` may have a `likely` one. Within that it is right, and elsewhere the map decides.
-    fn access<'a>(
-        &self,
-        group: &Group,
-        origin: Option<&'a BoundsValues>,
-        likely: Option<&'a BoundsValues>,
-        calls: &mut Calls<'a>,
-    ) {
+    fn access<'a>(&self, group: &Group, origin: Option<&'a BoundsValues>, calls: &mut Calls<'a>) {
         let (Buffers { map, heap, launch, counts, faults }, form) =
             (self.buffers, group.form(self.shared_start));
         let (address, takes_part) = (|| arg::address(group.index), || arg::takes_part(group.index));
         let ((from, span), low, extent) = (group.extent(), group.width - 1, group.packed_extent());
         let (shared_from, static_bytes, space) =
             (from - self.shared_start as i32, self.static_bytes, group.access.space);
-        let region = match origin.or(likely) {
+        let region = match origin {
             Some(it) => Some(Region::Between(&it.start, &it.end)),
             None => (space == Space::Shared).then_some(Region::Shared(self.shared_start, static_bytes)),
         };

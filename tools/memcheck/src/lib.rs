@@ -135,14 +135,14 @@ impl Tool for Memcheck {
     }
 
     fn instrument_function(&self, function: &Function, plan: &mut Plan) -> Result<()> {
-        let State { latest, bounds, faults, history, .. } = &mut *self.state.lock();
+        let State { latest, bounds, faults, .. } = &mut *self.state.lock();
         let kernel = function.kernel_functions().next().unwrap_or(*function);
         heap::plan(function, plan, &self.buffers)?;
         calls::plan(
             function,
             plan,
             (&self.buffers, faults.has_heap()),
-            (bounds, latest.get(kernel.mangled_name(), kernel.argument_offsets()?.len()), history),
+            (bounds, latest.get(kernel.mangled_name(), kernel.argument_offsets()?.len())),
         )
     }
 

@@ -1,4 +1,4 @@
-//! Finds the arguments that an address comes from, on every path to the access or on some.
+//! Finds the argument that an address is bound to come from, whichever path leads to the access.
 //!
 //! It follows the upper halves of 64-bit values through moves and additions. Anything else, a load too, loses them.
 
@@ -10,36 +10,17 @@ use gpuinst_core::{Address, Family, Function, Guard, Instruction, Operand, Regis
 /// An 8-byte word of constant bank 0 by its offset, and whether it is subtracted.
 pub type Term = (u32, bool);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Paths {
-    Every,
-    Any,
-}
-
-impl Paths {
-    /// The terms of a value that is `one` or `other`.
-    fn join(self, one: &BTreeSet<Term>, other: &BTreeSet<Term>) -> BTreeSet<Term> {
-        match self {
-            Self::Every => one & other,
-            Self::Any => one | other,
-        }
-    }
-}
-
-/// The words that have gone into a register.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+/// The words that have gone into a register on every path.
+#[derive(Clone, Debug, PartialEq, Eq)]
 struct Value {
     terms: BTreeSet<Term>,
     /// If it holds only in the threads of a guard.
     only_if: Option<Guard>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-struct State {
-    paths: Paths,
-    /// Most registers have no entry.
-    values: BTreeMap<Register, Value>,
-}
+/// Most registers have no entry.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+struct State(BTreeMap<Register, Value>);
 
 fn upper_half(offset: u32, is_subtracted: bool) -> BTreeSet<Term> {
     (offset % 8 == 4).then(|| (offset - 4, is_subtracted)).into_iter().collect()
@@ -48,7 +29,7 @@ fn upper_half(offset: u32, is_subtracted: bool) -> BTreeSet<Term> {
 impl State {
     fn of(&self, register: Register, at: &Instruction) -> BTreeSet<Term> {
         let holds = |value: &&Value| value.only_if.is_none() || value.only_if == at.guard();
-        self.values.get(&register).filter(holds).map(|value| value.terms.clone()).unwrap_or_default()
+        self.0.get(&register).filter(holds).map(|value| value.terms.clone()).unwrap_or_default()
     }
 
     /// What an operand adds. With `is_wide`, its upper half.
@@ -112,7 +93,7 @@ impl State {
             (LEA | ULEA, [_, addend, ..]) => added(addend),
             // An access through the null pointer is no concern of its origin's.
             (SEL | USEL, [one, other]) if is_zero(one) || is_zero(other) => &added(one) | &added(other),
-            (SEL | USEL, [one, other]) => self.paths.join(&added(one), &added(other)),
+            (SEL | USEL, [one, other]) => &added(one) & &added(other),
             (IMAD | UIMAD | LEA | ULEA | SEL | USEL, _) => BTreeSet::new(),
             _ => sources.iter().flat_map(added).collect(),
         };
@@ -122,46 +103,35 @@ impl State {
     fn step(&mut self, at: &Instruction) {
         // The callee may change any register.
         if at.family() == Family::CALL {
-            return self.values.clear();
+            return self.0.clear();
         }
         let (mut results, written) = (self.results(at), at.writes());
         results.retain(|result| !result.1.is_empty());
-        if self.paths == Paths::Any {
-            self.values.retain(|&register, _| at.guard().is_some() || !written.contains(register));
-            return results.into_iter().for_each(|(register, terms)| self.add(register, &terms));
-        }
         let value = |(register, terms): (Register, BTreeSet<Term>)| {
             let opposite = at.guard().map(|it| (it.predicate, !it.negated));
             let covers_rest =
                 |old: &&Value| old.only_if.is_none_or(|it| Some((it.predicate, it.negated)) == opposite);
             let common =
-                at.guard().and(self.values.get(&register)).filter(covers_rest).map(|old| &old.terms & &terms);
+                at.guard().and(self.0.get(&register)).filter(covers_rest).map(|old| &old.terms & &terms);
             match common.filter(|common| !common.is_empty()) {
                 Some(terms) => (register, Value { terms, only_if: None }),
                 None => (register, Value { terms, only_if: at.guard() }),
             }
         };
         let values = Vec::from_iter(results.into_iter().map(value));
-        self.values.retain(|&register, _| !written.contains(register));
-        self.values.extend(values);
-        self.values.retain(|_, value| !value.only_if.is_some_and(|guard| written.contains(guard.predicate)));
+        self.0.retain(|&register, _| !written.contains(register));
+        self.0.extend(values);
+        self.0.retain(|_, value| !value.only_if.is_some_and(|guard| written.contains(guard.predicate)));
     }
 
-    fn add(&mut self, register: Register, terms: &BTreeSet<Term>) {
-        self.values.entry(register).or_default().terms.extend(terms);
-    }
-
-    /// Takes in another path, and says whether that changes anything.
+    /// Keeps what `other` has too, and says whether that is less.
     fn meet(&mut self, other: &Self) -> bool {
         let before = self.clone();
-        match self.paths {
-            Paths::Every => self.values.retain(|register, value| {
-                let theirs = other.values.get(register).filter(|it| it.only_if == value.only_if);
-                value.terms.retain(|term| theirs.is_some_and(|it| it.terms.contains(term)));
-                !value.terms.is_empty()
-            }),
-            Paths::Any => other.values.iter().for_each(|(&register, value)| self.add(register, &value.terms)),
-        }
+        self.0.retain(|register, value| {
+            let theirs = other.0.get(register).filter(|it| it.only_if == value.only_if);
+            value.terms.retain(|term| theirs.is_some_and(|it| it.terms.contains(term)));
+            !value.terms.is_empty()
+        });
         *self != before
     }
 
@@ -174,17 +144,18 @@ impl State {
 /// The terms of each address that has any, by the id of its instruction and the index of its access.
 pub type Origins = HashMap<(usize, usize), BTreeSet<Term>>;
 
-pub fn of(function: &Function, paths: Paths) -> Origins {
-    let blocks = function.blocks().map(|block| block.instructions()).zip(code::successors(function));
-    solve(&Vec::from_iter(blocks), paths)
+pub fn of(function: &Function) -> Origins {
+    solve(&Vec::from_iter(
+        function.blocks().map(|block| block.instructions()).zip(code::successors(function)),
+    ))
 }
 
 /// Each block has the indices of its successors, and the first is the entry.
-fn solve(blocks: &[(&[Instruction], Vec<usize>)], paths: Paths) -> Origins {
+fn solve(blocks: &[(&[Instruction], Vec<usize>)]) -> Origins {
     let (mut entries, mut open) = (vec![None; blocks.len()], BTreeSet::from([0]));
-    entries[0] = Some(State { paths, values: BTreeMap::new() });
+    entries[0] = Some(State::default());
     while let Some(index) = open.pop_first() {
-        let mut state = entries[index].clone().expect("an open block has been reached");
+        let mut state = entries[index].clone().unwrap_or_default();
         blocks[index].0.iter().for_each(|at| state.step(at));
         for &next in &blocks[index].1 {
             let is_new = entries[next].is_none();
@@ -214,15 +185,11 @@ mod tests {
 
     /// For the one access to global memory that has any.
     fn terms(blocks: &[(&[&str], &[usize])]) -> Vec<Term> {
-        terms_on(Paths::Every, blocks)
-    }
-
-    fn terms_on(paths: Paths, blocks: &[(&[&str], &[usize])]) -> Vec<Term> {
         let parse = |lines: &[&str]| Vec::from_iter(lines.iter().map(|text| Instruction::parse(text, 0)));
         let code = Vec::from_iter(blocks.iter().map(|block| parse(block.0)));
         let blocks =
             Vec::from_iter(code.iter().zip(blocks).map(|(code, block)| (&code[..], block.1.to_vec())));
-        solve(&blocks, paths).into_values().flatten().collect()
+        solve(&blocks).into_values().flatten().collect()
     }
 
     #[test]
@@ -244,19 +211,6 @@ mod tests {
             assert_eq!(terms(&[(&start, &[1, 2]), (&[other], &[2]), (&[STORE], &[])]), []);
             assert_eq!(terms(&[(&[start[0], &format!("@P0 {other}"), STORE], &[])]), []);
         }
-    }
-
-    #[test]
-    fn on_some_path_it_has_each_origin_that_is_not_always_overwritten() {
-        let (start, load, other) =
-            ("LDC.64 R2, c[0x0][0x210]", "LDS.64 R2, [R7]", "@P0 LDC.64 R2, c[0x0][0x218]");
-        let (branching, guarded, replaced) = ([start], [start, other, STORE], [start, load, STORE]);
-        assert_eq!(
-            terms_on(Paths::Any, &[(&branching, &[1, 2]), (&[load], &[2]), (&[STORE], &[])]),
-            [(0x210, false)]
-        );
-        assert_eq!(terms_on(Paths::Any, &[(&guarded, &[])]), [(0x210, false), (0x218, false)]);
-        assert_eq!(terms_on(Paths::Any, &[(&replaced, &[])]), []);
     }
 
     #[test]
