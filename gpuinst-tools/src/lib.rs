@@ -25,5 +25,7 @@ use reg_trace as _;
 use thread_time as _;
 
 /// What a launch allocates, the worker frees. With the C library's heap that takes a lock which the program needs too.
+/// A debug build keeps that heap, since the tests find leaks by its figures.
+#[cfg(not(debug_assertions))]
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -100,10 +100,15 @@ struct Slot {
     is_retired: bool,
 }
 
+type Slots = &'static [Mutex<Slot>];
+
+/// Those of tools whose blocks have ended. They take megabytes, and cannot be freed while a late launch may hold one.
+static SPARE: Mutex<Vec<Slots>> = Mutex::new(Vec::new());
+
 /// Each id has a lock of its own. The signal handler waits for the readers, so they must not need one that the
 /// interrupted thread holds.
 pub struct LaunchIds {
-    slots: Box<[Mutex<Slot>]>,
+    slots: Slots,
     last: AtomicU32,
     open: AtomicUsize,
 }
@@ -124,8 +129,14 @@ pub struct ReplayIds {
 
 impl LaunchIds {
     pub fn new(are_needed: bool) -> Self {
-        let slots = (0..LAUNCH_IDS * u32::from(are_needed)).map(|_| Mutex::default()).collect();
+        let new = || &*Vec::from_iter((0..LAUNCH_IDS).map(|_| Mutex::default())).leak();
+        let slots = if are_needed { SPARE.lock().pop().unwrap_or_else(new) } else { &[] };
         Self { slots, last: NO_LAUNCH.into(), open: 0.into() }
+    }
+
+    /// Leaves the slots to a later tool, which passes over those that are still taken.
+    pub fn end(&self) {
+        SPARE.lock().extend((!self.slots.is_empty()).then_some(self.slots));
     }
 
     /// The next id that is free, with its place for a holder.

@@ -67,7 +67,9 @@ impl Readers {
 
     /// Has the threads end.
     pub fn end(&self) {
-        self.has_ended.store(true, Ordering::Relaxed);
+        if !self.has_ended.swap(true, Ordering::Relaxed) {
+            self.ids.end();
+        }
         self.unpark();
     }
 
