@@ -54,7 +54,7 @@ struct Axis {
 //           7     four more bits of each of those
 //           8-12  the sizes
 //           13    three bits for each step, and in the top byte the first extent of the tile
-//           14    a byte for each of its other extents
+//           14    a byte for each of its other extents, or the lower and the upper corner of im2col's bounding box
 //           15    the pixels of im2col
 struct Map {
   const uint32_t* words;
@@ -66,6 +66,14 @@ struct Map {
     // A digit for each type, from the right: u8, u16, u32, s32, u64, s64, f16, f32, f32.ftz, f64, bf16.
     constexpr uint64_t TYPE_BYTES = 0x1111'1284'4288'4421;
     return interleaving() ? 8 << interleaving() : TYPE_BYTES >> 4 * (words[2] >> 7 & 15) & 15;
+  }
+
+  // Im2col packs a number for each dimension between the channels and the images into 16 bits.
+  __host__ __device__ __forceinline__ uint32_t pixel_bits() const { return rank() == 3 ? 16 : rank() == 4 ? 8 : 5; }
+
+  // The first coordinate of the bounding box in such a dimension, and what its end adds to the tensor's.
+  __host__ __device__ __forceinline__ int32_t corner(uint32_t index, bool is_upper) const {
+    return int32_t(words[14] << (32 - 16 * is_upper - index * pixel_bits())) >> (32 - pixel_bits());
   }
 
   // Of im2col, only the first has a tile.

@@ -82,33 +82,33 @@ static __device__ __forceinline__ Extent extent(const gpuinst::Tensor& tensor, u
   return {uint32_t(corner) + skipped * step, below(tensor.sizes[axis]) - skipped};
 }
 
-// The global side of a bulk or tensor copy. A product copies each tile many times, and only the first is noted.
-//
-// The pixels of an im2col tile are taken to be those that follow its corner, with all that the convolution's stride
-// passes over. Together with the other tiles of the input that is right, unless the stride is larger than the filter.
+// A product copies each tile many times, and only the first need be noted. `variant` tells copies with one corner apart.
+static __device__ __forceinline__ bool is_recent(const gpuinst::Copy& copy, uint32_t variant, Footprint* footprint) {
+  uint64_t hash = mix(mix(copy.address) + (uint64_t(variant) << 32 | copy.bytes));
+#pragma unroll
+  for (uint32_t axis = 0; axis < 5; ++axis) {
+    if (axis < copy.tensor.rank) hash = mix(hash + uint32_t(copy.tensor.corner[axis]));
+  }
+  return atomicExch(reinterpret_cast<unsigned long long*>(&footprint->copies[hash % RECENT_COPIES]), hash) == hash;
+}
+
+// The global side of a bulk copy, or of a tensor copy that moves a tile.
 GPUINST_PROBE void global_copy(gpuinst::List registers, uint32_t form, uint32_t sides, uint64_t* asked,
                                Footprint* footprint) {
   gpuinst::Copy copy = gpuinst::copy(registers, form);
   if (!gpuinst::is_leader()) return;
   const gpuinst::Tensor& tensor = copy.tensor;
   Extent extents[5] = {};
-  uint64_t hash = mix(copy.address + copy.bytes * (uint64_t(sides) << 40));
   uint32_t rows = 1, row_bytes = copy.bytes;
 #pragma unroll
   for (uint32_t axis = 0; axis < 5; ++axis) {
     if (axis >= tensor.rank) break;
-    hash = mix(hash + uint32_t(tensor.corner[axis]));
-    if (axis == 0 || !tensor.is_im2col) {
-      extents[axis] = extent(tensor, axis);
-    } else {
-      extents[axis].first = max(tensor.corner[axis], 0);
-      extents[axis].count = axis == 1 ? tensor.tile[1] * tensor.steps[1] : tensor.steps[axis];
-    }
+    extents[axis] = extent(tensor, axis);
     if (axis == 0) row_bytes = extents[0].count * tensor.element_bytes;
     if (axis > 0) rows *= extents[axis].count;
   }
-  gpuinst::add(asked, tensor.is_im2col ? copy.bytes : rows * row_bytes);
-  if (atomicExch(reinterpret_cast<unsigned long long*>(&footprint->copies[hash % RECENT_COPIES]), hash) == hash) return;
+  gpuinst::add(asked, rows * row_bytes);
+  if (is_recent(copy, sides, footprint)) return;
 #pragma unroll 1
   for (uint32_t row = 0; row < rows; ++row) {
     uint64_t address = copy.address + uint64_t(extents[0].first) * tensor.element_bytes;
@@ -116,12 +116,45 @@ GPUINST_PROBE void global_copy(gpuinst::List registers, uint32_t form, uint32_t 
 #pragma unroll
     for (uint32_t axis = 1; axis < 5; ++axis) {
       if (axis >= tensor.rank) break;
-      uint32_t first = extents[axis].first;
-      uint32_t count = tensor.is_im2col ? uint32_t(tensor.sizes[axis]) : extents[axis].count;
-      if (tensor.is_im2col) rest += first, first = 0;
-      address += (first + uint64_t(rest % count) * (tensor.is_im2col ? 1 : tensor.steps[axis])) * tensor.strides[axis];
+      auto [first, count] = extents[axis];
+      address += (first + uint64_t(rest % count) * tensor.steps[axis]) * tensor.strides[axis];
       rest /= count;
     }
-    if (rest == 0) note_row(address, row_bytes, sides, footprint);
+    note_row(address, row_bytes, sides, footprint);
+  }
+}
+
+// The global side of an im2col copy. It walks through the map's bounding box from its corner on, and takes the pixel at
+// `offsets` from each position, if that is in the tensor.
+GPUINST_PROBE void global_pixels(gpuinst::List registers, uint32_t form, uint64_t map_address, uint32_t offsets,
+                                 uint32_t sides, uint64_t* asked, Footprint* footprint) {
+  gpuinst::Copy copy = gpuinst::copy(registers, form);
+  if (!gpuinst::is_leader()) return;
+  gpuinst::add(asked, copy.bytes);
+  if (is_recent(copy, offsets << 16 | sides, footprint)) return;
+  uint32_t words[16];
+  gpuinst::detail::load_map(words, map_address);
+  gpuinst::detail::Map map{words};
+  gpuinst::Tensor& tensor = copy.tensor;
+  Extent channels = extent(tensor, 0);
+#pragma unroll 1
+  for (uint32_t pixel = 0; pixel < tensor.tile[1]; ++pixel) {
+    uint64_t address = copy.address + uint64_t(channels.first) * tensor.element_bytes;
+    bool is_within = true, carries = true;
+#pragma unroll
+    for (uint32_t axis = 1; axis < 5; ++axis) {
+      if (axis >= tensor.rank) break;
+      bool is_image = axis + 1 == tensor.rank;
+      int32_t& position = tensor.corner[axis];
+      uint32_t offset = is_image ? 0 : offsets >> (axis - 1) * map.pixel_bits() & (1 << map.pixel_bits()) - 1;
+      uint64_t coordinate = int64_t(position) + offset;
+      is_within &= coordinate < tensor.sizes[axis];
+      address += coordinate * tensor.strides[axis];
+      if (!carries) continue;
+      position += tensor.steps[axis];
+      carries = !is_image && position >= int64_t(tensor.sizes[axis]) + map.corner(axis, true);
+      if (carries) position = map.corner(axis, false);
+    }
+    if (is_within) note_row(address, channels.count * tensor.element_bytes, sides, footprint);
   }
 }

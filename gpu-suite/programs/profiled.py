@@ -81,6 +81,14 @@ def work() -> None:
     row = longest(lambda: functional.conv2d(image, weights, padding=1))
     near("FLOPs of a convolution", 2 * image.numel() * 256 * 9, row["flops"])
     near("its distinct bytes", 2 * image.nbytes + weights.nbytes, row["distinct_bytes"])
+    # The one reads a quarter of its input. The other has three dimensions.
+    weights = random(256, 256, 1, 1).to(memory_format=torch.channels_last)
+    row = longest(lambda: functional.conv2d(image, weights, stride=2))
+    near("distinct bytes with a stride", image.nbytes // 2 + weights.nbytes, row["distinct_bytes"])
+    volume = random(8, 128, 12, 20, 32).to(memory_format=torch.channels_last_3d)
+    weights = random(128, 128, 3, 3, 3).to(memory_format=torch.channels_last_3d)
+    row = longest(lambda: functional.conv3d(volume, weights, padding=1))
+    near("distinct bytes of a volume", 2 * volume.nbytes + weights.nbytes, row["distinct_bytes"])
 
     q, k, v = (random(4, 16, N, 128) for _ in range(3))
     for name in ("FLASH_ATTENTION", "CUDNN_ATTENTION"):

@@ -15,6 +15,8 @@ pub struct BulkCopy {
     pub barrier: Option<Register>,
     /// Its upper half has a bit for each block of the cluster that gets the bytes.
     pub multicast: Option<Register>,
+    /// Its lower half has what an im2col copy adds to each pixel's coordinates, with the same number of bits for each.
+    pub offsets: Option<Register>,
 }
 
 /// Where a [`BulkCopy`] reads or writes.
@@ -74,5 +76,6 @@ pub(crate) fn of(opcode: Opcode, brackets: &[Option<Bracket>], operands: &[Opera
     let fills_shared =
         matches!(sides[0], CopySide::Shared(_)) && matches!(family, UBLKCP | UBLKRED | UTMALDG);
     let barrier = at(0, 1).filter(|_| fills_shared);
-    Some(BulkCopy { sides, size, barrier, multicast: third.filter(|_| has("MULTICAST")) })
+    let [multicast, offsets] = ["MULTICAST", "IM2COL"].map(|modifier| third.filter(|_| has(modifier)));
+    Some(BulkCopy { sides, size, barrier, multicast, offsets })
 }

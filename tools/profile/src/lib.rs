@@ -5,10 +5,11 @@
 mod sketch;
 
 use gpuinst_core::Family::{ARRIVES, LDL, STL, SYNCS};
+use gpuinst_core::arg::{self, Wide, Word};
 use gpuinst_core::{
-    Access, AccessKind, Counting, Finished, Function, Init, Instruction, LaunchBuffer, LaunchSums,
+    Access, AccessKind, CopySide, Counting, Finished, Function, Init, Instruction, LaunchBuffer, LaunchSums,
 };
-use gpuinst_core::{Output, Plan, Result, Space, Tool, ToolOption, TypedOption, Unit, arg};
+use gpuinst_core::{Output, Plan, Result, Space, Tool, ToolOption, TypedOption, Unit};
 
 gpuinst_core::include_probes!();
 
@@ -79,6 +80,13 @@ impl Tool for Profile {
     }
 }
 
+/// The map and the offsets of an im2col copy.
+fn im2col(at: &Instruction) -> Option<(Wide, Word)> {
+    let copy = at.bulk_copy()?;
+    let &CopySide::Tensor { map, is_im2col: true, .. } = copy.sides.last()? else { return None };
+    Some((arg::pair(map), copy.offsets.map_or(0.into(), arg::register)))
+}
+
 impl Profile {
     /// `access` is the one of `at` with this index.
     fn probe(&self, plan: &mut Plan, at: &Instruction, index: usize, access: &Access) {
@@ -92,9 +100,12 @@ impl Profile {
         let (address, takes_part) = (arg::address(index), arg::takes_part(index));
         let is_indexed = access.address.is_some_and(|it| !it.registers().is_empty());
         let call = match (access.space, arg::copy(at, index), access.address.and(access.bytes)) {
-            (Space::Global, Some((registers, form)), _) => {
-                probes::global_copy(registers, form, sides, asked, footprint)
-            }
+            (Space::Global, Some((registers, form)), _) => match im2col(at) {
+                Some((map, offsets)) => {
+                    probes::global_pixels(registers, form, map, offsets, sides, asked, footprint)
+                }
+                None => probes::global_copy(registers, form, sides, asked, footprint),
+            },
             (Space::Global, _, Some(bytes)) => {
                 probes::global_access(address, bytes, takes_part, sides, asked, footprint)
             }
