@@ -66,25 +66,65 @@ pub struct Arguments {
     pub extra: *mut *mut c_void,
 }
 
+/// Appends an argument of this `length`, which starts with `bytes`. The rest is zeros, up to a whole word.
+pub(crate) fn push_words(words: &mut Vec<u64>, bytes: &[u8], length: usize) {
+    let start = words.len();
+    words.resize(start + length.div_ceil(8), 0);
+    bytemuck::cast_slice_mut(&mut words[start..])[..bytes.len()].copy_from_slice(bytes);
+}
+
+/// All of them in one list, each padded with zeros to whole words.
+pub fn argument_words(arguments: &[Vec<u8>]) -> Vec<u64> {
+    let mut words = Vec::new();
+    arguments.iter().for_each(|bytes| push_words(&mut words, bytes, bytes.len()));
+    words
+}
+
+/// The reverse, for arguments as long as those in `like`.
+pub fn split_words(mut words: &[u64], like: &[Vec<u8>]) -> Option<Vec<Vec<u8>>> {
+    let next = |like: &Vec<u8>| {
+        Some(bytemuck::cast_slice(words.split_off(..like.len().div_ceil(8))?)[..like.len()].to_vec())
+    };
+    like.iter().map(next).collect()
+}
+
 impl Arguments {
-    /// The bytes of each, for a kernel with these `parameters`.
+    /// Gives `visit` the bytes and the length of each, for a kernel with these `parameters`. A packed buffer may end early.
     ///
     /// # Safety
     /// The driver takes these pointers for that kernel, and they are still valid.
-    pub unsafe fn copy(self, parameters: &[Range<usize>]) -> Result<Vec<Vec<u8>>> {
+    pub unsafe fn read(self, parameters: &[Range<usize>], mut visit: impl FnMut(&[u8], usize)) -> Result<()> {
         // SAFETY: the caller's promise.
         let packed = unsafe { self.packed() };
-        let copy = |(index, place): (usize, &Range<usize>)| match packed {
-            Some(bytes) => Ok(place.clone().map(|at| bytes.get(at).copied().unwrap_or(0)).collect()),
-            None if self.list.is_null() => Err(Error { call: "a launch", name: "no arguments".into() }),
-            None => {
+        for (index, place) in parameters.iter().enumerate() {
+            let bytes = match packed {
+                Some(all) => &all[place.start.min(all.len())..place.end.min(all.len())],
+                None if self.list.is_null() => {
+                    return Err(Error { call: "a launch", name: "no arguments".into() });
+                }
                 // SAFETY: the list has a pointer for each parameter, to as many bytes as it takes.
-                let bytes =
-                    unsafe { std::slice::from_raw_parts(self.list.add(index).read().cast(), place.len()) };
-                Ok(bytes.to_vec())
-            }
+                None => unsafe {
+                    std::slice::from_raw_parts(self.list.add(index).read().cast(), place.len())
+                },
+            };
+            visit(bytes, place.len());
+        }
+        Ok(())
+    }
+
+    /// The bytes of each.
+    ///
+    /// # Safety
+    /// As for `read`.
+    pub unsafe fn copy(self, parameters: &[Range<usize>]) -> Result<Vec<Vec<u8>>> {
+        let mut all = Vec::with_capacity(parameters.len());
+        let copy = |bytes: &[u8], length| {
+            let mut argument = bytes.to_vec();
+            argument.resize(length, 0);
+            all.push(argument);
         };
-        parameters.iter().enumerate().map(copy).collect()
+        // SAFETY: the caller's promise.
+        unsafe { self.read(parameters, copy) }.map(|()| all)
     }
 
     /// The packed buffer, if the arguments come as one.
@@ -185,6 +225,15 @@ mod tests {
         let original = Arguments { list: null_mut(), extra: extra.as_mut_ptr() };
         // SAFETY: as above.
         assert!(unsafe { room.extend(original, &substitute(1, 7)) }.is_none());
+    }
+
+    #[test]
+    fn each_argument_starts_a_word() {
+        let arguments = [vec![1, 2], vec![], (1..=9).collect()];
+        let words = argument_words(&arguments);
+        assert_eq!(words, [0x0201, 0x0807_0605_0403_0201, 9]);
+        assert_eq!(split_words(&words, &arguments).unwrap(), arguments);
+        assert_eq!(split_words(&words[..2], &arguments), None);
     }
 
     #[test]

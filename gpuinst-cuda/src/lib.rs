@@ -39,7 +39,7 @@ mod sys;
 mod types;
 
 pub use self::activity::{ActivityRecord, KernelCode, Work};
-pub use self::arguments::RawLaunch;
+pub use self::arguments::{RawLaunch, argument_words, split_words};
 pub use self::calls::{Call, CallTable, Listener, LoadedCode, Topic};
 pub use self::cupti::{Activities, Cupti, PcSampling, Subscription};
 pub use self::driver::{Current, Driver, HostBuffer};

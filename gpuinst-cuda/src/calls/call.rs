@@ -254,13 +254,21 @@ impl Call<'_> {
     /// For [`Request::Launch`]: a copy of what it launches. The places of a kernel's parameters are cached for as long
     /// as `generation` stays the same.
     pub fn launch_params(&self, driver: &dyn Driver, generation: u64) -> Result<LaunchParams> {
-        let launch = self.launch().ok_or_else(|| Error { call: "a launch", name: "no kernel".into() });
-        launch?.params(driver, generation)
+        self.launch().ok_or_else(no_kernel)?.params(driver, generation)
+    }
+
+    /// Only its arguments, as [`argument_words`](crate::argument_words) has them. That saves an allocation for each.
+    pub fn launch_words(&self, driver: &dyn Driver, generation: u64, words: &mut Vec<u64>) -> Result<()> {
+        self.launch().ok_or_else(no_kernel)?.words(driver, generation, words)
     }
 
     fn given_size(&self) -> Option<(*mut usize, u64)> {
         self.read_after_success(|it| it.given_size).filter(|(size, _)| !size.is_null())
     }
+}
+
+fn no_kernel() -> Error {
+    Error { call: "a launch", name: "no kernel".into() }
 }
 
 /// How it is changed. Each method does nothing to a call that it is not meant for.

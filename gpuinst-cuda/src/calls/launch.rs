@@ -8,7 +8,7 @@ use std::ptr::null_mut;
 use rustc_hash::FxHashMap;
 
 use super::operands::elements;
-use crate::arguments::{Arguments, Extended, RawLaunch, cooperative_attribute, shape_of};
+use crate::arguments::{Arguments, Extended, RawLaunch, cooperative_attribute, push_words, shape_of};
 use crate::driver::Driver;
 use crate::handles::{Function, Stream};
 use crate::sys::*;
@@ -74,16 +74,34 @@ impl<'a> Launch<'a> {
         self.extra.iter_mut().for_each(|extra| **extra = arguments.extra);
     }
 
-    pub fn params(&self, driver: &dyn Driver, generation: u64) -> Result<LaunchParams> {
-        let arguments = PLACES.with(|places| {
+    fn with_places<T>(
+        &self,
+        driver: &dyn Driver,
+        generation: u64,
+        work: impl FnOnce(&[Range<usize>]) -> T,
+    ) -> T {
+        PLACES.with(|places| {
             let (held_in, known) = &mut *places.borrow_mut();
             if std::mem::replace(held_in, generation) != generation {
                 known.clear();
             }
-            let places = known.entry(*self.function).or_insert_with(|| driver.parameters(*self.function));
+            work(known.entry(*self.function).or_insert_with(|| driver.parameters(*self.function)))
+        })
+    }
+
+    pub fn words(&self, driver: &dyn Driver, generation: u64, words: &mut Vec<u64>) -> Result<()> {
+        words.clear();
+        self.with_places(driver, generation, |places| {
+            words.reserve(places.iter().map(|place| place.len().div_ceil(8)).sum());
             // SAFETY: the driver is about to read the same arguments.
-            unsafe { self.arguments().copy(places) }
-        })?;
+            unsafe { self.arguments().read(places, |bytes, length| push_words(words, bytes, length)) }
+        })
+    }
+
+    pub fn params(&self, driver: &dyn Driver, generation: u64) -> Result<LaunchParams> {
+        // SAFETY: as in `words`.
+        let arguments =
+            self.with_places(driver, generation, |places| unsafe { self.arguments().copy(places) })?;
         let value = |id| self.attributes.iter().rfind(|it| it.id == id).map(|it| &it.value);
         // SAFETY: each id tells its member.
         let (cluster, cooperative) = unsafe {

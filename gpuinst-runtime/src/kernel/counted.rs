@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use gpuinst_api::Finished;
+use gpuinst_cuda::argument_words;
 use gpuinst_results::Table;
 use gpuinst_sass::{Counting, Instruction, Steering};
 
 #[derive(Clone, Default)]
 pub struct Counted {
     pub tables: Arc<[Table]>,
-    /// For each argument, which of its bytes the kernel may have read. `None` for all of them.
-    pub read: Option<Arc<[Vec<bool>]>>,
+    /// For each word of the arguments, the bits that the kernel may have read. `None` for all of them.
+    pub read: Option<Arc<[u64]>>,
     pub steering: Steering,
 }
 
@@ -24,13 +25,13 @@ impl Counted {
             kernel.parameter_reads(executed, indexed_parameters).zip(offsets).map(|(ranges, offsets)| {
                 let mut bank = vec![false; ranges.iter().map(|range| range.end).max().unwrap_or(0) as usize];
                 ranges.into_iter().flatten().for_each(|byte| bank[byte as usize] = true);
-                let is_read = |byte| bank.get(byte as usize) == Some(&true);
+                let mask = |byte| if bank.get(byte as usize) == Some(&true) { 0xff } else { 0 };
                 let sizes = kernel.info().parameters.iter().map(|bytes| bytes.end - bytes.start);
-                offsets
+                let masks = offsets
                     .into_iter()
                     .zip(sizes)
-                    .map(|(start, size)| (start..start + size).map(is_read).collect())
-                    .collect()
+                    .map(|(start, size)| (start..start + size).map(mask).collect());
+                argument_words(&Vec::from_iter(masks)).into()
             });
         Self { tables: tables.into(), read, steering: kernel.steering(executed) }
     }

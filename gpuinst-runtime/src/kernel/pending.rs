@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use gpuinst_cuda::Shape;
+use gpuinst_cuda::{Shape, split_words};
 use gpuinst_results::Caller;
 
 use super::launch::Launch;
@@ -34,7 +34,8 @@ pub struct Repetition {
     pub number: u64,
     pub shape: Shape,
     pub caller: Option<Arc<Caller>>,
-    pub kept_arguments: Option<Arc<[Vec<u8>]>>,
+    /// As words, if the template keeps them.
+    pub arguments: Vec<u64>,
 }
 
 impl Repetition {
@@ -42,7 +43,8 @@ impl Repetition {
         let mut launch = self.template.launch.clone();
         let info = &mut launch.info;
         (info.number, info.shape, info.caller) = (self.number, self.shape, self.caller.clone());
-        info.kept_arguments = self.kept_arguments.clone();
+        info.kept_arguments =
+            info.kept_arguments.take().and_then(|like| Some(split_words(&self.arguments, &like)?.into()));
         launch
     }
 }

@@ -32,7 +32,7 @@ impl Template {
         Self {
             launch: launch.clone(),
             code: instrumented.code.clone(),
-            keeps_arguments: launch.tool.requests.keeps_arguments,
+            keeps_arguments: launch.kept_arguments.is_some(),
             words: needs.relative_words(&launch.choices).collect(),
             slots: instrumented.slot_count as usize,
             buffer_cells: needs.cells(&launch.choices),

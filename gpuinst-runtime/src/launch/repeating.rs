@@ -34,16 +34,13 @@ pub fn start(
     template.code.refresh(stream).ok()?;
     let lease = context.try_lease(template.size(shape.warps()))?;
     let substitute = template.code.arguments(&lease, template.words(&lease)).ok()?.substitute?;
-    let arguments =
-        || Some(call.launch_params(context.process.driver, generation::current()).ok()?.arguments.into());
-    let kept_arguments = template.keeps_arguments.then(arguments).flatten();
+    let mut arguments = Vec::new();
+    if template.keeps_arguments {
+        call.launch_words(context.process.driver, generation::current(), &mut arguments).ok()?;
+    }
     call.substitute(&substitute).then_some(())?;
     let (number, caller) = (tools.see(), CallSite::default().caller(settings.frames));
     tools.withdraw_all_clear();
     extensions.iter().for_each(|extension| extension.launch_repeated(number));
-    Some(Repeating {
-        context,
-        repetition: Repetition { template, number, shape, caller, kept_arguments },
-        lease,
-    })
+    Some(Repeating { context, repetition: Repetition { template, number, shape, caller, arguments }, lease })
 }

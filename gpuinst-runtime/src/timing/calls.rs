@@ -1,10 +1,10 @@
 //! What was known at each call that gave the GPU work, kept until the records of that work arrive.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use gpuinst_cuda::{ActivityRecord, Node, Work};
 use gpuinst_results::{Caller, record};
-use rustc_hash::FxHashMap;
 
 use super::counting::{Outcome, Tickets};
 use crate::bounded_map::BoundedMap;
@@ -53,8 +53,8 @@ pub struct NotedNode {
 /// Calls are known by their correlation ids.
 #[derive(Default)]
 pub struct Calls {
-    /// The launches that have no record yet.
-    launches: FxHashMap<u32, Noted>,
+    /// The launches that have no record yet. Their ids rise, so in a tree each is added to memory that is in the cache.
+    launches: BTreeMap<u32, Noted>,
     /// Replays, copies and memsets, which have any number of records.
     others: BoundedMap<u32, Noted, { 1 << 16 }>,
     /// Ours, and the tool's.

@@ -1,11 +1,14 @@
 //! Looks at each timed launch and replay, and starts a pass if counts are due.
 
+use std::cell::Cell;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
-use gpuinst_cuda::{Call, Function, GraphExec, KernelNode, LaunchParams, Node, NodeWork, Shape, Stream};
+use gpuinst_cuda::{
+    Call, Function, GraphExec, KernelNode, LaunchParams, Node, NodeWork, Shape, Stream, argument_words,
+};
 use gpuinst_sass::Space;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -25,6 +28,11 @@ use crate::topology::GraphKernel;
 
 /// The others may be like one of these, and have their turn in the next replay.
 const NODES_IN_A_PASS: usize = 2048;
+
+thread_local! {
+    /// Room for a launch's arguments. Leaked, so that it has no destructor: programs launch kernels from their own destructors.
+    static WORDS: &'static Cell<Vec<u64>> = Box::leak(Box::default());
+}
 
 /// An executable graph. Most replays do not look at its nodes.
 #[derive(Default)]
@@ -75,7 +83,7 @@ impl Counter {
     fn see(
         &self,
         kernel: &Arc<Kernel>,
-        (shape, arguments): (Shape, &[Vec<u8>]),
+        (shape, arguments): (Shape, &[u64]),
         launches: u64,
     ) -> (Option<Shared>, Option<Due>) {
         let (State { history, kernels, .. }, id) = (&mut *self.state.lock(), Arc::as_ptr(kernel) as usize);
@@ -123,10 +131,13 @@ impl Counter {
             (self.dispatcher.launcher, self.dispatcher.launcher.lifecycle.contexts.process);
         let context = &launcher.lifecycle.open(process.green.owner(call.context()))?;
         let kernel = self.kernel(context, handle)?;
-        let params =
-            call.launch_params(process.driver, generation::current()).or(Err(Reason::BadArguments))?;
-        let (variant, due) = self.see(&kernel, (shape, &params.arguments), 1);
+        let (driver, generation, mut words) =
+            (process.driver, generation::current(), WORDS.with(|it| it.take()));
+        call.launch_words(driver, generation, &mut words).or(Err(Reason::BadArguments))?;
+        let (variant, due) = self.see(&kernel, (shape, &words), 1);
+        WORDS.with(|it| it.set(words));
         let Some(due) = due else { return Ok((variant, None)) };
+        let params = call.launch_params(driver, generation).or(Err(Reason::BadArguments))?;
         let mut pass = Pass::new();
         let launch = self.prepare(context, kernel, (number, false), (shape, &params.arguments));
         pass.wanted.push(Wanted { due, node: None, launch });
@@ -194,7 +205,7 @@ impl Counter {
             Ok(self.state.lock().history.variant(&Key {
                 kernel: Arc::as_ptr(&kernel) as usize,
                 shape: *shape,
-                arguments,
+                arguments: &argument_words(arguments),
             }))
         };
         Arc::new(topology.enabled().map(|(_, node)| (node.handle, ticket(node))).collect())
@@ -218,7 +229,9 @@ impl Counter {
         for node in nodes {
             let Ok(kernel) = self.kernel_of(context, node) else { continue };
             let launch = (node.launch.shape, &node.launch.arguments[..]);
-            let Some(due) = self.see(&kernel, launch, replays).1 else { continue };
+            let Some(due) = self.see(&kernel, (launch.0, &argument_words(launch.1)), replays).1 else {
+                continue;
+            };
             let launch = self.prepare(context, kernel, (number, true), launch);
             pass.wanted.push(Wanted { due, node: Some((node.handle, node.launch.clone())), launch });
             if pass.wanted.len() == NODES_IN_A_PASS {

@@ -54,7 +54,7 @@ pub struct Due {
     family: (KernelId, Shape),
     /// That of its variant in there.
     index: usize,
-    arguments: Vec<Vec<u8>>,
+    arguments: Vec<u64>,
     account: Account,
 }
 
@@ -62,7 +62,7 @@ pub struct Due {
 pub struct Key<'a> {
     pub kernel: KernelId,
     pub shape: Shape,
-    pub arguments: &'a [Vec<u8>],
+    pub arguments: &'a [u64],
 }
 
 pub struct History {
@@ -189,8 +189,7 @@ mod tests {
     fn outcomes(launches: impl IntoIterator<Item = ([u64; 3], u64)>, steering: Steering) -> Vec<String> {
         let mut history = History::default();
         let launch = |(arguments, count): ([u64; 3], u64)| {
-            let arguments = &arguments.map(|word| word.to_le_bytes().to_vec());
-            let key = Key { kernel: 0, shape: Shape::default(), arguments };
+            let key = Key { kernel: 0, shape: Shape::default(), arguments: &arguments };
             // The budget never has room.
             history.started = Instant::now();
             let (variant, due) = history.see(&key, 1, &|word| word.checked_sub(POINTER).map(|it| it >> 20));
@@ -200,7 +199,7 @@ mod tests {
             };
             let tables =
                 [record!(Table { values: vec!["count".into()], rows: vec![vec![count.into()]] })].into();
-            let read = Some([true, true, false].map(|is_read| vec![is_read; 8]).into());
+            let read = Some([!0, !0, 0].into());
             history.record([(due, &Ok(Counted { tables, read, steering }))], CREDIT / 10);
             "own".into()
         };

@@ -2,8 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-/// An argument's index, and the offset of up to 8 bytes in it.
-pub type Place = (usize, usize);
+/// An index into the [words](gpuinst_cuda::argument_words) of a launch's arguments.
+pub type Place = usize;
 
 /// The bits to leave out at some places.
 pub type Ignored = FxHashMap<Place, u64>;
@@ -26,28 +26,11 @@ pub struct Signature {
     pub may_hide_length: bool,
 }
 
-fn word<T: Copy>(bytes: &[T], offset: usize, byte: impl Fn(T) -> u8) -> u64 {
-    bytes.iter().skip(offset).take(8).rfold(0, |word, &next| word << 8 | u64::from(byte(next)))
-}
-
-fn value_at(arguments: &[Vec<u8>], (index, offset): Place) -> u64 {
-    let bytes = arguments.get(index).map_or(&[][..], Vec::as_slice);
-    match bytes.get(offset..).and_then(|rest| rest.first_chunk()) {
-        Some(&whole) => u64::from_le_bytes(whole),
-        None => word(bytes, offset, |byte| byte),
-    }
-}
-
 impl Signature {
     /// `allocation_of` gives the number of the one that holds an address.
-    pub fn of(arguments: &[Vec<u8>], allocation_of: &dyn Fn(u64) -> Option<u64>) -> Self {
+    pub fn of(arguments: &[u64], allocation_of: &dyn Fn(u64) -> Option<u64>) -> Self {
         let (mut first_pointers, mut may_hide_length) = (FxHashMap::default(), false);
-        let places = arguments
-            .iter()
-            .enumerate()
-            .flat_map(|(index, it)| (0..it.len()).step_by(8).map(move |at| (index, at)));
-        let piece = |place| {
-            let value = value_at(arguments, place);
+        let piece = |(place, &value): (Place, &u64)| {
             // A pointer to the end of an allocation belongs to that.
             let allocation = (value >> 32 != 0)
                 .then(|| allocation_of(value).or_else(|| allocation_of(value - 1)))
@@ -56,27 +39,24 @@ impl Signature {
                 allocation.is_some_and(|it| *first_pointers.entry(it).or_insert(value) != value);
             Piece { place, mask: if allocation.is_some() { OF_POINTER } else { !0 }, value }
         };
-        Self { pieces: places.map(piece).collect(), may_hide_length }
+        Self { pieces: arguments.iter().enumerate().map(piece).collect(), may_hide_length }
     }
 
-    /// Leaves out the bytes that the kernel has not `read`. Structs have padding, and arrays have unused ends.
-    pub fn narrow(&mut self, read: &[Vec<bool>]) {
-        self.pieces.retain_mut(|Piece { place: (index, offset), mask, .. }| {
-            *mask &=
-                read.get(*index).map_or(!0, |read| word(read, *offset, |is_read| 0xff * u8::from(is_read)));
+    /// Leaves out the bits that the kernel has not `read`. Structs have padding, and arrays have unused ends.
+    pub fn narrow(&mut self, read: &[u64]) {
+        self.pieces.retain_mut(|Piece { place, mask, .. }| {
+            *mask &= read.get(*place).unwrap_or(&!0);
             *mask != 0
         });
     }
 
     /// The bits in which `arguments` differ from it.
-    pub fn differences(&self, arguments: &[Vec<u8>]) -> impl Iterator<Item = (Place, u64)> {
-        self.pieces
-            .iter()
-            .map(|it| (it.place, (value_at(arguments, it.place) ^ it.value) & it.mask))
-            .filter(|it| it.1 != 0)
+    pub fn differences(&self, arguments: &[u64]) -> impl Iterator<Item = (Place, u64)> {
+        let bits = |it: &Piece| (arguments.get(it.place).unwrap_or(&0) ^ it.value) & it.mask;
+        self.pieces.iter().map(move |it| (it.place, bits(it))).filter(|it| it.1 != 0)
     }
 
-    pub fn matches(&self, arguments: &[Vec<u8>], ignored: &Ignored) -> bool {
+    pub fn matches(&self, arguments: &[u64], ignored: &Ignored) -> bool {
         self.differences(arguments).all(|(place, bits)| ignored.get(&place).is_some_and(|it| bits & !it == 0))
     }
 
