@@ -188,6 +188,7 @@ def main() -> None:
         "--part",
         choices=(
             "models",
+            "tools",
             "profile",
             "overheads",
             "counting",
@@ -207,7 +208,7 @@ def main() -> None:
         choices=steps,
         default=bench_models.STEPS,
         metavar="STEP",
-        help="for models, profile and checked-models, of: " + " ".join(steps),
+        help="for models, tools, profile and checked-models, of: " + " ".join(steps),
     )
     parser.add_argument(
         "--library",
@@ -245,6 +246,9 @@ def main() -> None:
         if arguments.part in (None, "models"):
             print(f"Real models on {device}, with a result stored for every launch")
             bench_models.speed(list(dict.fromkeys(arguments.steps)), libraries, peer, arguments.kernels)
+        if arguments.part in (None, "tools"):
+            print(f"Other tools on real models on {device}")
+            bench_models.other_tools(list(dict.fromkeys(arguments.steps)))
         if arguments.part in (None, "profile"):
             print(f"Profiling real models on {device}")
             bench_models.profile(list(dict.fromkeys(arguments.steps)))

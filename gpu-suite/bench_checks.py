@@ -64,4 +64,4 @@ def on_steps(names: Sequence[str], checkers: Sequence[str], most_kernels: int, p
     ways = {it: bench_models.injected(HERE / f"lib{it}.so") for it in checkers}
     commands = peers_of(checkers) if peer_seconds else {}
     peers = {label: functools.partial(under_peer, words, peer_seconds) for label, words in commands.items()}
-    bench_models.compare(names, ways, peers, most_kernels, "--ahead", "--warm-up=2", "--seconds=0.05")
+    bench_models.compare(names, ways, peers, most_kernels, *bench_models.QUICKLY)

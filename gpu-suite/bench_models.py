@@ -14,6 +14,7 @@ from statistics import geometric_mean
 from harness import (
     HERE,
     PACKAGE,
+    PROBE_TESTS,
     Failed,
     Run,
     Variables,
@@ -32,6 +33,8 @@ TIMEOUT, PEER_TIMEOUT = 120, 300
 NAME_WIDTH = 150
 # So many steps fit on the GPU in each of several processes.
 MADE_AHEAD = 4
+# For tools that are slow, and that do not instrument a kernel a second time.
+QUICKLY = "--ahead", "--warm-up=2", "--seconds=0.05"
 
 
 @dataclass(frozen=True)
@@ -196,6 +199,14 @@ def speed(names: Sequence[str], libraries: Sequence[Path], peer: Path | None, mo
         labels = [f"{number}:{it.parent.name}" for number, it in enumerate(libraries, 1)]
     peers = {"peer": functools.partial(measure_peer, library=peer)} if peer else {}
     compare(names, dict(zip(labels, map(injected, libraries), strict=True)), peers, most_kernels)
+
+
+def other_tools(names: Sequence[str]) -> None:
+    ways = {it: injected(HERE / f"lib{it}.so") for it in ("thread_time", "mem_profile")}
+    # The tool's first mode is block_counter.
+    compare(names, {"probe": injected(Path(PROBE_TESTS)), **ways}, {}, 0, *QUICKLY)
+    # An iteration can take seconds and gigabytes.
+    compare(names, {"mem_trace": injected(HERE / "libmem_trace.so")}, {}, 0, "--ahead", "--warm-up=1", "--seconds=0")
 
 
 def profile(names: Sequence[str]) -> None:
