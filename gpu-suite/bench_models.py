@@ -201,12 +201,17 @@ def speed(names: Sequence[str], libraries: Sequence[Path], peer: Path | None, mo
     compare(names, dict(zip(labels, map(injected, libraries), strict=True)), peers, most_kernels)
 
 
+def traced(names: Sequence[str]) -> Measured:
+    """One iteration of each eager step, which can take seconds and gigabytes."""
+    eager, way = [it for it in names if not it.endswith("_graph")], injected(HERE / "libmem_trace.so")
+    return measure(eager, {"mem_trace": way}, ("--ahead", "--warm-up=1", "--seconds=0"))[1]
+
+
 def other_tools(names: Sequence[str]) -> None:
     ways = {it: injected(HERE / f"lib{it}.so") for it in ("thread_time", "mem_profile")}
     # The tool's first mode is block_counter.
-    compare(names, {"probe": injected(Path(PROBE_TESTS)), **ways}, {}, 0, *QUICKLY)
-    # An iteration can take seconds and gigabytes.
-    compare(names, {"mem_trace": injected(HERE / "libmem_trace.so")}, {}, 0, "--ahead", "--warm-up=1", "--seconds=0")
+    ways["probe"] = injected(Path(PROBE_TESTS))
+    compare(names, ways, {"mem_trace": traced}, 0, *QUICKLY)
 
 
 def profile(names: Sequence[str]) -> None:
@@ -217,7 +222,7 @@ def profile(names: Sequence[str]) -> None:
         "torch.profiler": {"STEPS_UNDER": "torch.profiler"},
         "import only": {"STEPS_UNDER": "import gpuinst", **PACKAGE},
     }
-    compare(names, others, {}, 0)
+    compare(names, others, {}, 0, "--ahead")
 
 
 def compare(
@@ -227,7 +232,7 @@ def compare(
     most_kernels: int,
     *options: str,
 ) -> None:
-    """Each of `peers` measures the steps that it is given."""
+    """Each of `peers` is too slow to take turns, and measures the steps that it is given afterwards."""
     plain, *under_tools = measure(names, others, [*options, *["--kernels"] * (most_kernels > 0)])
     ways = dict(zip(others, under_tools, strict=True))
     for way in under_tools:

@@ -14,7 +14,7 @@ use super::captures::StreamKey;
 use super::process::Process;
 use super::state::ContextState;
 
-const SPARE_LISTS: usize = 4;
+const SPARE_LISTS: usize = 16;
 
 /// A stream, with its green context if it has one: each has its own default streams.
 type Key = (StreamKey, Option<Context>);
@@ -116,9 +116,9 @@ impl<T> Streams<T> {
         if context.process.is_captured(stream) { Ok(()) } else { self.mark(context, stream, key, number) }
     }
 
-    /// Takes the launches that are known to have finished, in the order in which they were made.
+    /// Fills `all` with the launches that are known to have finished, by their rising sequence numbers.
     /// While a thread waits for results, streams are queried without waiting for their launches to stop.
-    pub fn take_finished(&self, context: &ContextState) -> cuda::Result<Vec<T>> {
+    pub fn take_finished(&self, context: &ContextState, all: &mut Vec<(u64, T)>) -> cuda::Result<()> {
         let Process { driver, captures, progress, .. } = context.process;
         let hurry = progress.is_awaited();
         let _held = captures.hold();
@@ -160,14 +160,13 @@ impl<T> Streams<T> {
             }
             let count = queue.waiting.partition_point(|launch| launch.0 <= done);
             // The program's launches wait for the lock, so only the shorter side is moved.
-            finished.push(match 2 * count > queue.waiting.len() {
-                true => {
-                    let mut rest = spare.pop().unwrap_or_default();
-                    rest.extend(queue.waiting.drain(count..));
-                    std::mem::replace(&mut queue.waiting, rest)
-                }
-                false => queue.waiting.drain(..count).collect(),
-            });
+            if 2 * count > queue.waiting.len() {
+                let mut rest = spare.pop().unwrap_or_default();
+                rest.extend(queue.waiting.drain(count..));
+                finished.push(std::mem::replace(&mut queue.waiting, rest));
+            } else {
+                all.extend(queue.waiting.drain(..count));
+            }
             if queue.waiting.is_empty() {
                 context.events.give_back(queue.marks.iter().map(|mark| mark.1));
                 finished.push(std::mem::take(&mut queue.waiting));
@@ -175,15 +174,14 @@ impl<T> Streams<T> {
             }
         }
         drop(state);
-        let mut all = Vec::with_capacity(finished.iter().map(VecDeque::len).sum());
         finished.iter_mut().for_each(|list| all.extend(list.drain(..)));
         finished.sort_by_key(VecDeque::capacity);
         let mut state = self.0.lock();
         let missing = SPARE_LISTS.saturating_sub(state.spare.len());
         state.spare.extend(finished.drain(finished.len().saturating_sub(missing)..));
         drop(state);
-        all.sort_by_key(|launch| launch.0);
-        Ok(all.into_iter().map(|launch| launch.1).collect())
+        all.sort_unstable_by_key(|launch| launch.0);
+        Ok(())
     }
 
     /// Gives `look` the launches of each stream that are not known to have finished, the oldest first.

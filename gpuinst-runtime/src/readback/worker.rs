@@ -34,8 +34,17 @@ const FEW_BYTES: u64 = 1 << 20;
 const LINGER: Duration = Duration::from_secs(2);
 const STATUS_INTERVAL: Duration = Duration::from_millis(100);
 
-/// A finished launch or replay, after the index of its first cell in a batch.
-type Collected = (usize, Pending);
+/// A finished launch or replay, after its sequence number.
+type Numbered = (u64, Pending);
+
+/// Lists that can take megabytes. They are kept between polls, since the heap is slow to give back what is freed.
+#[derive(Default)]
+struct Lists {
+    finished: Vec<Numbered>,
+    /// For each launch of a batch, the index of its first cell.
+    starts: Vec<usize>,
+    cells: Vec<u64>,
+}
 
 /// The runtime that the worker serves from its next round on. A block borrows the worker of the standing one.
 pub type Served = Mutex<(&'static Readback, &'static Backends)>;
@@ -80,7 +89,7 @@ impl Worker {
         let _inside = reentry::enter();
         ROLE.set(Role::Worker);
         self.backends.engine.adopt_thread();
-        let (progress, mut cells) = (&self.readback.contexts.process.progress, Vec::new());
+        let (progress, mut lists) = (&self.readback.contexts.process.progress, Lists::default());
         let [mut last_busy, mut last_status] = [Instant::now(); 2];
         let mut polls = 1;
         while !progress.is_stopped() {
@@ -90,8 +99,9 @@ impl Worker {
             }
             for context in readback.contexts.all().iter().filter(|it| it.needs_worker()) {
                 let serve =
-                    || self.serve(context, &mut cells).unwrap_or_else(|error| readback.fail(context, &error));
+                    || self.serve(context, &mut lists).unwrap_or_else(|error| readback.fail(context, &error));
                 readback.tools.contain(serve);
+                lists.finished.clear();
                 progress.set_delivering(false);
                 last_busy = Instant::now();
             }
@@ -112,7 +122,11 @@ impl Worker {
         }
     }
 
-    fn serve(&mut self, context: &OpenContext, cells: &mut Vec<u64>) -> cuda::Result<()> {
+    fn serve(
+        &mut self,
+        context: &OpenContext,
+        Lists { finished, starts, cells }: &mut Lists,
+    ) -> cuda::Result<()> {
         let Ok(resources) = context.resources() else { return Ok(()) };
         let (readback, staging) = (self.readback, resources.staging.lock());
         if !context.is_usable() {
@@ -122,33 +136,34 @@ impl Worker {
         if resources.memory.wants_to_grow() {
             resources.memory.grow(|| !context.is_usable());
         }
-        let mut finished = context.streams.take_finished(context)?.into_iter().peekable();
-        while finished.peek().is_some() {
-            let (mut batch, mut taken) = (Batch::default(), Vec::new());
-            while let Some(next) =
-                finished.next_if(|next| batch.cells() + next.lease.cells() <= STAGING_CELLS)
-            {
-                self.bytes += u64::from(next.lease.destination.sets) * 8 * next.lease.cells() as u64;
-                taken.push((batch.add(&next.lease), next));
+        context.streams.take_finished(context, finished)?;
+        while !finished.is_empty() {
+            let mut batch = Batch::default();
+            starts.clear();
+            for (_, Pending { lease, .. }) in finished.iter() {
+                if batch.cells() + lease.cells() > STAGING_CELLS {
+                    break;
+                }
+                self.bytes += u64::from(lease.destination.sets) * 8 * lease.cells() as u64;
+                starts.push(batch.add(lease));
             }
+            let taken = &finished[..starts.len()];
             let collected = self.collect(context, resources, &batch, staging.device_address());
             if collected.is_ok() {
                 cells.clear();
                 staging.read(0..batch.cells(), cells);
             }
-            if let Err(reason) =
-                collected.and_then(|()| self.await_records(context, resources.stream, &taken))
+            if let Err(reason) = collected.and_then(|()| self.await_records(context, resources.stream, taken))
             {
-                let lost = taken.into_iter().map(|entry| entry.1).chain(finished).collect();
-                readback.lose(context, lost, &reason);
+                readback.lose(context, finished.drain(..).map(|entry| entry.1).collect(), &reason);
                 return Ok(());
             }
             let weight = taken.iter().map(|(_, pending)| pending.weight()).sum();
-            for (start, pending) in &taken {
+            for (start, (_, pending)) in starts.iter().zip(taken) {
                 self.deliver_all((context, &resources.device), pending, &cells[*start..]);
             }
             // All at once, since the program's next launches write to the same reference counts.
-            drop(taken);
+            finished.drain(..starts.len());
             readback.extensions.iter().for_each(|extension| extension.batch_delivered(context));
             readback.tools.iter().for_each(|tool| tool.sink.flush());
             let release = || _ = context.outstanding.fetch_sub(weight, Ordering::Release);
@@ -172,7 +187,7 @@ impl Worker {
         context.resources().map(drop)
     }
 
-    fn await_records(&self, context: &OpenContext, own: Stream, taken: &[Collected]) -> Result<(), Reason> {
+    fn await_records(&self, context: &OpenContext, own: Stream, taken: &[Numbered]) -> Result<(), Reason> {
         context.process.progress.set_delivering(true);
         for (index, channels) in self.readback.channels.iter().enumerate() {
             let its = taken.iter().filter(|(_, pending)| pending.tool.index == index);
