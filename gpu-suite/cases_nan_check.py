@@ -1,4 +1,4 @@
-"""nan_check, against what programs/specials.cu and programs/specials.py plant, and on healthy models."""
+"""nan_check, against what programs/specials.cu, specials.py and triton_nans.py plant, and on healthy models."""
 
 import functools
 import re
@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 
 from checks import Case, Check, complete, equal, holds, on_both, unchanged
-from findings import as_planted, found, on_workloads
+from findings import as_planted, found, on_marked, on_workloads
 from harness import HERE, UNCHECKED_SUM, measure, without_tool
 
 SPECIALS = str(HERE / "specials")
@@ -69,6 +69,7 @@ def cases() -> Iterator[Case]:
         yield Case(
             f"nan_check/debug/{name}", functools.partial(scenario, "native", name, f"{SPECIALS}_debug")
         )
+    yield from on_marked("nan_check", "triton_nans.py", "NaN|infinity")
     yield Case("nan_check/unknown_format", unknown_format)
     for name in ("e4m3fn", "e5m2", "e4m3fnuz"):
         yield Case(f"nan_check/jax/{name}", functools.partial(in_python, name, "specials_jax.py"), ("jax",))

@@ -85,7 +85,7 @@ def marks(file: str, kinds: str) -> list[Mark]:
 
 def as_marked(rows: Sequence[Json], file: str, kinds: str) -> Iterator[Check]:
     expected, rest = marks(file, kinds), list(rows)
-    yield Check("planted bugs", "at least 8", str(len(expected)), len(expected) >= 8)
+    yield Check("planted bugs", "at least 10", str(len(expected)), len(expected) >= 10)
     for mark in expected:
         places = tuple(f"{file}:{line}" for line in mark.lines)
         own = [row for row in rest if row["place"].endswith(places) and row["kind"] == mark.kind]
@@ -133,9 +133,11 @@ def beside_sanitizer(tool: str, file: str, kinds: str, *peers: str) -> Iterator[
     theirs = set(re.findall(rf" at (?:void )?(\w+)\S*(?:\(.*\))?\+0x\w+ in {file}", said))
     # The one is a callee. The other is correct, with locks, flags and equal writes.
     theirs -= {"through", "allowed"}
-    yield Check(
-        f"its kernels, beside our {len(marks(file, kinds))} bugs", "some", str(len(theirs)), bool(theirs)
-    )
+    yield holds("its last line", "SUMMARY", said[-200:])
+    # It cannot tell one of PyTorch's tensors from the next.
+    least = int(not file.startswith("tensor_"))
+    what = f"its kernels, beside our {len(marks(file, kinds))} bugs"
+    yield Check(what, f"at least {least}", str(len(theirs)), len(theirs) >= least)
     yield equal("kernels in which only it finds a fault", "", " ".join(sorted(theirs - ours)))
 
 
