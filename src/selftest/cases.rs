@@ -59,7 +59,7 @@ pub fn programs(part: Part) -> &'static [Program] {
         Part::Calls => &[kernels::CALLS],
         Part::Copies => &[kernels::COPIES],
         Part::Matrices => &[kernels::MATRICES],
-        Part::TensorMemory => &[kernels::TENSOR_MEMORY],
+        Part::TensorMemory => &[kernels::TENSOR_MEMORY, kernels::TENSOR_PRODUCTS],
     }
 }
 

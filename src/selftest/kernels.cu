@@ -107,22 +107,76 @@ KERNEL(matrices) {
 }
 
 #if __CUDA_ARCH__ / 100 == 10
-// Each of the block's four warps has 32 lanes of the tensor memory.
-KERNEL(tensor_memory) {
-  unsigned value = thread(), to = __cvta_generic_to_shared(cells);
-  if (threadIdx.x < 32) {
-    asm volatile("tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [%0], 32;" ::"r"(to) : "memory");
-    asm volatile("tcgen05.relinquish_alloc_permit.cta_group::1.sync.aligned;");
-  }
+// `bar.sync`, between the fences that order tensor memory with it.
+__device__ void meet() {
   asm volatile("tcgen05.fence::before_thread_sync; bar.sync 0; tcgen05.fence::after_thread_sync;" ::: "memory");
-  unsigned start = cells[0], at = start + (threadIdx.x / 32 * 32 << 16);
+}
+
+// 32 columns of tensor memory. Each of the block's four warps has 32 of their lanes.
+struct Columns {
+  unsigned start, own;
+
+  __device__ Columns() {
+    if (threadIdx.x < 32) {
+      unsigned to = __cvta_generic_to_shared(cells);
+      asm volatile("tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [%0], 32;" ::"r"(to) : "memory");
+      asm volatile("tcgen05.relinquish_alloc_permit.cta_group::1.sync.aligned;");
+    }
+    meet();
+    start = cells[0], own = start + (threadIdx.x / 32 * 32 << 16);
+  }
+
+  __device__ ~Columns() {
+    meet();
+    if (threadIdx.x < 32) asm volatile("tcgen05.dealloc.cta_group::1.sync.aligned.b32 %0, 32;" ::"r"(start));
+  }
+
+  __device__ unsigned first() const {
+    unsigned value;
+    asm volatile("tcgen05.ld.sync.aligned.32x32b.x1.b32 {%0}, [%1]; tcgen05.wait::ld.sync.aligned;" : "=r"(value) : "r"(own));
+    return value;
+  }
+};
+
+KERNEL(tensor_memory) {
+  Columns columns;
+  unsigned value = thread();
   ROUNDS {
     TOGETHER;
-    asm volatile("tcgen05.st.sync.aligned.32x32b.x1.b32 [%0], {%1}; tcgen05.wait::st.sync.aligned;" ::"r"(at), "r"(value + 1));
-    asm volatile("tcgen05.ld.sync.aligned.32x32b.x1.b32 {%0}, [%1]; tcgen05.wait::ld.sync.aligned;" : "=r"(value) : "r"(at));
+    asm volatile("tcgen05.st.sync.aligned.32x32b.x1.b32 [%0], {%1}; tcgen05.wait::st.sync.aligned;" ::"r"(columns.own), "r"(value + 1));
+    value = columns.first();
   }
   out[thread()] = value;
-  asm volatile("tcgen05.fence::before_thread_sync; bar.sync 0;" ::: "memory");
-  if (threadIdx.x < 32) asm volatile("tcgen05.dealloc.cta_group::1.sync.aligned.b32 %0, 32;" ::"r"(start));
+}
+
+// Each product of 128 by 16 ones and 16 by 16 of them adds 16, however the tiles are laid out.
+KERNEL(tensor_products) {
+  __shared__ __align__(128) unsigned ones[128 * 16 / 2];
+  __shared__ unsigned long long barrier;
+  unsigned value = thread(), done = __cvta_generic_to_shared(&barrier);
+  for (unsigned at = threadIdx.x; at < sizeof ones / 4; at += 128) ones[at] = 0x3c003c00;
+  if (threadIdx.x == 0) asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(done) : "memory");
+  asm volatile("fence.proxy.async;" ::: "memory");
+  Columns columns;
+  // In units of 16 bytes: the address, and the steps between tiles of 8 by 8 along K and across it. Then the version.
+  unsigned long long tiles = __cvta_generic_to_shared(ones) >> 4 & 0x3fff | 8 << 16 | 16ull << 32 | 1ull << 46;
+  // Sums in fp32 of products in fp16, N in units of 8, and M in units of 16.
+  unsigned shape = 1 << 4 | 2 << 17 | 8 << 24;
+  ROUNDS {
+    TOGETHER;
+    if (threadIdx.x == 0) {
+      asm volatile("{ .reg .pred keep; setp.ne.u32 keep, %3, 0; tcgen05.mma.cta_group::1.kind::f16 [%0], %1, %1, %2, keep; }"
+                   ::"r"(columns.start), "l"(tiles), "r"(shape), "r"(round) : "memory");
+      asm volatile("tcgen05.commit.cta_group::1.mbarrier::arrive::one.shared::cluster.b64 [%0];" ::"r"(done) : "memory");
+    }
+    for (unsigned has_ended = 0; !has_ended;) {
+      asm volatile("{ .reg .pred ended; mbarrier.try_wait.parity.shared::cta.b64 ended, [%1], %2; selp.u32 %0, 1, 0, ended; }"
+                   : "=r"(has_ended) : "r"(done), "r"(round % 2) : "memory");
+    }
+    meet();
+    value += unsigned(__uint_as_float(columns.first()));
+    meet();
+  }
+  out[thread()] = value;
 }
 #endif

@@ -62,3 +62,9 @@ pub const MATRICES: Program = Program("matrices", |thread| {
 
 pub const TENSOR_MEMORY: Program =
     Program("tensor_memory", |thread| Thread { value: thread + ROUNDS, together: ROUNDS, apart: 0 });
+
+pub const TENSOR_PRODUCTS: Program = Program("tensor_products", |thread| Thread {
+    value: thread + 16 * (1..=ROUNDS).sum::<u32>(),
+    together: ROUNDS,
+    apart: 0,
+});
