@@ -1,4 +1,4 @@
-"""nan_check, against what programs/specials.cu, specials.py and triton_nans.py plant, and on healthy models."""
+"""nan_check, against what specials.cu, specials.py and triton_nans.py plant, and on healthy models."""
 
 import functools
 import re

@@ -74,7 +74,7 @@ def million() -> Iterator[Check]:
     (kernel,), markers = process["kernels"], 125_000 * 2 * sum(range(1, 9))
     yield equal("the program's total", [str(32 * markers)], finished.said("result")[-1])
     yield equal("results, markers", (10**6, markers), (kernel["launches"], histogram(kernel)["PMTRIG"]))
-    # The queues of results grow whenever the worker falls further behind than before. A leak would show in every step.
+    # Queues grow whenever the worker falls further behind than before. A leak would show in every step.
     sizes = [int(size) / 1024 for (size,) in finished.said("resident")]
     growth = statistics.median(later - earlier for earlier, later in itertools.pairwise(sizes))
     yield Check("the median growth in 200,000", "under 4 MiB", f"{growth:.1f} MiB of {sizes}", growth < 4)
