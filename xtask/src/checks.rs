@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use xtask::toolkit::{Release, Toolkit, install_wheels};
-use xtask::{TOOLS_BUILT_VARIABLE, corpus, output, workspace_root};
+use xtask::{TOOLS_BUILT_VARIABLE, corpus, in_parallel, output, workspace_root};
 
 use crate::commands::{cargo, show};
 use crate::{api, installs, layers, pack};
@@ -87,10 +87,14 @@ pub fn run(allows_no_gpu: bool) -> Result<()> {
     // Built together with the tests, the tools' libraries share every dependency with them.
     show(&mut cargo(&["build", "--workspace", "--lib", "--tests"]))?;
     show(cargo(&["test", "--workspace"]).env(TOOLS_BUILT_VARIABLE, "1"))?;
-    for release in Release::ALL {
-        test_corpus(&ON_EACH_RELEASE, corpus::PTXAS_VARIABLE, release.name())?;
-    }
-    ARCHITECTURES.into_iter().try_for_each(test_architecture)?;
+    // Each of these leaves cores idle while its last kernel compiles and its longest test runs.
+    let releases =
+        Release::ALL.map(|it| (&ON_EACH_RELEASE[..], corpus::PTXAS_VARIABLE, it.name().to_owned()));
+    let architectures =
+        ARCHITECTURES.map(|it| (&ON_EACH_ARCHITECTURE[..], corpus::ARCHITECTURE_VARIABLE, it.to_string()));
+    in_parallel(&[&architectures[..], &releases].concat(), |(names, variable, value)| {
+        test_corpus(names, variable, value)
+    })?;
 
     installs::run(false)?;
     // WSL has the second for a GPU of any make.
