@@ -14,5 +14,5 @@ pub use self::instrumented::{Instrumented, LaunchArguments, Launchable};
 pub use self::known::{Attempt, Kernel, Kernels, Prepared};
 pub use self::launch::Launch;
 pub use self::pending::{Launches, Numbering, Pending, Repetition, ReplayedNodes};
-pub use self::template::Templates;
+pub use self::template::{Template, Templates};
 pub use self::tuning::Tuning;

@@ -27,9 +27,15 @@ pub struct Template {
 }
 
 impl Template {
-    fn of(launch: &Launch) -> Self {
+    /// From a `launch` that is ready. `None` if each one needs work of its own.
+    pub fn of(launch: &Launch, has_read_arguments: bool) -> Option<Self> {
         let (instrumented, needs) = (launch.instrumented(), &launch.prepared().plan.needs);
-        Self {
+        let tool = launch.tool;
+        let chooses_by_shape =
+            tool.keeps_choices() && !has_read_arguments && tool.requests.tracking.is_none();
+        let is_alike =
+            (tool.takes_any_launch() || chooses_by_shape) && launch.id.is_none() && !launch.is_outdated();
+        is_alike.then(|| Self {
             launch: launch.clone(),
             code: instrumented.code.clone(),
             keeps_arguments: launch.kept_arguments.is_some(),
@@ -37,7 +43,7 @@ impl Template {
             slots: instrumented.slot_count as usize,
             buffer_cells: needs.cells(&launch.choices),
             adding_share: instrumented.readout.adding_share(),
-        }
+        })
     }
 
     /// The memory that a launch of so many `warps` needs.
@@ -67,21 +73,14 @@ impl Templates {
         self.by_kernel.get(&handle).or_else(|| self.by_shape.get(&(handle, shape)))
     }
 
-    /// From a `launch` that is ready, unless each one needs work of its own.
-    pub fn add(&mut self, handle: Function, launch: &Launch, has_read_arguments: bool) {
-        if launch.id.is_some() || launch.is_outdated() {
-            return;
-        }
-        if launch.tool.takes_any_launch() {
-            self.by_kernel.insert(handle, Template::of(launch).into());
-        } else if launch.tool.keeps_choices()
-            && !has_read_arguments
-            && launch.tool.requests.tracking.is_none()
-        {
+    pub fn insert(&mut self, handle: Function, template: Arc<Template>) {
+        if template.launch.tool.takes_any_launch() {
+            self.by_kernel.insert(handle, template);
+        } else {
             if self.by_shape.len() == MOST_SHAPES {
                 self.by_shape.clear();
             }
-            self.by_shape.insert((handle, launch.shape), Template::of(launch).into());
+            self.by_shape.insert((handle, template.launch.shape), template);
         }
     }
 

@@ -14,7 +14,7 @@ use crate::context::{Inside, Lease};
 use crate::contexts::OpenContext;
 use crate::generation;
 use crate::interface::{Backends, Extension, Extensions, LaunchObserver, Offered, ReadParams};
-use crate::kernel::{Launch, Launches, Pending};
+use crate::kernel::{Launch, Launches, Pending, Template};
 use crate::lifecycle::Lifecycle;
 use crate::readback::Readback;
 use crate::reason::{Filter, Reason};
@@ -134,8 +134,9 @@ impl Launcher {
             && adds_argument
             && !self.extensions.iter().any(Extension::follows_launches)
             && self.selector.selects_by_name_alone()
+            && let Some(template) = Template::of(launch, has_read_arguments.get())
         {
-            started.context.templates.write().add(handle, launch, has_read_arguments.get());
+            started.context.templates.write().insert(handle, template.into());
         }
         Way::Selected(started.into())
     }
