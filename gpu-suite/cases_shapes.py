@@ -2,10 +2,8 @@
 
 import ctypes
 import functools
-import itertools
 import os
 import random
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -74,10 +72,8 @@ def million() -> Iterator[Check]:
     (kernel,), markers = process["kernels"], 125_000 * 2 * sum(range(1, 9))
     yield equal("the program's total", [str(32 * markers)], finished.said("result")[-1])
     yield equal("results, markers", (10**6, markers), (kernel["launches"], histogram(kernel)["PMTRIG"]))
-    # Queues grow whenever the worker falls further behind than before. A leak would show in every step.
-    sizes = [int(size) / 1024 for (size,) in finished.said("resident")]
-    growth = statistics.median(later - earlier for earlier, later in itertools.pairwise(sizes))
-    yield Check("the median growth in 200,000", "under 4 MiB", f"{growth:.1f} MiB of {sizes}", growth < 4)
+    first, *_, last = (int(size) / 1024 for (size,) in finished.said("resident"))
+    yield Check("growth over the last 800,000", "under 16 MiB", f"{last - first:.1f} MiB", last - first < 16)
 
 
 def kill_after(folder: str, seconds: float) -> Path:

@@ -135,7 +135,7 @@ impl ToolInstance {
 }
 
 /// There is at least one. The program's own launch is the first tool's, and so are the nodes of graphs.
-pub struct ToolSet(pub Vec<ToolInstance>);
+pub struct ToolSet(pub Box<[ToolInstance]>);
 
 impl Deref for ToolSet {
     type Target = [ToolInstance];

@@ -45,6 +45,7 @@ impl Channels {
     /// The tool has ended, and the process goes on.
     pub fn end(&self) {
         self.readers.end();
+        self.id_table.end();
     }
 
     pub fn is_empty(&self) -> bool {

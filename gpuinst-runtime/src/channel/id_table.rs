@@ -29,6 +29,11 @@ impl IdTable {
     pub fn take(&'static self, nodes: usize) -> Option<IdEntries> {
         Some(IdEntries { range: self.0.lock().take(nodes as u64, 1)?, table: self })
     }
+
+    /// The tool has ended, and takes no more entries.
+    pub fn end(&self) {
+        *self.0.lock() = FreeList::default();
+    }
 }
 
 impl IdEntries {

@@ -117,7 +117,7 @@ impl FindingLog {
 
     pub fn close(&self, coverage: &Coverage) {
         let entries = std::mem::take(&mut *self.entries.lock());
-        self.sites.lock().clear();
+        *self.sites.lock() = VecDeque::new();
         let count = |is_error| entries.keys().filter(|it| it.is_error == is_error).count() as u64;
         let errors = plural(count(true), "error", "errors");
         let warnings = plural(count(false), "warning", "warnings");

@@ -380,7 +380,7 @@ class Growth(Case):
         # A runtime's own structs stay, since a call of another thread may still be using them.
         # The median leaves out the rounds in which some table has doubled.
         growth = statistics.median(after - before for before, after in itertools.pairwise(heaps))
-        self.assertLess(growth / (2 * len(tools)), 16 << 10)
+        self.assertLess(growth / (2 * len(tools)), 10 << 10)
 
 
 class Contexts(unittest.TestCase):
