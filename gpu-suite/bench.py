@@ -241,17 +241,18 @@ def main() -> None:
     if not (device := gpu()):
         sys.exit(f"the benchmark needs an sm_90 GPU: see `{GPUINST} doctor`")
     peer = arguments.peer and arguments.peer.resolve()
+    names = list(dict.fromkeys(arguments.steps))
     iterations = {name: ITERATIONS[name] for name in WORKLOADS if name in arguments.workloads}
     try:
         if arguments.part in (None, "models"):
             print(f"Real models on {device}, with a result stored for every launch")
-            bench_models.speed(list(dict.fromkeys(arguments.steps)), libraries, peer, arguments.kernels)
+            bench_models.speed(names, libraries, peer, arguments.kernels)
         if arguments.part in (None, "tools"):
             print(f"Other tools on real models on {device}")
-            bench_models.other_tools(list(dict.fromkeys(arguments.steps)))
+            bench_models.other_tools(names)
         if arguments.part in (None, "profile"):
             print(f"Profiling real models on {device}")
-            bench_models.profile(list(dict.fromkeys(arguments.steps)))
+            bench_models.profile(names)
         if arguments.part in (None, "overheads"):
             print(f"Fixed costs on {device}")
             bench_overheads.speed(libraries, arguments.rounds)
@@ -274,7 +275,6 @@ def main() -> None:
                 idle("a dormant tool", {"GPUINST_DORMANT": "1"}, 2 * arguments.rounds + 1)
         if arguments.part in (None, "checked-models"):
             print(f"The checkers on real models on {device}")
-            names = list(dict.fromkeys(arguments.steps))
             bench_checks.on_steps(names, arguments.checkers, arguments.kernels, arguments.sanitizer_seconds)
         if arguments.part in (None, "software"):
             print(f"opcode_hist on real software on {device}, with a result stored for every launch")
