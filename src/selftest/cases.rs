@@ -60,6 +60,7 @@ pub fn programs(part: Part) -> &'static [Program] {
         Part::Copies => &[kernels::COPIES],
         Part::Matrices => &[kernels::MATRICES],
         Part::TensorMemory => &[kernels::TENSOR_MEMORY, kernels::TENSOR_PRODUCTS],
+        Part::HandWritten => &[kernels::SUBROUTINES],
     }
 }
 
@@ -70,6 +71,7 @@ pub fn cases(part: Part, kernel: &Kernel, has_probes: bool) -> Result<Vec<Case>>
         Part::Probes => [probes(kernel), vec![results(kernel)]].concat(),
         Part::FastPaths => fast_paths(kernel)?,
         Part::WarpEnds => warp_ends(kernel)?,
+        Part::HandWritten if has_probes => [counters(), probes(kernel), vec![results(kernel)]].concat(),
         _ if has_probes => [counters(), probes(kernel)].concat(),
         _ => counters(),
     })

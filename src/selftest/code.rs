@@ -6,18 +6,20 @@ use gpuinst_sass::probing::Probing;
 use gpuinst_sass::{Arch, Changes, Counters, Cubin, Kernel, ProbeCode, ProbeVariables, Rewritten};
 
 use super::cases::{self, Case};
-use super::kernels::Program;
+use super::kernels::{Program, SUBROUTINES};
 
 static KERNELS: &[&[u8]] = include!(concat!(env!("OUT_DIR"), "/kernels.rs"));
 static PROBES: &[&[u8]] = include!(concat!(env!("OUT_DIR"), "/probes.rs"));
 
-const PARTS: [Part; 8] = {
+const PARTS: [Part; 9] = {
     use Part::*;
-    [Counters, Probes, FastPaths, WarpEnds, Calls, Copies, Matrices, TensorMemory]
+    [Counters, Probes, FastPaths, WarpEnds, Calls, Copies, Matrices, TensorMemory, HandWritten]
 };
 
 pub struct Code {
     cubin: Cubin<'static>,
+    /// A cubin with only [`SUBROUTINES`].
+    hand_written: Vec<u8>,
     probes: Vec<ProbeCode>,
     is_portable: bool,
 }
@@ -34,7 +36,13 @@ impl Code {
             (if is_portable { arch.portable() } else { arch }, [cubin(PROBES, arch.probes_of)?]);
         let read = |name| ProbeCode::read(arch, &probes, name, &ProbeVariables::default());
         let probes = cases::PROBES.into_iter().map(read).collect::<Result<_, _>>()?;
-        Ok(Self { cubin: cubin(KERNELS, arch.number)?, probes, is_portable })
+        let cubin = cubin(KERNELS, arch.number)?;
+        let hand_written = Kernel::decode(&cubin, SUBROUTINES.0)?.as_if_hand_written(&cubin)?;
+        Ok(Self { cubin, hand_written, probes, is_portable })
+    }
+
+    fn cubin_of(&self, kernel: &str) -> Result<Cubin<'_>> {
+        Ok(if kernel == SUBROUTINES.0 { Cubin::parse(&self.hand_written)? } else { self.cubin.clone() })
     }
 
     /// Those whose instructions the architecture has.
@@ -44,7 +52,7 @@ impl Code {
     }
 
     pub fn kernel(&self, program: Program) -> Result<Kernel> {
-        let kernel = Kernel::decode(&self.cubin, program.0)?;
+        let kernel = Kernel::decode(&self.cubin_of(program.0)?, program.0)?;
         Ok(if self.is_portable { kernel.portable() } else { kernel })
     }
 
@@ -59,7 +67,8 @@ impl Code {
         let plain = &Probing { sum_slots: 0, ..probing.clone() };
         let probing = if probes.is_empty() { plain } else { probing };
         let changes = Changes { probing, probes: &probes, ..Changes::from(&counters) };
-        let rewritten = gpuinst_sass::rewrite(&self.cubin, kernel, changes, case.strategy, &mut |_| None)?;
+        let cubin = self.cubin_of(&kernel.info().name)?;
+        let rewritten = gpuinst_sass::rewrite(&cubin, kernel, changes, case.strategy, &mut |_| None)?;
         Ok((counters, rewritten))
     }
 }
@@ -80,6 +89,7 @@ mod tests {
             for part in code.parts() {
                 for &program in cases::programs(part) {
                     let kernel = code.kernel(program).unwrap();
+                    assert_eq!(kernel.is_hand_written(), part == Part::HandWritten, "{arch}, {}", program.0);
                     for case in cases::cases(part, &kernel, true).unwrap() {
                         let label = format!("{arch}, {}, {}", program.0, case.name);
                         all.push(code.rewrite(&kernel, &case).expect(&label).1);

@@ -73,6 +73,21 @@ KERNEL(calls) {
   out[thread()] = value + (0x12345678ull * thread() << 8) / (rounds + threadIdx.x);
 }
 
+__device__ __noinline__ unsigned stirred(unsigned value, unsigned round) {
+  APART;
+  return value * value + round;
+}
+
+// It is given the conventions of a hand-written kernel before it runs.
+KERNEL(subroutines) {
+  unsigned value = thread();
+  ROUNDS {
+    TOGETHER;
+    value = stirred(value, round);
+  }
+  out[thread()] = stirred(value, 7);
+}
+
 #if __CUDA_ARCH__ >= 800
 KERNEL(copies) {
   unsigned value = thread(), to = __cvta_generic_to_shared(cells + threadIdx.x);

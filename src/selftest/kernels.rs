@@ -49,6 +49,12 @@ pub const CALLS: Program = Program("calls", |thread| {
     Thread { value: (quotient + fibonacci) as u32, together: 0, apart: calls + 1 }
 });
 
+pub const SUBROUTINES: Program = Program("subroutines", |thread| {
+    let value =
+        (0..ROUNDS).chain([7]).fold(thread, |value, round| value.wrapping_mul(value).wrapping_add(round));
+    Thread { value, together: ROUNDS, apart: ROUNDS + 1 }
+});
+
 pub const COPIES: Program = Program("copies", |thread| Thread {
     value: thread + ROUNDS * u32::from_le_bytes([FILLING; 4]),
     together: ROUNDS,

@@ -96,12 +96,9 @@ impl InFlight {
         }
         let (written, read) = (word.write_scoreboard(), word.read_scoreboard());
         if timing.matrices.contains(&family) {
-            let is_queued = timing.is_queued(family);
-            if is_queued || written.or(read).is_none() {
-                (self.in_mma, self.mma_cycles) =
-                    (self.in_mma | effects.reads | effects.writes, timing.matrix);
-            }
-            if !is_queued && written.or(read).is_none() {
+            // Hand-written code gives some a scoreboard, which a GPU that counts their cycles need not hold.
+            (self.in_mma, self.mma_cycles) = (self.in_mma | effects.reads | effects.writes, timing.matrix);
+            if !timing.is_queued(family) && written.or(read).is_none() {
                 return;
             }
         }

@@ -1,5 +1,6 @@
 //! A whole kernel, and what can be known about it without running it.
 
+mod conventions;
 mod dependence;
 mod externs;
 mod graph;

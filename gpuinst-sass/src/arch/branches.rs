@@ -46,6 +46,8 @@ pub(crate) trait BranchFields: Sync {
     fn relative(&self, word: Word) -> Option<Word>;
     /// Whether it is a `LEPC` that names no place.
     fn takes_own_address(&self, word: Word) -> bool;
+    /// The bytes that a return to a whole address adds to its register, and 0 for any other word.
+    fn added_by_return(&self, word: Word) -> i64;
     fn jumps_indirectly(&self, word: Word) -> bool;
     /// Whether the word's target is only a base, to which a register is added.
     fn adds_register(&self, word: Word) -> bool;

@@ -61,6 +61,8 @@ pub(crate) struct Features {
     pub splits_idle_loads: bool,
     /// Whether a convergence barrier must be cleared before it is started.
     pub clears_barriers: bool,
+    /// Whether added code uses the stack pointer that a kernel loads but does not need, and not one of its own.
+    pub shares_stack_pointer: bool,
     /// The most instructions by which ptxas lets a conditional branch go back, if it has a limit.
     pub longest_loop: Option<usize>,
 }
@@ -105,8 +107,8 @@ impl Arch {
     }
 
     /// The load of the stack pointer, with which a compiled kernel starts.
-    pub(crate) fn load_stack_pointer(&self) -> Op {
-        Op::LoadConstant(STACK_POINTER.number(), 0, self.stack_pointer_at, false)
+    pub(crate) fn load_stack_pointer(&self, register: Register) -> Op {
+        Op::LoadConstant(register.number(), 0, self.stack_pointer_at, false)
     }
 
     /// Whether `word` has the opcode and the kinds of operand that `op` has.
@@ -120,10 +122,12 @@ impl Arch {
                 && (it.constant_bank, it.reads, it.writes)
                     == (Some(0), RegisterSet::EMPTY, STACK_POINTER.into())
         };
-        let offset = word.field(self.operands.constant_offset(word));
-        word.guard().is_none()
-            && offset * 4 == u32::from(self.stack_pointer_at)
-            && self.decode(word.0).is_some_and(is_move)
+        word.guard().is_none() && self.names_stack_top(word) && self.decode(word.0).is_some_and(is_move)
+    }
+
+    /// Whether `word`, which reads constant bank 0, has the offset of the initial stack pointer.
+    pub(crate) fn names_stack_top(&self, word: Word) -> bool {
+        word.field(self.operands.constant_offset(word)) * 4 == u32::from(self.stack_pointer_at)
     }
 
     /// The pairs of uniform registers that have no half in `used`, in rising order.

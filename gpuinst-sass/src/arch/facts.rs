@@ -103,6 +103,7 @@ const HOPPER_FEATURES: Features = Features {
     bank_handles: true,
     splits_idle_loads: true,
     clears_barriers: false,
+    shares_stack_pointer: true,
     longest_loop: None,
 };
 
@@ -143,6 +144,7 @@ pub(super) const SM90_PORTABLE: Arch = Arch {
     features: Features {
         constant_operands: false,
         bank_handles: true,
+        shares_stack_pointer: false,
         longest_loop: Some(32),
         ..SM75.features
     },

@@ -36,6 +36,8 @@ pub enum Op {
     BranchIfUniform(Guard), // Taken if a uniform predicate holds.
     Call,
     ReturnAddress(R), // The address of its target.
+    OwnAddress(R),
+    Return(R, u32), // To the address in a pair, plus bytes.
     ClearBarrier(u8),
     StartBarrier(u8), // `BSSY`
     AwaitBarrier(u8), // `BSYNC`
@@ -43,8 +45,8 @@ pub enum Op {
     Elect(P), // True in one of the active threads.
 
     AtomicAdd(U, R, usize, R), // The 64 bits at `uniform pair + register + bytes` += pair
-    StoreLocal(i32, R, bool),  // At an offset from the stack pointer.
-    LoadLocal(R, i32, bool),   // The same.
+    StoreLocal(R, i32, R, bool), // At an offset from a stack pointer.
+    LoadLocal(R, R, i32, bool), // The same.
     LoadConstant(R, u8, u16, bool), // From a bank and an offset.
     LoadUniform(U, u8, u16, bool), // The same.
     LoadIndexed(R, R, u16),    // From bank 0, at a register plus an offset.

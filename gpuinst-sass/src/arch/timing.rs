@@ -78,7 +78,7 @@ impl Timing {
         match Family::of(opcode) {
             family if self.is_queued(family) => (Pipe::Queued, self.scoreboard),
             NOP if is_wait => (Pipe::Other, self.scoreboard),
-            BRA | BSYNC | CALL | EXIT => (Pipe::Other, self.branch),
+            BRA | BSYNC | CALL | EXIT | RET => (Pipe::Other, self.branch),
             BSSY => (Pipe::Other, self.barrier),
             IADD3 | ISETP | LOP3 | MOV | P2R | PRMT | SEL | SHF | VOTE => (Pipe::Alu, 1),
             FSETP => (Pipe::FloatCompare, 1),

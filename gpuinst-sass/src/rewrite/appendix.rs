@@ -5,9 +5,7 @@ use std::collections::hash_map::Entry;
 use rustc_hash::FxHashMap;
 
 use super::edits::clear_last_reuse;
-use crate::analysis::Kernel;
-use crate::arch::{Arch, Flow, Op, Word};
-use crate::decode::Instruction;
+use crate::arch::{Arch, Op, Word};
 use crate::types::{Guard, Refusal};
 
 /// Adds each of the `bodies` that added code calls. `places` has the indices of the kernel's own instructions.
@@ -42,13 +40,6 @@ pub fn add_probes(
         }
     }
     Ok(())
-}
-
-/// The id of the call for which `lepc` takes its own address.
-pub fn call_after(kernel: &Kernel, lepc: &Instruction) -> Result<usize, Refusal> {
-    let last = kernel.blocks()[kernel.graph.block_of(lepc.id())].ids.end - 1;
-    let is_call = kernel.instructions()[last].flow == Flow::CallAbsolute;
-    is_call.then_some(last).ok_or(lepc.refuse("depends on its own address"))
 }
 
 /// The program makes a return address by adding a constant, `distance` words, to what the `LEPC` at `place` gives.

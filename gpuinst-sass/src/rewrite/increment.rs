@@ -22,6 +22,7 @@ pub struct CounterCode<'a> {
     pub words: &'a [Word],
     pub storage: &'a Storage,
     pub parameter_at: InBank,
+    pub stack_pointer: u8,
 }
 
 impl CounterCode<'_> {
@@ -115,7 +116,9 @@ impl CounterCode<'_> {
         if waits != 0 || saved_in.is_some() || site.spills() {
             code.after_program(waits);
         }
-        code.extend(spills.clone().map(|(register, at, is_pair)| Op::StoreLocal(at, register, is_pair)));
+        code.extend(
+            spills.clone().map(|(r, at, is_pair)| Op::StoreLocal(self.stack_pointer, at, r, is_pair)),
+        );
         code.extend(saved_in.map(|it| Op::FromPredicate(it.register, predicate)));
 
         let amount = self.amount(&mut code, counter);
@@ -136,7 +139,7 @@ impl CounterCode<'_> {
 
         // R2P would do, but it loses a write to any other predicate that is still in flight.
         code.extend(saved_in.map(|it| Op::AtLeast(predicate, it.register, 1)));
-        code.extend(spills.map(|(register, at, is_pair)| Op::LoadLocal(register, at, is_pair)));
+        code.extend(spills.map(|(r, at, is_pair)| Op::LoadLocal(r, self.stack_pointer, at, is_pair)));
         code.finish()
     }
 }

@@ -59,6 +59,7 @@ pub fn lay_out(
     kernel: &Kernel,
     section: &CodeSection,
     edits: &Edits,
+    own_addresses: &FxHashMap<usize, usize>,
     is_pointed_into: bool,
 ) -> Result<Layout, Refusal> {
     let (arch, instructions) = (kernel.arch(), &kernel.instructions()[section.ids.clone()]);
@@ -137,8 +138,7 @@ pub fn lay_out(
     let copied =
         copies.iter().map(|&(id, offset)| (&kernel.instructions()[id], offset as usize / Word::SIZE));
     for (instruction, place) in instructions.iter().zip(places.iter().copied()).chain(copied) {
-        if arch.branches.takes_own_address(instruction.word) {
-            let call = appendix::call_after(kernel, instruction)?;
+        if let Some(&call) = own_addresses.get(&instruction.id()) {
             let back = arrivals.get(call + 1 - section.ids.start).map_or(end, |it| it.resumed);
             returns.push((place, call + 1 - instruction.id(), back));
         }
@@ -172,13 +172,19 @@ pub fn lay_out(
     }
     appendix::shorten_loops(arch, &mut code)?;
 
-    code.push(arch.retarget(arch.single(Op::Branch), code.len(), code.len())?);
-    code.resize(code.len().next_multiple_of(PADDING) + PADDING, arch.single(Op::Nop));
+    pad(arch, &mut code)?;
     let bytes = (code.len() * Word::SIZE) as i64;
     u32::try_from(bytes).or(Err(Refusal::Overflow { field: "the size of the code", value: bytes }))?;
     let offsets = |indices: Vec<usize>| indices.into_iter().map(|at| (at * Word::SIZE) as u32).collect();
     let entries = offsets(arrivals.iter().map(|arrival| arrival.entered).collect());
     Ok(Layout { words: code, entries, places: offsets(places), copies, added_exits: offsets(exits) })
+}
+
+/// Ends a section as ptxas does.
+pub fn pad(arch: &Arch, code: &mut Vec<Word>) -> Result<(), Refusal> {
+    code.push(arch.retarget(arch.single(Op::Branch), code.len(), code.len())?);
+    code.resize(code.len().next_multiple_of(PADDING) + PADDING, arch.single(Op::Nop));
+    Ok(())
 }
 
 /// Whether `call` is a call with code after it, to which the next slot of the table must lead.

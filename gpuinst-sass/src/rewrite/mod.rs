@@ -8,6 +8,7 @@ mod counting;
 mod edits;
 mod fast_paths;
 mod flush;
+mod hand_written;
 mod increment;
 mod layout;
 mod module;
@@ -207,9 +208,11 @@ impl Generator<'_> {
         constants::move_address(kernel.arch(), &self.bank_readers.0, self.bank_readers.1, &mut words);
         let mut edits = Edits { words: words.clone(), ..Edits::default() };
         let mut scratch = Scratch::new(kernel, &words, &self.liveness, strategy, tracking);
+        edits.prologue = scratch.load_own_stack_pointer()?;
         let handle_pair = constants::load_handle(self.handle, &mut scratch, &mut edits.prologue)?;
         let (storage, sites) = placed.assign(&mut scratch, probing, &self.calls)?;
-        let code = CounterCode { kernel, words: &words, storage: &storage, parameter_at };
+        let stack_pointer = scratch.stack_pointer.number();
+        let code = CounterCode { kernel, words: &words, storage: &storage, parameter_at, stack_pointer };
         edits.prologue.extend(code.prologue()?);
 
         let mut usage = self.calls.insert(&scratch, &storage, parameter_at, &mut edits)?;

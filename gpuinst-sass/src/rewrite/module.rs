@@ -47,12 +47,12 @@ pub fn check(elf: &Elf, kernel: &Kernel) -> Result<(), Refusal> {
 
 /// Returns the new offset of every original instruction.
 pub fn install(elf: &mut Elf, kernel: &Kernel, edits: &Edits) -> Result<Vec<u32>, Refusal> {
-    let mut offsets = Vec::new();
+    let (mut offsets, own_addresses) = (Vec::new(), kernel.own_addresses()?);
     for section in &kernel.sections {
         let points_here = |it: Relocation| elf.symbols[it.symbol].section == section.index;
         let is_pointed_into =
             elf.sections.iter().any(|it| it.is_relocations() && it.relocations().any(points_here));
-        let layout = layout::lay_out(kernel, section, edits, is_pointed_into)?;
+        let layout = layout::lay_out(kernel, section, edits, &own_addresses, is_pointed_into)?;
         let moved = |offset: u32| {
             section.id_at(offset.into()).map_or(offset, |id| layout.places[id - section.ids.start])
         };

@@ -3,7 +3,7 @@
 use super::counters::Counter;
 use super::tracking::{Tracking, scoreboards_by_use};
 use crate::analysis::{InFlight, InFlightMap, Kernel, Liveness};
-use crate::arch::{ALL_SCOREBOARDS, PREDICATES, RESERVED_REGISTERS, STACK_POINTER, Word};
+use crate::arch::{ALL_SCOREBOARDS, PREDICATES, RESERVED_REGISTERS, STACK_POINTER, Scheduler, Word};
 use crate::types::Register::{self, General};
 use crate::types::{Family, Refusal, RegisterSet};
 
@@ -77,6 +77,8 @@ pub struct Scratch<'a> {
     pub tracking: Tracking,
     /// From the least used to the most.
     pub scoreboards: Vec<u8>,
+    /// The register below whose address added code keeps its data, and whether it has that address.
+    pub stack_pointer: Register,
     pub has_stack_pointer: bool,
     /// Every register and predicate that the kernel or a call names.
     pub used: RegisterSet,
@@ -106,6 +108,10 @@ impl<'a> Scratch<'a> {
             if is_count_fixed { register_count } else { arch.registers_at_same_occupancy(register_count) };
         let least = instructions.iter().filter_map(|it| it.setmaxnreg("DEALLOC")).fold(limit, u32::min);
         let [limit, least] = [limit, least].map(|count| count.saturating_sub(RESERVED_REGISTERS));
+        let is_loaded = arch.loads_stack_pointer(words[0]);
+        let needs_own = !(is_loaded && arch.features.shares_stack_pointer || kernel.uses_stack());
+        let own = (general_below(least) - used - STACK_POINTER.into()).iter().next().filter(|_| needs_own);
+        let used = used | own.into_iter().collect();
         let ones = first_pair(general_below(least) - used);
         Self {
             kernel,
@@ -114,13 +120,24 @@ impl<'a> Scratch<'a> {
             strategy,
             tracking,
             scoreboards: scoreboards_by_use(words),
-            has_stack_pointer: arch.loads_stack_pointer(words[0]),
+            stack_pointer: own.unwrap_or(STACK_POINTER),
+            has_stack_pointer: is_loaded || own.is_some(),
             used,
             reserved: RegisterSet::EMPTY,
             ones: ones.filter(|_| strategy == Strategy::Fastest && !kernel.runs_unseen_code()),
             register_count,
             is_count_fixed,
         }
+    }
+
+    /// The code that loads the stack pointer, if that is not the kernel's.
+    pub fn load_own_stack_pointer(&mut self) -> Result<Vec<Word>, Refusal> {
+        let mut code = Scheduler::new(self.kernel.arch(), 0);
+        if self.stack_pointer != STACK_POINTER {
+            self.claim(self.stack_pointer.into());
+            code.push(code.arch.load_stack_pointer(self.stack_pointer));
+        }
+        code.finish()
     }
 
     /// Raises the register count so that the general ones among `registers` exist.
@@ -151,7 +168,7 @@ impl<'a> Scratch<'a> {
         let ones = self.ones.map_or(RegisterSet::EMPTY, |pair| General(pair).pair());
         let existing =
             general_below(in_flight.owned) | (self.kernel.arch().registers() - RegisterSet::GENERAL);
-        existing - STACK_POINTER.into() - in_flight.untracked() - self.reserved - ones
+        existing - self.stack_pointer.into() - in_flight.untracked() - self.reserved - ones
     }
 
     /// The cheapest site for each counter. Those of one block should follow each other.
@@ -184,7 +201,8 @@ impl<'a> Scratch<'a> {
     }
 
     fn site(&self, id: usize, live: RegisterSet, in_flight: &InFlight, adds_one: bool) -> Option<Site> {
-        let can_spill = self.has_stack_pointer && id > 0 && !in_flight.late_writes.contains(STACK_POINTER);
+        let can_spill =
+            self.has_stack_pointer && id > 0 && !in_flight.late_writes.contains(self.stack_pointer);
         let (live, busy) = (if can_spill { self.as_live(live) } else { live }, in_flight.tracked());
         let usable = self.usable(in_flight) - in_flight.in_mma;
         // From the cheapest on: dead, dead after a wait, live, live after a wait.
@@ -206,7 +224,7 @@ impl<'a> Scratch<'a> {
         }
         let mut touched = site.registers() | Register::Predicate(predicate).into();
         if site.spills() {
-            can_spill.then(|| touched.insert(STACK_POINTER))?;
+            can_spill.then(|| touched.insert(self.stack_pointer))?;
         }
         site.waits = in_flight.waits_for(RegisterSet::EMPTY, touched);
         let shares_scoreboard = in_flight.held == ALL_SCOREBOARDS && (pair.is_some() || site.spills());

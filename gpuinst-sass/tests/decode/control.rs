@@ -54,6 +54,7 @@ fn what_falls_through_and_what_conditions_decide() {
         (0x03e0_0000_0000_0000_1400_7950, "RET.ABS.NODEC R20 0x0", false, true),
         (0x0380_0000_0000_0000_0000_794d, "EXIT", false, true),
         (0x0380_0000_0000_0000_0000_894d, "@!P0 EXIT", true, true),
+        (0x0380_0000_0000_0001_0000_7947, "BRA.U 0xc0", false, true),
     ];
     let listed = nvdisasm::disassemble_words(&TOOLKIT, &cases.map(|(word, ..)| unscheduled(word))).unwrap();
     for ((word, text, falls_through, is_decided), listed) in cases.into_iter().zip(listed) {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use gpuinst_sass::{Cubin, Instruction, Kernel, Outside, Register, RegisterSet, SourceLines};
+use gpuinst_sass::{Control, Cubin, Instruction, Kernel, Outside, Register, RegisterSet, SourceLines};
 use once_cell::sync::Lazy;
 use xtask::nvdisasm;
 
@@ -56,7 +56,8 @@ impl Case {
 /// The offset that nvdisasm shows as a label, unless a register is added to it.
 fn label(listed: &nvdisasm::Instruction) -> Option<u32> {
     let names_a_place = match listed.opcode().split('.').collect::<Vec<_>>()[..] {
-        ["BRA" | "BSSY" | "LEPC", ..] | ["WARPSYNC", "COLLECTIVE", ..] => true,
+        ["BRA" | "BSSY", ..] | ["WARPSYNC", "COLLECTIVE", ..] => true,
+        ["LEPC"] => listed.operands().contains(','),
         ["CALL", "REL", ..] => !listed.operands().starts_with('R'),
         _ => false,
     };
@@ -178,7 +179,8 @@ fn source_lines_are_those_that_nvdisasm_prints() {
 fn liveness_misses_nothing_that_nvdisasm_shows_live() {
     let mut compared = 0;
     for case in Case::all() {
-        if case.kernel.routines().len() > 1 || case.kernel.outside() != Outside::Nothing {
+        let returns = case.kernel.instructions().iter().any(|it| it.control() == Control::Return);
+        if returns || case.kernel.routines().len() > 1 || case.kernel.outside() != Outside::Nothing {
             continue;
         }
         // The chart keeps the stack pointer live without a stack, and does not see what R2P writes.

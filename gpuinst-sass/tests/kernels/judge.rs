@@ -27,7 +27,7 @@ impl Listed {
         let decode = |word| arch().decode(word);
         let drains = listed.word >> 105 & 0x1f == 0;
         let origin = match listed.opcode().split('.').collect::<Vec<_>>()[..] {
-            ["LEPC"] if architecture() < 90 => {
+            ["LEPC"] if !text.contains(',') => {
                 return Self { effects: decode(listed.word).expect(&text), text, target: None, drains };
             }
             ["BRA" | "BSSY" | "LEPC", ..] | ["CALL" | "RET", "REL", ..] | ["WARPSYNC", "COLLECTIVE", ..] => 0,
@@ -120,7 +120,7 @@ impl Change<'_> {
         branch.target.unwrap()
     }
 
-    /// Before sm_90 the program adds a constant to what the `LEPC` with this index gives, and returns there.
+    /// The program adds a constant to what the `LEPC` with this index gives, and returns there.
     fn moved_lepc(&self, index: usize, in_its_place: &Listed) -> &Listed {
         let (place, stub) = (i64::from(self.offsets[index]), in_its_place.target.unwrap());
         assert_eq!((self.branch_at(place), self.branch_at(stub + 16)), (stub, place + 16), "{}", self.label);
@@ -196,9 +196,12 @@ pub fn clobbered<'a>(code: impl IntoIterator<Item = &'a Listed>) -> RegisterSet 
     let mut holds = HashMap::<Register, RegisterSet>::new();
     let mut stack = HashMap::<&str, Vec<RegisterSet>>::new();
     let is_predicate = |register| matches!(register, Register::Predicate(_) | Register::UniformPredicate(_));
+    let code = Vec::from_iter(code);
+    let load = code.iter().find(|it| it.family() == "LDL");
+    let stack_pointer = load.map_or(RegisterSet::EMPTY, |it| it.effects.reads);
     for instruction in code {
         let Decoded { reads, writes, guard, .. } = instruction.effects;
-        let [reads, writes] = [reads, writes].map(|registers| registers - only(Register::General(1)));
+        let [reads, writes] = [reads, writes].map(|registers| registers - stack_pointer);
         let values: Vec<_> =
             reads.iter().map(|read| holds.get(&read).copied().unwrap_or(only(read))).collect();
         let all = values.iter().fold(RegisterSet::EMPTY, |all, &value| all | value);

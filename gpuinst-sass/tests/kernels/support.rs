@@ -14,8 +14,11 @@ use xtask::toolkit::Toolkit;
 
 pub static TOOLKIT: Lazy<Toolkit> = Lazy::new(|| Toolkit::find().unwrap());
 
-pub static CORPUS: Lazy<Vec<Module>> =
-    Lazy::new(|| xtask::corpus::cubins().unwrap().into_iter().map(Module::read).collect());
+pub static CORPUS: Lazy<Vec<Module>> = Lazy::new(|| {
+    let mut modules = Vec::from_iter(xtask::corpus::cubins().unwrap().into_iter().map(Module::read));
+    modules.extend(modules.iter().find(|it| it.path.ends_with("control.cubin")).map(Module::hand_written));
+    modules
+});
 
 /// That of the corpus. With `GPUINST_SEQUENCES=portable`, sm_90 gets the sequences of the others.
 pub fn arch() -> &'static Arch {
@@ -48,6 +51,16 @@ impl Module {
             }
         }
         Self { path, bytes, kernels, refusals }
+    }
+
+    /// Its kernel `callee`, with the conventions of cuBLAS's kernels for Turing and Ampere.
+    fn hand_written(&self) -> Self {
+        let bytes = self.kernel("callee").as_if_hand_written(&Cubin::parse(&self.bytes).unwrap()).unwrap();
+        let path = self.path.with_file_name("hand_written.cubin");
+        let file = tempfile::NamedTempFile::new_in(path.parent().unwrap()).unwrap();
+        fs::write(&file, bytes).unwrap();
+        file.persist(&path).unwrap();
+        Self::read(path)
     }
 
     pub fn named(name: &str) -> &'static Self {

@@ -87,7 +87,8 @@ fn owns_its_registers(kernel: &Kernel) -> bool {
 
 /// A call at every `step`th instruction, with arguments, conditions and results that are taken from it.
 fn varied_calls(kernel: &Kernel, step: usize, probes: &[&str]) -> Vec<Call> {
-    let may_name = owns_its_registers(kernel);
+    let (may_name, stack_pointer) =
+        (owns_its_registers(kernel), (!kernel.is_hand_written()).then_some(Register::General(1)));
     let make = |(turn, at): (usize, &Instruction)| {
         let side = if turn % 4 == 1 && at.control() == Control::Next { Side::After } else { Side::Before };
         let side = if at.id() == 0 { Side::Entry } else { side };
@@ -95,8 +96,7 @@ fn varied_calls(kernel: &Kernel, step: usize, probes: &[&str]) -> Vec<Call> {
         if !may_name || side == Side::Entry {
             return call;
         }
-        let named =
-            Vec::from_iter((at.reads() | at.writes()).iter().filter(|&it| it != Register::General(1)));
+        let named = Vec::from_iter((at.reads() | at.writes()).iter().filter(|&it| Some(it) != stack_pointer));
         let address = at.accesses().first().and_then(|access| access.address);
         call.arguments[0] = match address {
             Some(address) => Argument::Address(0, address),

@@ -29,6 +29,7 @@ pub enum Part {
     Copies,
     Matrices,
     TensorMemory,
+    HandWritten,
 }
 
 impl Part {
@@ -43,6 +44,7 @@ impl Part {
         };
         let of_plan = [
             Some(Self::Counters),
+            kernel.is_hand_written().then_some(Self::HandWritten),
             probing.all_calls().next().map(|_| Self::Probes),
             probing.fast_paths.first().map(|_| Self::FastPaths),
             probing.warp_end.as_ref().map(|_| Self::WarpEnds),

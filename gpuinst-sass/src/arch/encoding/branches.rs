@@ -17,6 +17,7 @@ const RET: u16 = 0x950;
 const WARPSYNC: [u16; 4] = [0x948, 0x348, 0xb48, 0xd48];
 /// From and to a general register.
 const RPCMOV_REGISTER: [u16; 2] = [0x352, 0x353];
+const DISTANCE: &str = "a branch distance";
 
 impl BranchFields for Generation {
     fn flow(&self, word: Word, family: Family) -> Result<Flow, &'static str> {
@@ -32,8 +33,7 @@ impl BranchFields for Generation {
             (F::WARPSYNC, _) if self.distance_field(word).is_some() => Flow::Jump,
             (F::WARPSYNC, form) if WARPSYNC.contains(&form) => Flow::Sync,
             (F::BSYNC | F::ENDCOLLECTIVE | F::BAR | F::YIELD | F::NANOSLEEP | F::BPT, _) => Flow::Sync,
-            (F::BSSY, BSSY) | (F::LEPC, LEPC) => Flow::Next,
-            (F::LEPC, LEPC_HERE) if *self < Self::Hopper => Flow::Next,
+            (F::BSSY, BSSY) | (F::LEPC, LEPC | LEPC_HERE) => Flow::Next,
             (F::BRA | F::BRX | F::BRXU | F::CALL | F::RET | F::WARPSYNC | F::BSSY, _)
             | (F::JMP | F::JMX | F::JMXU | F::KILL | F::RTT, _) => {
                 return Err("is a jump that cannot be followed");
@@ -46,8 +46,12 @@ impl BranchFields for Generation {
 
     fn is_conditional(&self, word: Word) -> bool {
         let (form, always) = (word.form(), word.guard().is_none() && word.get(87, 4) == 7);
-        let branches_by_warp = form == BRA[1] || [BRA[0], BRX[1]].contains(&form) && word.get(32, 2) != 0;
-        !always || branches_by_warp || WARPSYNC.contains(&form)
+        let asks_warp = match form {
+            _ if form == BRA[1] => word.get(24, 4) != 7,
+            // `DIV` or `CONV`. With `U`, threads that all want to go do.
+            _ => [BRA[0], BRX[1]].contains(&form) && word.get(32, 2) > 1,
+        };
+        !always || asks_warp || WARPSYNC.contains(&form)
     }
 
     fn predicates(&self, word: Word) -> Vec<Guard> {
@@ -83,6 +87,10 @@ impl BranchFields for Generation {
         word.form() == LEPC_HERE
     }
 
+    fn added_by_return(&self, word: Word) -> i64 {
+        if word.form() == RET && self.distance_field(word).is_none() { self.distance(word) } else { 0 }
+    }
+
     fn jumps_indirectly(&self, word: Word) -> bool {
         BRX.contains(&word.form())
     }
@@ -101,15 +109,11 @@ impl BranchFields for Generation {
     }
 
     fn retarget(&self, word: Word, offset: usize, target: i64) -> Result<Word, Refusal> {
-        const NAME: &str = "a branch distance";
         let bytes = target - (offset + Word::SIZE) as i64;
         match self.distance_field(word) {
-            Some(Distance::Branch) if *self < Self::Hopper => word.put_signed(34, 48, bytes >> 2, NAME),
-            Some(Distance::Branch) => {
-                word.put(16, 8, (bytes >> 2) as u64).put_signed(34, 48, bytes >> 10, NAME)
-            }
-            Some(Distance::Barrier) => word.put_signed(34, 30, bytes >> 2, NAME),
-            Some(Distance::Bytes) => word.put_signed(24, 58, bytes, NAME),
+            Some(Distance::Branch) => self.with_distance(word, bytes),
+            Some(Distance::Barrier) => word.put_signed(34, 30, bytes >> 2, DISTANCE),
+            Some(Distance::Bytes) => word.put_signed(24, 58, bytes, DISTANCE),
             None => Ok(word),
         }
     }
@@ -143,6 +147,13 @@ impl Generation {
     pub(super) fn distance(self, word: Word) -> i64 {
         let upper = word.get_signed(34, 48);
         4 * if self < Self::Hopper { upper } else { upper << 8 | word.get(16, 8) as i64 }
+    }
+
+    pub(super) fn with_distance(self, word: Word, bytes: i64) -> Result<Word, Refusal> {
+        match self < Self::Hopper {
+            true => word.put_signed(34, 48, bytes >> 2, DISTANCE),
+            false => word.put(16, 8, (bytes >> 2) as u64).put_signed(34, 48, bytes >> 10, DISTANCE),
+        }
     }
 }
 

@@ -32,6 +32,10 @@ pub fn encode(generation: Generation, op: Op) -> Result<Word, Refusal> {
         Op::BranchIfUniform(guard) => word(0x547, 0, condition(guard), 1_u8, 0xb80_0000),
         Op::Call => Word::new(0x944, 0x3c0_0000),
         Op::ReturnAddress(r) => word(0x94e, r, 0, 0_u8, 0),
+        Op::OwnAddress(r) => word(0x34e, r, 0, 0_u8, 0),
+        Op::Return(r, bytes) => {
+            generation.with_distance(word(0x950, 0, r, 0_u8, 0x3e0_0000), bytes.into())?
+        }
         Op::ClearBarrier(barrier) => word(0x355, RZ, barrier, 0_u8, 0x10_0000),
         Op::StartBarrier(barrier) => control(0x945, barrier),
         Op::AwaitBarrier(barrier) => control(0x941, barrier),
@@ -43,8 +47,12 @@ pub fn encode(generation: Generation, op: Op) -> Result<Word, Refusal> {
             let atomic = word(0x98e, 0, offset, r, 0x810_0500 | scope | wide(u));
             atomic.put_signed(40, 24, bytes as i64, "a counter's offset")?
         }
-        Op::StoreLocal(bytes, r, is_pair) => local(word(0x387, 0, 1, r, 0x10_0000 | size(is_pair)), bytes),
-        Op::LoadLocal(r, bytes, is_pair) => local(word(0x983, r, 1, 0_u8, 0x10_0000 | size(is_pair)), bytes),
+        Op::StoreLocal(base, bytes, r, is_pair) => {
+            local(word(0x387, 0, base, r, 0x10_0000 | size(is_pair)), bytes)
+        }
+        Op::LoadLocal(r, base, bytes, is_pair) => {
+            local(word(0x983, r, base, 0_u8, 0x10_0000 | size(is_pair)), bytes)
+        }
         Op::LoadConstant(r, bank, bytes, is_pair) => {
             word(0xb82, r, RZ, 0_u8, size(is_pair)).put(38, 16, bytes.into()).put(54, 5, bank.into())
         }

@@ -44,7 +44,7 @@ impl Statement {
 
     /// Whether some threads may go on to the next instruction in spite of its flow.
     pub fn is_conditional(&self) -> bool {
-        let by_warp = self.family() == WARPSYNC || ["U", "DIV", "CONV"].iter().any(|name| self.has(name));
+        let by_warp = self.family() == WARPSYNC || self.has("DIV") || self.has("CONV");
         self.guard.is_some() || !self.predicates().is_empty() || by_warp
     }
 

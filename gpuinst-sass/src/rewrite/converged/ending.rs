@@ -37,9 +37,9 @@ impl Ending {
             (Flow::Jump, Family::BRA) if !has("CONV") && !has("INC") && !has("DEC") => {
                 match kernel.successors(block)[0] {
                     _ if has("DIV") => Self::DivergenceTest,
+                    target if !last.is_conditional() => Self::Jump(target),
                     target if has("U") => Self::UniformBranch(target),
-                    target if last.is_conditional() => Self::Branch(target),
-                    target => Self::Jump(target),
+                    target => Self::Branch(target),
                 }
             }
             (Flow::Exit, _) if last.opcode().modifiers().next().is_none() => {

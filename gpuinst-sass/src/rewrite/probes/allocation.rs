@@ -2,7 +2,7 @@
 
 use super::body::{Body, Group};
 use crate::analysis::InFlight;
-use crate::arch::{FIRST_ARGUMENT, STACK_POINTER};
+use crate::arch::FIRST_ARGUMENT;
 use crate::rewrite::probing::{Argument, Call};
 use crate::types::{Register, RegisterSet};
 
@@ -119,11 +119,9 @@ impl Allocation {
         (self.borrowed & place.live).count() * SAVE_COST + usize::from(waits) * WAIT_COST
     }
 
-    /// The number in the program of the probe's `register`.
+    /// The number in the program of the probe's `register`, which is not its stack pointer.
     pub fn number(&self, register: Register) -> u8 {
-        match self.groups.iter().find(|(own, _)| own.contains(register)) {
-            Some((own, taken)) => taken.first.number() + (register.number() - own.first.number()),
-            None => STACK_POINTER.number(),
-        }
+        let (own, taken) = self.groups.iter().find(|it| it.0.contains(register)).expect("the probe names it");
+        taken.first.number() + (register.number() - own.first.number())
     }
 }

@@ -4,7 +4,7 @@
 //! register from the stack, so the arguments can be made in any order.
 
 use super::frame::Frame;
-use crate::arch::{Op, RZ, STACK_POINTER, Scheduler};
+use crate::arch::{Op, RZ, Scheduler};
 use crate::decode::Address;
 use crate::rewrite::parameter::InBank;
 use crate::rewrite::probing::Argument;
@@ -50,9 +50,9 @@ impl Arguments<'_> {
             Argument::List(ref registers) => {
                 for (&register, at) in registers.iter().zip((list_at..).step_by(4)) {
                     let from = self.readable(register, to);
-                    self.code.push(Op::StoreLocal(at, from, false));
+                    self.code.push(self.frame.store(at, from, false));
                 }
-                self.code.push(Op::Add(to, STACK_POINTER.number(), list_at as u32));
+                self.code.push(Op::Add(to, self.frame.stack_pointer, list_at as u32));
                 self.code.push(Op::Set(to + 1, registers.len() as u32));
             }
         }
@@ -61,7 +61,7 @@ impl Arguments<'_> {
     fn fetch(&mut self, to: u8, from: Register) {
         self.code.push(match from {
             Register::General(r) => {
-                self.frame.slot(r).map_or(Op::Move(to, r), |at| Op::LoadLocal(to, at, false))
+                self.frame.slot(r).map_or(Op::Move(to, r), |at| self.frame.load(to, at, false))
             }
             Register::Uniform(u) => Op::FromUniform(to, u),
             predicate => return self.holds(to, &[Guard { predicate, negated: false }]),

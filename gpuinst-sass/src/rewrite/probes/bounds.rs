@@ -3,7 +3,7 @@
 use super::allocation::Place;
 use super::frame::Frame;
 use crate::analysis::Kernel;
-use crate::arch::{Op, PT, RZ, STACK_POINTER, Scheduler, Threshold, Value};
+use crate::arch::{Op, PT, RZ, Scheduler, Threshold, Value};
 use crate::rewrite::edits::{FastPath, Usage};
 use crate::rewrite::parameter::InBank;
 use crate::rewrite::probing::{AddressBound, AddressLimits, Bound, FastPathRun, Holder};
@@ -46,17 +46,17 @@ pub fn fast_path(
     let borrowed: RegisterSet = register.into_iter().chain([predicate, carry]).collect();
     let (p, r) = (predicate.number(), register.map_or(RZ, Register::number));
 
-    let frame =
-        Frame::new(borrowed & place.live, free - place.live - in_flight.tracked() - borrowed, 0, [r, 0]);
+    let (spare, stack_pointer) = (free - place.live - in_flight.tracked() - borrowed, scratch.stack_pointer);
+    let frame = Frame::new(borrowed & place.live, spare, (stack_pointer, 0), [r, 0]);
     let has_stack =
-        scratch.has_stack_pointer && run.first > 0 && !in_flight.late_writes.contains(STACK_POINTER);
+        scratch.has_stack_pointer && run.first > 0 && !in_flight.late_writes.contains(stack_pointer);
     if needs_register && register.is_none() || frame.depth > 0 && !has_stack || !in_flight.owns(reads) {
         return Ok(None);
     }
     let borrowed = borrowed | frame.registers;
     (usage.registers, usage.stack) = (usage.registers | borrowed, usage.stack.max(frame.depth));
     if frame.depth > 0 {
-        reads.insert(STACK_POINTER);
+        reads.insert(stack_pointer);
     }
 
     let scoreboard = scratch.idle_scoreboards(in_flight.held)[0];

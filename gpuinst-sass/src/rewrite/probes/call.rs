@@ -71,7 +71,9 @@ impl<'a> CallBuilder<'a> {
         let saved =
             ((if may_diverge { borrowed - RegisterSet::PER_WARP } else { borrowed }) & place.live) | exposed;
         let spare = place.usable - place.live - in_flight.tracked() - borrowed;
-        let mut frame = Frame::new(saved, spare, body.stack, [own(convention.scratch), storage.amount]);
+        let stack_pointer = scratch.stack_pointer;
+        let mut frame =
+            Frame::new(saved, spare, (stack_pointer, body.stack), [own(convention.scratch), storage.amount]);
         let list_at =
             |it: &Argument| if let Argument::List(list) = it { frame.reserve(list.len()) } else { 0 };
         let lists: Vec<i32> = call.arguments.iter().map(list_at).collect();
@@ -80,10 +82,10 @@ impl<'a> CallBuilder<'a> {
         if frame.depth > 0 {
             // A probe with a frame of its own moves the stack pointer.
             let busy = if body.stack > 0 { in_flight.untracked() } else { in_flight.late_writes };
-            if !scratch.has_stack_pointer || busy.contains(STACK_POINTER) {
+            if !scratch.has_stack_pointer || busy.contains(stack_pointer) {
                 return Err(no_register());
             }
-            if body.stack > 0 { &mut writes } else { &mut reads }.insert(STACK_POINTER);
+            if body.stack > 0 { &mut writes } else { &mut reads }.insert(stack_pointer);
         }
         // Restoring predicates through a mask would lose a write to any other that is in flight.
         for file in [RegisterSet::PREDICATES, RegisterSet::UNIFORM_PREDICATES] {
@@ -112,7 +114,7 @@ impl<'a> CallBuilder<'a> {
         }
         code.start_after(in_flight.mma_cycles(reads | writes).max(if is_scheduled { 0 } else { unsettled }));
         code.wait(waits);
-        code.extend((place.id == 0 && frame.depth > 0).then(|| arch.load_stack_pointer()));
+        code.extend((place.id == 0 && frame.depth > 0).then(|| arch.load_stack_pointer(stack_pointer)));
         frame.save(&mut code);
         let make = |code: &mut Scheduler, argument: &Argument, to, list_at| {
             Arguments { code, frame: &frame, storage, parameter_at }.make(argument, to, list_at);
@@ -254,8 +256,10 @@ impl<'a> CallBuilder<'a> {
         scoreboards: &[u8],
     ) -> Result<(), Refusal> {
         let arch = self.scratch.kernel.arch();
-        let renamed =
-            |scoreboards| body.renamed(arch, |it| allocation.number(it), scoreboards, &self.barriers);
+        let number = |it| {
+            if it == STACK_POINTER { self.scratch.stack_pointer.number() } else { allocation.number(it) }
+        };
+        let renamed = |scoreboards| body.renamed(arch, number, scoreboards, &self.barriers);
         if !body.additions.is_empty() {
             let &Storage { base, slot_count, ones, .. } = self.storage;
             code.constants = ones.map_or(RegisterSet::EMPTY, |pair| Register::General(pair).pair());

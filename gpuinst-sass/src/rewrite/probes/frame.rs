@@ -15,6 +15,7 @@ enum Special {
 /// Offsets count from the stack pointer, and are negative.
 #[derive(Default)]
 pub struct Frame {
+    pub stack_pointer: u8,
     /// The general registers on the stack: the first, whether it starts a pair, and the offset.
     spills: Vec<(u8, bool, i32)>,
     /// Each with its general register, and its offset if it goes on from there to the stack.
@@ -29,14 +30,20 @@ pub struct Frame {
 }
 
 impl Frame {
-    /// Saves `saved`, as far as possible in the general registers of `spare`.
+    /// Saves `saved`, as far as possible in the general registers of `spare`. The probe takes `depth` bytes of the stack.
     pub fn new(
         saved: RegisterSet,
         spare: RegisterSet,
-        probe_stack: u32,
+        (stack_pointer, depth): (Register, u32),
         [scratch, uniform_scratch]: [u8; 2],
     ) -> Self {
-        let mut frame = Self { depth: probe_stack, scratch, uniform_scratch, ..Self::default() };
+        let mut frame = Self {
+            stack_pointer: stack_pointer.number(),
+            depth,
+            scratch,
+            uniform_scratch,
+            ..Self::default()
+        };
         let mut generals = (saved & RegisterSet::GENERAL).iter().map(Register::number).peekable();
         while let Some(first) = generals.next() {
             let is_pair = generals.next_if(|&next| first % 2 == 0 && next == first + 1).is_some();
@@ -69,14 +76,22 @@ impl Frame {
         self.spills.iter().find(holds).map(|&(first, _, at)| at + 4 * i32::from(register - first))
     }
 
+    pub fn store(&self, at: i32, register: u8, is_pair: bool) -> Op {
+        Op::StoreLocal(self.stack_pointer, at, register, is_pair)
+    }
+
+    pub fn load(&self, register: u8, at: i32, is_pair: bool) -> Op {
+        Op::LoadLocal(register, self.stack_pointer, at, is_pair)
+    }
+
     /// The part of `save` for the general registers.
     pub fn spill(&self, code: &mut Scheduler) {
-        code.extend(self.spills.iter().map(|&(first, is_pair, at)| Op::StoreLocal(at, first, is_pair)));
+        code.extend(self.spills.iter().map(|&(first, is_pair, at)| self.store(at, first, is_pair)));
     }
 
     /// The part of `restore` for the general registers.
     pub fn reload(&self, code: &mut Scheduler) {
-        code.extend(self.spills.iter().map(|&(first, is_pair, at)| Op::LoadLocal(first, at, is_pair)));
+        code.extend(self.spills.iter().map(|&(first, is_pair, at)| self.load(first, at, is_pair)));
     }
 
     pub fn save(&self, code: &mut Scheduler) {
@@ -90,7 +105,7 @@ impl Frame {
                     code.extend([Op::UPackPredicates(u, mask), Op::FromUniform(r, u)])
                 }
             }
-            code.extend(at.map(|at| Op::StoreLocal(at, r, false)));
+            code.extend(at.map(|at| self.store(at, r, false)));
         }
     }
 
@@ -98,7 +113,7 @@ impl Frame {
     pub fn restore(&self, code: &mut Scheduler, result: Option<(Assignment, u8)>) {
         let u = self.uniform_scratch;
         for &(special, r, at) in self.specials.iter().rev() {
-            code.extend(at.map(|at| Op::LoadLocal(r, at, false)));
+            code.extend(at.map(|at| self.load(r, at, false)));
             match special {
                 // R2P would do, but it loses a write to any other predicate that is still in flight.
                 Special::Predicates(mask) => {
@@ -113,7 +128,7 @@ impl Frame {
         for (to, from) in result.iter().flat_map(|&(to, from)| to.registers().zip(from..)) {
             match to {
                 Register::General(to) => {
-                    code.push(self.slot(to).map_or(Op::Move(to, from), |at| Op::StoreLocal(at, from, false)))
+                    code.push(self.slot(to).map_or(Op::Move(to, from), |at| self.store(at, from, false)))
                 }
                 Register::Uniform(to) => code.push(Op::ToUniform(to, from)),
                 Register::Predicate(to) => code.push(Op::And(to, RZ, from, 1)),

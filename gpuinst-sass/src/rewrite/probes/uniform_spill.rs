@@ -56,8 +56,8 @@ pub fn add_spills(arch: &'static Arch, linked: &Linked) -> Option<Linked> {
         if !(written & RegisterSet::UNIFORM_PREDICATES).is_empty() {
             written.insert(Register::Uniform(SCRATCH[1]));
         }
-        let frame =
-            Frame::new(written | Register::General(SCRATCH[0]).into(), RegisterSet::EMPTY, 0, SCRATCH);
+        let saved = written | Register::General(SCRATCH[0]).into();
+        let frame = Frame::new(saved, RegisterSet::EMPTY, (STACK_POINTER, 0), SCRATCH);
         let [mut save, mut restore] = [(); 2].map(|()| Scheduler::new(arch, 0));
         for code in [&mut save, &mut restore] {
             code.after_program(0);
