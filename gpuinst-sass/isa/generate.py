@@ -40,13 +40,22 @@ def sweep(oracle: Oracle) -> dict[int, list[int]]:
         for variant in range(2)
         for attempt in range(TRIES_PER_FORM)
     ]
+    seeds = printed(oracle, words)
+    # Random words miss some forms with many fixed bits. The same opcode with other kinds of operand has the same ones.
+    kinds = [kind << 9 | variant << 91 for kind in range(8) for variant in range(2)]
+    siblings = [put(word, kinds[-1], kind) for found in seeds.values() for word in found[:8] for kind in kinds]
+    return printed(oracle, [word for word in siblings if word & FORM not in seeds]) | seeds
+
+
+def printed(oracle: Oracle, words: list[int]) -> dict[int, list[int]]:
+    """Those of `words` that nvdisasm prints as an instruction of compute kernels, by their form."""
     words = [word for word in words if word & 0xFFF not in AMBIGUOUS]
     oracle.ask_texts(words)
-    seeds: dict[int, list[int]] = {}
+    forms: dict[int, list[int]] = {}
     for word in words:
         if (text := oracle.texts[word]) and name_of(text)[0] not in GRAPHICS and not LEFT_OUT.match(text):
-            seeds.setdefault(word & FORM, []).append(word)
-    return seeds
+            forms.setdefault(word & FORM, []).append(word)
+    return forms
 
 
 def constant_bank(encodings: Encodings, oracle: Oracle) -> list[str]:

@@ -10,7 +10,7 @@ use crate::arch::{Arch, Flow, RESERVED_REGISTERS};
 use crate::container::variables::{self, Constant};
 use crate::container::{Cubin, Elf, KernelInfo, extract};
 use crate::decode::Instruction;
-use crate::types::{Error, Family, Refusal, RegisterSet};
+use crate::types::{Error, Refusal, RegisterSet};
 
 /// What a kernel calls that is not part of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -242,9 +242,6 @@ impl Kernel {
     pub(crate) fn module(&self, cubin: &Cubin) -> Result<Elf<'static>, Refusal> {
         if self.is_from_text() {
             return Err(self.instructions[0].refuse("was read from text, and cannot be rewritten"));
-        }
-        if let Some(at) = self.instructions.iter().find(|it| it.family() == Family::RPCMOV) {
-            return Err(at.refuse("keeps a value where added code may overwrite it"));
         }
         let symbol = cubin.elf.symbols.get(self.symbol).filter(|symbol| symbol.name == self.info.name);
         symbol.ok_or_else(|| Refusal::NoSuchKernel(self.info.name.clone()))?;

@@ -108,7 +108,8 @@ impl Arch {
 
     /// The load of the stack pointer, with which a compiled kernel starts.
     pub(crate) fn load_stack_pointer(&self, register: Register) -> Op {
-        Op::LoadConstant(register.number(), 0, self.stack_pointer_at, false)
+        let load = if register.is_uniform() { Op::LoadUniform } else { Op::LoadConstant };
+        load(register.number(), 0, self.stack_pointer_at, false)
     }
 
     /// Whether `word` has the opcode and the kinds of operand that `op` has.

@@ -1,6 +1,6 @@
 //! The instructions that the rewriter adds. Each architecture encodes them in its own way.
 
-use crate::types::{Format, Guard, Limit, Part};
+use crate::types::{Format, Guard, Limit, Part, Register};
 
 /// The numbers of a general register, a uniform register and a predicate. A pair is named by its even half.
 type R = u8;
@@ -45,8 +45,8 @@ pub enum Op {
     Elect(P), // True in one of the active threads.
 
     AtomicAdd(U, R, usize, R), // The 64 bits at `uniform pair + register + bytes` += pair
-    StoreLocal(R, i32, R, bool), // At an offset from a stack pointer.
-    LoadLocal(R, R, i32, bool), // The same.
+    StoreLocal(Register, i32, R, bool), // At an offset from a stack pointer, which may be uniform.
+    LoadLocal(R, Register, i32, bool), // The same.
     LoadConstant(R, u8, u16, bool), // From a bank and an offset.
     LoadUniform(U, u8, u16, bool), // The same.
     LoadIndexed(R, R, u16),    // From bank 0, at a register plus an offset.

@@ -63,7 +63,10 @@ pub(super) fn of_product(opcode: Opcode, operands: &[Operand]) -> Option<Flops> 
         _ => return None,
     };
     let terms = if matrix.is_sparse { matrix.k / 2 } else { matrix.k };
-    Some(Flops { per_thread: 2 * matrix.m * matrix.n * terms / matrix.threads, precision, is_tensor: true })
+    // With `HMMA.884` a warp computes four products, in four steps if the results are floats, and else in two.
+    let products = 1 + u32::from(opcode.as_str().starts_with("HMMA.884.F16"));
+    let per_thread = products * 2 * matrix.m * matrix.n * terms / matrix.threads;
+    Some(Flops { per_thread, precision, is_tensor: true })
 }
 
 pub(super) fn of_arithmetic(mut halves: Vec<Arithmetic>) -> Option<Flops> {

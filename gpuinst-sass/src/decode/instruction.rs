@@ -285,8 +285,9 @@ impl Instruction {
     /// Whether the code may hold it twice, as a fast path needs of all instructions but its last. That rules out
     /// what ends a block, names a place, or works on an mbarrier or for a group of warps.
     pub fn can_be_doubled(&self) -> bool {
-        use Family::{ARRIVES, BSSY, LEPC, SYNCS, USETMAXREG, WARPGROUP};
-        let is_unique = matches!(self.family(), ARRIVES | BSSY | LEPC | SYNCS | USETMAXREG | WARPGROUP);
+        use Family::{ARRIVES, BSSY, LEPC, RPCMOV, SYNCS, USETMAXREG, WARPGROUP};
+        let is_unique =
+            matches!(self.family(), ARRIVES | BSSY | LEPC | RPCMOV | SYNCS | USETMAXREG | WARPGROUP);
         self.flow == Flow::Next && !self.family().is_wgmma() && !is_unique
     }
 

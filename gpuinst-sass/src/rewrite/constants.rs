@@ -13,9 +13,6 @@ use crate::container::variables::{self, AddressOf, USER_BANK};
 use crate::decode::Instruction;
 use crate::types::Refusal;
 
-/// The free pairs of uniform registers that must be left for counters and probes.
-const PAIRS_LEFT: usize = 3;
-
 fn bank_address(elf: &Elf, address_of: &mut AddressOf) -> Option<u64> {
     variables::constants(elf).iter().find_map(|it| Some(address_of(&it.name)?.wrapping_sub(it.offset)))
 }
@@ -63,12 +60,10 @@ pub fn load_handle(
     scratch: &mut Scratch,
     prologue: &mut Vec<Word>,
 ) -> Result<Option<u8>, Refusal> {
-    let (arch, used) = (scratch.kernel.arch(), scratch.used);
-    let Some((handle, pair)) = handle.zip(arch.uniform_pairs_besides(used).nth(PAIRS_LEFT)) else {
+    let Some((handle, pair)) = handle.and_then(|it| Some((it, scratch.reserve_uniform_pair()?))) else {
         return Ok(None);
     };
-    (scratch.used, scratch.reserved) = (used | pair.pair(), scratch.reserved | pair.pair());
-    let mut code = Scheduler::new(arch, 0);
+    let mut code = Scheduler::new(scratch.kernel.arch(), 0);
     code.extend([Op::USet(pair.number(), handle as u32), Op::USet(pair.number() + 1, (handle >> 32) as u32)]);
     prologue.extend(code.finish()?);
     Ok(Some(pair.number()))

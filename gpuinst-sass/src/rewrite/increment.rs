@@ -22,7 +22,7 @@ pub struct CounterCode<'a> {
     pub words: &'a [Word],
     pub storage: &'a Storage,
     pub parameter_at: InBank,
-    pub stack_pointer: u8,
+    pub stack_pointer: Register,
 }
 
 impl CounterCode<'_> {

@@ -19,6 +19,7 @@ pub mod probing;
 pub(crate) mod profile;
 pub(crate) mod readout;
 pub(crate) mod scratch;
+mod stack;
 mod storage;
 mod tracking;
 
@@ -208,10 +209,10 @@ impl Generator<'_> {
         constants::move_address(kernel.arch(), &self.bank_readers.0, self.bank_readers.1, &mut words);
         let mut edits = Edits { words: words.clone(), ..Edits::default() };
         let mut scratch = Scratch::new(kernel, &words, &self.liveness, strategy, tracking);
-        edits.prologue = scratch.load_own_stack_pointer()?;
         let handle_pair = constants::load_handle(self.handle, &mut scratch, &mut edits.prologue)?;
+        stack::load_pointer(&mut scratch, &mut edits.prologue)?;
         let (storage, sites) = placed.assign(&mut scratch, probing, &self.calls)?;
-        let stack_pointer = scratch.stack_pointer.number();
+        let stack_pointer = scratch.stack_pointer;
         let code = CounterCode { kernel, words: &words, storage: &storage, parameter_at, stack_pointer };
         edits.prologue.extend(code.prologue()?);
 

@@ -3,9 +3,12 @@
 use super::counters::Counter;
 use super::tracking::{Tracking, scoreboards_by_use};
 use crate::analysis::{InFlight, InFlightMap, Kernel, Liveness};
-use crate::arch::{ALL_SCOREBOARDS, PREDICATES, RESERVED_REGISTERS, STACK_POINTER, Scheduler, Word};
+use crate::arch::{ALL_SCOREBOARDS, PREDICATES, RESERVED_REGISTERS, STACK_POINTER, Word};
 use crate::types::Register::{self, General};
 use crate::types::{Family, Refusal, RegisterSet};
+
+/// The free pairs of uniform registers that must be left for counters and probes.
+const PAIRS_LEFT: usize = 3;
 
 /// Which methods the rewriter may use. All give the same counts. It chooses among them by the kernel and its
 /// profile, and tests ask for them to reach that code in any kernel.
@@ -83,7 +86,7 @@ pub struct Scratch<'a> {
     /// Every register and predicate that the kernel or a call names.
     pub used: RegisterSet,
     /// Those that keep a value from a warp's start to its end, and so cannot be borrowed.
-    pub reserved: RegisterSet,
+    reserved: RegisterSet,
     /// A pair that the kernel never touches, which can hold 1 for all that time.
     pub ones: Option<u8>,
     pub register_count: u32,
@@ -108,10 +111,6 @@ impl<'a> Scratch<'a> {
             if is_count_fixed { register_count } else { arch.registers_at_same_occupancy(register_count) };
         let least = instructions.iter().filter_map(|it| it.setmaxnreg("DEALLOC")).fold(limit, u32::min);
         let [limit, least] = [limit, least].map(|count| count.saturating_sub(RESERVED_REGISTERS));
-        let is_loaded = arch.loads_stack_pointer(words[0]);
-        let needs_own = !(is_loaded && arch.features.shares_stack_pointer || kernel.uses_stack());
-        let own = (general_below(least) - used - STACK_POINTER.into()).iter().next().filter(|_| needs_own);
-        let used = used | own.into_iter().collect();
         let ones = first_pair(general_below(least) - used);
         Self {
             kernel,
@@ -120,8 +119,8 @@ impl<'a> Scratch<'a> {
             strategy,
             tracking,
             scoreboards: scoreboards_by_use(words),
-            stack_pointer: own.unwrap_or(STACK_POINTER),
-            has_stack_pointer: is_loaded || own.is_some(),
+            stack_pointer: STACK_POINTER,
+            has_stack_pointer: kernel.loads_stack_pointer(),
             used,
             reserved: RegisterSet::EMPTY,
             ones: ones.filter(|_| strategy == Strategy::Fastest && !kernel.runs_unseen_code()),
@@ -130,14 +129,11 @@ impl<'a> Scratch<'a> {
         }
     }
 
-    /// The code that loads the stack pointer, if that is not the kernel's.
-    pub fn load_own_stack_pointer(&mut self) -> Result<Vec<Word>, Refusal> {
-        let mut code = Scheduler::new(self.kernel.arch(), 0);
-        if self.stack_pointer != STACK_POINTER {
-            self.claim(self.stack_pointer.into());
-            code.push(code.arch.load_stack_pointer(self.stack_pointer));
-        }
-        code.finish()
+    /// A uniform pair that keeps its value from a warp's start to its end, if one can be spared.
+    pub fn reserve_uniform_pair(&mut self) -> Option<Register> {
+        let pair = self.kernel.arch().uniform_pairs_besides(self.used).nth(PAIRS_LEFT)?;
+        (self.used, self.reserved) = (self.used | pair.pair(), self.reserved | pair.pair());
+        Some(pair)
     }
 
     /// Raises the register count so that the general ones among `registers` exist.

@@ -101,20 +101,34 @@ fn kernel(index: usize, statement: &str) -> String {
     )
 }
 
+/// Each group of eight threads computes a product of its own.
+const TURING_STATEMENTS: [(&str, &str, u32); 3] = [
+    ("mma.sync.aligned.m8n8k4.row.col.f16.f16.f16.f16 D4, A2, A2, D4", "tensor fp16", 4 * 2 * 8 * 8 * 4),
+    ("mma.sync.aligned.m8n8k4.row.col.f32.f16.f16.f16 D8, A2, A2, A4", "tensor fp16", 4 * 2 * 8 * 8 * 4),
+    ("mma.sync.aligned.m8n8k4.row.col.f32.f16.f16.f32 D8, A2, A2, D8", "tensor fp16", 4 * 2 * 8 * 8 * 4),
+];
+
 #[test]
 fn a_warp_performs_the_operations_that_its_ptx_stands_for() {
+    assert_operations(90, "sm_90a", &STATEMENTS);
+    assert_operations(75, "sm_75", &TURING_STATEMENTS);
+}
+
+fn assert_operations(architecture: u32, target: &str, statements: &[(&str, &str, u32)]) {
     let folder = tempfile::tempdir().unwrap();
     let (source, cubin) = (folder.path().join("flops.ptx"), folder.path().join("flops.cubin"));
-    let kernels = String::from_iter(STATEMENTS.iter().enumerate().map(|(index, it)| kernel(index, it.0)));
-    std::fs::write(&source, format!(".version 8.5\n.target sm_90a\n.address_size 64\n{kernels}")).unwrap();
-    xtask::output(Command::new(TOOLKIT.bin("ptxas")).arg("-arch=sm_90a").arg(&source).arg("-o").arg(&cubin))
-        .unwrap();
+    let kernels = String::from_iter(statements.iter().enumerate().map(|(index, it)| kernel(index, it.0)));
+    std::fs::write(&source, format!(".version 8.5\n.target {target}\n.address_size 64\n{kernels}")).unwrap();
+    xtask::output(
+        Command::new(TOOLKIT.bin("ptxas")).args(["-arch", target]).arg(&source).arg("-o").arg(&cubin),
+    )
+    .unwrap();
     let sections = nvdisasm::disassemble(&TOOLKIT, &cubin).unwrap();
-    for (index, (ptx, kind, expected)) in STATEMENTS.into_iter().enumerate() {
+    for (index, &(ptx, kind, expected)) in statements.iter().enumerate() {
         let section = sections.iter().find(|section| section.name == format!(".text.k{index}")).unwrap();
         let (mut seen, mut listing) = (BTreeMap::<String, u32>::new(), Vec::new());
         for listed in &section.instructions {
-            let flops = Instruction::decode(listed.word, listed.offset).unwrap().flops();
+            let flops = Instruction::decode_for(architecture, listed.word, listed.offset).unwrap().flops();
             assert_eq!(flops, Instruction::parse(&listed.text, 0).flops(), "{}", listed.text);
             let Some(flops) = flops else { continue };
             let unit = if flops.is_tensor { "tensor " } else { "" };

@@ -197,13 +197,16 @@ pub fn clobbered<'a>(code: impl IntoIterator<Item = &'a Listed>) -> RegisterSet 
     let mut stack = HashMap::<&str, Vec<RegisterSet>>::new();
     let is_predicate = |register| matches!(register, Register::Predicate(_) | Register::UniformPredicate(_));
     let code = Vec::from_iter(code);
-    let load = code.iter().find(|it| it.family() == "LDL");
-    let stack_pointer = load.map_or(RegisterSet::EMPTY, |it| it.effects.reads);
+    let has_stack = code.iter().any(|it| it.text.contains("[R1+") && it.family() == "LDL");
+    let stack_pointer = RegisterSet::from_iter(has_stack.then_some(Register::General(1)));
     for instruction in code {
         let Decoded { reads, writes, guard, .. } = instruction.effects;
         let [reads, writes] = [reads, writes].map(|registers| registers - stack_pointer);
-        let values: Vec<_> =
-            reads.iter().map(|read| holds.get(&read).copied().unwrap_or(only(read))).collect();
+        let values: Vec<_> = reads
+            .iter()
+            .filter(|&it| instruction.family() != "STL" || !is_uniform(it))
+            .map(|read| holds.get(&read).copied().unwrap_or(only(read)))
+            .collect();
         let all = values.iter().fold(RegisterSet::EMPTY, |all, &value| all | value);
         let slot = instruction.text.split(['[', ']']).nth(1).unwrap_or_default();
         let results = match (instruction.family(), values.len()) {

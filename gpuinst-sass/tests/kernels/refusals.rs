@@ -1,11 +1,14 @@
 //! What the rewriter refuses by name, and the cases just short of that.
 
+use gpuinst_sass::probing::Side;
 use gpuinst_sass::{
-    Constant, Counters, Counting, Cubin, Kernel, MAILBOX, Refusal, Rewritten, Strategy, rewrite,
+    Constant, Counters, Counting, Cubin, Family, Instruction, Kernel, MAILBOX, Refusal, Rewritten, Strategy,
+    rewrite,
 };
 use once_cell::sync::Lazy;
 use xtask::nvdisasm;
 
+use crate::plans::{Plan, Probes, call};
 use crate::support::{Attributes, Module, TOOLKIT, compile, count_all, section_range, stored};
 
 const ADDRESS: u64 = 0x7f12_3456_7890;
@@ -180,5 +183,25 @@ fn the_address_of_a_variable_is_written_into_the_bank_or_the_code() {
     let listed = nvdisasm::disassemble(&TOOLKIT, stored(&linked).path()).unwrap();
     for half in [", 0x34567890", ", 0x7f12"] {
         assert!(listed[0].instructions.iter().any(|i| i.text.ends_with(half)), "{half} is missing");
+    }
+}
+
+#[test]
+fn a_kernel_that_parks_a_register_takes_probes_anywhere_but_there() {
+    let source = r#"extern "C" __global__ void parks(float* cells) {
+        unsigned blocks, bytes;
+        asm("mov.u32 %0, %%cluster_nctaid.x; mov.u32 %1, %%dynamic_smem_size;" : "=r"(blocks), "=r"(bytes));
+        cells[threadIdx.x * blocks] = cells[threadIdx.x + bytes];
+    }"#;
+    let cubin = compile(source, "-cubin -arch=sm_100a");
+    let kernel = Kernel::decode(&Cubin::parse(&cubin).unwrap(), "parks").unwrap();
+    let moves = kernel.instructions().iter().filter(|at| at.family() == Family::RPCMOV);
+    let [store, load] = Vec::from_iter(moves.map(Instruction::id))[..] else { panic!("it has no pair") };
+    assert!(attempt(&cubin, "parks").is_ok());
+    let probes = Probes::new(kernel.arch(), compile);
+    for id in 0..kernel.instructions().len() {
+        let mut plan = Plan::default();
+        plan.probing.calls.push(call(id, Side::Before, "looping"));
+        assert_eq!(plan.apply(&cubin, &kernel, &probes).is_err(), store < id && id <= load, "{id}");
     }
 }

@@ -4,7 +4,7 @@ use super::Generation::{self, Blackwell, Hopper, Turing};
 use crate::arch::abi::{PT, RZ};
 use crate::arch::op::{Op, Threshold, Value};
 use crate::arch::word::Word;
-use crate::types::{Format, Guard, Limit, Part, Refusal};
+use crate::types::{Format, Guard, Limit, Part, Refusal, Register};
 
 /// The opcode with the three usual operand fields, the last of which may be an immediate.
 fn word(form: u64, first: u8, second: u8, third: impl Into<u64>, high: u64) -> Word {
@@ -47,11 +47,17 @@ pub fn encode(generation: Generation, op: Op) -> Result<Word, Refusal> {
             let atomic = word(0x98e, 0, offset, r, 0x810_0500 | scope | wide(u));
             atomic.put_signed(40, 24, bytes as i64, "a counter's offset")?
         }
+        Op::StoreLocal(Register::Uniform(u), bytes, r, is_pair) => {
+            local(word(0x987, 0, RZ, r, 0x810_0000 | size(is_pair) | wide(u)), bytes)
+        }
+        Op::LoadLocal(r, Register::Uniform(u), bytes, is_pair) => {
+            local(word(0x983, r, RZ, u, 0x810_0000 | size(is_pair)), bytes)
+        }
         Op::StoreLocal(base, bytes, r, is_pair) => {
-            local(word(0x387, 0, base, r, 0x10_0000 | size(is_pair)), bytes)
+            local(word(0x387, 0, base.number(), r, 0x10_0000 | size(is_pair)), bytes)
         }
         Op::LoadLocal(r, base, bytes, is_pair) => {
-            local(word(0x983, r, base, 0_u8, 0x10_0000 | size(is_pair)), bytes)
+            local(word(0x983, r, base.number(), 0_u8, 0x10_0000 | size(is_pair)), bytes)
         }
         Op::LoadConstant(r, bank, bytes, is_pair) => {
             word(0xb82, r, RZ, 0_u8, size(is_pair)).put(38, 16, bytes.into()).put(54, 5, bank.into())

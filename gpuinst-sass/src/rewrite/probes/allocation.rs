@@ -2,7 +2,7 @@
 
 use super::body::{Body, Group};
 use crate::analysis::InFlight;
-use crate::arch::FIRST_ARGUMENT;
+use crate::arch::{FIRST_ARGUMENT, STACK_POINTER};
 use crate::rewrite::probing::{Argument, Call};
 use crate::types::{Register, RegisterSet};
 
@@ -48,7 +48,7 @@ pub struct Convention {
 }
 
 impl Convention {
-    pub fn new(body: &Body, call: &Call) -> Self {
+    pub fn new(body: &Body, call: &Call, stack_pointer: Register) -> Self {
         // The 64-bit arguments come first, so that none leaves a gap.
         let width = |argument: &Argument| 1 + u8::from(argument.is_wide());
         let wide = call.arguments.iter().filter(|argument| argument.is_wide()).count() as u8;
@@ -74,6 +74,10 @@ impl Convention {
         let scratch = named.find(is_spare).unwrap_or(Register::General(0));
         groups.push(Group::around(scratch, 1));
         groups.extend(&body.groups);
+        // The probe has a copy of a uniform one.
+        groups.extend(
+            (body.names_stack_pointer && stack_pointer.is_uniform()).then(|| Group::around(STACK_POINTER, 1)),
+        );
         Group::merge(&mut groups);
         Self { arguments, scratch: scratch.number(), groups }
     }
@@ -119,9 +123,11 @@ impl Allocation {
         (self.borrowed & place.live).count() * SAVE_COST + usize::from(waits) * WAIT_COST
     }
 
-    /// The number in the program of the probe's `register`, which is not its stack pointer.
+    /// The number in the program of the probe's `register`.
     pub fn number(&self, register: Register) -> u8 {
-        let (own, taken) = self.groups.iter().find(|it| it.0.contains(register)).expect("the probe names it");
-        taken.first.number() + (register.number() - own.first.number())
+        match self.groups.iter().find(|(own, _)| own.contains(register)) {
+            Some((own, taken)) => taken.first.number() + (register.number() - own.first.number()),
+            None => STACK_POINTER.number(),
+        }
     }
 }

@@ -52,7 +52,8 @@ impl Arguments<'_> {
                     let from = self.readable(register, to);
                     self.code.push(self.frame.store(at, from, false));
                 }
-                self.code.push(Op::Add(to, self.frame.stack_pointer, list_at as u32));
+                let stack_pointer = self.readable(self.frame.stack_pointer, to);
+                self.code.push(Op::Add(to, stack_pointer, list_at as u32));
                 self.code.push(Op::Set(to + 1, registers.len() as u32));
             }
         }

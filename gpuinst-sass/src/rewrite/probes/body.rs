@@ -111,6 +111,7 @@ pub struct Body {
     pub stack: u32,
     /// What it names, apart from the stack pointer.
     pub groups: Vec<Group>,
+    pub names_stack_pointer: bool,
     /// The predicates that it names through a mask, and so cannot be given other numbers.
     pub pinned: RegisterSet,
     /// Its convergence barriers, as a mask.
@@ -172,10 +173,10 @@ impl Body {
             pinned |= arch.decode(word.0).map_or(RegisterSet::EMPTY, |it| (it.reads | it.writes) - named);
             barriers |= arch.operands.barrier(word).map_or(0, |field| 1 << word.field(field));
         }
-        groups.retain(|group| !group.contains(STACK_POINTER));
+        let names_stack_pointer = groups.extract_if(.., |group| group.contains(STACK_POINTER)).count() > 0;
         groups.extend(pinned.iter().map(|first| Group { first, count: 1 }));
         Group::merge(&mut groups);
-        Self { words, stack, groups, pinned, barriers, ..Self::default() }
+        Self { words, stack, groups, names_stack_pointer, pinned, barriers, ..Self::default() }
     }
 
     /// Whether other threads of the warp may run during `call`.

@@ -114,13 +114,17 @@ impl<'a> CallBuilder<'a> {
         }
         code.start_after(in_flight.mma_cycles(reads | writes).max(if is_scheduled { 0 } else { unsettled }));
         code.wait(waits);
-        code.extend((place.id == 0 && frame.depth > 0).then(|| arch.load_stack_pointer(stack_pointer)));
+        let is_early = place.id == 0 && stack_pointer == STACK_POINTER;
+        code.extend((is_early && frame.depth > 0).then(|| arch.load_stack_pointer(stack_pointer)));
         frame.save(&mut code);
         let make = |code: &mut Scheduler, argument: &Argument, to, list_at| {
             Arguments { code, frame: &frame, storage, parameter_at }.make(argument, to, list_at);
         };
         for ((argument, &to), list_at) in call.arguments.iter().zip(&convention.arguments).zip(lists) {
             to.inspect(|&to| make(&mut code, argument, own(to), list_at));
+        }
+        if body.names_stack_pointer && stack_pointer.is_uniform() {
+            code.push(Op::FromUniform(own(STACK_POINTER.number()), stack_pointer.number()));
         }
 
         let [skipped, done, converged] = [(); 3].map(|()| code.label());
@@ -222,7 +226,8 @@ impl<'a> CallBuilder<'a> {
                 (true, true) => RegisterSet::EMPTY,
                 (false, true) => return None,
             };
-            let (convention, length) = (Convention::new(body, call), body.words.len());
+            let (convention, length) =
+                (Convention::new(body, call, self.scratch.stack_pointer), body.words.len());
             let copies =
                 self.copies.iter().rev().filter(|copy| std::ptr::eq(copy.body, body)).take(COPIES_TRIED);
             let old =
@@ -256,10 +261,8 @@ impl<'a> CallBuilder<'a> {
         scoreboards: &[u8],
     ) -> Result<(), Refusal> {
         let arch = self.scratch.kernel.arch();
-        let number = |it| {
-            if it == STACK_POINTER { self.scratch.stack_pointer.number() } else { allocation.number(it) }
-        };
-        let renamed = |scoreboards| body.renamed(arch, number, scoreboards, &self.barriers);
+        let renamed =
+            |scoreboards| body.renamed(arch, |it| allocation.number(it), scoreboards, &self.barriers);
         if !body.additions.is_empty() {
             let &Storage { base, slot_count, ones, .. } = self.storage;
             code.constants = ones.map_or(RegisterSet::EMPTY, |pair| Register::General(pair).pair());

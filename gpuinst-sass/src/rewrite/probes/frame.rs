@@ -13,9 +13,8 @@ enum Special {
 }
 
 /// Offsets count from the stack pointer, and are negative.
-#[derive(Default)]
 pub struct Frame {
-    pub stack_pointer: u8,
+    pub stack_pointer: Register,
     /// The general registers on the stack: the first, whether it starts a pair, and the offset.
     spills: Vec<(u8, bool, i32)>,
     /// Each with its general register, and its offset if it goes on from there to the stack.
@@ -37,13 +36,8 @@ impl Frame {
         (stack_pointer, depth): (Register, u32),
         [scratch, uniform_scratch]: [u8; 2],
     ) -> Self {
-        let mut frame = Self {
-            stack_pointer: stack_pointer.number(),
-            depth,
-            scratch,
-            uniform_scratch,
-            ..Self::default()
-        };
+        let (spills, specials, registers) = Default::default();
+        let mut frame = Self { stack_pointer, spills, specials, registers, depth, scratch, uniform_scratch };
         let mut generals = (saved & RegisterSet::GENERAL).iter().map(Register::number).peekable();
         while let Some(first) = generals.next() {
             let is_pair = generals.next_if(|&next| first % 2 == 0 && next == first + 1).is_some();

@@ -34,7 +34,7 @@ use super::storage::Storage;
 use crate::analysis::Kernel;
 use crate::arch::Op;
 use crate::decode::Instruction;
-use crate::types::{Refusal, Register, RegisterSet};
+use crate::types::{Family, Refusal, Register, RegisterSet};
 
 /// The calls of one kernel.
 pub struct Calls<'a> {
@@ -74,6 +74,7 @@ impl<'a> Calls<'a> {
                 placed.entry(side.next(id)).or_default().push((call, id, side));
             }
         }
+        check_parked_values(kernel, |id| placed.contains_key(&id))?;
         let is_kept = |call: &&Call| !probing.removed.contains(&call.id);
         let warp_end =
             probing.warp_end.as_ref().map(|end| (end.pair, end.calls.iter().filter(is_kept).collect()));
@@ -186,4 +187,20 @@ impl<'a> Calls<'a> {
         edits.bodies = builder.copies.into_iter().map(|copy| copy.words).collect();
         Ok(builder.usage)
     }
+}
+
+/// ptxas parks a register for a few instructions where the hardware keeps the place of a thread that waits. So no branch may
+/// come between the two `RPCMOV`s. Counters have none.
+fn check_parked_values(kernel: &Kernel, has_call_before: impl Fn(usize) -> bool) -> Result<(), Refusal> {
+    for block in kernel.blocks() {
+        let mut moves =
+            kernel.instructions()[block.ids.clone()].iter().filter(|at| at.family() == Family::RPCMOV);
+        while let Some(store) = moves.next() {
+            let load = moves.next().filter(|load| store.writes().is_empty() && !load.writes().is_empty());
+            if load.is_none_or(|load| (store.id() + 1..=load.id()).any(&has_call_before)) {
+                return Err(store.refuse("keeps a value where added code may overwrite it"));
+            }
+        }
+    }
+    Ok(())
 }

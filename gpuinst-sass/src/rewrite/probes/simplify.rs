@@ -6,7 +6,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::arch::{Arch, FIRST_ARGUMENT, Op, PT, RZ, Word};
+use crate::arch::{Arch, FIRST_ARGUMENT, Op, PT, Word};
 use crate::decode::Instruction;
 use crate::rewrite::probing::{Argument, Call};
 use crate::types::Family::{self, *};
@@ -178,7 +178,7 @@ pub fn simplify(arch: &Arch, words: &[Word], has_ones: bool) -> Option<Simplifie
                 }
                 None => {}
             }
-            let amount = addition.amount.map_or(Op::Nop, |pair| Op::StoreLocal(RZ, 0, pair, true));
+            let amount = addition.amount.map_or(Op::Nop, |pair| Op::StoreLocal(Register::RZ, 0, pair, true));
             steps.push((arch.single(amount).guarded(guard), Some(addition)));
         } else if let (HFMA2, Some(Value::Constant(bits))) = (at.family(), values.result(at)) {
             steps
