@@ -8,12 +8,20 @@ use rustc_hash::FxHashMap;
 use super::kernel::{Kernel, Outside};
 use crate::arch::{Flow, STACK_POINTER};
 use crate::decode::{Instruction, Space};
-use crate::types::Refusal;
+use crate::types::{Refusal, RegisterSet};
 
 impl Kernel {
     /// Whether it starts as compiled kernels do.
     pub(crate) fn loads_stack_pointer(&self) -> bool {
-        self.arch().loads_stack_pointer(self.instructions()[0].word)
+        let first = &self.instructions()[0];
+        ["LDC", "MOV", "IMAD.MOV.U32"].contains(&first.opcode().as_str())
+            && (first.guard(), first.reads(), first.writes())
+                == (None, RegisterSet::EMPTY, STACK_POINTER.into())
+            && self.reads_stack_top(first)
+    }
+
+    fn reads_stack_top(&self, at: &Instruction) -> bool {
+        at.offset_in_bank_zero() == Some(self.arch().stack_pointer_at.into())
     }
 
     /// Whether it may keep anything in local memory.
@@ -21,7 +29,7 @@ impl Kernel {
         let is_loaded = self.loads_stack_pointer();
         let uses_it = |at: &Instruction| {
             is_loaded && at.reads().contains(STACK_POINTER)
-                || at.constant_bank == Some(0) && self.arch().names_stack_top(at.word)
+                || self.reads_stack_top(at)
                 || at.accesses().iter().any(|access| access.space == Space::Local)
         };
         self.outside_at_worst() != Outside::Nothing

@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use super::abi::STACK_POINTER;
 use super::branches::BranchFields;
 use super::encoding::{Generation, encode};
 use super::op::Op;
@@ -36,7 +35,7 @@ pub struct Arch {
     /// Where constant bank 0 has the kernel's parameters, the initial stack pointer, and the generic address of
     /// the bank of `__constant__` variables.
     pub(crate) parameters_at: u32,
-    pub(super) stack_pointer_at: u16,
+    pub(crate) stack_pointer_at: u16,
     pub(crate) user_bank_address_at: u32,
     /// The type of the relocation of a call to a fixed address.
     pub(crate) call_relocation: u32,
@@ -115,20 +114,6 @@ impl Arch {
     /// Whether `word` has the opcode and the kinds of operand that `op` has.
     pub(crate) fn has_form(&self, word: Word, op: Op) -> bool {
         self.encode(op).is_ok_and(|encoded| encoded.form() == word.form())
-    }
-
-    pub(crate) fn loads_stack_pointer(&self, word: Word) -> bool {
-        let is_move = |it: Decoded| {
-            ["LDC", "MOV", "IMAD.MOV.U32"].contains(&it.opcode.as_str())
-                && (it.constant_bank, it.reads, it.writes)
-                    == (Some(0), RegisterSet::EMPTY, STACK_POINTER.into())
-        };
-        word.guard().is_none() && self.names_stack_top(word) && self.decode(word.0).is_some_and(is_move)
-    }
-
-    /// Whether `word`, which reads constant bank 0, has the offset of the initial stack pointer.
-    pub(crate) fn names_stack_top(&self, word: Word) -> bool {
-        word.field(self.operands.constant_offset(word)) * 4 == u32::from(self.stack_pointer_at)
     }
 
     /// The pairs of uniform registers that have no half in `used`, in rising order.

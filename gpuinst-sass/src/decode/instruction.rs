@@ -291,6 +291,14 @@ impl Instruction {
         self.flow == Flow::Next && !self.family().is_wgmma() && !is_unique
     }
 
+    /// The offset of the 32 bits or more that it reads from constant bank 0, unless a register is added to that.
+    pub(crate) fn offset_in_bank_zero(&self) -> Option<u32> {
+        let is_indexed =
+            || self.accesses().iter().flat_map(|it| it.address).any(|it| !it.registers().is_empty());
+        let is_fixed = self.constant_bank == Some(0) && !is_indexed();
+        is_fixed.then(|| 4 * self.word.field(self.arch().operands.constant_offset(self.word)))
+    }
+
     /// Its register count, if it is a `setmaxnreg` with this modifier: `DEALLOC` or `TRY_ALLOC`.
     pub(crate) fn setmaxnreg(&self, modifier: &str) -> Option<u32> {
         let is_one = self.family() == Family::USETMAXREG && self.opcode.has_modifier(modifier);

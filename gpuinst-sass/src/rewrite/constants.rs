@@ -24,13 +24,8 @@ pub fn address_readers(
     kernel: &Kernel,
     address_of: &mut AddressOf,
 ) -> Result<(Vec<usize>, Option<u64>), Refusal> {
-    let Arch { operands, user_bank_address_at, .. } = kernel.arch();
-    let reads_it = |at: &&Instruction| {
-        let is_indexed =
-            || at.accesses().iter().flat_map(|it| it.address).any(|it| !it.registers().is_empty());
-        let is_there = at.word.field(operands.constant_offset(at.word)) / 2 == user_bank_address_at / 8;
-        at.constant_bank == Some(0) && is_there && !is_indexed()
-    };
+    let is_there = |offset: u32| offset / 8 == kernel.arch().user_bank_address_at / 8;
+    let reads_it = |at: &&Instruction| at.offset_in_bank_zero().is_some_and(is_there);
     let readers = Vec::from_iter(kernel.instructions().iter().filter(reads_it).map(Instruction::id));
     let first = readers.first().and_then(|_| variables::constants(elf).into_iter().next());
     let Some(first) = first else { return Ok(Default::default()) };

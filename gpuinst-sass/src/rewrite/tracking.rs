@@ -28,7 +28,7 @@ pub fn prepare(
     let scoreboard = scoreboards_by_use(&words)[0];
     for (id, word) in words.iter_mut().enumerate() {
         let is_copy = may_diverge && instructions[id].opcode().as_str().starts_with('U');
-        if tracking == Tracking::Everything || is_copy || id == 0 && arch.loads_stack_pointer(*word) {
+        if tracking == Tracking::Everything || is_copy || id == 0 && kernel.loads_stack_pointer() {
             *word = arch.tracked(*word, scoreboard);
         }
     }

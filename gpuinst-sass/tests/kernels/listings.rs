@@ -117,6 +117,7 @@ fn read_plan(kernel: &Kernel, lines: &[Vec<&str>]) -> Plan {
     let id = |place: &str| id_in(kernel, place);
     for line in lines {
         match line[..] {
+            ["hand-written"] => {}
             ["strategy", "direct"] => plan.strategy = Strategy::Direct,
             ["strategy", "spill"] => plan.strategy = Strategy::Spill,
             ["count", what, ref offsets @ ..] => {
@@ -235,7 +236,12 @@ fn rewritten_code_is_that_of_the_listings() {
         let cubin = cubins.entry(format!("{source} {options}")).or_insert_with(|| {
             compile(&fs::read_to_string(Path::new("tests/listings").join(source)).unwrap(), &options)
         });
-        let kernel = Kernel::decode(&Cubin::parse(cubin).unwrap(), name).unwrap();
+        let decode = |cubin: &[u8]| Kernel::decode(&Cubin::parse(cubin).unwrap(), name).unwrap();
+        let cubin = &match lines.contains(&vec!["hand-written"]) {
+            true => decode(cubin).as_if_hand_written(&Cubin::parse(cubin).unwrap()).unwrap(),
+            false => cubin.clone(),
+        };
+        let kernel = decode(cubin);
         let probes =
             probes.entry(kernel.arch().number).or_insert_with(|| Probes::new(kernel.arch(), compile));
         let new = read_plan(&kernel, &lines[1..]).apply(cubin, &kernel, probes).expect(head);
