@@ -106,3 +106,15 @@ fn a_blackwell_cubin_may_have_more_symbols_than_sections() {
     let compared = compare(&folder.path().join("sum.cubin"));
     assert!(compared > 200, "only {compared} instructions have a chart");
 }
+
+/// The generator's random words miss these forms. The first is from PyTorch.
+#[test]
+fn forms_with_many_fixed_bits_are_known() {
+    let forms = [
+        (75, 0x0030_d800_8000_9600_000c_7b13, "FRND.F64.TRUNC"),
+        (86, 0x0830_1000_0000_0004_0000_7b10, "F2F.F32.F64"),
+    ];
+    for (architecture, word, opcode) in forms {
+        assert_eq!(Instruction::decode_for(architecture, word, 0).unwrap().opcode().as_str(), opcode);
+    }
+}

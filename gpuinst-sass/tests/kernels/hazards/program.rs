@@ -72,7 +72,7 @@ impl Step {
                 .flatten(),
             is_bindless: field(91, 1) == 1 && matches!(field(9, 3), 3 | 5) && pipe != Pipe::Queued
                 || family == "LDC" && field(91, 1) == 1,
-            stall: field(105, 4).max(1).into(),
+            stall: field(105, 4).max(rules::least_stall(family)).into(),
             is_blocking: field(105, 5) == 0,
             waits: field(116, 6) | counted | listed,
             read_scoreboard: scoreboard(113),

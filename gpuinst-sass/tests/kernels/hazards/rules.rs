@@ -29,7 +29,7 @@ pub enum Pipe {
     Matrix,
     /// `wgmma`, which has its general registers until a `WARPGROUP.DEPBAR`.
     GroupMatrix,
-    /// `CS2R` and `LEPC`.
+    /// `CS2R`, `LEPC` and `RPCMOV`.
     Dispatch,
     Uniform,
     /// `UMOV`, `ULDC`, `VOTEU` and `ELECT`, which write sooner than other uniform instructions.
@@ -58,7 +58,7 @@ impl Pipe {
             (Pipe::Half, "HADD2 HFMA2 HMNMX2 HMUL2 HSET2 HSETP2 VHMNMX"),
             (Pipe::Double, "DADD DFMA DMUL DSETP"),
             (Pipe::Matrix, "BMMA HMMA IMMA QMMA"),
-            (Pipe::Dispatch, "CS2R LEPC"),
+            (Pipe::Dispatch, "CS2R LEPC RPCMOV"),
             (
                 Pipe::Uniform,
                 "UBMSK UBREV UFLO UIADD3 UIMAD UISETP ULEA ULOP3 UP2UR UPLOP3 UPOPC UPRMT UR2UP USEL USGXT USHF \
@@ -81,6 +81,15 @@ impl Pipe {
             _ if family.ends_with("GMMA") => Self::GroupMatrix,
             _ => FAMILIES.iter().find(|(_, names)| is_among(family, names)).map_or(Self::Queued, |it| it.0),
         }
+    }
+}
+
+/// The cycles for which an instruction holds the warp, whatever its stall. `ERRBAR` waits for the fence before it.
+pub fn least_stall(family: &str) -> u8 {
+    match family {
+        "ERRBAR" => 7,
+        "USETMAXREG" => 2,
+        _ => 1,
     }
 }
 
@@ -234,7 +243,7 @@ pub fn read_after_write(writer: &Step, reader: &Step, register: Register) -> u32
                 Uniform => 4,
                 UniformMove => 7,
                 Queued | GroupMatrix | Double => 9,
-                Flow => 10,
+                Flow => 10 - u32::from(*ARCHITECTURE == 75),
                 _ => 6,
             };
             match writer.pipe {
