@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use gpuinst_sass::{Control, Cubin, Kernel, Register, RegisterSet};
+use gpuinst_sass::{Control, Cubin, Instruction, Kernel, Register, RegisterSet};
 use xtask::nvdisasm::{self, Accesses};
 
 use crate::support::{Faults, TOOLKIT, register, text_of};
