@@ -41,9 +41,9 @@ def sweep(oracle: Oracle) -> dict[int, list[int]]:
         for attempt in range(TRIES_PER_FORM)
     ]
     seeds = printed(oracle, words)
-    # Random words miss some forms with many fixed bits. The same opcode with other kinds of operand has the same ones.
+    # Random words miss some forms with many fixed bits. An opcode has the same ones for each kind of operand.
     kinds = [kind << 9 | variant << 91 for kind in range(8) for variant in range(2)]
-    siblings = [put(word, kinds[-1], kind) for found in seeds.values() for word in found[:8] for kind in kinds]
+    siblings = [put(word, kinds[-1], kind) for some in seeds.values() for word in some[:8] for kind in kinds]
     return printed(oracle, [word for word in siblings if word & FORM not in seeds]) | seeds
 
 
