@@ -100,6 +100,8 @@ ALONE = (
     "safety/full/",
     "passes/no_room",
     "selftest/",
+    # compute-sanitizer sometimes hangs on this one while other cases run.
+    "sanitizer/null_pointer",
 )
 # The other cases run programs that are compiled for sm_90.
 ON_ANY_GPU = re.compile(r"selftest/(passes|finds)/|operators/|soak/")

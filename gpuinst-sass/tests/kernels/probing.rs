@@ -112,7 +112,8 @@ fn a_short_probe_leaves_every_kernel_intact_and_adds_no_branch() {
 
 #[test]
 fn a_simplified_probe_leaves_every_kernel_intact_and_keeps_its_additions() {
-    let (addition, elections) = if support::arch().number < 90 { ("RED", 0) } else { ("REDG", 1) };
+    let (addition, has_elect) = if support::arch().number < 90 { ("RED", false) } else { ("REDG", true) };
+    let elections = usize::from(has_elect && !support::is_portable());
     for strategy in [Strategy::Fastest, Strategy::Spill] {
         let mut calls = 0;
         probe_corpus("weighing", 23, strategy, is_plain, |change, registers| {

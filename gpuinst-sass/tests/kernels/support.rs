@@ -26,7 +26,7 @@ pub fn arch() -> &'static Arch {
     if is_portable() { arch.portable() } else { arch }
 }
 
-fn is_portable() -> bool {
+pub fn is_portable() -> bool {
     std::env::var("GPUINST_SEQUENCES").is_ok_and(|it| it == "portable")
 }
 
