@@ -23,7 +23,8 @@ def passes(sequences: str) -> Iterator[Check]:
     with tempfile.TemporaryDirectory() as cache:
         tested = run([GPUINST, "selftest"], {"GPUINST_CACHE": cache, "GPUINST_SEQUENCES": sequences})
         yield equal("status and failures", (0, []), (tested.status, re.findall(".*FAILED.*", tested.stdout)))
-        yield holds("the parts", r"(?s)counters +ok.*fast-paths +ok.*hand-written +ok", tested.stdout)
+        parts = r"(?s)counters +ok.*fast-paths +ok.*matrices +ok.*hand-written +ok"
+        yield holds("the parts", parts, tested.stdout)
         yield equal("verdicts", 1, len(list(Path(cache).glob("*.json"))))
 
 

@@ -87,8 +87,8 @@ impl Pipe {
 /// The cycles for which an instruction holds the warp, whatever its stall. `ERRBAR` waits for the fence before it.
 pub fn least_stall(family: &str) -> u8 {
     match family {
-        "ERRBAR" => 7,
-        "USETMAXREG" => 2,
+        "ERRBAR" if *ARCHITECTURE == 75 => 7,
+        "USETMAXREG" if *ARCHITECTURE == 103 => 2,
         _ => 1,
     }
 }
@@ -243,7 +243,8 @@ pub fn read_after_write(writer: &Step, reader: &Step, register: Register) -> u32
                 Uniform => 4,
                 UniformMove => 7,
                 Queued | GroupMatrix | Double => 9,
-                Flow => 10 - u32::from(*ARCHITECTURE == 75),
+                Flow if *ARCHITECTURE == 75 && reader.family == "BRXU" => 9,
+                Flow => 10,
                 _ => 6,
             };
             match writer.pipe {
