@@ -31,7 +31,7 @@ def no_room() -> Iterator[Check]:
 
 def cases() -> Iterator[Case]:
     yield from on_marked("initcheck", "unwritten.cu", KINDS, "--tool=initcheck")
-    yield from on_marked("initcheck", "tensor_reads.py", KINDS, "--tool=initcheck")
+    yield from on_marked("initcheck", "tensor_reads.py", KINDS, "--tool=initcheck", least=0)
     yield Case("initcheck/empty_tensor", empty_tensor, ("torch",))
     yield Case("initcheck/unchecked_writer", unchecked_writer)
     yield Case("initcheck/no_room", no_room)

@@ -166,8 +166,9 @@ def cases() -> Iterator[Case]:
             yield Case(f"sanitizer/{name}", functools.partial(sanitized, name), ("compute-sanitizer",))
     for name in CORRECT:
         yield from on_both(f"memcheck/{name}", correct, name)
-    for file in ("regions.cu", "tensor_faults.py"):
-        yield from on_marked("memcheck", file, KINDS, "--tool=memcheck --destroy-on-device-error=kernel")
+    peer = "--tool=memcheck --destroy-on-device-error=kernel"
+    yield from on_marked("memcheck", "regions.cu", KINDS, peer)
+    yield from on_marked("memcheck", "tensor_faults.py", KINDS, peer, least=0)
     yield Case("memcheck/double_free", double_free)
     yield Case("memcheck/under_pytest", under_pytest, ("torch", "triton", "pytest"))
     yield Case("memcheck/cupy_arrays", cupy_arrays, ("cupy",))

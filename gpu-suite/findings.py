@@ -122,7 +122,7 @@ def is_silent(engine: str, tool: str, command: Sequence[str], *options: str) -> 
     yield complete(results)
 
 
-def beside_sanitizer(tool: str, file: str, kinds: str, *peers: str) -> Iterator[Check]:
+def beside_sanitizer(tool: str, file: str, kinds: str, least: int, *peers: str) -> Iterator[Check]:
     """Each kernel that compute-sanitizer finds a fault in has a finding. `peers` are its tools."""
     command = program(file, "planted")
     rows = found(measure(command, tool=tool))
@@ -134,15 +134,16 @@ def beside_sanitizer(tool: str, file: str, kinds: str, *peers: str) -> Iterator[
     # The one is a callee. The other is correct, with locks, flags and equal writes.
     theirs -= {"through", "allowed"}
     yield holds("its last line", "SUMMARY", said[-200:])
-    # It cannot tell one of PyTorch's tensors from the next.
-    least = int(not file.startswith("tensor_"))
     what = f"its kernels, beside our {len(marks(file, kinds))} bugs"
     yield Check(what, f"at least {least}", str(len(theirs)), len(theirs) >= least)
     yield equal("kernels in which only it finds a fault", "", " ".join(sorted(theirs - ours)))
 
 
-def on_marked(tool: str, file: str, kinds: str, *peers: str) -> Iterator[Case]:
-    """`tool` finds the marked bugs in the scenario `planted` of a program, and nothing in `correct`."""
+def on_marked(tool: str, file: str, kinds: str, *peers: str, least: int = 1) -> Iterator[Case]:
+    """`tool` finds the marked bugs in the scenario `planted` of a program, and nothing in `correct`.
+
+    The peer must find faults in `least` kernels. It cannot tell one of PyTorch's tensors from the next.
+    """
     name, needs = f"{tool}/{file.partition('.')[0]}", ("torch", "triton") if file.endswith(".py") else ()
     all_cases = [
         *on_both(f"{name}/planted", finds_marked, tool, file, kinds, needs=needs),
@@ -150,7 +151,7 @@ def on_marked(tool: str, file: str, kinds: str, *peers: str) -> Iterator[Case]:
     ]
     yield from (case for case in all_cases if not needs or case.engine == "native")
     if peers:
-        beside = functools.partial(beside_sanitizer, tool, file, kinds, *peers)
+        beside = functools.partial(beside_sanitizer, tool, file, kinds, least, *peers)
         yield Case(f"sanitizer/{name}", beside, ("compute-sanitizer", *needs))
 
 

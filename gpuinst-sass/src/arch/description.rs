@@ -105,7 +105,7 @@ impl Arch {
         self.table.get().form_of(word.0).and_then(|form| form.rename(word.0, rename)).map_or(word, Word)
     }
 
-    /// The load of the stack pointer, with which a compiled kernel starts.
+    /// Loads the initial stack pointer into a general or a uniform register.
     pub(crate) fn load_stack_pointer(&self, register: Register) -> Op {
         let load = if register.is_uniform() { Op::LoadUniform } else { Op::LoadConstant };
         load(register.number(), 0, self.stack_pointer_at, false)

@@ -45,13 +45,10 @@ impl BranchFields for Generation {
     }
 
     fn is_conditional(&self, word: Word) -> bool {
-        let (form, always) = (word.form(), word.guard().is_none() && word.get(87, 4) == 7);
-        let asks_warp = match form {
-            _ if form == BRA[1] => word.get(24, 4) != 7,
-            // `DIV` or `CONV`. With `U`, threads that all want to go do.
-            _ => [BRA[0], BRX[1]].contains(&form) && word.get(32, 2) > 1,
-        };
-        !always || asks_warp || WARPSYNC.contains(&form)
+        let form = word.form();
+        // `DIV` or `CONV`. With `U`, threads that all want to go do.
+        let asks_warp = [BRA[0], BRX[1]].contains(&form) && word.get(32, 2) > 1;
+        word.guard().is_some() || !self.predicates(word).is_empty() || asks_warp || WARPSYNC.contains(&form)
     }
 
     fn predicates(&self, word: Word) -> Vec<Guard> {

@@ -74,10 +74,7 @@ impl Convention {
         let scratch = named.find(is_spare).unwrap_or(Register::General(0));
         groups.push(Group::around(scratch, 1));
         groups.extend(&body.groups);
-        // The probe has a copy of a uniform one.
-        groups.extend(
-            (body.names_stack_pointer && stack_pointer.is_uniform()).then(|| Group::around(STACK_POINTER, 1)),
-        );
+        groups.extend(body.needs_copy_of(stack_pointer).then(|| Group::around(STACK_POINTER, 1)));
         Group::merge(&mut groups);
         Self { arguments, scratch: scratch.number(), groups }
     }

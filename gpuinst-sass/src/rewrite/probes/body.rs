@@ -111,7 +111,7 @@ pub struct Body {
     pub stack: u32,
     /// What it names, apart from the stack pointer.
     pub groups: Vec<Group>,
-    pub names_stack_pointer: bool,
+    names_stack_pointer: bool,
     /// The predicates that it names through a mask, and so cannot be given other numbers.
     pub pinned: RegisterSet,
     /// Its convergence barriers, as a mask.
@@ -177,6 +177,11 @@ impl Body {
         groups.extend(pinned.iter().map(|first| Group { first, count: 1 }));
         Group::merge(&mut groups);
         Self { words, stack, groups, names_stack_pointer, pinned, barriers, ..Self::default() }
+    }
+
+    /// Whether it needs `stack_pointer` in a general register of its own.
+    pub fn needs_copy_of(&self, stack_pointer: Register) -> bool {
+        self.names_stack_pointer && stack_pointer.is_uniform()
     }
 
     /// Whether other threads of the warp may run during `call`.

@@ -123,7 +123,7 @@ impl<'a> CallBuilder<'a> {
         for ((argument, &to), list_at) in call.arguments.iter().zip(&convention.arguments).zip(lists) {
             to.inspect(|&to| make(&mut code, argument, own(to), list_at));
         }
-        if body.names_stack_pointer && stack_pointer.is_uniform() {
+        if body.needs_copy_of(stack_pointer) {
             code.push(Op::FromUniform(own(STACK_POINTER.number()), stack_pointer.number()));
         }
 
